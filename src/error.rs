@@ -1,0 +1,104 @@
+//! Errors as netCDF status codes, and the one line on stderr that explains some of them.
+
+use std::ffi::c_int;
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+
+/// The netCDF status codes that we return or look for.
+pub mod code {
+    use std::ffi::c_int;
+
+    pub const NOERR: c_int = 0;
+    pub const EINVAL: c_int = -36;
+    pub const EINVALCOORDS: c_int = -40;
+    pub const ECHAR: c_int = -56;
+    pub const EEDGE: c_int = -57;
+    pub const ESTRIDE: c_int = -58;
+    pub const ERANGE: c_int = -60;
+    pub const ENOMEM: c_int = -61;
+    pub const EIO: c_int = -68;
+    pub const EINTERNAL: c_int = -92;
+    pub const EHDFERR: c_int = -101;
+    pub const ENOPAR: c_int = -114;
+    pub const EMAPTYPE: c_int = -121;
+    pub const ENOTBUILT: c_int = -128;
+}
+
+/// A netCDF status, with its cause when the status alone cannot tell it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub code: c_int,
+    pub cause: Option<Arc<str>>,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// A status that speaks for itself.
+    pub const fn new(code: c_int) -> Self {
+        Self { code, cause: None }
+    }
+
+    /// A status whose cause and remedy are printed when it reaches the caller.
+    pub fn because(code: c_int, cause: impl fmt::Display) -> Self {
+        Self { code, cause: Some(cause.to_string().into()) }
+    }
+
+    /// Turns the status of a libnetcdf call into a result.
+    pub fn check(status: c_int) -> Result<()> {
+        if status == code::NOERR { Ok(()) } else { Err(Self::new(status)) }
+    }
+
+    /// Prints the cause, if there is one, and gives the status to return to C.
+    pub fn surface(self) -> c_int {
+        if let Some(cause) = &self.cause {
+            warn(cause);
+        }
+        self.code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.cause {
+            Some(cause) => f.write_str(cause),
+            None => write!(f, "netCDF status {}", self.code),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Writes one line to stderr, in one piece. A closed stderr is not our problem.
+pub fn warn(message: impl fmt::Display) {
+    let line = format!("ncgds: {}\n", printable(message.to_string().as_bytes()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Text that is safe on a terminal and stays on one line: control characters and bytes that are
+/// not UTF-8 become escapes.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for piece in bytes.utf8_chunks() {
+        for c in piece.valid().chars() {
+            if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
+                text.extend(c.escape_default());
+            } else {
+                text.push(c);
+            }
+        }
+        text.extend(piece.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn hostile_names_stay_on_one_line() {
+        assert_eq!(printable(b"a\n\x1b[2J\xff\"\xc3\xa9"), "a\\n\\u{1b}[2J\\xff\"é");
+    }
+}

@@ -1,0 +1,1 @@
+//! CUDA: pointers, contexts, buffers and cuFile.

@@ -1,0 +1,9 @@
+//! ncgds: a C-ABI shim in front of libnetcdf.
+
+pub mod error;
+#[allow(unsafe_code)]
+pub mod gpu;
+pub mod model;
+pub mod pipeline;
+#[allow(unsafe_code)]
+pub mod sys;

@@ -1,0 +1,93 @@
+//! What one value is, in the caller's memory and in the file.
+
+/// netCDF's numeric types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Number {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F32,
+    F64,
+}
+
+impl Number {
+    pub const ALL: [Self; 10] = {
+        use Number::*;
+        [I8, U8, I16, U16, I32, U32, I64, U64, F32, F64]
+    };
+
+    pub const fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// A value of fixed size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Element {
+    Number(Number),
+    /// Bytes that are only ever copied: text, enums, opaques and compounds without pointers.
+    Bytes(usize),
+}
+
+impl Element {
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Number(number) => number.size(),
+            Self::Bytes(size) => size,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum QuantizeMode {
+    BitGroom,
+    GranularBitRound,
+    BitRound,
+}
+
+/// The lossy rounding that `nc_def_var_quantize` asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantize {
+    pub mode: QuantizeMode,
+    /// Significant decimal digits, or bits for [`QuantizeMode::BitRound`].
+    pub precision: u32,
+    /// The variable's fill value, which is left as it is.
+    pub fill: f64,
+}
+
+/// How a value in the caller's buffer relates to the value in a chunk.
+///
+/// Writing converts, quantizes, then swaps. Reading swaps, then converts, and never quantizes.
+/// The two elements are both numbers, or equal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conversion {
+    pub memory: Element,
+    pub file: Element,
+    /// The file's byte order is not this machine's. Only set for numbers.
+    pub swap: bool,
+    /// Only set when the file holds floats or doubles.
+    pub quantize: Option<Quantize>,
+}
+
+impl Conversion {
+    /// Copies values of `size` bytes unchanged.
+    pub const fn copy(size: usize) -> Self {
+        let element = Element::Bytes(size);
+        Self { memory: element, file: element, swap: false, quantize: None }
+    }
+
+    /// Whether the caller's bytes are the file's bytes.
+    pub fn is_copy(&self) -> bool {
+        self.memory == self.file && !self.swap && self.quantize.is_none()
+    }
+}

@@ -1,0 +1,12 @@
+//! Plain values: element types, conversions, filters, slabs and the chunk grid.
+
+mod element;
+mod filter;
+mod window;
+
+pub use element::{Conversion, Element, Number, Quantize, QuantizeMode};
+pub use filter::Filter;
+pub use window::{Axis, Window};
+
+/// One value for each dimension of a variable.
+pub type Dims<T> = smallvec::SmallVec<[T; 5]>;

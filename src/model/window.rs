@@ -1,0 +1,105 @@
+//! A strided copy between the caller's buffer and one chunk.
+
+use super::Dims;
+
+/// One loop of a [`Window`]. Steps count elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    pub count: usize,
+    /// May be zero or negative, as an `imap` may.
+    pub user_step: isize,
+    pub chunk_step: usize,
+    /// Whether a step along this axis flips the parity of a value's index within the call.
+    /// BitGroom shaves values of even index and sets those of odd index.
+    pub flips: bool,
+}
+
+/// The values that one call shares with one chunk, as nested loops with the innermost last.
+///
+/// Offsets count elements: `user` from the lowest address that the call touches, `chunk` from the
+/// start of the chunk. A window has at least one axis, and no count is zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub user: usize,
+    pub chunk: usize,
+    /// Whether the first value has an odd index within the call.
+    pub odd: bool,
+    pub axes: Dims<Axis>,
+}
+
+impl Window {
+    /// Builds a window with as few and as long loops as `axes` allow.
+    pub fn new(user: usize, chunk: usize, odd: bool, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let mut merged = Dims::<Axis>::new();
+        for axis in axes.into_iter().filter(|axis| axis.count != 1) {
+            match merged.last_mut() {
+                Some(outer) if outer.continues(&axis) => {
+                    *outer = Axis { count: outer.count * axis.count, ..axis };
+                }
+                _ => merged.push(axis),
+            }
+        }
+        if merged.is_empty() {
+            merged.push(Axis { count: 1, user_step: 1, chunk_step: 1, flips: true });
+        }
+        Self { user, chunk, odd, axes: merged }
+    }
+
+    /// `count` adjacent values at the start of both sides.
+    pub fn run(count: usize) -> Self {
+        Self::new(0, 0, false, [Axis { count, user_step: 1, chunk_step: 1, flips: true }])
+    }
+
+    pub fn values(&self) -> usize {
+        self.axes.iter().map(|axis| axis.count).product()
+    }
+
+    /// The innermost loop.
+    pub fn row(&self) -> Axis {
+        self.axes[self.axes.len() - 1]
+    }
+
+    /// Whether the values are adjacent and in the same order on both sides.
+    pub fn is_run(&self) -> bool {
+        matches!(self.axes[..], [Axis { user_step: 1, chunk_step: 1, .. }])
+    }
+
+    /// The number of chunk elements from the first value to the last, both included.
+    pub fn chunk_span(&self) -> usize {
+        1 + self.axes.iter().map(|axis| (axis.count - 1) * axis.chunk_step).sum::<usize>()
+    }
+
+    /// Calls `visit(user, chunk, odd)` with the start of each pass through the innermost loop.
+    #[inline]
+    pub fn for_each_row(&self, mut visit: impl FnMut(usize, usize, bool)) {
+        let outer = &self.axes[..self.axes.len() - 1];
+        let mut index: Dims<usize> = smallvec::smallvec![0; outer.len()];
+        let (mut user, mut chunk, mut odd) = (self.user, self.chunk, self.odd);
+        'rows: loop {
+            visit(user, chunk, odd);
+            for (axis, i) in outer.iter().zip(&mut index).rev() {
+                if *i + 1 < axis.count {
+                    *i += 1;
+                    user = user.wrapping_add_signed(axis.user_step);
+                    chunk += axis.chunk_step;
+                    odd ^= axis.flips;
+                    continue 'rows;
+                }
+                user = user.wrapping_add_signed(-axis.user_step * *i as isize);
+                chunk -= axis.chunk_step * *i;
+                odd ^= axis.flips && *i % 2 == 1;
+                *i = 0;
+            }
+            return;
+        }
+    }
+}
+
+impl Axis {
+    /// Whether one step of `self` is the same as running `inner` past its end.
+    fn continues(&self, inner: &Axis) -> bool {
+        inner.user_step.checked_mul(inner.count as isize) == Some(self.user_step)
+            && inner.chunk_step.checked_mul(inner.count) == Some(self.chunk_step)
+            && self.flips == (inner.flips && inner.count % 2 == 1)
+    }
+}

@@ -1,0 +1,1 @@
+//! The stages of the pipeline on the host. They are the reference for the kernels.

@@ -1,0 +1,4 @@
+//! The data path.
+
+pub mod device;
+pub mod host;

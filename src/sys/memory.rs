@@ -1,0 +1,195 @@
+//! The process-wide memory budget, and the pool of host buffers that counts against it.
+//!
+//! Nothing here blocks or refuses: the cache looks at [`available`] and makes room before it asks.
+
+use super::lock;
+use crate::error::{Error, Result, code};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub const DEFAULT_BUDGET: usize = 256 << 20;
+/// Buffers of this size and more are mapped, so that freeing them really shrinks the process.
+const MAPPED: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+/// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
+const OVERHEAD: usize = 256;
+
+static BUDGET: AtomicUsize = AtomicUsize::new(DEFAULT_BUDGET);
+static CHARGED: AtomicUsize = AtomicUsize::new(0);
+static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new(), bytes: 0 });
+
+pub fn budget() -> usize {
+    BUDGET.load(Relaxed)
+}
+
+pub fn set_budget(bytes: usize) {
+    BUDGET.store(bytes, Relaxed);
+}
+
+/// What is left of the budget.
+pub fn available() -> usize {
+    budget().saturating_sub(CHARGED.load(Relaxed))
+}
+
+/// Gives every idle buffer back to the system.
+pub fn release_idle() {
+    lock(&POOL).shrink_to(0);
+}
+
+/// Bytes counted against the budget until dropped.
+#[derive(Debug)]
+pub struct Charge(usize);
+
+impl Charge {
+    pub fn new(bytes: usize) -> Self {
+        CHARGED.fetch_add(bytes, Relaxed);
+        Self(bytes)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        CHARGED.fetch_sub(self.0, Relaxed);
+    }
+}
+
+/// Host bytes from the pool, aligned to 16. They start out with whatever their last user left.
+pub struct Buffer {
+    block: Option<Block>,
+    len: usize,
+    _charge: Charge,
+}
+
+impl Buffer {
+    pub fn new(len: usize) -> Result<Self> {
+        let capacity = Self::capacity_for(len).ok_or(Error::new(code::ENOMEM))?;
+        let charge = Charge::new(capacity + OVERHEAD);
+        let reused = (capacity >= MAPPED).then(|| lock(&POOL).take(capacity)).flatten();
+        let block = reused.or_else(|| Block::new(capacity)).ok_or(Error::new(code::ENOMEM))?;
+        Ok(Self { block: Some(block), len, _charge: charge })
+    }
+
+    /// What a buffer of `len` bytes counts against the budget.
+    pub fn cost(len: usize) -> usize {
+        Self::capacity_for(len).map_or(usize::MAX, |capacity| capacity + OVERHEAD)
+    }
+
+    /// Rounds up by at most an eighth, and at most 4 MiB, so that near sizes share buffers.
+    fn capacity_for(len: usize) -> Option<usize> {
+        let step = (len.checked_next_power_of_two()? / 16).clamp(16, 4 << 20);
+        len.max(1).checked_next_multiple_of(step).filter(|&bytes| bytes < 1 << 60)
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.block.as_ref().map_or(NonNull::dangling(), |block| block.start).as_ptr()
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block is ours, initialised, and at least `len` bytes long.
+        unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take().filter(|block| block.capacity >= MAPPED) {
+            let mut pool = lock(&POOL);
+            pool.bytes += block.capacity;
+            pool.idle.entry(block.capacity).or_default().push(block);
+        }
+    }
+}
+
+/// Idle blocks by capacity. The last one in is the first out, as it is the likeliest in cache.
+struct Pool {
+    idle: BTreeMap<usize, Vec<Block>>,
+    bytes: usize,
+}
+
+impl Pool {
+    /// An idle block of `capacity`. Without one, idle blocks make way for the new one.
+    fn take(&mut self, capacity: usize) -> Option<Block> {
+        let block = self.idle.get_mut(&capacity).and_then(Vec::pop);
+        match block {
+            Some(_) => self.bytes -= capacity,
+            None => self.shrink_to(available()),
+        }
+        block
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        self.idle.retain(|capacity, blocks| {
+            while self.bytes > bytes && blocks.pop().is_some() {
+                self.bytes -= capacity;
+            }
+            !blocks.is_empty()
+        });
+    }
+}
+
+/// Zeroed memory from `calloc` or `mmap`. Unlike Rust's allocator, these fail without aborting.
+struct Block {
+    start: NonNull<u8>,
+    capacity: usize,
+}
+
+// SAFETY: a block owns its memory.
+unsafe impl Send for Block {}
+// SAFETY: a shared block gives out no access by itself.
+unsafe impl Sync for Block {}
+
+impl Block {
+    fn new(capacity: usize) -> Option<Self> {
+        // SAFETY: plain allocations, whose failure is checked; the advice covers our own mapping.
+        let start = unsafe {
+            if capacity < MAPPED {
+                libc::calloc(1, capacity)
+            } else {
+                let access = libc::PROT_READ | libc::PROT_WRITE;
+                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+                let start = libc::mmap(std::ptr::null_mut(), capacity, access, flags, -1, 0);
+                if start == libc::MAP_FAILED {
+                    return None;
+                }
+                if capacity >= HUGE_PAGE {
+                    libc::madvise(start, capacity, libc::MADV_HUGEPAGE);
+                }
+                start
+            }
+        };
+        Some(Self { start: NonNull::new(start.cast())?, capacity })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: frees what `new` allocated, the same way.
+        unsafe {
+            if self.capacity < MAPPED {
+                libc::free(self.start.as_ptr().cast());
+            } else {
+                libc::munmap(self.start.as_ptr().cast(), self.capacity);
+            }
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! What we need from the operating system, behind safe types.
+
+pub mod float_env;
+mod host_span;
+pub mod memory;
+pub mod workers;
+
+pub use host_span::HostSpan;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex`. A panic elsewhere has been reported already, so poison is ignored.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
