@@ -1,2 +1,20 @@
 cmake_minimum_required(VERSION 3.20)
-project(ncgds VERSION 0.1.0 LANGUAGES C CXX)
+project(ncgds VERSION 0.1.0 LANGUAGES C)
+
+# The product needs only cargo and a C toolchain. The tests are built for whichever netCDF stacks
+# are found, and the rest of them are reported as skipped.
+option(BUILD_TESTING "Build the tests, the examples and the simulated GPU" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug selects cargo's dev profile" FORCE)
+endif()
+
+include(cmake/Cargo.cmake)
+
+if(BUILD_TESTING)
+    enable_language(CXX)
+    enable_testing()
+    include(cmake/Stacks.cmake)
+    include(cmake/Testing.cmake)
+    add_subdirectory(c_tests)
+endif()
