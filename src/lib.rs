@@ -1,5 +1,6 @@
 //! ncgds: a C-ABI shim in front of libnetcdf.
 
+pub mod config;
 pub mod error;
 #[allow(unsafe_code)]
 pub mod gpu;

@@ -1,1 +1,32 @@
-fn main() {}
+//! The `ncgds` command: runs programs with the shim, checks a machine, and measures.
+
+mod linkage;
+mod locate;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Fast netCDF-4 I/O from GPU and host memory, for unchanged programs.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+}
+
+fn main() -> ExitCode {
+    let (outcome, on_error) = match Cli::parse().command {
+        Command::Run(args) => (run::run(args), ExitCode::from(run::NOT_STARTED)),
+    };
+    outcome.unwrap_or_else(|error| {
+        ncgds::error::warn(format_args!("{error:#}"));
+        on_error
+    })
+}

@@ -1,0 +1,278 @@
+//! The settings: environment variables, `HDF5.VFD` in netCDF's rc files, and their defaults.
+//!
+//! Every parser here is a pure function over bytes. `docs/settings.md` is the user's view.
+
+pub mod cpus;
+pub mod ncrc;
+pub mod ranks;
+pub mod value;
+
+use std::ffi::{CString, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::error::{Error, Result, code, printable};
+use crate::gpu::CufilePolicy;
+use crate::sys::memory::DEFAULT_BUDGET;
+use ncrc::Rc;
+
+/// The names of the environment variables.
+pub mod name {
+    pub const VFD: &str = "NCGDS_VFD";
+    pub const THREADS: &str = "NCGDS_THREADS";
+    pub const MEMORY: &str = "NCGDS_MEMORY";
+    pub const CUFILE: &str = "NCGDS_CUFILE";
+    pub const REPORT: &str = "NCGDS_REPORT";
+    pub const PURGE_TYPES: &str = "NCGDS_PURGE_TYPES";
+}
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+/// Which HDF5 driver netCDF-4 files get.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Vfd {
+    /// Ours for files with the flag, HDF5's default for the rest.
+    Unset,
+    /// HDF5's default, even with the flag.
+    Off,
+    /// Ours, even without the flag.
+    Gds,
+    /// Ours for files with the flag, this one for the rest.
+    Other { name: CString, config: Option<CString> },
+}
+
+/// Where the report of each closed file goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReportTo {
+    Stderr,
+    File(PathBuf),
+}
+
+/// Where a setting's value came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    #[default]
+    Default,
+    Environment,
+    File {
+        path: PathBuf,
+        line: usize,
+    },
+}
+
+/// The source of each field of [`Settings`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sources {
+    pub vfd: Source,
+    pub vfd_config: Source,
+    pub threads: Source,
+    pub memory: Source,
+    pub cufile: Source,
+    pub report: Source,
+    pub purge_types: Source,
+}
+
+/// The settings in force for one create or open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub vfd: Vfd,
+    /// How many threads encode and decode; at least 1.
+    pub threads: usize,
+    /// The budget in bytes for all caches and queues.
+    pub memory: usize,
+    pub cufile: CufilePolicy,
+    pub report: Option<ReportTo>,
+    /// Whether a close purges the conversion paths that HDF5 1.12.1 to 1.14.3 leak.
+    pub purge_types: bool,
+    pub sources: Sources,
+}
+
+impl Settings {
+    /// Reads the environment anew. The rc files and the CPU count are read once a process.
+    pub fn load() -> Result<Self> {
+        Self::load_from(&|name| std::env::var_os(name))
+    }
+
+    /// [`Settings::load`], with the `NCGDS_*` variables taken from `env`.
+    pub fn load_from(env: Environment) -> Result<Self> {
+        Self::resolve(env, ncrc::of_process, cpus::fair_share)
+    }
+
+    /// `rc` and `cpus` are called only if the environment leaves their part open.
+    fn resolve<'a>(
+        env: Environment,
+        rc: impl FnOnce() -> &'a Rc,
+        cpus: impl FnOnce() -> usize,
+    ) -> Result<Self> {
+        let mut sources = Sources::default();
+        let vfd = resolve_vfd(env, rc, &mut sources)?;
+        // "off" is the way out of any trouble, so nothing else may stand in its way.
+        let read = Reader { env, forgiving: vfd == Vfd::Off };
+        Ok(Self {
+            vfd,
+            threads: read
+                .get(name::THREADS, value::threads, &mut sources.threads)?
+                .unwrap_or_else(cpus),
+            memory: read
+                .get(name::MEMORY, value::memory, &mut sources.memory)?
+                .unwrap_or(DEFAULT_BUDGET),
+            cufile: read
+                .get(name::CUFILE, value::cufile, &mut sources.cufile)?
+                .unwrap_or(CufilePolicy::Auto),
+            report: read.get(name::REPORT, value::report, &mut sources.report)?,
+            purge_types: read
+                .get(name::PURGE_TYPES, value::switch, &mut sources.purge_types)?
+                .unwrap_or(true),
+            sources,
+        })
+    }
+}
+
+fn resolve_vfd<'a>(
+    env: Environment,
+    rc: impl FnOnce() -> &'a Rc,
+    sources: &mut Sources,
+) -> Result<Vfd> {
+    let chosen = Reader { env, forgiving: false }.get(name::VFD, value::vfd, &mut sources.vfd)?;
+    if let Some(vfd @ (Vfd::Off | Vfd::Gds)) = chosen {
+        return Ok(vfd);
+    }
+    let rc = rc();
+    let mut vfd = match (chosen, &rc.vfd) {
+        (Some(vfd), _) => vfd,
+        (None, Some(entry)) => {
+            sources.vfd = entry.source.clone();
+            entry.get()?
+        }
+        (None, None) => Vfd::Unset,
+    };
+    // One driver's configuration string means nothing to another.
+    let meant_for_another = rc
+        .vfd
+        .as_ref()
+        .is_some_and(|entry| entry.get().is_ok_and(|named| named != Vfd::Unset && named != vfd));
+    if let (Vfd::Other { config, .. }, Some(entry), false) =
+        (&mut vfd, &rc.config, meant_for_another)
+    {
+        sources.vfd_config = entry.source.clone();
+        *config = entry.get()?;
+    }
+    Ok(vfd)
+}
+
+struct Reader<'a> {
+    env: Environment<'a>,
+    /// Treat a bad value as absent.
+    forgiving: bool,
+}
+
+impl Reader<'_> {
+    /// The parsed value of a variable. A blank one counts as unset.
+    fn get<T>(
+        &self,
+        name: &str,
+        parse: fn(&[u8]) -> value::Parsed<T>,
+        source: &mut Source,
+    ) -> Result<Option<T>> {
+        let text = (self.env)(name).unwrap_or_default();
+        let text = text.as_bytes().trim_ascii();
+        if text.is_empty() {
+            return Ok(None);
+        }
+        match parse(text) {
+            Ok(value) => {
+                *source = Source::Environment;
+                Ok(Some(value))
+            }
+            Err(_) if self.forgiving => Ok(None),
+            Err(why) => {
+                let text = value::excerpt(text);
+                Err(Error::because(code::EINVAL, format_args!("{name}={text}: {why}")))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Environment => f.write_str("environment"),
+            Self::File { path, line } => {
+                write!(f, "{}:{line}", printable(path.as_os_str().as_bytes()))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(vars: &[(&str, &str)], rc: &str) -> Result<Settings> {
+        let env = |name: &str| vars.iter().find(|(n, _)| *n == name).map(|(_, v)| v.into());
+        let mut file = Rc::default();
+        file.merge("dir/.ncrc".as_ref(), rc.as_bytes());
+        Settings::resolve(&env, || &file, || 7)
+    }
+
+    fn other(name: &std::ffi::CStr, config: Option<&std::ffi::CStr>) -> Vfd {
+        Vfd::Other { name: name.into(), config: config.map(Into::into) }
+    }
+
+    #[test]
+    fn blank_variables_give_the_defaults() {
+        let expected = Settings {
+            vfd: Vfd::Unset,
+            threads: 7,
+            memory: 256 << 20,
+            cufile: CufilePolicy::Auto,
+            report: None,
+            purge_types: true,
+            sources: Sources::default(),
+        };
+        assert_eq!(resolve(&[(name::VFD, ""), (name::MEMORY, " ")], ""), Ok(expected));
+    }
+
+    #[test]
+    fn the_environment_beats_the_rc_file() {
+        let from_file = resolve(&[], "\nHDF5.VFD=gds").unwrap();
+        assert_eq!(
+            (from_file.vfd, from_file.sources.vfd.to_string()),
+            (Vfd::Gds, "dir/.ncrc:2".into())
+        );
+        let from_env = resolve(&[(name::VFD, "core")], "HDF5.VFD=gds").unwrap();
+        assert_eq!(
+            (from_env.vfd, from_env.sources.vfd),
+            (other(c"core", None), Source::Environment)
+        );
+    }
+
+    #[test]
+    fn a_configuration_goes_only_to_its_own_driver() {
+        let rc = "HDF5.VFD=mine\nHDF5.VFD.CONFIG=a=1";
+        assert_eq!(resolve(&[], rc).unwrap().vfd, other(c"mine", Some(c"a=1")));
+        assert_eq!(resolve(&[(name::VFD, "yours")], rc).unwrap().vfd, other(c"yours", None));
+        let unnamed = resolve(&[(name::VFD, "yours")], "HDF5.VFD.CONFIG=b");
+        assert_eq!(unnamed.unwrap().vfd, other(c"yours", Some(c"b")));
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_place() {
+        let error = resolve(&[(name::THREADS, "many")], "").unwrap_err();
+        assert_eq!(error.code, code::EINVAL);
+        assert!(error.to_string().starts_with("NCGDS_THREADS=many: "), "{error}");
+        let error = resolve(&[], "# mine\nHDF5.VFD=g d s").unwrap_err();
+        assert!(error.to_string().starts_with("dir/.ncrc:2: HDF5.VFD=g d s: "), "{error}");
+    }
+
+    #[test]
+    fn off_works_whatever_else_is_broken() {
+        let vars =
+            [(name::VFD, "OFF"), (name::THREADS, "x"), (name::MEMORY, "1G"), (name::CUFILE, "?")];
+        let settings = resolve(&vars, "HDF5.VFD").unwrap();
+        assert_eq!((settings.vfd, settings.threads, settings.memory), (Vfd::Off, 7, 1 << 30));
+    }
+}
