@@ -1,9 +1,28 @@
 //! CUDA: pointers, contexts, buffers and cuFile.
+//!
+//! Both libraries are bound by hand, at run time. The `cudarc` crate panics on a missing library
+//! or symbol, loads libcuda where we must only look for it, never tries `libcufile.so.0`, and holds
+//! status codes in enums, which makes a newer driver's code undefined behaviour. Nothing safe was
+//! left for it to do. Every driver call used here is in CUDA 12.0.
 
-/// Whether device data goes through cuFile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CufilePolicy {
-    Auto,
-    Require,
-    Off,
-}
+mod context;
+mod cufile;
+mod driver;
+mod file;
+mod loaded;
+mod pinned;
+mod scratch;
+mod span;
+mod staging;
+mod stream;
+mod survey;
+
+pub use context::{Gpu, release_idle, set_caller_stream};
+pub use driver::forget_after_fork;
+pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};
+pub use loaded::cuda_is_loaded;
+pub use pinned::Flag;
+pub use scratch::DeviceBuffer;
+pub use span::{DeviceSpan, classify};
+pub use stream::{Function, Stream};
+pub use survey::{GpuSurvey, Survey, SurveyedTransport, survey};

@@ -1,0 +1,204 @@
+//! The functions of the CUDA driver that we call.
+
+use super::loaded::{LIBCUDA, Library, cuda_is_loaded};
+use crate::error::{Error, code};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::fmt;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+/// A context, stream, module or function. The driver never asks us to look inside one.
+pub(super) type Handle = usize;
+
+pub(super) mod status {
+    use std::ffi::c_int;
+
+    pub const INVALID_VALUE: c_int = 1;
+    pub const OUT_OF_MEMORY: c_int = 2;
+    pub const NOT_INITIALIZED: c_int = 3;
+    pub const DEINITIALIZED: c_int = 4;
+    pub const STUB_LIBRARY: c_int = 34;
+    pub const NO_DEVICE: c_int = 100;
+    pub const INVALID_CONTEXT: c_int = 201;
+    pub const NOT_FOUND: c_int = 500;
+    pub const CONTEXT_IS_DESTROYED: c_int = 709;
+    /// Ours: the driver is too old to have the function.
+    pub const MISSING: c_int = -1;
+    /// Ours: see [`super::forget_after_fork`].
+    pub const FORKED: c_int = -2;
+}
+
+/// A driver call that did not succeed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Failure {
+    pub call: &'static str,
+    pub status: c_int,
+}
+
+pub(super) type Call<T = ()> = Result<T, Failure>;
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { call, status } = *self;
+        match status {
+            status::MISSING => {
+                write!(f, "the CUDA driver has no {call}; update it to 12.0 or later")
+            }
+            status::FORKED => {
+                f.write_str("CUDA cannot be used in a forked child; start a new program instead")
+            }
+            _ => write!(f, "{call} failed with {} ({status})", name_of(status)),
+        }
+    }
+}
+
+fn name_of(status: c_int) -> String {
+    let mut name = std::ptr::null();
+    // SAFETY: the driver stores null or a static C string.
+    let name = unsafe {
+        let _ = Driver::loaded().map(|cuda| cuda.cuGetErrorName(status, &mut name));
+        name.as_ref().map_or(c"a CUDA error", |name| CStr::from_ptr(name))
+    };
+    name.to_string_lossy().into()
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure.status {
+            status::OUT_OF_MEMORY => Self::new(code::ENOMEM),
+            _ => Self::because(code::EIO, failure),
+        }
+    }
+}
+
+macro_rules! driver {
+    ($($name:ident($($arg:ident: $type:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub(super) struct Driver {
+            $($name: Option<unsafe extern "C" fn($($type),*) -> c_int>,)*
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments, clippy::missing_transmute_annotations)]
+        impl Driver {
+            fn bind(library: Library) -> Self {
+                // SAFETY: each symbol is null or a function with the signature listed here.
+                unsafe { Self { $($name: std::mem::transmute(library.symbol(stringify!($name))),)* } }
+            }
+
+            $(pub unsafe fn $name(&self, $($arg: $type),*) -> Call {
+                let status = match self.$name {
+                    _ if forked() => status::FORKED,
+                    None => status::MISSING,
+                    // SAFETY: the caller keeps the driver's rules for this function.
+                    Some(function) => unsafe { function($($arg),*) },
+                };
+                if status == 0 { Ok(()) } else { Err(Failure { call: stringify!($name), status }) }
+            })*
+        }
+    };
+}
+
+driver! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: &mut c_int);
+    cuGetErrorName(status: c_int, name: &mut *const c_char);
+    cuDeviceGetCount(count: &mut c_int);
+    cuDeviceGet(device: &mut c_int, ordinal: c_int);
+    cuDeviceGetName(name: *mut u8, len: c_int, device: c_int);
+    cuDeviceGetAttribute(value: &mut c_int, attribute: c_int, device: c_int);
+    cuDevicePrimaryCtxGetState(device: c_int, flags: &mut c_uint, active: &mut c_int);
+    cuDevicePrimaryCtxRetain(context: &mut Handle, device: c_int);
+    cuDevicePrimaryCtxRelease_v2(device: c_int);
+    cuCtxGetId(context: Handle, id: &mut u64);
+    cuCtxGetCurrent(context: &mut Handle);
+    cuCtxSetCurrent(context: Handle);
+    cuCtxSynchronize();
+    cuPointerGetAttributes(count: c_uint, which: *const c_int, values: *const *mut c_void, at: u64);
+    cuMemGetAddressRange_v2(base: &mut u64, size: &mut usize, address: u64);
+    cuMemAlloc_v2(address: &mut u64, size: usize);
+    cuMemFree_v2(address: u64);
+    cuMemHostAlloc(start: &mut *mut u8, size: usize, flags: c_uint);
+    cuMemFreeHost(start: *mut u8);
+    cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, size: usize, stream: Handle);
+    cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, size: usize, stream: Handle);
+    cuMemcpyDtoDAsync_v2(to: u64, from: u64, size: usize, stream: Handle);
+    cuMemsetD8Async(to: u64, value: u8, size: usize, stream: Handle);
+    cuStreamCreate(stream: &mut Handle, flags: c_uint);
+    cuStreamDestroy_v2(stream: Handle);
+    cuStreamSynchronize(stream: Handle);
+    cuModuleLoadData(module: &mut Handle, image: *const c_char);
+    cuModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char);
+    cuLaunchKernel(
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+        stream: Handle, params: *const *const u8, extra: *const c_void
+    );
+}
+
+/// Not a `OnceLock`: a fork during its initialisation would leave the child waiting for ever.
+static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(std::ptr::null_mut());
+static IN_USE: AtomicBool = AtomicBool::new(false);
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+impl Driver {
+    /// The driver, if the program has loaded it.
+    pub fn loaded() -> Option<&'static Self> {
+        if DRIVER.load(Acquire).is_null() && cuda_is_loaded() {
+            // The loser of a race leaks its table, once.
+            let bound = Box::into_raw(Box::new(Self::bind(Library::find(LIBCUDA)?)));
+            let _ = DRIVER.compare_exchange(std::ptr::null_mut(), bound, AcqRel, Acquire);
+        }
+        // SAFETY: null, or a table that is never freed.
+        unsafe { DRIVER.load(Acquire).as_ref() }
+    }
+
+    /// Loads and initialises the driver. That is for our own commands: a guest never does it.
+    pub fn start() -> crate::error::Result<&'static Self> {
+        let missing = |why| Error::because(code::EIO, format!("no CUDA driver: {why}"));
+        Library::load(LIBCUDA).map_err(missing)?;
+        let cuda = Self::loaded().ok_or_else(|| missing("it did not stay loaded".into()))?;
+        // SAFETY: takes no pointer.
+        unsafe { cuda.cuInit(0) }?;
+        Ok(cuda)
+    }
+
+    pub fn device(&self, ordinal: c_int) -> Call<c_int> {
+        let mut device = 0;
+        // SAFETY: stores one integer.
+        unsafe { self.cuDeviceGet(&mut device, ordinal) }.map(|()| device)
+    }
+
+    pub fn attribute(&self, device: c_int, attribute: c_int) -> Call<c_int> {
+        let mut value = 0;
+        // SAFETY: stores one integer.
+        unsafe { self.cuDeviceGetAttribute(&mut value, attribute, device) }.map(|()| value)
+    }
+
+    pub fn compute_capability(&self, device: c_int) -> Call<(u32, u32)> {
+        const MAJOR: c_int = 75;
+        const MINOR: c_int = 76;
+        Ok((self.attribute(device, MAJOR)? as u32, self.attribute(device, MINOR)? as u32))
+    }
+}
+
+/// Must come before the first lock is taken or the first object made, and fails in a forked child.
+pub(super) fn begin_use() -> Call {
+    IN_USE.store(true, SeqCst);
+    if forked() { Err(Failure { call: "fork", status: status::FORKED }) } else { Ok(()) }
+}
+
+pub(super) fn in_use() -> bool {
+    IN_USE.load(SeqCst)
+}
+
+/// Whether CUDA's objects and our locks belong to a parent process, and must be left alone.
+pub(super) fn forked() -> bool {
+    FORKED.load(SeqCst)
+}
+
+/// Called in a forked child. If the parent had used a GPU, CUDA cannot work here: from now on
+/// every pointer is a host pointer, and inherited objects fail when used and do nothing when
+/// dropped. The child of a parent that had not may start CUDA for itself.
+pub fn forget_after_fork() {
+    FORKED.store(IN_USE.load(SeqCst), SeqCst);
+}

@@ -1,0 +1,213 @@
+//! Our own streams, and the kernels and copies that we queue on them.
+
+use super::context::{Context, Gpu};
+use super::driver::{Call, Driver, Handle, begin_use, forked};
+use super::span::DeviceSpan;
+use crate::error::{Error, Result, code};
+use crate::sys::lock;
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+use std::ffi::{CString, c_uint};
+
+/// `CU_STREAM_NON_BLOCKING`: no implicit ordering with the program's default stream.
+const NON_BLOCKING: c_uint = 1;
+/// The most that CUDA 12.0 lets a kernel's parameters take.
+const PARAM_BYTES: usize = 4096;
+const MOST_PARAMS: usize = 32;
+
+/// A kernel, loaded in one context.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    handle: Handle,
+    context: u64,
+}
+
+/// The modules of one context, by the address of their text.
+#[derive(Default)]
+pub(super) struct Modules(FxHashMap<usize, (Handle, FxHashMap<String, Function>)>);
+
+impl Gpu {
+    /// The kernel `name` of the module `ptx`, which is compiled at its first use in this context.
+    /// Pass a `static`: a module is known by its address, and a `const` may have several.
+    pub fn function(&self, ptx: &'static str, name: &str) -> Result<Function> {
+        use std::collections::hash_map::Entry;
+        let c_string = |text| CString::new(text).map_err(|_| Error::new(code::EINTERNAL));
+        begin_use()?;
+        let mut modules = lock(&self.0.modules);
+        let (module, functions) = match modules.0.entry(ptx.as_ptr() as usize) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let (text, mut module) = (c_string(ptx.trim_end_matches('\0'))?, 0);
+                // SAFETY: the text is a C string.
+                let load =
+                    |cuda: &Driver| unsafe { cuda.cuModuleLoadData(&mut module, text.as_ptr()) };
+                self.context().run(load)?;
+                entry.insert((module, FxHashMap::default()))
+            }
+        };
+        if let Some(function) = functions.get(name) {
+            return Ok(*function);
+        }
+        let (symbol, mut handle) = (c_string(name)?, 0);
+        // SAFETY: the module is loaded in this context, and the name is a C string.
+        let find = |cuda: &Driver| unsafe {
+            cuda.cuModuleGetFunction(&mut handle, *module, symbol.as_ptr())
+        };
+        self.context().run(find)?;
+        Ok(*functions.entry(name.into()).or_insert(Function { handle, context: self.id() }))
+    }
+
+    /// An idle stream, which is ordered with none of the program's.
+    pub fn stream(&self) -> Result<Stream> {
+        begin_use()?;
+        let mut handle = lock(&self.0.streams).pop().unwrap_or(0);
+        if handle == 0 {
+            // SAFETY: stores one handle.
+            self.context().run(|cuda| unsafe { cuda.cuStreamCreate(&mut handle, NON_BLOCKING) })?;
+        }
+        Ok(Stream {
+            gpu: self.clone(),
+            handle,
+            busy: Cell::new(false),
+            uploads: RefCell::default(),
+        })
+    }
+}
+
+impl Context {
+    pub(super) fn destroy_stream(self, stream: Handle) {
+        // SAFETY: the stream is ours, and is not used again.
+        self.release(|cuda| unsafe { cuda.cuStreamDestroy_v2(stream) });
+    }
+}
+
+/// A queue of work on the GPU. Its work is finished when any of its calls fails and when it is
+/// dropped, so declare it after the buffers that it uses, or synchronize before dropping them.
+pub struct Stream {
+    gpu: Gpu,
+    handle: Handle,
+    busy: Cell<bool>,
+    /// The sources of the uploads that are under way.
+    uploads: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Stream {
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    fn queue(&self, work: impl FnOnce(&Driver) -> Call) -> Result<()> {
+        self.busy.set(true);
+        self.gpu.context().run(work).map_err(|failure| {
+            let _ = self.synchronize();
+            failure.into()
+        })
+    }
+
+    /// Queues a kernel. Each of `args` holds the bytes of one parameter.
+    pub fn launch(
+        &self,
+        function: Function,
+        grid: [u32; 3],
+        block: [u32; 3],
+        args: &[&[u8]],
+    ) -> Result<()> {
+        assert_eq!(function.context, self.gpu.id(), "a kernel of another context");
+        assert!(args.len() <= MOST_PARAMS, "too many kernel parameters");
+        // The driver reads what the kernel declares, not what we pass: this leaves room for any.
+        let mut room = [0u128; 2 * PARAM_BYTES / 16];
+        let room: &mut [u8] = bytemuck::cast_slice_mut(&mut room);
+        let (mut offsets, mut used) = ([0; MOST_PARAMS], 0);
+        for (offset, arg) in offsets.iter_mut().zip(args) {
+            room[..PARAM_BYTES][used..][..arg.len()].copy_from_slice(arg);
+            *offset = used;
+            used += arg.len().next_multiple_of(16);
+        }
+        let params = offsets.map(|offset| room[offset..].as_ptr());
+        let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
+        let (kernel, params, extra) = (function.handle, params.as_ptr(), std::ptr::null());
+        // SAFETY: the parameters are copied during the call, from memory that is large enough.
+        self.queue(|cuda| unsafe {
+            cuda.cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, 0, self.handle, params, extra)
+        })
+    }
+
+    /// Queues a copy of `from`, which is as long as `to`. It is for small tables: the bytes are
+    /// copied on the host first, so that the call need not wait.
+    pub fn upload(&self, to: &DeviceSpan, from: &[u8]) -> Result<()> {
+        let kept = from.to_vec();
+        // SAFETY: the bytes stay in `uploads` until the stream has finished.
+        unsafe { self.queue_upload(to, &kept) }?;
+        self.uploads.borrow_mut().push(kept);
+        Ok(())
+    }
+
+    /// Finishes the queued work, and fills `to` from `from`, which is as long.
+    pub fn download(&self, from: &DeviceSpan, to: &mut [u8]) -> Result<()> {
+        // SAFETY: the stream has finished before `to` is given back, after a failure too.
+        unsafe { self.queue_download(from, to) }?;
+        self.synchronize()
+    }
+
+    /// Queues a copy between two spans of one length.
+    pub fn copy(&self, to: &DeviceSpan, from: &DeviceSpan) -> Result<()> {
+        assert_eq!(to.len, from.len, "a copy between different lengths");
+        // SAFETY: both spans are device memory of that length.
+        self.queue(|cuda| unsafe {
+            cuda.cuMemcpyDtoDAsync_v2(to.address, from.address, to.len, self.handle)
+        })
+    }
+
+    /// Queues setting every byte of `to`.
+    pub fn fill(&self, to: &DeviceSpan, byte: u8) -> Result<()> {
+        // SAFETY: the span is device memory of that length.
+        self.queue(|cuda| unsafe { cuda.cuMemsetD8Async(to.address, byte, to.len, self.handle) })
+    }
+
+    /// # Safety
+    /// `from` must stay as it is until the stream has finished.
+    pub(super) unsafe fn queue_upload(&self, to: &DeviceSpan, from: &[u8]) -> Result<()> {
+        assert_eq!(to.len, from.len(), "a copy between different lengths");
+        // SAFETY: both sides have that length, and the caller keeps the source.
+        self.queue(|cuda| unsafe {
+            cuda.cuMemcpyHtoDAsync_v2(to.address, from.as_ptr(), to.len, self.handle)
+        })
+    }
+
+    /// # Safety
+    /// `to` must stay, untouched, until the stream has finished.
+    pub(super) unsafe fn queue_download(&self, from: &DeviceSpan, to: &mut [u8]) -> Result<()> {
+        assert_eq!(to.len(), from.len, "a copy between different lengths");
+        // SAFETY: both sides have that length, and the caller keeps the destination.
+        self.queue(|cuda| unsafe {
+            cuda.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from.address, from.len, self.handle)
+        })
+    }
+
+    /// Waits for the queued work.
+    pub fn synchronize(&self) -> Result<()> {
+        if !self.busy.get() {
+            return Ok(());
+        }
+        let context = self.gpu.context();
+        // SAFETY: the stream is ours.
+        let result = context.run(|cuda| unsafe { cuda.cuStreamSynchronize(self.handle) });
+        if result.is_err() {
+            // Buffers are about to be reused. If this fails too, the context runs nothing more.
+            // SAFETY: takes no pointer.
+            let _ = context.run(|cuda| unsafe { cuda.cuCtxSynchronize() });
+        }
+        self.busy.set(false);
+        self.uploads.borrow_mut().clear();
+        Ok(result?)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if !forked() {
+            let _ = self.synchronize();
+            lock(&self.gpu.0.streams).push(self.handle);
+        }
+    }
+}
