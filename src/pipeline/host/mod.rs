@@ -1,1 +1,19 @@
-//! The stages of the pipeline on the host. They are the reference for the kernels.
+//! The stages of the pipeline for host memory. They are the reference for the device kernels.
+
+#[allow(unsafe_code)]
+mod cast;
+mod chain;
+mod checksum;
+mod codec;
+mod quantize;
+mod shuffle;
+#[allow(unsafe_code)]
+mod simd;
+mod strided;
+mod transfer;
+
+pub use chain::{decode, encode, stored_limit};
+pub use checksum::fletcher32;
+pub use quantize::granular_terms;
+pub use shuffle::{shuffle, unshuffle};
+pub use transfer::{fill, gather, scatter};

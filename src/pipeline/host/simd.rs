@@ -1,0 +1,111 @@
+//! Vector instructions, chosen at run time.
+
+/// Runs `work`, compiled for AVX2 and BMI2 where the processor has them.
+///
+/// Only code that is inlined gains, so mark the closure and what it calls `#[inline(always)]`.
+#[inline(always)]
+pub fn widest<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::detected() {
+        // SAFETY: the processor has the features.
+        return unsafe { avx2::run(work) };
+    }
+    work()
+}
+
+/// Shuffles leading elements of `N` bytes, a power of two, into planes that start `stride` bytes
+/// apart. Returns how many it did.
+pub fn split_planes<const N: usize>(elements: &[u8], planes: &mut [u8], stride: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::detected() {
+        // SAFETY: the processor has the features.
+        return unsafe { avx2::split_planes::<N>(elements, planes, stride) };
+    }
+    let _ = (elements, planes, stride);
+    0
+}
+
+/// The inverse of [`split_planes`].
+pub fn join_planes<const N: usize>(planes: &[u8], stride: usize, elements: &mut [u8]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::detected() {
+        // SAFETY: the processor has the features.
+        return unsafe { avx2::join_planes::<N>(planes, stride, elements) };
+    }
+    let _ = (elements, planes, stride);
+    0
+}
+
+/// Each half of a vector works on 16 elements of its own. A round of packing or unpacking rotates
+/// the bits of every byte's index by one, so log2(N) rounds make the transpose.
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use bytemuck::{bytes_of, cast, pod_read_unaligned as load};
+    use std::arch::x86_64::*;
+
+    #[inline]
+    pub fn detected() -> bool {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+    }
+
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+    pub fn run<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub fn split_planes<const N: usize>(
+        elements: &[u8],
+        planes: &mut [u8],
+        stride: usize,
+    ) -> usize {
+        let low_bytes = _mm256_set1_epi16(0xff);
+        for (i, group) in elements.chunks_exact(32 * N).enumerate() {
+            let mut vectors = [_mm256_setzero_si256(); N];
+            for (j, vector) in vectors.iter_mut().enumerate() {
+                let (low, high) = (&group[16 * j..][..16], &group[16 * (N + j)..][..16]);
+                *vector = _mm256_set_m128i(load(high), load(low));
+            }
+            for _ in 0..N.ilog2() {
+                let before = vectors;
+                for j in 0..N / 2 {
+                    let (a, b) = (before[2 * j], before[2 * j + 1]);
+                    let even = (_mm256_and_si256(a, low_bytes), _mm256_and_si256(b, low_bytes));
+                    let odd = (_mm256_srli_epi16::<8>(a), _mm256_srli_epi16::<8>(b));
+                    vectors[j] = _mm256_packus_epi16(even.0, even.1);
+                    vectors[N / 2 + j] = _mm256_packus_epi16(odd.0, odd.1);
+                }
+            }
+            for (j, vector) in vectors.iter().enumerate() {
+                planes[j * stride + 32 * i..][..32].copy_from_slice(bytes_of(vector));
+            }
+        }
+        elements.len() / (32 * N) * 32
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub fn join_planes<const N: usize>(planes: &[u8], stride: usize, elements: &mut [u8]) -> usize {
+        for (i, group) in elements.chunks_exact_mut(32 * N).enumerate() {
+            let mut vectors = [_mm256_setzero_si256(); N];
+            for (j, vector) in vectors.iter_mut().enumerate() {
+                *vector = load(&planes[j * stride + 32 * i..][..32]);
+            }
+            for _ in 0..N.ilog2() {
+                let before = vectors;
+                for j in 0..N / 2 {
+                    vectors[2 * j] = _mm256_unpacklo_epi8(before[j], before[N / 2 + j]);
+                    vectors[2 * j + 1] = _mm256_unpackhi_epi8(before[j], before[N / 2 + j]);
+                }
+            }
+            for (j, vector) in vectors.into_iter().enumerate() {
+                let [low, high]: [[u8; 16]; 2] = cast(vector);
+                group[16 * j..][..16].copy_from_slice(&low);
+                group[16 * (N + j)..][..16].copy_from_slice(&high);
+            }
+        }
+        elements.len() / (32 * N) * 32
+    }
+}
