@@ -1,0 +1,263 @@
+/* A stand-in for libcufile.so.0, with the real one's conventions and traps. Like the real one, it
+ * is ordered with no stream. */
+#include "services.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    DRIVER_NOT_INITIALIZED = 5001,
+    CUDA_DRIVER_ERROR = 5011,
+    INVALID_MAPPING_RANGE = 5017,
+    INVALID_FILE_TYPE = 5018,
+    INVALID_FILE_OPEN_FLAG = 5019,
+    INVALID_VALUE = 5022,
+    MEMORY_ALREADY_REGISTERED = 5023,
+    MEMORY_NOT_REGISTERED = 5024,
+    HANDLE_NOT_REGISTERED = 5027,
+    HANDLE_ALREADY_REGISTERED = 5028,
+    INTERNAL_ERROR = 5030,
+    GETNEWFD_FAILED = 5031,
+};
+
+typedef struct {
+    int code, cuda;
+} status;
+
+struct description {
+    int type;
+    union {
+        int fd;
+        void *handle;
+    };
+    const void *operations;
+};
+
+struct properties {
+    unsigned major, minor;
+    size_t poll_threshold, most_direct_io;
+    unsigned file_systems, controls, features, limits[5];
+};
+
+/* A registered file, whose key is the program's descriptor, or buffer, whose key is its address. */
+struct entry {
+    struct entry *next;
+    uintptr_t key;
+    size_t size;
+    /* The file again, without O_DIRECT and so without its need for aligned host memory. */
+    int buffered;
+};
+
+static struct entry *files, *buffers;
+static bool opened, log_moved;
+
+static struct entry **link_to(struct entry **link, uintptr_t key)
+{
+    while (*link && (*link)->key != key)
+        link = &(*link)->next;
+    return link;
+}
+
+static void add(struct entry **list, struct entry entry)
+{
+    entry.next = *list;
+    if (!(*list = malloc(sizeof entry)))
+        SIMGPU_FATAL("out of host memory");
+    **list = entry;
+}
+
+static void drop(struct entry **link)
+{
+    struct entry *entry = *link;
+    *link = entry->next;
+    free(entry);
+}
+
+static bool fails(const char *function, int *code)
+{
+    if (simgpu_in_forked_child())
+        SIMGPU_FATAL("%s was called in a forked child", function);
+    return simgpu_call_fails(function, code);
+}
+
+#define REQUIRE(condition, code)                                                                   \
+    if (!(condition))                                                                              \
+    return (status){code, 0}
+#define API                                                                                        \
+    SIMGPU_LOCKED;                                                                                 \
+    int injected = INTERNAL_ERROR;                                                                 \
+    REQUIRE(!fails(__func__, &injected), injected)
+#define SUCCESS ((status){0, 0})
+
+static bool mode_is(const char *mode)
+{
+    return strcmp(simgpu_setting("CUFILE", "dma"), mode) == 0;
+}
+
+static bool open_driver(void)
+{
+    if (opened)
+        return true;
+    if (close(open("/proc/modules", O_RDONLY)) != 0)
+        SIMGPU_FATAL("cuFileDriverOpen would spin for ever: there is no /proc/modules");
+    if (!log_moved && !getenv("CUFILE_LOGFILE_PATH"))
+        close(open("cufile.log", O_WRONLY | O_CREAT, 0644));
+    return opened = !mode_is("broken");
+}
+
+#pragma GCC visibility push(default)
+
+status cuFileDriverOpen(void)
+{
+    API;
+    REQUIRE(open_driver(), DRIVER_NOT_INITIALIZED);
+    return SUCCESS;
+}
+
+status cuFileDriverClose(void)
+{
+    API;
+    opened = false;
+    return SUCCESS;
+}
+
+status cuFileDriverClose_v2(void)
+{
+    return cuFileDriverClose();
+}
+
+status cuFileGetVersion(int *version)
+{
+    API;
+    *version = 1140;
+    return SUCCESS;
+}
+
+status cuFileSetParameterString(int parameter, const char *value)
+{
+    enum { LOG_PATH = 1 };
+    API;
+    REQUIRE(value && !opened, INVALID_VALUE);
+    log_moved |= parameter == LOG_PATH;
+    return SUCCESS;
+}
+
+status cuFileDriverGetProperties(struct properties *properties)
+{
+    API;
+    REQUIRE(open_driver(), DRIVER_NOT_INITIALIZED);
+    *properties = (struct properties){.most_direct_io = 16384, .controls = 2};
+    if (mode_is("dma")) {
+        properties->major = 2;
+        properties->minor = 17;
+        properties->file_systems = 0x3ff;
+    }
+    return SUCCESS;
+}
+
+status cuFileHandleRegister(uintptr_t *handle, const struct description *description)
+{
+    API;
+    REQUIRE(open_driver(), DRIVER_NOT_INITIALIZED);
+    REQUIRE(handle && description && description->type == 1, INVALID_VALUE);
+    struct stat about;
+    int fd = description->fd, flags = fcntl(fd, F_GETFL);
+    REQUIRE(fstat(fd, &about) == 0 && S_ISREG(about.st_mode), INVALID_FILE_TYPE);
+    REQUIRE(!(flags & O_APPEND), INVALID_FILE_OPEN_FLAG);
+    REQUIRE(!*link_to(&files, (uintptr_t)fd + 1), HANDLE_ALREADY_REGISTERED);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int buffered = open(path, (flags & O_ACCMODE) | O_CLOEXEC);
+    REQUIRE(buffered >= 0, GETNEWFD_FAILED);
+    add(&files, (struct entry){.key = *handle = (uintptr_t)fd + 1, .buffered = buffered});
+    simgpu_add(SIMGPU_CUFILE_HANDLES, 1);
+    return SUCCESS;
+}
+
+/* It has no way to report a failure, so none is injected. */
+void cuFileHandleDeregister(uintptr_t handle)
+{
+    SIMGPU_LOCKED;
+    struct entry **link = link_to(&files, handle);
+    if (simgpu_in_forked_child() || !*link || fcntl((int)handle - 1, F_GETFD) < 0)
+        SIMGPU_FATAL("cuFileHandleDeregister of a handle that is inherited, unknown or closed");
+    close((*link)->buffered);
+    drop(link);
+    simgpu_add(SIMGPU_CUFILE_HANDLES, -1);
+}
+
+status cuFileBufRegister(uintptr_t base, size_t size, int flags)
+{
+    API;
+    REQUIRE(open_driver(), DRIVER_NOT_INITIALIZED);
+    REQUIRE(base && size && flags == 0, INVALID_VALUE);
+    REQUIRE(simgpu_has_context(), CUDA_DRIVER_ERROR);
+    REQUIRE(!*link_to(&buffers, base), MEMORY_ALREADY_REGISTERED);
+    simgpu_view(base, size);
+    add(&buffers, (struct entry){.key = base, .size = size});
+    simgpu_add(SIMGPU_CUFILE_BUFFERS, 1);
+    return SUCCESS;
+}
+
+status cuFileBufDeregister(uintptr_t base)
+{
+    API;
+    REQUIRE(*link_to(&buffers, base), MEMORY_NOT_REGISTERED);
+    drop(link_to(&buffers, base));
+    simgpu_add(SIMGPU_CUFILE_BUFFERS, -1);
+    return SUCCESS;
+}
+
+/* The descriptor to use, or a negated code. */
+static int check_transfer(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
+{
+    SIMGPU_LOCKED;
+    const struct entry *file = *link_to(&files, handle), *buffer = *link_to(&buffers, base);
+    if (!file)
+        return -HANDLE_NOT_REGISTERED;
+    if (!base || offset < 0 || inside < 0)
+        return -INVALID_VALUE;
+    if (buffer && (size_t)inside + size > buffer->size)
+        return -INVALID_MAPPING_RANGE;
+    return simgpu_has_context() ? file->buffered : -CUDA_DRIVER_ERROR;
+}
+
+static ssize_t transfer(const char *function, bool writes, uintptr_t handle, uintptr_t base,
+                        size_t size, off_t offset, off_t inside)
+{
+    int code = 1;
+    bool failing = fails(function, &code);
+    int fd = check_transfer(handle, base, size, offset, inside);
+    if (fd < 0 || size == 0)
+        return fd < 0 ? fd : 0;
+    void *bytes = simgpu_view(base + (uintptr_t)inside, size);
+    if (failing) {
+        /* A failed read may have spoilt its buffer, and errno may hold one of cuFile's codes. */
+        if (!writes)
+            memset(bytes, 0x5a, size);
+        errno = CUDA_DRIVER_ERROR;
+        return -code;
+    }
+    if (simgpu_call_is_short(function))
+        size = (size + 1) / 2;
+    ssize_t moved = simgpu_direct_io(writes, fd, bytes, size, offset);
+    if (moved > 0) {
+        simgpu_add(writes ? SIMGPU_CUFILE_BYTES_WRITTEN : SIMGPU_CUFILE_BYTES_READ, moved);
+        if (((base + (uintptr_t)inside) | (size_t)offset | size) % 4096 == 0)
+            simgpu_add(SIMGPU_CUFILE_BYTES_ALIGNED, moved);
+    }
+    return moved;
+}
+
+ssize_t cuFileRead(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
+{
+    return transfer(__func__, false, handle, base, size, offset, inside);
+}
+
+ssize_t cuFileWrite(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
+{
+    return transfer(__func__, true, handle, base, size, offset, inside);
+}

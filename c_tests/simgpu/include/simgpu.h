@@ -1,0 +1,69 @@
+/* Watching and steering the simulated GPU. It is found at run time, so a test that asks
+ * simgpu_present() first runs unchanged on a real one.
+ *
+ * Each setting starts out as the environment variable SIMGPU_<NAME>:
+ *   DEVICES      how many GPUs there are (2)
+ *   MEMORY       the bytes of memory of each (16 GiB)
+ *   CAPABILITY   the compute capability (80)
+ *   RDMA         0 for a GPU without GPUDirect RDMA (1)
+ *   CUFILE       dma, compatibility or broken (dma)
+ *   SKIP_KERNEL  a kernel's name, or *: its launches succeed and do nothing
+ *   FAIL         FUNCTION:N[+][=STATUS]: the Nth call from now fails, and with + every later one.
+ *                FUNCTION has no _v2, and may end in * to count all that start that way
+ *   SHORT        FUNCTION:N[+]: that cuFileRead or cuFileWrite moves half of its bytes
+ * SIMGPU_FILE_SYSTEM, in the environment only, is the magic number that fstatfs gives, and
+ * SIMGPU_PROC_MODULES=0 hides /proc/modules.
+ */
+#ifndef SIMGPU_H
+#define SIMGPU_H
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum simgpu_counter {
+    /* Totals */
+    SIMGPU_BYTES_TO_HOST,
+    SIMGPU_BYTES_TO_DEVICE,
+    SIMGPU_CUFILE_BYTES_READ,
+    SIMGPU_CUFILE_BYTES_WRITTEN,
+    /* Of those two, the bytes of transfers whose offsets and size are multiples of 4096 */
+    SIMGPU_CUFILE_BYTES_ALIGNED,
+    SIMGPU_LAUNCHES,
+    SIMGPU_FAULTS_INJECTED,
+    /* What exists now */
+    SIMGPU_DEVICE_BYTES,
+    SIMGPU_DEVICE_ALLOCATIONS,
+    SIMGPU_PINNED_ALLOCATIONS,
+    SIMGPU_STREAMS,
+    SIMGPU_EVENTS,
+    SIMGPU_MODULES,
+    SIMGPU_CUFILE_HANDLES,
+    SIMGPU_CUFILE_BUFFERS,
+    SIMGPU_QUEUED_OPERATIONS,
+    /* The most that SIMGPU_DEVICE_BYTES has been */
+    SIMGPU_PEAK_DEVICE_BYTES,
+    SIMGPU_COUNTERS
+};
+
+struct simgpu {
+    long long (*count)(enum simgpu_counter counter);
+    /* How often FUNCTION, written as for FAIL, has been called. */
+    long long (*calls)(const char *function);
+    /* A null value restores the default. */
+    void (*set)(const char *setting, const char *value);
+};
+
+/* The simulator, or null if the driver that is loaded is a real one or there is none. */
+static inline const struct simgpu *simgpu(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return driver ? (const struct simgpu *)dlsym(driver, "simgpu_controls") : NULL;
+}
+
+static inline bool simgpu_present(void)
+{
+    return simgpu() != NULL;
+}
+
+#endif
