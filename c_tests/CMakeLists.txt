@@ -1,3 +1,5 @@
 # cmake/Testing.cmake documents ncgds_test, and support/support.h what a test program can use.
 
 add_subdirectory(support)
+add_subdirectory(simgpu)
+add_subdirectory(gpu)

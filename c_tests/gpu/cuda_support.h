@@ -1,0 +1,31 @@
+/* What the device tests share, on top of support.h. */
+#ifndef CUDA_SUPPORT_H
+#define CUDA_SUPPORT_H
+
+#include "support.h"
+
+#include <cuda_driver.h>
+#include <simgpu.h>
+
+#define CU(call) CHECK_EQ(call, CUDA_SUCCESS)
+#define MIB ((size_t)1 << 20)
+
+/* Starts CUDA, and makes the primary context of a device current. */
+static inline CUcontext use_device(int ordinal)
+{
+    CUdevice device;
+    CUcontext context;
+    CU(cuInit(0));
+    CU(cuDeviceGet(&device, ordinal));
+    CU(cuDevicePrimaryCtxRetain(&context, device));
+    CU(cuCtxSetCurrent(context));
+    return context;
+}
+
+/* One of the simulator's counters. On a real GPU they all stay 0. */
+static inline long long counted(enum simgpu_counter counter)
+{
+    return simgpu_present() ? simgpu()->count(counter) : 0;
+}
+
+#endif

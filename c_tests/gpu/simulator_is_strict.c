@@ -1,0 +1,131 @@
+/* The other tests prove something only if the simulator punishes mistakes. */
+#include "cuda_support.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static CUdeviceptr memory;
+static unsigned words[2];
+
+static void start(void)
+{
+    use_device(0);
+    CU(cuMemAlloc(&memory, MIB));
+}
+
+static int status_of(void (*mistake)(void))
+{
+    int child = fork();
+    if (child == 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        alarm(20);
+        start();
+        mistake();
+        _exit(0);
+    }
+    return wait_for(child);
+}
+
+static void touch_from_host(void)
+{
+    words[0] = *(volatile unsigned *)memory;
+}
+
+TEST(the_host_cannot_touch_device_memory)
+{
+    CHECK_EQ(status_of(touch_from_host), 128 + SIGSEGV);
+}
+
+TEST(memory_is_poisoned_and_bounded)
+{
+    start();
+    CU(cuMemcpyDtoH(words, memory, sizeof words));
+    CHECK_EQ(words[1], 0xa5a5a5a5);
+    CHECK_EQ(cuMemcpyDtoH(words, memory + MIB - 4, sizeof words), CUDA_ERROR_INVALID_VALUE);
+    CU(cuMemFree(memory));
+    CHECK_EQ(cuMemcpyDtoH(words, memory, sizeof words), CUDA_ERROR_INVALID_VALUE);
+    CHECK_EQ(counted(SIMGPU_BYTES_TO_HOST), sizeof words);
+    CHECK_EQ(counted(SIMGPU_DEVICE_ALLOCATIONS), 0);
+}
+
+TEST(calls_need_a_driver_and_a_context)
+{
+    CHECK_EQ(cuMemAlloc(&memory, 1), CUDA_ERROR_NOT_INITIALIZED);
+    CU(cuInit(0));
+    CHECK_EQ(cuMemAlloc(&memory, 1), CUDA_ERROR_INVALID_CONTEXT);
+    start();
+    CU(cuDevicePrimaryCtxReset(0));
+    CHECK_EQ(cuMemAlloc(&memory, 1), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+}
+
+TEST(work_runs_only_when_something_waits_for_it)
+{
+    CUstream blocking, apart, follower;
+    CUevent done;
+    start();
+    CU(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+    CU(cuStreamCreate(&apart, CU_STREAM_NON_BLOCKING));
+    CU(cuStreamCreate(&follower, CU_STREAM_NON_BLOCKING));
+    CU(cuEventCreate(&done, 0));
+    CU(cuMemsetD32Async(memory, 1, 1, blocking));
+    CU(cuMemsetD32Async(memory + 4, 2, 1, apart));
+    CU(cuEventRecord(done, apart));
+
+    CU(cuMemcpyDtoH(words, memory, sizeof words));
+    CHECK_EQ(words[0], 1);
+    CHECK_EQ(words[1], 0xa5a5a5a5);
+    CU(cuStreamWaitEvent(follower, done, 0));
+    CU(cuMemcpyDtoHAsync(words, memory, sizeof words, follower));
+    CHECK_EQ(words[1], 2);
+}
+
+TEST(a_rectangle_is_copied_by_rows)
+{
+    char back[7] = "";
+    start();
+    CU(cuMemcpyHtoD(memory, "abcdefghijkl", 12));
+    CU(cuMemcpy2D(&(CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = memory,
+                                   .srcXInBytes = 1, .srcY = 1, .srcPitch = 4,
+                                   .dstMemoryType = CU_MEMORYTYPE_HOST, .dstHost = back,
+                                   .dstPitch = 3, .WidthInBytes = 3, .Height = 2}));
+    CHECK_BYTES(back, "fghjkl", sizeof back);
+}
+
+TEST(the_chosen_call_fails)
+{
+    start();
+    simgpu()->set("FAIL", "cuMemAlloc:2=2");
+    CU(cuMemAlloc(&memory, 1));
+    CHECK_EQ(cuMemAlloc(&memory, 1), CUDA_ERROR_OUT_OF_MEMORY);
+    CU(cuMemAlloc(&memory, 1));
+    CHECK_EQ(simgpu()->calls("cuMemAlloc"), 4);
+    CHECK_EQ(counted(SIMGPU_FAULTS_INJECTED), 1);
+}
+
+static void *write_header(void *fd)
+{
+    while (pwrite(*(int *)fd, "header", 6, 0) == 6)
+        continue;
+    return NULL;
+}
+
+static void share_a_page(void)
+{
+    void *cufile = dlopen("libcufile.so.0", RTLD_NOW), *handle;
+    long (*register_file)(void **, int *) = dlsym(cufile, "cuFileHandleRegister");
+    ssize_t (*write_file)(void *, CUdeviceptr, size_t, off_t, off_t) = dlsym(cufile, "cuFileWrite");
+    int fd = open("file", O_RDWR | O_CREAT, 0644);
+    pthread_t other;
+    CHECK_EQ(register_file(&handle, (int[6]){1, 0, fd}), 0);
+    CHECK_EQ(pthread_create(&other, NULL, write_header, &fd), 0);
+    for (;;)
+        CHECK_EQ(write_file(handle, memory, 100, 2000, 0), 100);
+}
+
+TEST(direct_and_buffered_writes_may_not_share_a_page)
+{
+    CHECK_EQ(status_of(share_a_page), 128 + SIGABRT);
+}
