@@ -10,6 +10,8 @@ mod shuffle;
 #[allow(unsafe_code)]
 mod simd;
 mod strided;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use chain::{decode, encode, stored_limit};
