@@ -17,16 +17,19 @@ function(simgpu_library target folder name)
     target_link_libraries(${target} PRIVATE dl pthread)
     target_link_options(${target} PRIVATE -Wl,-z,nodelete)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} C_VISIBILITY_PRESET hidden
-        LIBRARY_OUTPUT_DIRECTORY "${out}/${folder}" SKIP_BUILD_RPATH ON LINKER_LANGUAGE C)
+        LIBRARY_OUTPUT_DIRECTORY "${out}/${folder}" LINKER_LANGUAGE C
+        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 endfunction()
 
 simgpu_library(simgpu_system . simgpu_system pages.c system.c)
 
+simgpu_library(simgpu_absent driver simgpu_absent driver/absent.c)
 simgpu_library(simgpu_driver driver cuda
     driver/context.c driver/control.c driver/copy.c driver/device.c driver/event.c
     driver/mapping.c driver/memory.c driver/module.c driver/pointer.c driver/stream.c)
 set_target_properties(simgpu_driver PROPERTIES SOVERSION 1)
-target_link_libraries(simgpu_driver PRIVATE m)
+target_link_libraries(simgpu_driver PRIVATE m -Wl,--no-as-needed simgpu_absent)
+target_link_options(simgpu_driver PRIVATE -Wl,--enable-new-dtags)
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt")
     add_subdirectory(kernels)
     target_link_libraries(simgpu_driver PRIVATE simgpu_kernels)

@@ -52,7 +52,7 @@ struct entry {
 };
 
 static struct entry *files, *buffers;
-static bool opened, log_moved;
+static bool opened;
 
 static struct entry **link_to(struct entry **link, uintptr_t key)
 {
@@ -103,7 +103,7 @@ static bool open_driver(void)
         return true;
     if (close(open("/proc/modules", O_RDONLY)) != 0)
         SIMGPU_FATAL("cuFileDriverOpen would spin for ever: there is no /proc/modules");
-    if (!log_moved && !getenv("CUFILE_LOGFILE_PATH"))
+    if (!getenv("CUFILE_LOGFILE_PATH"))
         close(open("cufile.log", O_WRONLY | O_CREAT, 0644));
     return opened = !mode_is("broken");
 }
@@ -133,15 +133,6 @@ status cuFileGetVersion(int *version)
 {
     API;
     *version = 1140;
-    return SUCCESS;
-}
-
-status cuFileSetParameterString(int parameter, const char *value)
-{
-    enum { LOG_PATH = 1 };
-    API;
-    REQUIRE(value && !opened, INVALID_VALUE);
-    log_moved |= parameter == LOG_PATH;
     return SUCCESS;
 }
 

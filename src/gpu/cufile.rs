@@ -2,7 +2,7 @@
 
 use super::driver::Handle;
 use super::loaded::Library;
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::OnceLock;
@@ -83,13 +83,10 @@ impl Cufile {
                  run on a kernel or in a container that shows it"
             )
         })?;
-        let ours = Library::find(LIBCUFILE).is_none();
+        let _no_log = NoLog::unless_asked_for();
         let library = Library::load(LIBCUFILE).map_err(|why| {
             format!("{why}; install GPUDirect Storage, or add its folder to LD_LIBRARY_PATH")
         })?;
-        if ours {
-            keep_log_out_of_working_directory(library);
-        }
         // SAFETY: the types are those of cufile.h, and the calls store into locals.
         unsafe {
             let open: unsafe extern "C" fn() -> Status = function(library, "cuFileDriverOpen")?;
@@ -189,20 +186,30 @@ fn support_bits(file: &File) -> c_uint {
     bits.iter().map(|bit| 1 << bit).sum()
 }
 
-/// cuFile creates `cufile.log` in the working directory unless it is told of another place.
-fn keep_log_out_of_working_directory(library: Library) {
-    const LOG_PATH: c_int = 1;
-    type Set = unsafe extern "C" fn(c_int, *const c_char) -> Status;
-    if std::env::var_os("CUFILE_LOGFILE_PATH").is_some() {
-        return;
-    }
-    // SAFETY: the type is that of cufile.h. Libraries before 1.14 listen only to the environment,
-    // and adding to that can race with another thread's getenv; we have no other way, and do it once.
-    unsafe {
-        let set = function::<Set>(library, "cuFileSetParameterString");
-        if !set.is_ok_and(|set| set(LOG_PATH, c"/dev/null".as_ptr()).code == 0) {
-            libc::setenv(c"CUFILE_LOGFILE_PATH".as_ptr(), c"/dev/null".as_ptr(), 0);
+/// cuFile creates `cufile.log` in the working directory unless this variable names another place
+/// when it starts. The parameter that 1.14 offers for the same purpose has no effect.
+struct NoLog;
+
+impl NoLog {
+    const VARIABLE: &CStr = c"CUFILE_LOGFILE_PATH";
+
+    /// Sets the variable until the result is dropped, unless the user has.
+    fn unless_asked_for() -> Option<Self> {
+        // SAFETY: C strings. A change of the environment can race with another thread's getenv,
+        // but there is no other way, and it happens once in a process.
+        unsafe {
+            libc::getenv(Self::VARIABLE.as_ptr()).is_null().then(|| {
+                libc::setenv(Self::VARIABLE.as_ptr(), c"/dev/null".as_ptr(), 0);
+                Self
+            })
         }
+    }
+}
+
+impl Drop for NoLog {
+    fn drop(&mut self) {
+        // SAFETY: as in `unless_asked_for`.
+        unsafe { libc::unsetenv(Self::VARIABLE.as_ptr()) };
     }
 }
 
@@ -215,6 +222,7 @@ pub(super) fn explain(call: &str, code: c_int) -> String {
         5004 => "install an nvidia-fs module that matches libcufile",
         5007 | 5009 => "this GPU or platform has no GPUDirect Storage; see `gdscheck -p`",
         5008 | 5018..=5020 | 5034 => "use a file system that `gdscheck -p` lists",
+        5033 => "update the CUDA driver, or install the libcufile that matches it",
         5025 => "check the permissions of /dev/nvidia-fs*",
         5027 => "cuFile could not identify the disk; in a container, mount /run/udev",
         _ => "set CUFILE_LOGFILE_PATH to a file to get cuFile's own account",

@@ -91,6 +91,14 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+    API(INIT);
+    TRY(check_device(device));
+    memset(uuid, device + 1, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
 {
     API(INIT);
