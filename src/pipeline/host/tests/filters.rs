@@ -106,7 +106,8 @@ fn chains() -> impl Strategy<Value = Vec<Filter>> {
 
 fn chunks() -> impl Strategy<Value = Vec<u8>> {
     let len = prop_oneof![3 => 1..40usize, 3 => 1..5000usize, 1 => 1..300_000usize];
-    (any::<u64>(), len, 0..18usize).prop_map(|(seed, len, scale)| patchwork(seed, len, 1usize << scale))
+    (any::<u64>(), len, 0..18usize)
+        .prop_map(|(seed, len, scale)| patchwork(seed, len, 1usize << scale))
 }
 
 proptest! {

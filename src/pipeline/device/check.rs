@@ -1,0 +1,238 @@
+//! Checks each kernel against the host stage, once in each context, before data is trusted to it.
+//!
+//! Results are compared on the device, so that no data is copied to the host. Only the encoder's
+//! output comes over, to be inflated.
+
+use super::chain::{self, Chain};
+use super::float_mode::{FloatMode, without_trace};
+use super::jobs::{CompareJob, MOST_THREADS, SEGMENT_BYTES};
+use super::launch::{Kernel, Queue, declined};
+use super::samples;
+use super::transfer::{Direction, Transfer};
+use crate::error::{Error, Result, code, warn};
+use crate::gpu::{DeviceSpan, Gpu};
+use crate::model::{Axis, Conversion, Filter, Number, QuantizeMode, Window};
+use crate::pipeline::host;
+use crate::sys::memory::Buffer;
+use crate::sys::{HostSpan, lock};
+use rustc_hash::FxHashSet;
+use std::sync::{LazyLock, Mutex};
+
+#[derive(Clone, Copy)]
+pub enum Check<'a> {
+    Copy,
+    Convert(&'a Transfer, Number),
+    Checksum,
+    Shuffle,
+    Unshuffle,
+    Deflate,
+}
+
+/// What picks the branches of the convert kernel.
+#[derive(PartialEq, Eq, Hash)]
+struct Variant {
+    direction: Direction,
+    numbers: Option<(Number, Number)>,
+    swap: bool,
+    quantize: Option<QuantizeMode>,
+    float_mode: FloatMode,
+}
+
+/// By the id of the context.
+#[derive(Default)]
+struct Verdicts {
+    passed: FxHashSet<(u64, Kernel, Option<Variant>)>,
+    failed: FxHashSet<(u64, Kernel)>,
+}
+
+static VERDICTS: LazyLock<Mutex<Verdicts>> = LazyLock::new(Mutex::default);
+
+impl<'a> Check<'a> {
+    pub fn of_transfer(transfer: &'a Transfer) -> Self {
+        transfer.numbers.map_or(Self::Copy, |(from, _)| Self::Convert(transfer, from))
+    }
+
+    /// A checksum is seen only through the shuffle kernel, so that is checked before it.
+    pub fn of_chain(chain: &Chain) -> impl Iterator<Item = Self> {
+        let (summed, deflated) = (chain.checksum.is_some(), chain.deflate.is_some());
+        [(Self::Shuffle, summed || !deflated), (Self::Checksum, summed), (Self::Deflate, deflated)]
+            .into_iter()
+            .filter_map(|(check, needed)| needed.then_some(check))
+    }
+
+    /// Fails if the kernel has ever given a wrong result on `gpu`. A check that could not run is
+    /// tried again the next time.
+    pub fn require(self, gpu: &Gpu) -> Result<()> {
+        let kernel = self.kernel();
+        let key = (gpu.id(), kernel, self.variant());
+        {
+            let verdicts = lock(&VERDICTS);
+            if verdicts.failed.contains(&(gpu.id(), kernel)) {
+                return Err(mismatch(gpu, kernel));
+            }
+            if verdicts.passed.contains(&key) {
+                return Ok(());
+            }
+        }
+        if without_trace(|| self.passes(gpu))? {
+            lock(&VERDICTS).passed.insert(key);
+            return Ok(());
+        }
+        let error = mismatch(gpu, kernel);
+        if lock(&VERDICTS).failed.insert((gpu.id(), kernel)) {
+            warn(&error);
+        }
+        Err(error)
+    }
+
+    fn kernel(self) -> Kernel {
+        match self {
+            Self::Copy => Kernel::Copy,
+            Self::Convert(..) => Kernel::Convert,
+            Self::Checksum => Kernel::Checksum,
+            Self::Shuffle => Kernel::Shuffle,
+            Self::Unshuffle => Kernel::Unshuffle,
+            Self::Deflate => Kernel::Deflate,
+        }
+    }
+
+    fn variant(self) -> Option<Variant> {
+        let Self::Convert(&Transfer { direction, conversion, numbers, float_mode }, _) = self
+        else {
+            return None;
+        };
+        let quantize = conversion.quantize.map(|settings| settings.mode);
+        Some(Variant { direction, numbers, swap: conversion.swap, quantize, float_mode })
+    }
+
+    fn passes(self, gpu: &Gpu) -> Result<bool> {
+        const SHUFFLE: Filter = Filter::Shuffle { size: 4 };
+        match self {
+            Self::Copy => copies(gpu),
+            Self::Convert(transfer, from) => converts(gpu, transfer, from),
+            Self::Checksum => filters(gpu, &[Filter::Fletcher32, SHUFFLE]),
+            Self::Shuffle => filters(gpu, &[SHUFFLE]),
+            Self::Unshuffle => unshuffles(gpu),
+            Self::Deflate => deflates(gpu),
+        }
+    }
+}
+
+fn mismatch(gpu: &Gpu, kernel: Kernel) -> Error {
+    declined(format!(
+        "the kernel {} failed its self-check on {gpu:?}, so its work is staged through the host; \
+         please report this with the GPU model and driver version",
+        kernel.name()
+    ))
+}
+
+/// Copies values of every width, with rows in reverse order.
+fn copies(gpu: &Gpu) -> Result<bool> {
+    const AREA: usize = 2048;
+    let windows = [1, 2, 4, 8, 16].map(|width: usize| {
+        let rows = Axis { count: 7, user_step: -256, chunk_step: 272, flips: false };
+        let row = Axis { count: 15 * width, user_step: 1, chunk_step: 1, flips: true };
+        Window::new(1536 + width, width.ilog2() as usize * AREA, false, [rows, row])
+    });
+    let transfer = Transfer::new(Direction::Gather, &Conversion::copy(1))?;
+    transfers(gpu, &transfer, &samples::noise(AREA), &windows, 5 * AREA)
+}
+
+/// Converts awkward values, and then a zero alone, which is never out of range.
+fn converts(gpu: &Gpu, transfer: &Transfer, from: Number) -> Result<bool> {
+    let Transfer { direction, conversion, .. } = transfer;
+    let mut source = samples::numbers(from);
+    if conversion.swap && *direction == Direction::Scatter {
+        source.chunks_mut(from.size()).for_each(<[u8]>::reverse);
+    }
+    let count = source.len() / from.size();
+    let size = direction.order(conversion.memory, conversion.file).1.size();
+    Ok(transfers(gpu, transfer, &source, &[Window::run(count)], count * size)?
+        && transfers(gpu, transfer, &source, &[Window::run(1)], size)?)
+}
+
+fn transfers(
+    gpu: &Gpu,
+    transfer: &Transfer,
+    source: &[u8],
+    windows: &[Window],
+    target_len: usize,
+) -> Result<bool> {
+    let mut expected = vec![0xa5; target_len];
+    let (from, to) = (uploaded(gpu, source)?, uploaded(gpu, &expected)?);
+    let conversion = &transfer.conversion;
+    let mut out_of_range = false;
+    for window in windows {
+        out_of_range |= match transfer.direction {
+            Direction::Gather => {
+                host::gather(conversion, HostSpan::reading(source), window, &mut expected)
+            }
+            Direction::Scatter => {
+                host::scatter(conversion, source, window, HostSpan::writing(&mut expected))
+            }
+        };
+    }
+    let (user, chunk) = transfer.direction.order(&from, &to);
+    let parts: Vec<_> = windows.iter().map(|window| (chunk.clone(), window)).collect();
+    Ok(transfer.run(gpu, user, &parts)? == out_of_range && holds(&to, &expected)?)
+}
+
+/// More than one block's worth for every filter, and not a whole number of elements.
+const FILTER_BYTES: usize = 33_003;
+
+fn filters(gpu: &Gpu, filters: &[Filter]) -> Result<bool> {
+    let mut chunk = Buffer::new(FILTER_BYTES)?;
+    chunk.copy_from_slice(&samples::noise(FILTER_BYTES));
+    let results = Chain::of(filters)?.encode(gpu, &[uploaded(gpu, &chunk)?])?;
+    holds(&results[0].span(), &host::encode(filters, chunk, 1)?)
+}
+
+fn unshuffles(gpu: &Gpu) -> Result<bool> {
+    let shuffled = samples::noise(FILTER_BYTES);
+    let mut expected = vec![0; FILTER_BYTES];
+    host::unshuffle(4, &shuffled, &mut expected);
+    let results = chain::unshuffle(gpu, 4, &[uploaded(gpu, &shuffled)?])?;
+    holds(&results[0].span(), &expected)
+}
+
+/// Compresses one segment and stores another.
+fn deflates(gpu: &Gpu) -> Result<bool> {
+    let filters = [Filter::Shuffle { size: 4 }, Filter::Deflate { level: 1 }];
+    let stream = [samples::compressible(SEGMENT_BYTES as usize), samples::noise(301)].concat();
+    let mut chunk = vec![0; stream.len()];
+    host::unshuffle(4, &stream, &mut chunk);
+    let results = match Chain::of(&filters)?.encode(gpu, &[uploaded(gpu, &chunk)?]) {
+        Err(error) if error == chain::impossible_length() => return Ok(false),
+        other => other?,
+    };
+    let mut stored = Buffer::new(results[0].len())?;
+    results[0].span().copy_to_host(&mut stored)?;
+    let mut decoded = vec![0; stream.len()];
+    match host::decode(&filters[1..], 0, stored, &mut decoded) {
+        Err(error) if error.code == code::ENOMEM => Err(error),
+        outcome => Ok(outcome.is_ok() && decoded == stream),
+    }
+}
+
+fn uploaded(gpu: &Gpu, bytes: &[u8]) -> Result<DeviceSpan> {
+    let span = gpu.alloc(bytes.len())?.span();
+    span.copy_from_host(bytes).map(|()| span)
+}
+
+/// Whether `span` holds exactly `expected`.
+fn holds(span: &DeviceSpan, expected: &[u8]) -> Result<bool> {
+    if span.len() != expected.len() {
+        return Ok(false);
+    }
+    let equal = span.gpu().flag()?;
+    let mut queue = Queue::on(span.gpu())?;
+    let job = CompareJob {
+        left: span.address(),
+        right: queue.upload(expected)?.address(),
+        bytes: expected.len() as u64,
+        verdict: equal.address(),
+    };
+    queue.launch(Kernel::Compare, 1, MOST_THREADS, &job)?;
+    queue.stream.synchronize()?;
+    Ok(equal.get() as usize == expected.len())
+}

@@ -1,0 +1,199 @@
+//! The deflate encoder, judged by zlib.
+
+use crate::{assert_same, download, noise, seeded, stages, upload};
+use flate2::bufread::{ZlibDecoder, ZlibEncoder};
+use ncgds::model::Filter;
+use ncgds::pipeline::host;
+use proptest::prelude::*;
+use std::io::Read;
+
+/// What one thread parses, and what one block compresses.
+const LANE: usize = 258;
+const SEGMENT: usize = 128 * LANE;
+
+/// zlib's reading of `stream`, which must be exactly one stream with the right Adler-32.
+pub fn inflate(stream: &[u8]) -> Vec<u8> {
+    let (mut decoder, mut bytes) = (ZlibDecoder::new(stream), Vec::new());
+    decoder.read_to_end(&mut bytes).unwrap();
+    assert_eq!(decoder.total_in(), stream.len() as u64, "bytes follow the stream");
+    bytes
+}
+
+fn zlib_length(bytes: &[u8]) -> usize {
+    let mut encoder = ZlibEncoder::new(bytes, flate2::Compression::new(1));
+    encoder.read_to_end(&mut Vec::new()).unwrap()
+}
+
+/// Compresses `bytes`, and checks that zlib and the host stage both give them back.
+fn round_trip(level: u32, bytes: &[u8]) -> Vec<u8> {
+    let filters = [Filter::Deflate { level }];
+    let stream = download(&stages().encode(&filters, &[upload(bytes)]).unwrap()[0].span());
+    assert_same(&inflate(&stream), bytes, (level, bytes.len()));
+    let mut stored = ncgds::sys::memory::Buffer::new(stream.len()).unwrap();
+    stored.copy_from_slice(&stream);
+    let mut decoded = vec![0; bytes.len()];
+    host::decode(&filters, 0, stored, &mut decoded).unwrap();
+    assert_same(&decoded, bytes, "on the host");
+    stream
+}
+
+/// Literals from an alphabet of `bits`, runs, and copies of every length and distance.
+fn mixture(seed: u64, len: usize, bits: u32) -> Vec<u8> {
+    let (mut rng, mut bytes) = (fastrand::Rng::with_seed(seed), vec![0]);
+    while bytes.len() < len {
+        let [length, distance] =
+            [10, 17].map(|log| 1 << rng.u32(0..log)).map(|most| rng.usize(1..=most));
+        let (copies, distance) = (rng.bool(), distance.min(bytes.len()));
+        for _ in 0..length {
+            bytes.push(if copies {
+                bytes[bytes.len() - distance]
+            } else {
+                rng.u8(..) >> (8 - bits)
+            });
+        }
+    }
+    bytes.truncate(len);
+    bytes
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    #[ignore = "needs a GPU or the simulator"]
+    fn any_mixture_inflates(seed: u64, len in 0..4 * SEGMENT, bits in 1..=8u32, level in 0..10u32) {
+        round_trip(level, &mixture(seed, len, bits));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn every_size_around_a_boundary_inflates() {
+    let around = |boundary: usize| boundary - 9..=boundary + 9;
+    let boundaries = [LANE * 3, 32768, SEGMENT - LANE, SEGMENT, SEGMENT + LANE, 2 * SEGMENT];
+    for len in (0..2 * LANE + 9).chain(boundaries.into_iter().flat_map(around)) {
+        for bytes in [vec![7; len], noise(1, len), mixture(len as u64, len, 3)] {
+            round_trip(1, &bytes);
+        }
+        round_trip(0, &noise(2, len));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn constants_shrink_as_with_zlib_and_noise_is_stored() {
+    const LEN: usize = 100 * SEGMENT;
+    for pattern in [&[0][..], &[255], &9.96921e36f32.to_le_bytes(), &9.96921e36f64.to_le_bytes()] {
+        let bytes = pattern.repeat(LEN / pattern.len());
+        let (ours, zlibs) = (round_trip(1, &bytes).len(), zlib_length(&bytes));
+        assert!(ours * 10 <= zlibs * 11, "{pattern:?}: {ours} against {zlibs}");
+    }
+    let stored = 2 + LEN + 100 * 5 + 4;
+    assert_eq!(round_trip(1, &noise(1, LEN)).len(), stored);
+    assert_eq!(round_trip(0, &vec![0; LEN]).len(), stored);
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn a_repeat_just_inside_or_outside_the_window_inflates() {
+    for distance in 32766..=32770 {
+        let mut bytes = vec![0; SEGMENT];
+        bytes[..200].copy_from_slice(&noise(1, 200));
+        bytes.copy_within(..200, distance);
+        let alone = round_trip(1, &bytes[..distance]).len();
+        let cost = round_trip(1, &bytes).len() - alone;
+        assert_eq!(cost < 50, distance <= 32768, "{cost} bytes at distance {distance}");
+    }
+}
+
+/// Whether the first block of a zlib stream has dynamic codes, and one of them has 15 bits.
+fn has_a_code_of_15_bits(stream: &[u8]) -> bool {
+    let header = u32::from_le_bytes(stream[2..6].try_into().unwrap());
+    // The header lists the code for length 15 last of 19, and only if it is used.
+    header >> 1 & 3 == 2 && 4 + (header >> 13 & 15) == 19
+}
+
+/// Fibonacci frequencies make the deepest tree. Here 15 rare symbols and the end of the block
+/// form a chain 15 deep, several levels below the root.
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn codes_that_would_exceed_15_bits_are_limited() {
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let counts = std::iter::successors(Some((1, 2)), |&(a, b)| Some((b, a + b)));
+        let rare = (0..15).zip(counts).flat_map(|(symbol, (count, _))| vec![symbol; count]);
+        let mut rest: Vec<u8> = rare.collect();
+        rest.resize(SEGMENT / 3, 255);
+        rng.shuffle(&mut rest);
+        // Each comes with a different pair of common symbols, which leaves nothing to match.
+        let mut bytes = Vec::new();
+        for (i, symbol) in rest.into_iter().enumerate() {
+            let symbol = if symbol == 255 { 16 + rng.u8(..16) } else { symbol };
+            bytes.extend([symbol, 32 + (i % 107) as u8, 140 + (i % 109) as u8]);
+        }
+        assert!(has_a_code_of_15_bits(&round_trip(1, &bytes)), "seed {seed}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn the_output_does_not_depend_on_the_order_of_threads() {
+    let bytes = mixture(1, 3 * SEGMENT, 2);
+    let first = round_trip(1, &bytes);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| assert_same(&round_trip(1, &bytes), &first, "another run"));
+        }
+    });
+}
+
+/// Reads the folders that `dump_chunks` makes, with a file `VARIABLE.SIZE.CHUNK_BYTES` each.
+#[test]
+#[ignore = "needs a GPU or the simulator, and sample data"]
+fn sample_data_is_within_a_tenth_of_zlib_level_1() {
+    let entries = |folder| {
+        let mut paths: Vec<_> =
+            std::fs::read_dir(folder).unwrap().map(|e| e.unwrap().path()).collect();
+        paths.sort();
+        paths
+    };
+    let files = entries(std::env::var_os("NCGDS_TEST_CHUNKS").expect("dumped chunks").into());
+    assert!(!files.is_empty());
+    let mut too_large = Vec::new();
+    for (file, shuffle) in files.into_iter().flat_map(|file| [(file.clone(), false), (file, true)])
+    {
+        let (mut ours_in_file, mut zlibs_in_file) = (0, 0);
+        for variable in entries(file.clone()) {
+            let mut numbers = variable.to_str().unwrap().rsplit('.').map(|n| n.parse().unwrap());
+            let (chunk_bytes, size) = (numbers.next().unwrap(), numbers.next().unwrap());
+            let bytes = std::fs::read(&variable).unwrap();
+            let (ours, zlibs) = lengths_of(&bytes, chunk_bytes, if shuffle { size } else { 1 });
+            if ours * 10 > zlibs * 11 {
+                too_large.push(format!("{variable:?}, shuffle {shuffle}: {ours} against {zlibs}"));
+            }
+            ours_in_file += ours;
+            zlibs_in_file += zlibs;
+        }
+        let ratio = ours_in_file as f64 / zlibs_in_file as f64;
+        println!("{:?}, shuffle {shuffle}: {ratio:.3} of zlib", file.file_name().unwrap());
+        assert!(ratio <= 1.1);
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+/// The compressed length of a variable with our encoder, and with zlib's.
+fn lengths_of(bytes: &[u8], chunk_bytes: usize, size: usize) -> (usize, usize) {
+    let filters = [Filter::Shuffle { size }, Filter::Deflate { level: 1 }];
+    let all = upload(bytes);
+    let spans: Vec<_> =
+        (0..bytes.len()).step_by(chunk_bytes).map(|at| all.slice(at, chunk_bytes)).collect();
+    let (mut ours, mut zlibs, mut shuffled) = (0, 0, vec![0; chunk_bytes]);
+    for (chunk, result) in bytes.chunks(chunk_bytes).zip(stages().encode(&filters, &spans).unwrap())
+    {
+        host::shuffle(size, chunk, &mut shuffled);
+        assert_same(&inflate(&download(&result.span())), &shuffled, filters);
+        ours += result.len();
+        zlibs += zlib_length(&shuffled);
+    }
+    (ours, zlibs)
+}

@@ -1,0 +1,69 @@
+//! A kernel that gives wrong results is found out before it is trusted with data.
+
+use crate::{stages, upload};
+use ncgds::model::{Conversion, Element, Filter, Number, Window};
+use std::process::Command;
+
+/// The simulator reports success for the launches of this kernel, and runs none of them.
+const BROKEN: &str = "SIMGPU_SKIP_KERNEL";
+
+/// Makes every kind of call twice, and lists those that are refused.
+fn refused_calls() -> String {
+    let (stages, user, window) = (stages(), upload(&[1; 64]), Window::run(8));
+    let chunks = [upload(&[2; 64])];
+    let parts = [(chunks[0].clone(), &window)];
+    let cast = |file| Conversion {
+        memory: Element::Number(Number::F64),
+        file: Element::Number(file),
+        ..Conversion::copy(0)
+    };
+    let encode = |filter| stages.encode(&[filter], &chunks).err();
+    let attempt = || {
+        [
+            ("copy", stages.gather(&Conversion::copy(8), &user, &parts).err()),
+            ("fill", stages.fill(&chunks, &[1, 2]).err()),
+            ("narrow", stages.gather(&cast(Number::F32), &user, &parts).err()),
+            ("widen", stages.scatter(&cast(Number::I16), &user, &parts).err()),
+            ("fletcher32", encode(Filter::Fletcher32)),
+            ("shuffle", encode(Filter::Shuffle { size: 8 })),
+            ("deflate", encode(Filter::Deflate { level: 1 })),
+            ("unshuffle", stages.unshuffle(8, &chunks).err()),
+        ]
+    };
+    let outcomes = attempt();
+    assert_eq!(attempt(), outcomes);
+    let refused = outcomes.into_iter().filter_map(|(call, error)| {
+        assert!(error?.to_string().contains("self-check"));
+        Some(call)
+    });
+    refused.collect::<Vec<_>>().join(" ")
+}
+
+/// Verdicts last for the process, so each case runs this test again in a child.
+#[test]
+#[ignore = "needs the simulator"]
+fn a_broken_kernel_warns_once_and_is_never_used() {
+    if std::env::var_os(BROKEN).is_some() {
+        return println!("refused: [{}]", refused_calls());
+    }
+    for (kernel, refused, warnings) in [
+        ("nothing", "", 0),
+        ("copy", "copy fill", 1),
+        ("convert", "narrow widen", 1),
+        ("checksum", "fletcher32", 1),
+        ("shuffle", "fletcher32 shuffle", 1),
+        ("unshuffle", "unshuffle", 1),
+        ("deflate", "deflate", 1),
+        ("join", "deflate", 1),
+        ("compare", "copy fill narrow widen fletcher32 shuffle unshuffle", 4),
+    ] {
+        let child = Command::new(std::env::current_exe().unwrap())
+            .args(["--ignored", "--nocapture", "a_broken_kernel_warns_once"])
+            .env(BROKEN, format!("ncgds_{kernel}"))
+            .output()
+            .unwrap();
+        let [stdout, stderr] = [child.stdout, child.stderr].map(|s| String::from_utf8(s).unwrap());
+        assert!(stdout.contains(&format!("refused: [{refused}]")), "{kernel}: {stdout}{stderr}");
+        assert_eq!(stderr.matches("failed its self-check").count(), warnings, "{kernel}: {stderr}");
+    }
+}
