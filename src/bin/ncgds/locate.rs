@@ -37,7 +37,6 @@ pub fn program(name: &OsStr) -> Option<PathBuf> {
 /// The libnetcdf that `--netcdf` names: the file, its folder or its prefix. Without the flag, the
 /// first in `LD_LIBRARY_PATH`, in the prefix of the `nc-config` or `ncdump` in `PATH`, or known
 /// to the system's loader.
-#[allow(dead_code)]
 pub fn netcdf(flag: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = flag {
         let found = if path.is_file() { path.canonicalize().ok() } else { netcdf_under(path) };

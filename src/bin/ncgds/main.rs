@@ -1,5 +1,8 @@
 //! The `ncgds` command: runs programs with the shim, checks a machine, and measures.
 
+mod doctor;
+#[allow(unsafe_code)]
+mod libnetcdf;
 mod linkage;
 mod locate;
 mod run;
@@ -19,11 +22,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Doctor(doctor::Args),
+    #[command(hide = true)]
+    DoctorStep(doctor::Step),
 }
 
 fn main() -> ExitCode {
     let (outcome, on_error) = match Cli::parse().command {
         Command::Run(args) => (run::run(args), ExitCode::from(run::NOT_STARTED)),
+        Command::Doctor(args) => (doctor::run(&args), ExitCode::FAILURE),
+        Command::DoctorStep(step) => (step.run(), ExitCode::FAILURE),
     };
     outcome.unwrap_or_else(|error| {
         ncgds::error::warn(format_args!("{error:#}"));

@@ -1,0 +1,105 @@
+//! The findings, for a terminal.
+
+use ncgds::error::printable;
+use ncgds::gpu::SurveyedTransport;
+
+use super::settings::size;
+use super::{Findings, Routes};
+
+#[derive(Default)]
+struct Page(Vec<String>);
+
+impl Page {
+    fn line(&mut self, text: &str) {
+        self.0.push(printable(text.as_bytes()));
+    }
+
+    fn heading(&mut self, text: &str) {
+        self.line("");
+        self.line(text);
+    }
+
+    fn row(&mut self, label: &str, value: &str) {
+        self.line(&format!("  {label:<18} {value}"));
+    }
+}
+
+pub fn render(found: &Findings) -> String {
+    let mut page = Page::default();
+    page.line("Libraries");
+    let library = found.library.as_deref().unwrap_or("library not found");
+    page.row("ncgds", &format!("{:<8} {library}", found.version));
+    match &found.libraries {
+        Some(stack) => {
+            page.row("netCDF", &format!("{:<8} {}", stack.netcdf_version, stack.netcdf_path));
+            page.row("HDF5", &format!("{:<8} {}", stack.hdf5_version, stack.hdf5_path));
+        }
+        None => page.row("netCDF", "none that works"),
+    }
+    gpus(&mut page, found);
+
+    page.heading("Settings");
+    for row in &found.settings {
+        page.row(
+            row.name,
+            &format!("{:<8} ({})", row.value.as_deref().unwrap_or("unset"), row.source),
+        );
+    }
+    if found.settings.is_empty() {
+        page.line("  one cannot be understood");
+    }
+
+    if let Some(trip) = &found.round_trip {
+        page.heading(&format!(
+            "Round trip from {} memory: verified by stock libnetcdf",
+            trip.memory
+        ));
+        for variable in &trip.variables {
+            let (written, read) = (routes(&variable.written), routes(&variable.read));
+            page.row(&variable.name, &format!("written: {written}; read: {read}"));
+            variable.notes.iter().for_each(|note| page.row("", note));
+        }
+    }
+
+    page.line("");
+    found.warnings.iter().for_each(|warning| page.line(&format!("warning: {warning}")));
+    found.problems.iter().for_each(|problem| page.line(&format!("problem: {problem}")));
+    page.line(match (found.problems.is_empty(), found.dma) {
+        (false, _) => "ncgds does not work here yet.",
+        (true, true) => "ncgds works here, and GPUDirect Storage is on.",
+        (true, false) => "ncgds works here, without GPUDirect Storage.",
+    });
+    page.0.join("\n")
+}
+
+fn gpus(page: &mut Page, found: &Findings) {
+    let survey = &found.gpu;
+    page.heading("GPU");
+    let Some(driver) = &survey.driver_version else {
+        return page
+            .row("CUDA driver", "none, so host memory only; for a GPU job, run this on its node");
+    };
+    page.row("CUDA driver", driver);
+    for (index, gpu) in survey.gpus.iter().enumerate() {
+        let (major, minor) = gpu.compute_capability;
+        page.row(
+            &format!("GPU {index}"),
+            &format!("{}, compute capability {major}.{minor}", gpu.name),
+        );
+    }
+    page.row("cuFile", survey.cufile_version.as_deref().unwrap_or("none"));
+    let transport = match survey.transport {
+        SurveyedTransport::Dma => "DMA",
+        SurveyedTransport::Compatibility => "cuFile's compatibility mode, no DMA",
+        SurveyedTransport::Staged => "staged through host memory, no DMA",
+        SurveyedTransport::None => "not reached",
+    };
+    page.row("file system", &format!("{}: {transport}", found.directory));
+}
+
+fn routes(bytes: &Routes) -> String {
+    let Routes { cufile, staged, host, stock } = *bytes;
+    let all = [("cufile", cufile), ("staged", staged), ("host", host), ("stock", stock)];
+    let used = all.iter().filter(|(_, n)| *n > 0).map(|(route, n)| format!("{} {route}", size(*n)));
+    used.collect::<Vec<_>>().join(", ")
+}
