@@ -10,6 +10,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(cmake/Cargo.cmake)
+include(cmake/Fortran.cmake)
+include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
     enable_language(CXX)
