@@ -3,3 +3,7 @@
 add_subdirectory(support)
 add_subdirectory(simgpu)
 add_subdirectory(gpu)
+add_subdirectory(cli)
+add_subdirectory(fortran)
+add_subdirectory(tools)
+add_subdirectory(install)

@@ -107,7 +107,7 @@ endfunction()
 # Adds one combination. It reads the arguments of the ncgds_test that calls it.
 function(ncgds_test_variant stack memory shim)
     set(test ${stack}/${name}/${memory}/${shim})
-    string(REGEX REPLACE "/preloaded$" "" test ${test})
+    string(REGEX REPLACE "/(preloaded|script)$" "" test ${test})
     string(REGEX REPLACE "/host(/linked|/stock|)$" "\\1" test ${test})
 
     set(bin "${PROJECT_BINARY_DIR}/stacks/${stack}")
@@ -185,4 +185,11 @@ function(ncgds_test name)
         endforeach()
         set(device simulator)
     endforeach()
+endfunction()
+
+# ncgds_script_test(NAME SCRIPT ...) is an ncgds_test that runs a Python script, which can import
+# c_tests/support/support.py. The script decides which of its commands get the shim.
+function(ncgds_script_test name script)
+    ncgds_test(${name} SHIM script ENV "PYTHONPATH=${PROJECT_SOURCE_DIR}/c_tests/support"
+        COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/${script}" REQUIRES python3 ${ARGN})
 endfunction()

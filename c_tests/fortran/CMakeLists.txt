@@ -1,0 +1,27 @@
+# The netcdf.mod of conda-2.x is from gfortran 15, which no earlier compiler can read.
+set(stacks system conda-1.14)
+
+if(TARGET ncgds_fortran)
+    # netcdf.inc is full of parameters that a program does not use.
+    add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-include-dirs
+        "$<$<BOOL:${NCGDS_WERROR}>:-Werror>")
+    set(examples "${PROJECT_SOURCE_DIR}/examples")
+    add_library(device_memory STATIC "${examples}/device_memory.f90")
+    target_include_directories(device_memory INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")
+    target_link_libraries(device_memory PUBLIC dl)
+
+    foreach(stack IN LISTS stacks)
+        if(NOT EXISTS "${NCGDS_PREFIX_${stack}}/include/netcdf.mod")
+            continue()
+        endif()
+        set(plain STACKS ${stack} LIBRARIES netcdff)
+        set(with_module STACKS ${stack} LIBRARIES device_memory ncgds_fortran netcdff)
+        ncgds_program(classic_style LINKED SOURCES classic_style.f ${plain})
+        ncgds_program(modern_style LINKED SOURCES modern_style.f90 ${plain})
+        ncgds_program(sections SOURCES sections.f90 ${with_module})
+        ncgds_program(halo LINKED SOURCES "${examples}/halo.f90" ${with_module})
+    endforeach()
+endif()
+
+ncgds_script_test(fortran_programs unchanged_programs.py STACKS ${stacks} REQUIRES modern_style)
+ncgds_script_test(fortran_module module.py STACKS ${stacks} MEMORY host device REQUIRES sections)
