@@ -1,0 +1,112 @@
+/* Seeded random call sequences give the same statuses, values and file through the shim as through
+ * stock libnetcdf. NCGDS_TEST_SEEDS=FIRST[-LAST] chooses the seeds. Each has a folder, kept on
+ * failure, with both files and both traces. */
+#include "sequence.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define QUICK_SEEDS "1-40"
+enum { BATCH = 50, MAX_FAILURES = 5, SECONDS_PER_SEED = 120 };
+
+static void parse_seeds(const char *seeds, unsigned *first, unsigned *last)
+{
+    int fields = sscanf(seeds, "%u-%u", first, last);
+    CHECK(fields >= 1);
+    if (fields == 1)
+        *last = *first;
+}
+
+static void choose_setting(const char *name, const char *value)
+{
+    if (!value)
+        return;
+    setenv(name, value, 1);
+    trace("%s=%s\n", name, value);
+}
+
+static void check_report(const struct file *file)
+{
+    bool ours = is_netcdf4(file) && !file->diskless;
+    CHECK(strcmp(report_driver(file->path), ours ? "gds" : "stock") == 0);
+    for (int put = 0; put < 2; put++) {
+        const char *direction = put ? "written" : "read";
+        long long carried = report_pipeline(file->path, NULL, direction);
+        long long least = on_device() ? file->moved[put] : ours ? file->for_pipeline[put] : 0;
+        if (carried < least || carried > file->moved[put])
+            FAIL("the report has %lld bytes %s by the pipeline; expected %lld to %lld", carried,
+                 direction, least, file->moved[put]);
+    }
+}
+
+static void play_seed(unsigned seed, enum library library)
+{
+    struct file file = {.path = library == STOCK ? "stock.nc" : "ours.nc"};
+    trace_begin(seed, library == STOCK);
+    choose_setting("NCGDS_MEMORY", (const char *[]){NULL, NULL, "1M", "64K", "4K"}[below(5)]);
+    choose_setting("NCGDS_THREADS", (const char *[]){"1", "2", "5"}[below(3)]);
+    choose_setting("NCGDS_CUFILE", percent(15) ? "off" : NULL);
+    if (percent(25))
+        choose_setting("NCGDS_VFD", "gds");
+    else if (library == SHIM)
+        file.flag = NC_HDF5GDS;
+
+    play(&file);
+    trace_end();
+    if (library == SHIM) {
+        check_report(&file);
+        CHECK(same_files("stock.nc", "ours.nc"));
+    }
+}
+
+/* Plays a seed in a process of its own, and prints its calls if it fails. */
+static bool passes(unsigned seed, enum library library)
+{
+    const char *folder = text("seed-%u", seed);
+    mkdir(folder, 0755);
+    fflush(NULL);
+    pid_t pid = fork();
+    if (pid == 0) {
+        CHECK_EQ(chdir(folder), 0);
+        alarm(SECONDS_PER_SEED);
+        play_seed(seed, library);
+        exit(0);
+    }
+    int status = wait_for(pid);
+    if (status != 0) {
+        const char *player = library == STOCK ? "stock" : "ours";
+        char *calls = read_file(text("%s/%s.calls", folder, player), NULL);
+        printf("%s\nNCGDS_TEST_SEEDS=%u failed (%s, status %d) after the calls above\n\n", calls,
+               seed, player, status);
+        free(calls);
+    }
+    return status == 0;
+}
+
+STEP(record)
+{
+    unsigned first, last;
+    parse_seeds(arg, &first, &last);
+    int failures = 0;
+    for (unsigned seed = first; seed <= last; seed++)
+        failures += !passes(seed, STOCK);
+    CHECK_EQ(failures, 0);
+}
+
+TEST(sequences_match_stock)
+{
+    const char *seeds = getenv("NCGDS_TEST_SEEDS");
+    unsigned first, last;
+    parse_seeds(seeds ? seeds : QUICK_SEEDS, &first, &last);
+    int failures = 0;
+    for (unsigned seed = first; seed <= last && failures < MAX_FAILURES; seed++) {
+        unsigned batch_end = last - seed < BATCH ? last : seed + BATCH - 1;
+        if ((seed - first) % BATCH == 0)
+            WITHOUT_SHIM(record, text("%u-%u", seed, batch_end));
+        if (passes(seed, SHIM))
+            CHECK_EQ(run_command(STOCK, (const char *[]){"rm", "-r", text("seed-%u", seed), 0}), 0);
+        else
+            failures++;
+    }
+    CHECK_EQ(failures, 0);
+}

@@ -1,0 +1,101 @@
+/* A sequence is a seeded run of netCDF calls. Stock plays it first and records every status and
+ * every value read; then it is played through the shim, which must give the same. The generator
+ * looks only at the seed and at those results, so both runs make the same calls. */
+#ifndef SEQUENCE_H
+#define SEQUENCE_H
+
+#include "support.h"
+
+enum { MAX_RANK = 4, MAX_DIMS = 8, MAX_VARS = 10, MAX_GROUPS = 3, MAX_VALUE_SIZE = 24 };
+
+struct dim {
+    int id;
+    int group;
+    bool unlimited;
+    size_t limit;  /* the length, or how far we let an unlimited dimension grow */
+    size_t length; /* the length now */
+    bool may_get_coordinate;
+};
+
+struct var {
+    const char *name;
+    int id;
+    int group;
+    nc_type type;
+    size_t size;
+    int rank;
+    struct dim *dims[MAX_RANK];
+    size_t extent[MAX_RANK]; /* how far this variable itself is known to reach */
+    size_t chunk[MAX_RANK];  /* zeros unless chunked */
+    bool is_coordinate;
+    bool unfilled;   /* what was never written has no defined value */
+    bool big_endian;
+    bool reopened;   /* defined before the file was last opened */
+    bool foreign_filter;
+    int quantize;
+};
+
+struct file {
+    const char *path;
+    int format; /* the format's bits in the create mode */
+    bool diskless;
+    int flag;   /* NC_HDF5GDS, or 0 for stock and for opting in through the environment */
+    int ncid;
+    int reader; /* a second, read-only ncid of the same file, or -1 */
+    bool writable;
+    bool defining;
+    bool no_fill;
+    int group_count, dim_count, var_count;
+    nc_type user_types[3];
+    struct dim dims[MAX_DIMS];
+    struct var vars[MAX_VARS];
+    /* Bytes that the report must show, indexed by `put`: all that moved, and those which the
+     * host pipeline has no reason to leave to libnetcdf. */
+    long long moved[2], for_pipeline[2];
+};
+
+static inline bool is_netcdf4(const struct file *file)
+{
+    return file->format & NC_NETCDF4;
+}
+
+static inline bool is_enhanced(const struct file *file)
+{
+    return file->format == NC_NETCDF4;
+}
+
+/* trace.c: randomness, and the record of calls and results. */
+void trace_begin(unsigned seed, bool recording);
+void trace_end(void);
+size_t below(size_t limit);
+size_t between(size_t low, size_t high);
+bool percent(unsigned chance);
+uint64_t random_bits(void);
+void trace(const char *format, ...) PRINTF_LIKE(1);
+const char *list(const void *values, int count);
+/* These record a result, or compare it with the record. */
+int same_status(int status);
+void same_values(const void *values, size_t count, size_t size);
+#define TRACED(call, ...) (trace(__VA_ARGS__), same_status(call))
+
+/* values.c */
+size_t size_of_atomic(nc_type type);
+/* `tame` values are never NaN, infinite or a negative zero, even once converted. */
+void random_values(void *values, size_t count, nc_type type, size_t size, bool tame);
+
+/* define.c */
+int group_id(int ncid, int group);
+void define_file(struct file *file);
+void define_variable(struct file *file);
+void define_fill_value(struct file *file, struct var *var);
+
+/* transfer.c */
+void random_transfer(struct file *file, struct var *var, bool put);
+void write_whole(struct file *file, struct var *var);
+void single_values(struct file *file, struct var *var);
+void inquire_length(struct file *file, struct dim *dim);
+
+/* play.c */
+void play(struct file *file);
+
+#endif
