@@ -5,7 +5,7 @@
  *     TEST(a_record_reaches_the_file)
  *     {
  *         float *values = buffer_from(host_values, sizeof host_values);
- *         OK(nc_create("out.nc", NC_NETCDF4 | NC_HDF5GDS, &ncid));
+ *         OK(nc_create("out.nc", GDS, &ncid));
  *         ...
  *         OK(nc_close(ncid));
  *         CHECK_EQ(report_pipeline("out.nc", "/ta", "written"), sizeof host_values);
@@ -33,6 +33,7 @@
 #define NC_HDF5GDS 0x800000
 #endif
 
+#define GDS (NC_NETCDF4 | NC_HDF5GDS)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define SIZES(...) ((const size_t[]){__VA_ARGS__})
 #define STRIDES(...) ((const ptrdiff_t[]){__VA_ARGS__})
@@ -76,6 +77,30 @@ void *buffer_from(const void *host, size_t size);
 void buffer_write(void *buffer, const void *host, size_t size);
 void buffer_read(void *host, const void *buffer, size_t size);
 void buffer_free(void *buffer);
+
+/* A series: the float variable "ta"(time, x), whose records have known values. */
+
+struct layout {
+    size_t width;
+    size_t chunk_records; /* 0 for 1 */
+    size_t chunk_width;   /* 0 for the whole width */
+    int deflate;          /* the level, with shuffle */
+};
+struct series {
+    int ncid, varid;
+    size_t width;
+};
+float series_value(size_t record, size_t x);
+struct series series_define(int ncid, const char *name, struct layout layout);
+struct series series_create(const char *path, int mode, struct layout layout);
+struct series series_open(const char *path, int mode);
+/* These move one record through a buffer_new() buffer. */
+int series_put(struct series series, size_t record);
+bool series_has(struct series series, size_t record);
+/* Whether stock libnetcdf finds exactly this many records in the file, all of them right. */
+bool stock_reads_series(const char *path, size_t records);
+/* NC_HDF5GDS where the shim is loaded, so that one step can serve it and stock. */
+int gds_flag(void);
 
 /* The report of NCGDS_REPORT. `path` is the one given to create or open, `variable` a full name
  * such as "/ta", and either may be NULL for all. `direction` is "written" or "read". Counts are

@@ -1,0 +1,18 @@
+ncgds_test(bad_input MEMORY host device)
+ncgds_test(bad_device_buffers MEMORY device)
+ncgds_test(records MEMORY host device SHIM preloaded linked)
+ncgds_test(routing SHIM preloaded linked)
+ncgds_test(stock_bugs MEMORY host device)
+ncgds_test(user_formats MEMORY host device)
+ncgds_test(driver_selection STACKS conda-1.14 conda-2.x LIBRARIES hdf5)
+ncgds_test(reporting)
+
+set(copy "${CMAKE_CURRENT_SOURCE_DIR}/copy-files")
+ncgds_test(nccopy_of_real_files SHIM stock
+    COMMAND "${copy}" nccopy "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}" nccopy)
+ncgds_test(device_copy_of_real_files MEMORY device
+    COMMAND "${copy}" device_copy "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}")
+ncgds_test(device_copy_of_every_type MEMORY device SHIM stock
+    COMMAND "${copy}" device_copy-linked "${CMAKE_CURRENT_SOURCE_DIR}/every_type.cdl"
+    REQUIRES ncgen)
+ncgds_program(report_total)

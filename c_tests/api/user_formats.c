@@ -1,0 +1,156 @@
+/* A format registered with nc_def_user_format keeps working beside us. ParallelIO uses slot 0, and
+ * from netCDF 4.10 on, slot 7 has the same mode bit as NC_HDF5GDS. */
+#include "support.h"
+
+#include <netcdf_dispatch.h>
+
+/* The toy format has one variable of four ints, in memory. */
+static int stored[4];
+static int opened;
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static int toy_open(const char *path, int mode, int pe, size_t *hint, void *parameters,
+                    const NC_Dispatch *table, int ncid)
+{
+    opened++;
+    return NC_NOERR;
+}
+
+static int toy_create(const char *path, int mode, size_t size, int pe, size_t *hint,
+                      void *parameters, const NC_Dispatch *table, int ncid)
+{
+    write_file(path, "TOY format", 10);
+    return toy_open(path, mode, pe, hint, parameters, table, ncid);
+}
+
+static int toy_close(int ncid, void *parameters)
+{
+    return NC_NOERR;
+}
+
+#define GIVE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
+
+static int toy_format(int ncid, int *format)
+{
+    GIVE(format, NC_FORMAT_CLASSIC);
+    return NC_NOERR;
+}
+
+static int toy_model(int ncid, int *model, int *mode)
+{
+    GIVE(model, NC_FORMATX_UDF0);
+    GIVE(mode, 0);
+    return NC_NOERR;
+}
+
+static int toy_dimension(int ncid, int dimid, char *name, size_t *length)
+{
+    GIVE(name, '\0');
+    GIVE(length, LENGTH(stored));
+    return NC_NOERR;
+}
+
+static int toy_variable(int ncid, int varid, char *name, nc_type *type, int *rank, int *dimids,
+                        int *attributes, int *shuffle, int *deflate, int *level, int *checksum,
+                        int *contiguous, size_t *chunks, int *no_fill, void *fill, int *endian,
+                        unsigned *filter, size_t *parameter_count, unsigned *parameters)
+{
+    if (name)
+        strcpy(name, "v");
+    GIVE(type, NC_INT);
+    GIVE(rank, 1);
+    GIVE(dimids, 0);
+    return NC_NOERR;
+}
+
+static int toy_unlimited(int ncid, int *count, int *dimids)
+{
+    GIVE(count, 0);
+    return NC_NOERR;
+}
+
+static int toy_put(int ncid, int varid, const size_t *start, const size_t *count,
+                   const void *values, nc_type type)
+{
+    memcpy(stored + *start, values, *count * sizeof(int));
+    return NC_NOERR;
+}
+
+static int toy_get(int ncid, int varid, const size_t *start, const size_t *count, void *values,
+                   nc_type type)
+{
+    memcpy(values, stored + *start, *count * sizeof(int));
+    return NC_NOERR;
+}
+
+static int toy_group_name(int ncid, size_t *length, char *name)
+{
+    return NC_ENOTNC4;
+}
+
+static NC_Dispatch toy = {
+    .model = NC_FORMATX_UDF0,
+    .dispatch_version = NC_DISPATCH_VERSION,
+    .create = toy_create,
+    .open = toy_open,
+    .close = toy_close,
+    .inq_format = toy_format,
+    .inq_format_extended = toy_model,
+    .inq_dim = toy_dimension,
+    .inq_var_all = toy_variable,
+    .inq_unlimdims = toy_unlimited,
+    .inq_grpname_full = toy_group_name,
+    .put_vara = toy_put,
+    .get_vara = toy_get,
+};
+
+static void use_both(int slot)
+{
+    OK(nc_def_user_format(slot, &toy, NULL));
+    struct series series = series_create("ours.nc", GDS, (struct layout){100, .deflate = 1});
+    OK(series_put(series, 0));
+
+    int ncid;
+    int values[] = {5, 6, 7, 8};
+    int *buffer = buffer_from(values, sizeof values);
+    OK(nc_create("toy.dat", slot, &ncid));
+    OK(nc_put_vara_int(ncid, 0, SIZES(0), SIZES(4), buffer));
+    OK(nc_close(ncid));
+    CHECK_BYTES(stored, values, sizeof values);
+
+    OK(nc_open("toy.dat", slot, &ncid));
+    OK(nc_get_vara_int(ncid, 0, SIZES(2), SIZES(2), buffer));
+    OK(nc_close(ncid));
+    buffer_read(values, buffer, sizeof values);
+    CHECK_BYTES(values, ((int[]){7, 8, 7, 8}), sizeof values);
+    buffer_free(buffer);
+
+    OK(nc_close(series.ncid));
+    series = series_open("ours.nc", NC_HDF5GDS);
+    CHECK(series_has(series, 0));
+    OK(nc_close(series.ncid));
+    CHECK_EQ(opened, 2);
+    CHECK_EQ(report_pipeline("ours.nc", "/ta", "written"), 400);
+    CHECK_EQ(report_pipeline("ours.nc", "/ta", "read"), 400);
+    CHECK(stock_reads_series("ours.nc", 1));
+}
+
+TEST(slot_0_works_beside_us)
+{
+    use_both(NC_UDF0);
+}
+
+TEST(slot_0_is_not_opted_in)
+{
+    setenv("NCGDS_VFD", "gds", 1);
+    use_both(NC_UDF0);
+}
+
+#ifdef NC_UDF7
+TEST(slot_7_shares_our_flag)
+{
+    CHECK_EQ(NC_UDF7, NC_HDF5GDS);
+    use_both(NC_UDF7);
+}
+#endif

@@ -1,0 +1,70 @@
+/* Wherever the disk fills, the program hears of it by nc_close, is told why, and exits cleanly, and
+ * stock libnetcdf still reads every record that was synced. */
+#include "writer.h"
+
+#include <errno.h>
+
+enum { MAX_RUNS = 400 };
+
+static void fail_at_every_point(enum fault fault, int cause)
+{
+    for (int layout = 0; layout < LAYOUTS; layout++) {
+        int failures = 0;
+        /* A few clean runs in a row mean that N is past the end. */
+        for (int n = 1, clean = 0; clean < 4; n++) {
+            CHECK(n < MAX_RUNS);
+            struct run run = run_writer(layout, fault, n);
+            char *log = read_file(text("%d-%d.log", layout, n), NULL);
+            bool explained = !run.completed && strstr(log, strerror(cause));
+            if (run.exit_status != 0 || (run.error && !explained))
+                FAIL("%s, N = %d: exit status %d, first error %d, close %s, stderr: %s",
+                     layout_names[layout], n, run.exit_status, run.error,
+                     run.completed ? "succeeded" : "failed", log);
+            free(log);
+            failures += run.error != NC_NOERR;
+            clean = run.error ? 0 : clean + 1;
+        }
+        printf("%s: %d runs failed\n", layout_names[layout], failures);
+        CHECK(failures >= 5);
+    }
+    CHECK_EQ(count_losses(), 0);
+}
+
+TEST(one_failed_write_loses_no_synced_record)
+{
+    fail_at_every_point(FULL_ONCE, ENOSPC);
+}
+
+TEST(a_disk_that_stays_full_loses_no_synced_record)
+{
+    fail_at_every_point(FULL_SINCE, ENOSPC);
+}
+
+TEST(a_file_size_limit_loses_no_synced_record)
+{
+    fail_at_every_point(SIZE_LIMIT, EFBIG);
+}
+
+TEST(a_failed_file_does_not_take_others_with_it)
+{
+    const struct layout layout = {1000, .deflate = 1};
+    struct series failing = series_create("failing.nc", GDS, layout);
+    struct series healthy = series_create("healthy.nc", GDS, layout);
+    OK(series_put(failing, 0));
+    OK(nc_sync(failing.ncid));
+    OK(nc_sync(healthy.ncid));
+
+    arm_fault(FULL_ONCE, 1);
+    CHECK(series_put(failing, 1) || nc_sync(failing.ncid));
+    OK(series_put(healthy, 0));
+    CHECK(nc_close(failing.ncid) != NC_NOERR);
+    OK(nc_close(healthy.ncid));
+    CHECK(stock_reads_series("healthy.nc", 1));
+    CHECK(stock_reads_series("failing.nc", 1));
+
+    /* With space again, the same process can carry on from the last sync. */
+    failing = series_open("failing.nc", NC_WRITE | NC_HDF5GDS);
+    OK(series_put(failing, 1));
+    OK(nc_close(failing.ncid));
+    CHECK(stock_reads_series("failing.nc", 2));
+}
