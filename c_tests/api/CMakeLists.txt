@@ -1,6 +1,6 @@
 ncgds_test(bad_input MEMORY host device)
 ncgds_test(bad_device_buffers MEMORY device)
-ncgds_test(records MEMORY host device SHIM preloaded linked)
+ncgds_test(record_variables MEMORY host device SHIM preloaded linked)
 ncgds_test(routing SHIM preloaded linked)
 ncgds_test(stock_bugs MEMORY host device)
 ncgds_test(user_formats MEMORY host device)

@@ -14,7 +14,7 @@ set(foreign "MAKE_FILES=${NCGDS_H5PY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/foreign
 ncgds_test(foreign_files MEMORY host device ENV "${foreign}" REQUIRES "${NCGDS_H5PY_PYTHON}")
 
 option(NCGDS_VALGRIND_ALL "Run every test that can under Valgrind, not only a quick subset" OFF)
-set(checked records random_sequences)
+set(checked record_variables random_sequences)
 set(seeds 1-3)
 if(NCGDS_VALGRIND_ALL)
     list(APPEND checked abort_and_fork bad_input foreign_files reporting routing stock_bugs threads
