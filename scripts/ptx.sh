@@ -35,14 +35,14 @@ LD_LIBRARY_PATH=$tools/nvidia/cuda_nvrtc/lib python3 "$root/scripts/nvrtc.py" \
 
 for gpu in sm_70 sm_80 sm_90; do
     if ! "$tools/nvidia/cuda_nvcc/bin/ptxas" --gpu-name "$gpu" --verbose --warn-on-spills \
-        --warning-as-error --output-file "$work/kernels.cubin" "$work/kernels.ptx" 2>"$work/log"; then
+        --warning-as-error --output-file "$work/cubin" "$work/kernels.ptx" 2>"$work/log"; then
         cat "$work/log" >&2
         exit 1
     fi
     awk -v gpu="$gpu" '
         /Function properties for/ { name = $NF }
         /stack frame/ { sub(/^ */, ""); frame = $0 }
-        /Used/ { sub(/.*Used /, ""); sub(/, [0-9]+ bytes cmem.*/, ""); print gpu, name ": " $0 ", " frame }
+        /Used/ { gsub(/.*Used |, [0-9]+ bytes cmem.*/, ""); print gpu, name ": " $0 ", " frame }
     ' "$work/log"
 done
 

@@ -58,7 +58,8 @@ proptest! {
     fn unshuffle_undoes_the_hosts_shuffle(len in lengths(), size in sizes(), count in 0..4u64) {
         let chunks: Vec<_> = (0..count).map(|seed| noise(seed, len)).collect();
         let shuffled = |chunk: &Vec<u8>| upload(&encoded_on_host(&[Shuffle { size }], chunk));
-        let results = stages().unshuffle(size, &Vec::from_iter(chunks.iter().map(shuffled))).unwrap();
+        let spans: Vec<_> = chunks.iter().map(shuffled).collect();
+        let results = stages().unshuffle(size, &spans).unwrap();
         prop_assert_eq!(results.len(), chunks.len());
         for (result, chunk) in results.iter().zip(&chunks) {
             assert_same(&download(&result.span()), chunk, size);

@@ -117,10 +117,11 @@ proptest! {
     #[ignore = "needs a GPU or the simulator"]
     fn fill_repeats_any_pattern(
         pattern_len in prop_oneof![0..20usize, 16_000..17_000usize],
-        chunks in prop::collection::vec((0..17usize, prop_oneof![0..99usize, 0..200_000usize]), 0..4),
+        chunks in prop::collection::vec((0..17usize, (0..99usize).prop_union(0..200_000)), 0..4),
     ) {
         let pattern = noise(1, pattern_len);
-        let buffers: Vec<_> = chunks.iter().map(|&(at, len)| upload(&vec![9; at + len + 16])).collect();
+        let padded = |&(at, len): &(usize, usize)| upload(&vec![9; at + len + 16]);
+        let buffers: Vec<_> = chunks.iter().map(padded).collect();
         let spans: Vec<_> =
             buffers.iter().zip(&chunks).map(|(buffer, &(at, len))| buffer.slice(at, len)).collect();
         stages().fill(&spans, &pattern).unwrap();
@@ -162,6 +163,16 @@ fn every_cast_gives_the_hosts_value_and_verdict() {
         }
     }
     assert!(verdicts.iter().all(|&count| count > 1000), "{verdicts:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn one_value_out_of_range_is_noticed_wherever_it_is() {
+    for at in (0..20_000).step_by(331) {
+        let mut values = vec![0; 20_000];
+        values[at] = 200;
+        assert!(gathers_run_alike(&between(Number::U8, Number::I8), &values));
+    }
 }
 
 /// Edges, noise, and the neighbours of each power of ten and of two, where logarithms are whole.
@@ -230,6 +241,25 @@ fn subnormals_are_flushed_as_the_calling_thread_does() {
         let parts = [(upload(&[0; 4]), &Window::run(1))];
         let error = stages().gather(&between(F64, F32), &upload(&[0; 8]), &parts).unwrap_err();
         assert!(error.to_string().contains("round to nearest"), "{error}");
+    });
+}
+
+/// A Fortran program that stops with one of these flags raised prints a note.
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+#[ignore = "needs a GPU or the simulator"]
+fn our_own_arithmetic_raises_no_exception_flag() {
+    let quantize = Some(Quantize { mode: MODES[2], precision: 3, fill: 1e300 });
+    let conversion = Conversion { quantize, swap: true, ..between(Number::F64, Number::F32) };
+    let (stages, user, parts) = (stages(), upload(&[0; 8]), [(upload(&[0; 4]), &Window::run(1))]);
+    with_float_mode(0, || {
+        stages.gather(&conversion, &user, &parts).unwrap();
+        let mut mxcsr = 0u32;
+        // SAFETY: stores MXCSR in a local.
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr) };
+        const ALL_BUT_INEXACT: u32 = 0x1f;
+        assert_eq!(mxcsr & ALL_BUT_INEXACT, 0);
     });
 }
 

@@ -1,7 +1,7 @@
 # The product's kernels, compiled for the CPU. They are optimised in every kind of build, because
 # tests push hundreds of megabytes through them.
 add_library(simgpu_kernels OBJECT block.cpp kernels.cpp)
-target_include_directories(simgpu_kernels PRIVATE ../../../src/pipeline/device/cuda)
+target_include_directories(simgpu_kernels PUBLIC ../../../src/pipeline/device/cuda)
 target_compile_features(simgpu_kernels PRIVATE cxx_std_17)
 set_target_properties(simgpu_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(simgpu_kernels PUBLIC m)
@@ -18,6 +18,9 @@ target_compile_options(simgpu_kernels PRIVATE
 if(NOT COMMAND ncgds_test)
     return()
 endif()
+
+ncgds_test(missing_barrier_shows STACKS none SHIM stock
+    SOURCES missing_barrier_shows.cpp LIBRARIES simgpu_kernels)
 
 # The tests in tests/kernels, which `cargo test` ignores because they need CUDA.
 set(run "${CMAKE_CURRENT_SOURCE_DIR}/run-tests" "${CARGO}" "${PROJECT_SOURCE_DIR}/Cargo.toml")

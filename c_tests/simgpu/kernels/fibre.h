@@ -83,7 +83,8 @@ class Fibre {
     }
 #endif
 
-    static constexpr size_t STACK_BYTES = 128 << 10;
+    // An odd number of pages, or the stacks would fight for a few sets of the TLB.
+    static constexpr size_t STACK_BYTES = 33 * 4096;
     Context context;
     bool started;
 };
