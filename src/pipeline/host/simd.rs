@@ -1,5 +1,8 @@
 //! Vector instructions, chosen at run time.
 
+#[cfg(target_arch = "x86_64")]
+pub use avx2::detected as has_avx2;
+
 /// Runs `work`, compiled for AVX2 and BMI2 where the processor has them.
 ///
 /// Only code that is inlined gains, so mark the closure and what it calls `#[inline(always)]`.
@@ -11,6 +14,38 @@ pub fn widest<R>(work: impl FnOnce() -> R) -> R {
         return unsafe { avx2::run(work) };
     }
     work()
+}
+
+/// How many bytes from `at` on, up to `most`, equal those `distance` before them.
+#[inline(always)]
+pub fn common_prefix(bytes: &[u8], at: usize, distance: usize, most: usize) -> usize {
+    let (ahead, behind) = (&bytes[at..], &bytes[at - distance..]);
+    let most = most.min(ahead.len());
+    let mut len = 0;
+    for (a, b) in ahead.as_chunks().0.iter().zip(behind.as_chunks().0) {
+        let equal = equal_prefix(a, b);
+        len += equal;
+        if equal < a.len() || len >= most {
+            return len.min(most);
+        }
+    }
+    len + ahead[len..most].iter().zip(&behind[len..]).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn equal_prefix(a: &[u8; 32], b: &[u8; 32]) -> usize {
+    use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
+    let (a, b): ([__m128i; 2], [__m128i; 2]) = (bytemuck::cast(*a), bytemuck::cast(*b));
+    // SAFETY: every x86-64 processor has SSE2.
+    let equal = |half: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(a[half], b[half])) };
+    (equal(0) | equal(1) << 16).trailing_ones() as usize
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn equal_prefix(a: &[u8; 16], b: &[u8; 16]) -> usize {
+    (u128::from_le_bytes(*a) ^ u128::from_le_bytes(*b)).trailing_zeros() as usize / 8
 }
 
 /// Shuffles leading elements of `N` bytes, a power of two, into planes that start `stride` bytes
@@ -42,13 +77,17 @@ pub fn join_planes<const N: usize>(planes: &[u8], stride: usize, elements: &mut 
 mod avx2 {
     use bytemuck::{bytes_of, cast, pod_read_unaligned as load};
     use std::arch::x86_64::*;
+    use std::sync::LazyLock;
 
     #[inline]
     pub fn detected() -> bool {
-        is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt")
+        static DETECTED: LazyLock<bool> = LazyLock::new(|| {
+            is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("lzcnt")
+        });
+        *DETECTED
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]

@@ -1,25 +1,21 @@
 //! The compressors. Each makes one standard stream that stock readers accept.
 
+mod deflate;
+mod noise;
+mod segments;
 mod spares;
+
+pub use deflate::compress as deflate;
 
 use crate::error::{Error, Result, code};
 use crate::sys::memory::Buffer;
-use libdeflater::{CompressionLvl, Compressor, Decompressor};
+use libdeflater::Decompressor;
 use spares::Spares;
 use zstd::zstd_safe::{self, CCtx, DCtx};
 
 /// What HDF5 makes of any chunk that its filters refuse.
 pub const CORRUPT: Error = Error::new(code::EHDFERR);
 const NO_MEMORY: Error = Error::new(code::ENOMEM);
-
-pub fn deflate(level: u32, bytes: &[u8], _planes: usize) -> Result<Buffer> {
-    let mut compressor =
-        Compressor::new(CompressionLvl::new(level.min(9) as i32).unwrap_or_default());
-    let mut stream = Buffer::new(compressor.zlib_compress_bound(bytes.len()))?;
-    let len = compressor.zlib_compress(bytes, &mut stream).map_err(|_| CORRUPT)?;
-    stream.truncate(len);
-    Ok(stream)
-}
 
 pub fn inflate(stream: &[u8], bytes: &mut [u8]) -> Result<usize> {
     static SPARES: Spares<Decompressor> = Spares::new();

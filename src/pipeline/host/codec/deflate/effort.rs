@@ -1,0 +1,62 @@
+//! How hard each level searches. The aim is zlib's size at the same level, in the least time.
+
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    /// How many earlier occurrences are tried at a position.
+    pub depth: u32,
+    /// A match this long ends the search.
+    pub enough: usize,
+    /// A match shorter than this yields to a better one at the next byte.
+    pub lazy: usize,
+    /// The farthest that a match of three bytes may reach.
+    pub near: usize,
+    /// How much of the end of a long match enters the index.
+    pub inserted: usize,
+    pub slot_bits: u32,
+    /// The bytes for each symbol above which matches of three bytes are no longer looked for.
+    pub long_span: usize,
+    /// The bits that matches must save in 256 bytes, or the search only skims.
+    pub toll: usize,
+    /// By how many bits savings may lag behind the toll.
+    pub reserve: isize,
+    /// The tolerance for noise that is stored uncoded, as `is_noise` takes it.
+    pub noise: u32,
+}
+
+impl Effort {
+    /// None for level 0, which only stores.
+    pub fn of(level: u32) -> Option<Self> {
+        const NEVER: usize = usize::MAX / 256;
+        #[rustfmt::skip]
+        let (depth, enough, lazy, near, inserted, slot_bits, long_span, toll, reserve, noise) =
+            match level {
+                0 => return None,
+                1 => (   1,   0,   0,     0,   0, 15,     4, 64,  700, 25),
+                2 => (   3,  16,   6, 16384,  32, 16,     3, 20, 1000, 10),
+                3 => (   6,  32,   8, 16384,  64, 16,     3, 20, 1000, 10),
+                4 => (  16,  32,   8,  4096, 258, 16, NEVER, 20, 1000, 10),
+                5 => (  32,  48,  16,  4096, 258, 16, NEVER, 12, 1500,  8),
+                6 => ( 128, 128,  32,  4096, 258, 17, NEVER,  8, 2000,  6),
+                7 => ( 256, 258,  64,  4096, 258, 17, NEVER,  6, 2000,  6),
+                8 => (1024, 258, 128,  4096, 258, 17, NEVER,  4, 3000,  4),
+                _ => (4096, 258, 258,  4096, 258, 17, NEVER,  2, 4000,  4),
+            };
+        Some(Self {
+            depth,
+            enough,
+            lazy,
+            near,
+            inserted,
+            slot_bits,
+            long_span,
+            toll,
+            reserve,
+            noise,
+        })
+    }
+
+    /// Whether a match takes the latest occurrence without a second look.
+    pub fn is_greedy(&self) -> bool {
+        self.depth == 1
+    }
+}
