@@ -9,7 +9,7 @@ use ncgds::gpu::DeviceSpan;
 
 pub const NC_NETCDF4: c_int = 0x1000;
 pub const NC_HDF5GDS: c_int = 0x80_0000;
-const NC_FLOAT: c_int = 5;
+pub const NC_FLOAT: c_int = 5;
 
 /// Calls a C function by name: `call!(name(argument => Type, ...) -> Type)`. The caller vouches for
 /// the signature and the arguments.
@@ -32,7 +32,7 @@ macro_rules! check {
     }};
 }
 
-fn symbol(name: &str) -> Result<*mut c_void> {
+pub fn symbol(name: &str) -> Result<*mut c_void> {
     // SAFETY: a lookup by a NUL-terminated name.
     let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, CString::new(name)?.as_ptr()) };
     ensure!(!address.is_null(), "it has no {name}; use a libnetcdf built with netCDF-4 support");

@@ -1,5 +1,6 @@
 //! The `ncgds` command: runs programs with the shim, checks a machine, and measures.
 
+mod bench;
 mod doctor;
 #[allow(unsafe_code)]
 mod libnetcdf;
@@ -23,6 +24,9 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Doctor(doctor::Args),
+    Bench(bench::Args),
+    #[command(hide = true)]
+    BenchStep(bench::Step),
     #[command(hide = true)]
     DoctorStep(doctor::Step),
 }
@@ -31,6 +35,8 @@ fn main() -> ExitCode {
     let (outcome, on_error) = match Cli::parse().command {
         Command::Run(args) => (run::run(args), ExitCode::from(run::NOT_STARTED)),
         Command::Doctor(args) => (doctor::run(&args), ExitCode::FAILURE),
+        Command::Bench(args) => (bench::run(args), ExitCode::FAILURE),
+        Command::BenchStep(step) => (step.run(), ExitCode::FAILURE),
         Command::DoctorStep(step) => (step.run(), ExitCode::FAILURE),
     };
     outcome.unwrap_or_else(|error| {

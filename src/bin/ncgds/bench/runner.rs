@@ -1,0 +1,285 @@
+//! Runs the sides of a workload in turn, and checks their values and the path that ours took.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::ProgressBar;
+use ncgds::config::name;
+use ncgds::gpu::SurveyedTransport;
+use serde::de::DeserializeOwned;
+
+use super::bare::{self, Kind};
+use super::job::{Codec, Job, Layout, Memory};
+use super::results::{Machine, Measured, Outcome, Routes, Row};
+use super::step::Request;
+use super::workloads::{Task, Workload};
+use crate::locate;
+
+/// Starting a program is so quick that each round does it this many times.
+const STARTS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Stock,
+    Shim,
+    OneThread,
+}
+
+pub struct Runner<'a> {
+    machine: &'a Machine,
+    dir: &'a Path,
+    repeats: usize,
+    progress: &'a ProgressBar,
+    /// What stock last wrote for the reads.
+    input: Option<Layout>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(machine: &'a Machine, dir: &'a Path, repeats: usize, bar: &'a ProgressBar) -> Self {
+        Self { machine, dir, repeats, progress: bar, input: None }
+    }
+
+    pub fn measure(&mut self, workload: &Workload) -> Row {
+        let outcome = match self.obstacle(workload) {
+            Some(reason) => Outcome::Skipped { reason: reason.into() },
+            None => match self.compare(&workload.task) {
+                Ok(measured) => Outcome::Measured(Box::new(measured.judged(workload.goal))),
+                Err(error) => Outcome::Failed { reason: format!("{error:#}") },
+            },
+        };
+        Row { name: workload.name.clone(), title: workload.title.clone(), outcome }
+    }
+
+    fn obstacle(&self, workload: &Workload) -> Option<&'static str> {
+        match workload.task {
+            _ if workload.needs_gpu() && self.machine.gpu.is_none() => Some("there is no GPU"),
+            Task::Job(Job { layout: Layout { codec: Codec::Zstd(_), .. }, .. }) => {
+                (!self.machine.stack.zstd).then_some("this libnetcdf has no zstd filter")
+            }
+            _ => None,
+        }
+    }
+
+    fn compare(&mut self, task: &Task) -> Result<Measured> {
+        match task {
+            Task::Job(job) => self.compare_job(job),
+            Task::Longer(job, factor) => self.compare_longer(job, *factor),
+            Task::Copy(file) => self.compare_copy(file),
+            Task::Start => self.compare_start(),
+        }
+    }
+
+    /// Calls `round` once for each repeat.
+    fn rounds(&self, mut round: impl FnMut(&mut Measured) -> Result<()>) -> Result<Measured> {
+        let mut measured = Measured::default();
+        for _ in 0..self.repeats {
+            round(&mut measured)?;
+            self.progress.inc(1);
+        }
+        Ok(measured)
+    }
+
+    fn compare_job(&mut self, job: &Job) -> Result<Measured> {
+        let (stock, ours, input) = (self.file("stock"), self.file("ours"), self.file("input"));
+        if !job.writes && self.input.take().is_none_or(|layout| layout != job.layout) {
+            self.time(Side::Stock, &Job::plain(job.layout, true), &input)?;
+        }
+        let (stock, ours) = if job.writes { (&stock, &ours) } else { (&input, &input) };
+        if !job.writes {
+            self.input = Some(job.layout);
+        }
+        let has_cufile = self.machine.gpu.as_ref().is_some_and(|gpu| {
+            matches!(gpu.transport, SurveyedTransport::Dma | SurveyedTransport::Compatibility)
+        });
+        let bare = bare::kind(job).filter(|&kind| kind != Kind::Cufile || has_cufile);
+        let mut measured = self.rounds(|measured| {
+            measured.baseline.push(self.time(Side::Stock, job, stock)?);
+            if job.flagged && job.memory != Memory::Device && self.machine.threads > 1 {
+                measured.one_thread.push(self.time(Side::OneThread, job, ours)?);
+            }
+            if bare.is_some() {
+                let (netcdf, file) = (&self.machine.netcdf, self.file("bare"));
+                measured.bare.push(ask(&mut step(netcdf, &file, &Request::TimeBare(*job))?)?);
+                remove(&file)?;
+            }
+            measured.shim.push(self.time(Side::Shim, job, ours)?);
+            Ok(())
+        })?;
+        measured.bare_kind = bare;
+        self.check_job(job, ours, &mut measured)?;
+        if job.writes {
+            measured.set_sizes(take_size(stock)?, take_size(ours)?);
+        }
+        Ok(measured)
+    }
+
+    fn compare_longer(&self, job: &Job, factor: usize) -> Result<Measured> {
+        let (mut longer, file) = (*job, self.file("ours"));
+        longer.layout.shape[0] *= factor;
+        let mut measured = self.rounds(|measured| {
+            measured.baseline.push(factor as f64 * self.time(Side::Shim, job, &file)?);
+            measured.shim.push(self.time(Side::Shim, &longer, &file)?);
+            Ok(())
+        })?;
+        self.check_job(&longer, &file, &mut measured)?;
+        remove(&file)?;
+        Ok(measured)
+    }
+
+    /// After our side's run: the report must show our path, and stock must read what we wrote.
+    fn check_job(&self, job: &Job, file: &Path, measured: &mut Measured) -> Result<()> {
+        let (routes, bytes) = (Routes::read(&self.report(), job.writes)?, job.bytes() as u64);
+        let ours =
+            if job.memory == Memory::Device { routes.cufile + routes.staged } else { routes.host };
+        let expected = if job.flagged { bytes } else { 0 };
+        ensure!(ours == expected, "the shim carried {ours} bytes, not {expected}");
+        (measured.bytes, measured.routes) = (Some(bytes), Some(routes));
+        if job.writes {
+            self.time(Side::Stock, &Job::plain(job.layout, false), file)
+                .context("stock cannot read back what the shim wrote")?;
+        }
+        Ok(())
+    }
+
+    fn compare_copy(&self, source: &Path) -> Result<Measured> {
+        let (stock, ours, source) = (self.file("stock"), self.file("ours"), source.canonicalize()?);
+        let copy = |side, target: &Path| {
+            remove(target)?;
+            let mut command = self.tool("nccopy")?;
+            self.equip(command.args(["-4", "-d1", "-s"]).arg(&source).arg(target), side)?;
+            time_command(command.env(name::VFD, "gds"))
+        };
+        let mut measured = self.rounds(|measured| {
+            measured.baseline.push(copy(Side::Stock, &stock)?);
+            measured.shim.push(copy(Side::Shim, &ours)?);
+            Ok(())
+        })?;
+        let routes = Routes::read(&self.report(), true)?;
+        ensure!(routes.host > 0, "the shim carried none of the data");
+        ensure!(self.digest(&stock)? == self.digest(&ours)?, "the two copies hold other values");
+        (measured.bytes, measured.routes) = (Some(routes.host + routes.stock), Some(routes));
+        measured.set_sizes(take_size(&stock)?, take_size(&ours)?);
+        Ok(measured)
+    }
+
+    /// A hash of everything that stock's ncdump shows of `file`, at full precision.
+    fn digest(&self, file: &Path) -> Result<u64> {
+        let mut command = self.tool("ncdump")?;
+        command.args(["-n", "copy", "-p", "9,17"]).arg(file).stdout(Stdio::piped());
+        let (mut child, mut hasher) = (command.spawn()?, DefaultHasher::new());
+        for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
+            hasher.write(&line?);
+        }
+        ensure!(child.wait()?.success(), "ncdump cannot read the copy");
+        Ok(hasher.finish())
+    }
+
+    fn compare_start(&self) -> Result<Measured> {
+        let program = locate::program("true".as_ref()).context("there is no `true` in PATH")?;
+        let start = |side| time_command(self.equip(&mut stock_command(&program), side)?);
+        self.rounds(|measured| {
+            for _ in 0..STARTS {
+                measured.baseline.push(start(Side::Stock)?);
+                measured.shim.push(start(Side::Shim)?);
+            }
+            Ok(())
+        })
+    }
+
+    fn time(&self, side: Side, job: &Job, file: &Path) -> Result<f64> {
+        if job.writes {
+            remove(file)?;
+        }
+        let request = Request::Time { job: *job, preloaded: side != Side::Stock };
+        ask(self.equip(&mut step(&self.machine.netcdf, file, &request)?, side)?)
+    }
+
+    fn equip<'c>(&self, command: &'c mut Command, side: Side) -> Result<&'c mut Command> {
+        if side != Side::Stock {
+            remove(&self.report())?;
+            crate::run::preload(command.env(name::REPORT, self.report()))?;
+        }
+        if side == Side::OneThread {
+            command.env(name::THREADS, "1");
+        }
+        Ok(command)
+    }
+
+    /// The program `name` of the stack that is measured, or else the one in `PATH`.
+    fn tool(&self, name: &str) -> Result<Command> {
+        let prefixes = self.machine.netcdf.ancestors().skip(2).take(2);
+        let mut beside = prefixes.map(|prefix| prefix.join("bin").join(name));
+        let path = beside.find(|path| path.is_file()).or_else(|| locate::program(name.as_ref()));
+        let path = path.with_context(|| format!("there is no {name}; install netCDF's tools"))?;
+        Ok(stock_command(&path))
+    }
+
+    fn file(&self, stem: &str) -> PathBuf {
+        self.dir.join(stem).with_extension("nc")
+    }
+
+    fn report(&self) -> PathBuf {
+        self.dir.join("report.jsonl")
+    }
+}
+
+/// A command without the shim, even if we were started with it.
+fn stock_command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
+    let others = preloads.split([':', ' ']).filter(|entry| !entry.contains("libncgds.so"));
+    command.env("LD_PRELOAD", others.collect::<Vec<_>>().join(":")).env_remove(name::VFD);
+    command.stdin(Stdio::null());
+    command
+}
+
+/// The child process for `request`.
+pub fn step(netcdf: &Path, file: &Path, request: &Request) -> Result<Command> {
+    let mut command = stock_command(&std::env::current_exe()?);
+    command.arg("bench-step").arg("--").args([netcdf, file]).arg(serde_json::to_string(request)?);
+    // conda sets this only when its environment is activated.
+    let plugins = netcdf.with_file_name("hdf5/plugin");
+    if std::env::var_os("HDF5_PLUGIN_PATH").is_none() && plugins.is_dir() {
+        command.env("HDF5_PLUGIN_PATH", plugins);
+    }
+    Ok(command)
+}
+
+pub fn ask<T: DeserializeOwned>(step: &mut Command) -> Result<T> {
+    Ok(serde_json::from_slice(&output(step)?)?)
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output()?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<_> =
+            complaint.lines().map(|line| line.trim_start_matches("ncgds: ")).collect();
+        bail!("{} ({})", lines.join("; "), output.status);
+    }
+    Ok(output.stdout)
+}
+
+fn time_command(command: &mut Command) -> Result<f64> {
+    let start = Instant::now();
+    output(command)?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+fn remove(file: &Path) -> Result<()> {
+    match std::fs::remove_file(file) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// The size of a file that is no longer needed.
+fn take_size(file: &Path) -> Result<u64> {
+    let size = file.metadata()?.len();
+    remove(file)?;
+    Ok(size)
+}
