@@ -30,9 +30,7 @@ pub fn encode(mut filters: &[Filter], mut chunk: Buffer, mut planes: usize) -> R
             [Filter::Deflate { level }, ref rest @ ..] => {
                 (codec::deflate(level, &chunk, planes)?, 1, rest)
             }
-            [Filter::Zstd { level }, ref rest @ ..] => {
-                (codec::zstd(level, &chunk, planes)?, 1, rest)
-            }
+            [Filter::Zstd { level }, ref rest @ ..] => (codec::zstd(level, &chunk)?, 1, rest),
         };
     }
 }

@@ -7,9 +7,6 @@ use crate::sys::memory::Buffer;
 use crate::sys::workers;
 use std::ops::Range;
 
-/// A cut costs some 20 bytes, which at this size is 2% of the least that deflate can make of it.
-const SEGMENT: usize = 2 << 20;
-pub const LONGEST_SEGMENT: usize = SEGMENT + SEGMENT / 2;
 /// Planes shorter than this are not worth codes of their own.
 const SHORTEST_PLANE: usize = 1024;
 
@@ -34,16 +31,18 @@ impl Segment<'_> {
 
 /// Builds `header`, the output of `compress` for each segment, and `trailer` bytes left to fill.
 ///
+/// Segments have about `each` bytes, and at most half as many more.
 /// `compress` gives the length that it wrote and a value to pass on. It has room for its input and
 /// 1/128 more, plus 128 bytes.
 pub fn join<T: Send>(
     header: &[u8],
     bytes: &[u8],
+    each: usize,
     planes: usize,
     trailer: usize,
     compress: impl Fn(&Segment, &mut [u8]) -> Result<(usize, T)> + Sync,
 ) -> Result<(Buffer, Vec<T>)> {
-    let count = ((bytes.len() + SEGMENT / 2) / SEGMENT).max(1);
+    let count = ((bytes.len() + each / 2) / each).max(1);
     let step = bytes.len().div_ceil(count);
     let room = step + step / 128 + 128;
     let plane = Some(bytes.len() / planes.max(1)).filter(|&plane| plane >= SHORTEST_PLANE);

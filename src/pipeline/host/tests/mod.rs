@@ -1,5 +1,6 @@
 //! The stages against plain models, fixed values, stock libnetcdf and a real zlib.
 
+mod codecs;
 mod filters;
 #[allow(unsafe_code)]
 mod stock;

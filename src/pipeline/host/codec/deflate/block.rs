@@ -1,18 +1,18 @@
 //! One block's matches, and the cheapest way to write it.
 
 use super::bits::Bits;
-use super::boxed;
 use super::huffman::{self, Header, LONGEST_CODE};
 use super::matcher::LONGEST_STRETCH;
 use super::symbols::*;
 use super::tokens::Tokens;
-use crate::pipeline::host::codec::{noise, segments::LONGEST_SEGMENT};
+use super::{LONGEST_SEGMENT, boxed};
+use crate::pipeline::host::codec::noise;
 
 /// A block is full at this many literals and matches. Codes that adapt more often do not pay for
 /// their headers.
 const SYMBOLS: usize = 1 << 14;
 /// Fewer symbols than this share the block of the next plane.
-const FEW_SYMBOLS: usize = 512;
+const FEW_SYMBOLS: usize = 2048;
 /// The stretch that fills a block may be skimmed, or end in matches that span the segment.
 pub const CAPACITY: usize = SYMBOLS + LONGEST_STRETCH + LONGEST_SEGMENT / LONGEST_MATCH;
 

@@ -12,6 +12,8 @@ pub struct Effort {
     pub near: usize,
     /// How much of the end of a long match enters the index.
     pub inserted: usize,
+    /// A match that goes on is followed without a search for a nearer one, up to this distance.
+    pub followed: usize,
     pub slot_bits: u32,
     /// The bytes for each symbol above which matches of three bytes are no longer looked for.
     pub long_span: usize,
@@ -41,7 +43,9 @@ impl Effort {
                 8 => (1024, 258, 128,  4096, 258, 17, NEVER,  4, 3000,  4),
                 _ => (4096, 258, 258,  4096, 258, 17, NEVER,  2, 4000,  4),
             };
+        let followed = if level < 4 { 1 << 15 } else { 4 };
         Some(Self {
+            followed,
             depth,
             enough,
             lazy,

@@ -202,3 +202,26 @@ impl Header {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::lengths;
+
+    #[test]
+    fn the_code_is_optimal_where_the_limit_allows() {
+        assert_eq!(lengths(&[5, 0, 1, 1, 2, 40], 15), [2, 0, 4, 4, 3, 1]);
+        assert_eq!(lengths(&[0, 0, 9], 15), [1, 0, 1]);
+    }
+
+    #[test]
+    fn the_deepest_tree_is_cut_to_a_complete_code() {
+        let mut fibonacci = [1; 30];
+        (2..30).for_each(|i| fibonacci[i] = fibonacci[i - 1] + fibonacci[i - 2]);
+        for limit in [7, 15] {
+            let lengths = lengths(&fibonacci, limit);
+            assert_eq!(usize::from(lengths[0]), limit);
+            assert!(lengths.is_sorted_by(|a, b| a >= b));
+            assert_eq!(lengths.iter().map(|len| 1 << (15 - len)).sum::<u32>(), 1 << 15);
+        }
+    }
+}

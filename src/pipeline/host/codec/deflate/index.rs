@@ -162,3 +162,22 @@ fn link(entry: u32, old: u32) -> u16 {
     let distance = entry.wrapping_sub(old);
     if distance <= WINDOW as u32 { distance as u16 } else { 0 }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{GROUP, Index, Key};
+
+    #[test]
+    fn vectors_link_as_the_plain_loop_does() {
+        let bytes: Vec<u8> = (0..150_000u64).map(|i| (i * i % 100_003 % 29) as u8).collect();
+        for key in [Key::THREE, Key::FOUR] {
+            let mut indexes = [Index::new(), Index::new()];
+            indexes.iter_mut().for_each(|index| index.clear(bytes.len(), 15));
+            let [mut chosen, mut plain] = indexes.each_mut().map(|index| index.view(key));
+            for at in (0..bytes.len()).step_by(GROUP) {
+                assert_eq!(chosen.insert_group(&bytes, at), plain.insert_group_plainly(&bytes, at));
+            }
+            assert!(chosen.links == plain.links && chosen.links.iter().any(|&link| link > 0));
+        }
+    }
+}

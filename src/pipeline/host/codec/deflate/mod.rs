@@ -25,6 +25,9 @@ use block::Block;
 use effort::Effort;
 use matcher::Matcher;
 
+/// A cut costs some 20 bytes, which at this size is 1% of the least that deflate can make of it.
+const SEGMENT: usize = 2 << 20;
+const LONGEST_SEGMENT: usize = SEGMENT + SEGMENT / 2;
 const ADLER_MODULUS: u64 = 65521;
 const CHECKSUM: usize = 4;
 
@@ -33,14 +36,15 @@ pub fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
     static SPARES: Spares<(Matcher, Block)> = Spares::new();
     // The second byte names the level as zlib does, and makes the pair a multiple of 31.
     let header = [0x78, [0x01, 0x01, 0x5e, 0x5e, 0x5e, 0x5e, 0x9c, 0xda][level.min(7) as usize]];
-    let (mut stream, sums) = segments::join(&header, bytes, planes, CHECKSUM, |segment, out| {
-        let len = SPARES.with(
-            || Ok((Matcher::new(), Block::new())),
-            |(matcher, block)| Ok(compress_segment(level, segment, matcher, block, out)),
-        )?;
-        let own = &bytes[segment.range.clone()];
-        Ok((len, (libdeflater::adler32(own), own.len())))
-    })?;
+    let (mut stream, sums) =
+        segments::join(&header, bytes, SEGMENT, planes, CHECKSUM, |segment, out| {
+            let len = SPARES.with(
+                || Ok((Matcher::new(), Block::new())),
+                |(matcher, block)| Ok(compress_segment(level, segment, matcher, block, out)),
+            )?;
+            let own = &bytes[segment.range.clone()];
+            Ok((len, (libdeflater::adler32(own), own.len())))
+        })?;
     let at = stream.len() - CHECKSUM;
     stream[at..].copy_from_slice(&sums.into_iter().fold(1, append_adler32).to_be_bytes());
     Ok(stream)

@@ -90,7 +90,7 @@ impl<'a> Search<'a> {
                     continue;
                 }
             }
-            at = self.take(at, best);
+            at = self.take(at, best, effort.followed);
         }
     }
 
@@ -133,7 +133,7 @@ impl<'a> Search<'a> {
                 at += 1;
                 continue;
             };
-            at = self.take(at, found);
+            at = self.take(at, found, WINDOW);
             if at < stop {
                 self.index.insert(at - 2, self.word(at - 2) as u32);
                 self.index.insert(at - 1, self.word(at - 1) as u32);
@@ -151,7 +151,7 @@ impl<'a> Search<'a> {
                 while at > earliest && self.bytes[at - 1] == self.bytes[at - 1 - distance] {
                     at -= 1;
                 }
-                self.take(at, self.measure(at, distance));
+                self.take(at, self.measure(at, distance), WINDOW);
                 return;
             }
             // Uneven steps, or most distances could never be met.
@@ -183,12 +183,18 @@ impl<'a> Search<'a> {
         Candidate { len, distance }
     }
 
-    /// Records a match, with more of the longest kind while it goes on, and gives their end.
+    /// Records a match, and gives its end. One of the longest kind within `followed` is repeated
+    /// while it goes on.
     #[inline(always)]
-    fn take(&mut self, at: usize, Candidate { len, distance }: Candidate) -> usize {
+    fn take(
+        &mut self,
+        at: usize,
+        Candidate { len, distance }: Candidate,
+        followed: usize,
+    ) -> usize {
         self.covered = at;
         self.push(len, distance);
-        if len == LONGEST_MATCH {
+        if len == LONGEST_MATCH && distance <= followed {
             let further = common_prefix(self.bytes, self.covered, distance, usize::MAX);
             (0..further / len).for_each(|_| self.push(len, distance));
         }

@@ -1,0 +1,89 @@
+//! The compressors' sizes against zlib's and zstd's, and chunks large enough for threads.
+
+use super::Random;
+use super::filters::{encoded, patchwork, stock_decoded, stock_encoded};
+use crate::model::Filter::{self, *};
+use crate::sys::workers;
+use bytemuck::cast_slice;
+
+/// The kinds of data that netCDF files hold, with the size of their elements.
+fn samples() -> Vec<(&'static str, usize, Vec<u8>)> {
+    let mut random = Random(3);
+    let mut noise = || (random.next() >> 40) as f32 / (1 << 24) as f32;
+    let wave = |i: usize| (0.02 * (i % 360) as f32).sin() * (0.03 * (i / 360) as f32).cos();
+    let floats = |value: &mut dyn FnMut(usize) -> f32| -> Vec<u8> {
+        (0..360 * 128).flat_map(|i| value(i).to_le_bytes()).collect()
+    };
+    let row: Vec<f32> = (0..360).map(|_| noise()).collect();
+    let packed: Vec<i16> = (0..90_000).map(|i| (900.0 * wave(i) + 9.0 * noise()) as i16).collect();
+    let noisy = floats(&mut |i| 280.0 + 20.0 * wave(i) + 0.05 * noise());
+    let rounded = noisy.iter().zip([0, 0xf0, 0xff, 0xff].repeat(noisy.len())).map(|(a, b)| a & b);
+    vec![
+        ("quantized", 4, rounded.collect()),
+        ("small", 4, noisy[..1968].to_vec()),
+        ("noisy", 4, noisy),
+        ("smooth", 4, floats(&mut |i| 280.0 + 20.0 * wave(i))),
+        ("ocean", 4, floats(&mut |i| if wave(i) > 0.2 { 1e20 } else { noise() })),
+        ("sparse", 4, floats(&mut |_| if noise() < 0.02 { noise() } else { 0.0 })),
+        ("longitudes", 4, floats(&mut |i| row[i % 360])),
+        ("packed", 2, cast_slice(&packed).to_vec()),
+        ("mask", 1, (0..200_000).map(|i| u8::from(wave(i) > 0.2)).collect()),
+        ("constant", 4, floats(&mut |_| 1e20)),
+    ]
+}
+
+#[test]
+fn speed_is_not_bought_with_size() {
+    /// What a block header or two may differ by, which shows in the smallest streams.
+    const SLACK: usize = 16;
+    let codecs =
+        (1..=9).map(|level| Deflate { level }).chain([1, 3, 9].map(|level| Zstd { level }));
+    let mut too_large = Vec::new();
+    for (name, size, chunk) in samples() {
+        for codec in codecs.clone() {
+            let percent = if codec == (Deflate { level: 1 }) { 105 } else { 102 };
+            for filters in [&[codec][..], &[Shuffle { size }, codec]] {
+                let (ours, stock) = (encoded(filters, &chunk), stock_encoded(filters, &chunk));
+                assert!(stock_decoded(filters, &ours) == chunk, "{name} {filters:?}");
+                if ours.len() > stock.len() * percent / 100 + SLACK {
+                    too_large.push(format!("{name} {filters:?}: {} > {}", ours.len(), stock.len()));
+                }
+            }
+        }
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+#[test]
+fn a_large_chunk_is_one_stream_whatever_the_threads() {
+    // The runs of one byte put a repeat offset, and a long match, across every cut.
+    let mut runs = patchwork(2, 9 << 20, 300);
+    runs.chunks_mut(1 << 19).for_each(|part| part[..1000].fill(7));
+    runs.chunks_mut(1 << 19).for_each(|part| part[(1 << 19) - 1000..].fill(7));
+    // What zstd would take for the start of a dictionary, wherever a segment's history begins.
+    let magic = 0xec30_a437u32.to_le_bytes().repeat(2 << 20);
+    for chunk in [patchwork(1, (7 << 20) + 3, 100_000), runs, magic, Random(4).bytes(7 << 20)] {
+        let codecs: [Filter; 4] =
+            [Deflate { level: 0 }, Deflate { level: 1 }, Deflate { level: 4 }, Zstd { level: 1 }];
+        for codec in codecs {
+            let [alone, together] = [1, 3].map(|threads| {
+                workers::set_threads(threads);
+                encoded(&[codec], &chunk)
+            });
+            assert!(alone == together, "{codec:?}");
+            assert!(stock_decoded(&[codec], &alone) == chunk, "{codec:?}");
+        }
+    }
+}
+
+#[test]
+fn a_stream_does_not_depend_on_the_one_before() {
+    let chunk = patchwork(5, 200_000, 3000);
+    for level in 1..=9 {
+        let [first, second] = [6, 7].map(|seed| {
+            encoded(&[Deflate { level }], &patchwork(seed, 100_000, 50));
+            encoded(&[Deflate { level }], &chunk)
+        });
+        assert!(first == second, "level {level}");
+    }
+}
