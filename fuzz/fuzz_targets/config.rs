@@ -1,0 +1,37 @@
+//! Any `.ncrc` and any setting gives a usable value, or `NC_EINVAL` with its cause.
+#![no_main]
+
+use ncgds::config::{Settings, cpus, name, ncrc::Rc, ranks};
+use ncgds::error::{Error, code};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+fn assert_explained(error: Option<Error>) {
+    assert!(error.is_none_or(|error| error.code == code::EINVAL && error.cause.is_some()));
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut rc = Rc::default();
+    rc.merge(Path::new(".ncrc"), bytes);
+    let once = rc.clone();
+    rc.merge(Path::new(".ncrc"), bytes);
+    assert_eq!(rc, once);
+    assert_explained(rc.vfd.and_then(|entry| entry.get().err()));
+    assert_explained(rc.config.and_then(|entry| entry.get().err()));
+
+    let text = OsStr::from_bytes(bytes);
+    use name::*;
+    for variable in [VFD, THREADS, MEMORY, CUFILE, REPORT, PURGE_TYPES] {
+        match Settings::load_from(&|name| (name == variable).then(|| text.into())) {
+            Ok(settings) => assert!(settings.threads > 0 && settings.memory > 0),
+            Err(error) => assert_explained(Some(error)),
+        }
+    }
+
+    // These have no wrong answer, but must not panic.
+    ranks::on_this_node(&|_| Some(text.into()));
+    ranks::slurm_tasks(bytes, bytes.len() % 7);
+    cpus::cpus_in_list(bytes);
+    cpus::cpus_in_quota(bytes);
+});
