@@ -12,6 +12,7 @@ pub mod code {
     pub const NOERR: c_int = 0;
     pub const EINVAL: c_int = -36;
     pub const EINVALCOORDS: c_int = -40;
+    pub const EBADTYPE: c_int = -45;
     pub const ECHAR: c_int = -56;
     pub const EEDGE: c_int = -57;
     pub const ESTRIDE: c_int = -58;

@@ -1,10 +1,37 @@
-//! ncgds: a C-ABI shim in front of libnetcdf.
+//! ncgds: a C-ABI shim in front of libnetcdf. `docs/architecture.md` tells how a call travels.
+//!
+//! Imports point down this list, and only the modules that allow it hold `unsafe`.
+
+// The exported symbols.
+#[allow(unsafe_code)]
+mod abi;
+
+// Open files, and the route that each takes.
+mod dispatch;
+
+// The chunk cache, write-behind and read-ahead, and their stages on the host and the GPU.
+pub mod pipeline;
+
+// The HDF5 file driver.
+#[allow(unsafe_code)]
+mod driver;
+
+// The real libnetcdf, HDF5 and MPI.
+#[allow(unsafe_code)]
+mod native;
+
+mod report;
 
 pub mod config;
-pub mod error;
+
+// CUDA and cuFile.
 #[allow(unsafe_code)]
 pub mod gpu;
-pub mod model;
-pub mod pipeline;
+
+// Memory, threads and the rest of the operating system.
 #[allow(unsafe_code)]
 pub mod sys;
+
+pub mod model;
+
+pub mod error;

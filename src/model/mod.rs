@@ -2,11 +2,21 @@
 
 mod element;
 mod filter;
+mod plan;
+mod slab;
 mod window;
 
 pub use element::{Conversion, Element, Number, Quantize, QuantizeMode};
 pub use filter::Filter;
+pub use plan::{Key, Plan};
+pub use slab::{Part, Reach, Slab, SlabAxis};
 pub use window::{Axis, Window};
 
 /// One value for each dimension of a variable.
 pub type Dims<T> = smallvec::SmallVec<[T; 5]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Put,
+    Get,
+}

@@ -69,6 +69,22 @@ impl Window {
         1 + self.axes.iter().map(|axis| (axis.count - 1) * axis.chunk_step).sum::<usize>()
     }
 
+    /// Whether the values are adjacent in the chunk.
+    pub fn is_solid(&self) -> bool {
+        self.values() == self.chunk_span()
+    }
+
+    /// The same window on a buffer that starts at its first chunk element.
+    pub fn rebased(&self) -> Self {
+        Self { chunk: 0, ..self.clone() }
+    }
+
+    /// The same values of the caller, all paired with the first element of the chunk.
+    pub fn broadcast(&self) -> Self {
+        let axes = self.axes.iter().map(|axis| Axis { chunk_step: 0, flips: false, ..*axis });
+        Self::new(self.user, 0, false, axes)
+    }
+
     /// Calls `visit(user, chunk, odd)` with the start of each pass through the innermost loop.
     #[inline]
     pub fn for_each_row(&self, mut visit: impl FnMut(usize, usize, bool)) {

@@ -3,6 +3,8 @@
 pub mod float_env;
 mod host_span;
 pub mod memory;
+pub mod process;
+pub mod reentrant;
 pub mod workers;
 
 pub use host_span::HostSpan;

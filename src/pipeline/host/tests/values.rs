@@ -47,7 +47,7 @@ fn quantizing_spares_zeros_nan_and_fill() {
         (BitRound, [0x4050_0000; 2]),
     ] {
         let how = Some(Quantize { mode, precision: 3, fill: (-999.9f32).into() });
-        assert_eq!(put(F32, F32, how, cast_slice(&[pi, pi])).0, cast_slice(&rounded));
-        assert_eq!(put(F32, F32, how, cast_slice(&spared)).0, cast_slice(&spared));
+        assert_eq!(put(F32, F32, how, cast_slice(&[pi, pi])).0, cast_slice::<_, u8>(&rounded));
+        assert_eq!(put(F32, F32, how, cast_slice(&spared)).0, cast_slice::<_, u8>(&spared));
     }
 }

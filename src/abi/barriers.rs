@@ -1,0 +1,46 @@
+//! Calls that we only stand in front of so that libnetcdf is up to date when they run.
+
+use super::entry::{Entry, export, forward};
+use crate::dispatch::{self, Barrier};
+use std::ffi::c_int;
+
+/// # Safety
+/// The arguments meet the contract of `entry`'s function, whose file is at position `ncid`.
+#[inline(always)]
+pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize) -> c_int {
+    #[inline(never)]
+    unsafe fn slowly(entry: &Entry, kind: Barrier, ncid: c_int) -> c_int {
+        entry.with_real(|stack, real| {
+            // SAFETY: promised by the caller.
+            dispatch::barrier(stack, ncid, kind, || unsafe { forward(real, entry.args) })
+        })
+    }
+    // SAFETY: promised by the caller.
+    unsafe {
+        match entry.known() {
+            Some((_, real)) if !dispatch::has_pipeline() => forward(real, entry.args),
+            _ => slowly(&entry, kind, entry.int(ncid)),
+        }
+    }
+}
+
+macro_rules! barriers {
+    ($kind:ident: $($name:literal)*) => {$(
+        export!($name, |entry| barrier(entry, Barrier::$kind, 0));
+    )*};
+}
+
+barriers!(Observe: "nc_inq_dim" "nc_inq_dimlen" "nc_set_var_chunk_cache" "nc_set_var_chunk_cache_ints");
+barriers!(Change:
+    "nc_sync" "nc_redef" "nc_enddef" "nc__enddef"
+    // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
+    "nc_def_dim" "nc_def_var" "nc_def_grp"
+    "nc_def_compound" "nc_def_enum" "nc_def_opaque" "nc_def_vlen"
+    "nc_insert_compound" "nc_insert_array_compound" "nc_insert_enum"
+    "nc_rename_att" "nc_rename_dim" "nc_rename_grp" "nc_rename_var" "nc_del_att"
+    "nc_put_att" "nc_put_att_text" "nc_put_att_string" "nc_put_att_float" "nc_put_att_double"
+    "nc_put_att_schar" "nc_put_att_uchar" "nc_put_att_ubyte" "nc_put_att_short" "nc_put_att_ushort"
+    "nc_put_att_int" "nc_put_att_uint" "nc_put_att_long" "nc_put_att_longlong" "nc_put_att_ulonglong"
+);
+export!("nc_copy_att", |entry| barrier(entry, Barrier::Change, 3));
+export!("nc_copy_var", |entry| barrier(entry, Barrier::Change, 2));

@@ -1,0 +1,99 @@
+//! `nc_{put,get}_var{,1,a,s,m}[_type]`.
+//!
+//! Besides libnetcdf's statuses, they return `NC_EINVAL` for a null buffer, for a device buffer that
+//! is too small, and for strings or vlens in device memory.
+
+use super::entry::{Entry, export, forward};
+use crate::dispatch::{self, Call, Shape};
+use crate::error::code;
+use crate::model::Direction;
+use crate::native::netcdf::{NcType, types};
+use crate::native::{ArrayArg, BufferArg};
+use std::ffi::{c_int, c_void};
+
+/// The family of a call. Its value is the position of the buffer among the arguments.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Var = 2,
+    Var1 = 3,
+    Vara = 4,
+    Vars = 5,
+    Varm = 6,
+}
+
+/// # Safety
+/// The arguments meet the contract of `entry`'s function, which is of the kind described.
+#[inline(always)]
+unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
+    // SAFETY: promised by the caller.
+    unsafe {
+        match entry.known() {
+            Some((stack, real))
+                if dispatch::is_plain(stack, entry.int(0), entry.args[form as usize] as _) =>
+            {
+                forward(real, entry.args)
+            }
+            _ => dispatch(&entry, direction, form, memory),
+        }
+    }
+}
+
+/// # Safety
+/// As [`put_or_get`].
+#[inline(never)]
+pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
+    let args = entry.args;
+    // SAFETY: each argument is read as what it is in this family, and the real function gets the
+    // caller's arguments with a buffer that holds the same values.
+    let (shape, buffer, with_buffer) = unsafe {
+        let (start, count) = (ArrayArg::new(args[2] as _), ArrayArg::new(args[3] as _));
+        let (stride, map) = (ArrayArg::new(args[4] as _), ArrayArg::new(args[5] as _));
+        let shape = match form {
+            Form::Var => Shape::Whole,
+            Form::Var1 => Shape::One(start),
+            Form::Vara => Shape::Slab { start, count, stride: ArrayArg::NULL, map: None },
+            Form::Vars => Shape::Slab { start, count, stride, map: None },
+            Form::Varm => Shape::Slab { start, count, stride, map: Some(map) },
+        };
+        let with_buffer = move |function, buffer: BufferArg| {
+            let mut args = args;
+            args[form as usize] = buffer.address() as usize;
+            forward(function, args)
+        };
+        (shape, BufferArg::new(args[form as usize] as *mut c_void), with_buffer)
+    };
+    entry.with_real(|stack, function| {
+        let (ncid, varid, real) =
+            (entry.int(0), entry.int(1), &|buffer: BufferArg| with_buffer(function, buffer));
+        dispatch::data(&Call { stack, direction, ncid, varid, memory, shape, buffer, real })
+            .map(|()| code::NOERR)
+    })
+}
+
+macro_rules! typed {
+    ($($suffix:literal $memory:ident,)*) => {$(
+        typed!($suffix $memory: "" Var, "1" Var1, "a" Vara, "s" Vars, "m" Varm);
+    )*};
+    ($suffix:literal $memory:ident: $($letter:literal $form:ident),*) => {$(
+        export!(concat!("nc_put_var", $letter, $suffix), |entry| put_or_get(entry, Direction::Put, Form::$form, types::$memory));
+        export!(concat!("nc_get_var", $letter, $suffix), |entry| put_or_get(entry, Direction::Get, Form::$form, types::$memory));
+    )*};
+}
+
+typed! {
+    "" NAT,
+    "_text" CHAR,
+    "_schar" BYTE,
+    "_uchar" UBYTE,
+    "_ubyte" UBYTE,
+    "_short" SHORT,
+    "_ushort" USHORT,
+    "_int" INT,
+    "_uint" UINT,
+    "_long" INT64,
+    "_longlong" INT64,
+    "_ulonglong" UINT64,
+    "_float" FLOAT,
+    "_double" DOUBLE,
+    "_string" STRING,
+}

@@ -1,0 +1,144 @@
+//! How a call gets in, and how it gets on to libnetcdf.
+//!
+//! Every function that we stand in front of takes at most seven integers or pointers, and returns an
+//! `int`. So one signature serves for all: arguments that a function lacks are read from registers
+//! and stack that exist anyway, and are passed on where nobody looks at them.
+
+use crate::dispatch;
+use crate::error::{Error, Result, code};
+use crate::native::{Stack, Symbol};
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub type Args = [usize; 7];
+type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> c_int;
+
+/// One call of an export.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub symbol: &'static Symbol,
+    pub args: Args,
+    /// What [`Stack::of`] needs to tell which libnetcdf is meant.
+    pub caller: usize,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn int(&self, index: usize) -> c_int {
+        self.args[index] as c_int
+    }
+
+    /// The real function, if there is only one and it has been called before.
+    #[inline(always)]
+    pub fn known(&self) -> Option<(&'static Stack, usize)> {
+        Stack::only().and_then(|stack| Some((stack, self.symbol.cached(stack)?)))
+    }
+
+    /// Runs `body` with the stack and the real function, and turns its error into a status.
+    #[inline(always)]
+    pub fn with_real(&self, body: impl FnOnce(&'static Stack, usize) -> Result<c_int>) -> c_int {
+        guard(|| {
+            let stack = Stack::of(self.caller)?;
+            body(stack, self.symbol.address(stack)?)
+        })
+    }
+}
+
+/// # Safety
+/// `function` is one of libnetcdf's, and `args` meet its contract.
+#[inline(always)]
+pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g]: Args) -> c_int {
+    // SAFETY: promised by the caller.
+    unsafe { std::mem::transmute::<usize, Real>(function)(a, b, c, d, e, f, g) }
+}
+
+/// The boundary that no panic crosses.
+#[inline(always)]
+pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
+    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        let _ = catch_unwind(dispatch::after_panic);
+        Err(Error::because(
+            code::EINTERNAL,
+            "internal error; please report it, and set NCGDS_VFD=off meanwhile",
+        ))
+    });
+    result.unwrap_or_else(Error::surface)
+}
+
+/// Exports `$name`, which evaluates `$body` with `$entry` bound to the call.
+///
+/// The symbol is a few instructions that pass the return address as an eighth argument. It is
+/// followed, every [`crate::native::ENTRY_SPACING`] bytes, by an entry for each stack, which passes
+/// that stack's index instead.
+macro_rules! export {
+    ($name:expr, |$entry:ident| $body:expr) => {
+        const _: () = {
+            static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
+
+            extern "C" fn enter(
+                a: usize,
+                b: usize,
+                c: usize,
+                d: usize,
+                e: usize,
+                f: usize,
+                g: usize,
+                caller: usize,
+            ) -> std::ffi::c_int {
+                let $entry = $crate::abi::entry::Entry {
+                    symbol: &SYMBOL,
+                    args: [a, b, c, d, e, f, g],
+                    caller,
+                };
+                // SAFETY: the caller meets the contract of the function of this name.
+                unsafe { $body }
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[unsafe(naked)]
+            #[unsafe(export_name = $name)]
+            unsafe extern "C" fn symbol() {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    "2: mov r11, [rsp]",
+                    "3: push r11", // Keeps the stack aligned.
+                    ".cfi_adjust_cfa_offset 8",
+                    "push r11",
+                    ".cfi_adjust_cfa_offset 8",
+                    "push qword ptr [rsp + 24]",
+                    ".cfi_adjust_cfa_offset 8",
+                    "call {enter}",
+                    "add rsp, 24",
+                    ".cfi_adjust_cfa_offset -24",
+                    "ret",
+                    ".irp stack, 0, 1, 2, 3, 4, 5, 6, 7",
+                    ".org 2b + (\\stack + 1) * {spacing}, 0xcc",
+                    "mov r11d, \\stack",
+                    "jmp 3b",
+                    ".endr",
+                    ".cfi_endproc",
+                    enter = sym enter,
+                    spacing = const $crate::native::ENTRY_SPACING,
+                )
+            }
+
+            #[cfg(target_arch = "aarch64")]
+            #[unsafe(naked)]
+            #[unsafe(export_name = $name)]
+            unsafe extern "C" fn symbol() {
+                std::arch::naked_asm!(
+                    "2: mov x7, x30",
+                    "b {enter}",
+                    ".irp stack, 0, 1, 2, 3, 4, 5, 6, 7",
+                    ".org 2b + (\\stack + 1) * {spacing}",
+                    "mov x7, \\stack",
+                    "b {enter}",
+                    ".endr",
+                    enter = sym enter,
+                    spacing = const $crate::native::ENTRY_SPACING,
+                )
+            }
+        };
+    };
+}
+pub(super) use export;

@@ -1,0 +1,49 @@
+//! What `netcdf_gds.h` declares, and the entry points of an HDF5 plugin.
+
+use crate::error::code;
+use crate::native::netcdf::mode;
+use crate::{driver, gpu};
+use std::ffi::{c_char, c_int, c_void};
+
+/// For the mode of `nc_create` and `nc_open`: the file takes the gds route.
+///
+/// It implies `NC_NETCDF4`. Write both, and the program still makes netCDF-4 where libnetcdf 4.9
+/// runs without ncgds. With `NC_64BIT_OFFSET` or `NC_64BIT_DATA`, a create returns `NC_EINVAL`.
+pub const NC_HDF5GDS: c_int = 0x800000;
+const _: () = assert!(NC_HDF5GDS == mode::HDF5GDS);
+
+/// Orders this thread's later puts and gets of device memory against one stream alone.
+///
+/// By default a call waits for all work queued on the buffer's context. `stream` is a `CUstream` or
+/// a `cudaStream_t`, and must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ncgds_set_stream(stream: *mut c_void) -> c_int {
+    gpu::set_caller_stream(Some(stream as usize));
+    code::NOERR
+}
+
+/// Undoes `ncgds_set_stream` for this thread. Returns `NC_NOERR`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ncgds_clear_stream() -> c_int {
+    gpu::set_caller_stream(None);
+    code::NOERR
+}
+
+/// The version of ncgds, as a static string of the form "major.minor.patch".
+#[unsafe(no_mangle)]
+pub extern "C" fn ncgds_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+extern "C" fn H5PLget_plugin_type() -> c_int {
+    const FILE_DRIVER: c_int = 2;
+    FILE_DRIVER
+}
+
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+extern "C" fn H5PLget_plugin_info() -> *const c_void {
+    driver::plugin_class()
+}

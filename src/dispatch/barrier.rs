@@ -1,0 +1,88 @@
+//! Calls that move no values, but must find libnetcdf up to date, and the end of a file.
+
+use super::gds;
+use super::session::{self, File, Route, file_key};
+use crate::error::{Error, Result, code};
+use crate::gpu;
+use crate::native::Stack;
+use crate::sys::memory;
+use std::ffi::c_int;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Barrier {
+    /// It can see the length of an unlimited dimension.
+    Observe,
+    /// It can enter or leave define mode, or write to the file.
+    Change,
+}
+
+/// Runs `real`, a call on the file of `ncid`. Its result is passed on, unless the file has failed.
+pub fn barrier(
+    stack: &Stack,
+    ncid: c_int,
+    kind: Barrier,
+    real: impl FnOnce() -> c_int,
+) -> Result<c_int> {
+    let session = session::lock();
+    let Ok(mut files) = session.files.try_borrow_mut() else { return Ok(real()) };
+    gds::tell_all(&session, &mut files);
+    let file =
+        files.get(file_key(stack, ncid)).filter(|file| file.writable && kind == Barrier::Change);
+    let disk = file.and_then(|file| file.disk().cloned());
+    drop(files);
+    let Some(disk) = disk else { return Ok(real()) };
+    disk.adopt()?;
+    disk.check()?;
+    let result = real();
+    session.next_epoch();
+    disk.check().map(|()| result)
+}
+
+/// Runs `real`, which is `nc_close` or `nc_abort`.
+pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<()> {
+    let session = session::lock();
+    let Ok(mut files) = session.files.try_borrow_mut() else { return Error::check(real()) };
+    gds::tell_all(&session, &mut files);
+    let file = files.get(file_key(stack, ncid));
+    if let Some(disk) = file.as_ref().and_then(|file| file.disk()) {
+        session.cache.borrow_mut().drain_file(disk);
+    }
+    let report = file.and_then(|file| file.report());
+    drop(files);
+    let status = real();
+    // libnetcdf keeps a file that it has refused to close.
+    if status != code::NOERR && stack.netcdf.overview(ncid & !0xffff).is_ok() {
+        return Error::check(status);
+    }
+    let Some(file) = session.files.borrow_mut().remove(stack, ncid) else {
+        return Error::check(status);
+    };
+    if let Some((report, to)) = report {
+        report.publish(&to);
+    }
+    let written = release(file);
+    if !session::has_pipeline() {
+        session.shared.set(false);
+        memory::release_idle();
+        gpu::release_idle();
+    }
+    written.and(Error::check(status))
+}
+
+/// Lets go of a closed file. Gives the error that kept data from it, if there was one.
+fn release(file: File) -> Result<()> {
+    match file.route {
+        Route::Gds(disk) => {
+            if file.purge_types {
+                file.stack.hdf5()?.purge_conversion_paths();
+            }
+            return disk.check();
+        }
+        Route::Parallel(parallel) => {
+            Arc::into_inner(parallel).into_iter().for_each(|parallel| parallel.close())
+        }
+        Route::Forward { .. } => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! Open files, and the route that each one's calls take: forward, gds or parallel.
+
+mod barrier;
+mod call;
+mod data;
+mod gds;
+mod leftover;
+mod lifecycle;
+mod open;
+mod parallel;
+mod session;
+mod stock;
+
+pub use barrier::{Barrier, barrier, close};
+pub use call::{Call, Shape};
+pub use data::{data, is_plain};
+pub use lifecycle::after_panic;
+pub use open::{Opening, open};
+pub use session::has_pipeline;

@@ -1,0 +1,68 @@
+//! Where a dataset's bytes are, or should go.
+//!
+//! HDF5's own address lookup walks the whole chunk index. So we make a direct chunk read or write
+//! with a token for a buffer, and the driver notes the address that HDF5 asks for in place of doing
+//! the transfer. That takes logarithmic time, and keeps HDF5's chunk cache coherent.
+
+use crate::error::{Error, Result, code};
+use crate::native::{ChunkLookup, Dataset};
+use std::cell::Cell;
+use std::ffi::c_void;
+
+/// Stored bytes of the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub at: u64,
+    pub len: usize,
+    /// The filter mask of a chunk.
+    pub skipped: u32,
+}
+
+static TOKEN: u8 = 0;
+
+thread_local! {
+    static ASKED: Cell<Option<(u64, usize)>> = const { Cell::new(None) };
+}
+
+/// Takes note of a transfer if its buffer is the token.
+pub(super) fn intercept(buffer: *const c_void, at: u64, len: usize) -> bool {
+    let ours = buffer == (&raw const TOKEN).cast();
+    if ours {
+        ASKED.set(Some((at, len)));
+    }
+    ours
+}
+
+fn with_token<T>(call: impl FnOnce(*mut c_void) -> Result<T>) -> Result<(T, Result<(u64, usize)>)> {
+    ASKED.set(None);
+    let result = call((&raw const TOKEN).cast_mut().cast())?;
+    Ok((result, ASKED.take().ok_or(Error::new(code::EHDFERR))))
+}
+
+/// A dataset of a file that is open through this driver.
+#[derive(Clone, Copy)]
+pub struct Addresses(pub Dataset);
+
+impl Addresses {
+    pub fn find_chunk(&self, key: &[usize]) -> Result<Option<Extent>> {
+        // SAFETY: this driver never touches the token.
+        match with_token(|token| unsafe { self.0.read_chunk(key, token) })? {
+            (ChunkLookup::Missing, _) => Ok(None),
+            (ChunkLookup::Found { skipped }, asked) => {
+                asked.map(|(at, len)| Some(Extent { at, len, skipped }))
+            }
+        }
+    }
+
+    /// Enters a chunk of `len` bytes in the index. The caller must then write it.
+    pub fn allocate_chunk(&self, key: &[usize], len: usize) -> Result<u64> {
+        // SAFETY: this driver never touches the token.
+        Ok(with_token(|token| unsafe { self.0.write_chunk(key, len, token) })?.1?.0)
+    }
+
+    /// Allocates contiguous storage. HDF5 fills it, unless the caller is about to write `all`.
+    pub fn allocate_contiguous(&self, all: bool) -> Result<u64> {
+        // SAFETY: this driver never touches the token, and has HDF5 pass it on unsieved.
+        Ok(with_token(|token| unsafe { self.0.write_contiguous(all, token) })?.1?.0)
+    }
+}

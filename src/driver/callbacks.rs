@@ -1,0 +1,219 @@
+//! What HDF5 calls.
+
+use super::addresses::intercept;
+use super::{Access, DiskFile, Overwrite};
+use crate::config::Settings;
+use crate::error::{Error, Result, code};
+use crate::gpu::{self, CufilePolicy, DeviceSpan};
+use crate::native::hdf5::{Herr, Hid};
+use std::cell::Cell;
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
+use std::fs::OpenOptions;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+/// `H5FD_MEM_DRAW`: the values of datasets, and the heaps of strings and vlens.
+const RAW: c_int = 3;
+
+/// An open file as HDF5 holds it.
+#[repr(C)]
+pub struct Handle {
+    /// `H5FD_t`, which HDF5 fills in.
+    public: [Cell<u64>; 10],
+    file: Arc<DiskFile>,
+}
+
+thread_local! {
+    static FOR_NETCDF: Cell<Option<CufilePolicy>> = const { Cell::new(None) };
+}
+
+/// Runs `open`. Whoever calls this answers for the files that it opens: their write errors are
+/// hidden from HDF5, and must be fetched with [`DiskFile::check`].
+pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
+    FOR_NETCDF.set(Some(policy));
+    let result = open();
+    FOR_NETCDF.set(None);
+    result
+}
+
+fn guarded(body: impl FnOnce() -> Result<()>) -> Herr {
+    match catch_unwind(AssertUnwindSafe(|| body().map_err(Error::surface))) {
+        Ok(Ok(())) => 0,
+        _ => -1,
+    }
+}
+
+/// # Safety
+/// `name` is a C string that outlives the result.
+unsafe fn path<'a>(name: *const c_char) -> &'a Path {
+    // SAFETY: promised by the caller.
+    Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()))
+}
+
+pub unsafe extern "C" fn open(
+    name: *const c_char,
+    flags: c_uint,
+    _fapl: Hid,
+    _maxaddr: u64,
+) -> *mut Handle {
+    let mut handle = null_mut();
+    guarded(|| {
+        let creation = [(0x2, libc::O_TRUNC), (0x4, libc::O_EXCL), (0x10, libc::O_CREAT)];
+        let creation =
+            creation.iter().filter(|(ours, _)| flags & ours != 0).map(|(_, posix)| posix);
+        let writable = flags & 0x1 != 0;
+        let netcdf = FOR_NETCDF.get();
+        let policy = netcdf.map_or_else(|| Settings::load().map(|settings| settings.cufile), Ok)?;
+        // SAFETY: HDF5 passes the file's name.
+        let path = unsafe { path(name) };
+        let opened =
+            OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
+        // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
+        let file =
+            opened.and_then(|file| DiskFile::new(file, path, writable, policy, netcdf.is_some()));
+        let file = file.map_err(|_| Error::new(code::EHDFERR))?;
+        handle = Box::into_raw(Box::new(Handle { public: Default::default(), file }));
+        Ok(())
+    });
+    handle
+}
+
+pub unsafe extern "C" fn close(handle: *mut Handle) -> Herr {
+    // SAFETY: the handle came from `open`, and HDF5 is done with it.
+    let handle = unsafe { Box::from_raw(handle) };
+    guarded(move || handle.file.excuse(handle.file.close()))
+}
+
+pub unsafe extern "C" fn delete(name: *const c_char, _fapl: Hid) -> Herr {
+    // SAFETY: HDF5 passes the file's name.
+    std::fs::remove_file(unsafe { path(name) }).map_or(-1, |()| 0)
+}
+
+pub extern "C" fn compare(a: &Handle, b: &Handle) -> c_int {
+    a.file.id.cmp(&b.file.id) as c_int
+}
+
+/// The default driver's features, less the sieve buffer, which would touch device pointers, and
+/// single-writer mode, whose order of writes the pipeline does not keep.
+pub extern "C" fn query(_: Option<&Handle>, flags: Option<&mut c_ulong>) -> Herr {
+    const AGGREGATE_AND_ACCUMULATE: c_ulong = 0x1 | 0x6 | 0x10;
+    const POSIX_HANDLE: c_ulong = 0x80;
+    const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
+    if let Some(flags) = flags {
+        *flags = AGGREGATE_AND_ACCUMULATE | POSIX_HANDLE | DEFAULT_COMPATIBLE;
+    }
+    0
+}
+
+pub extern "C" fn get_eoa(handle: &Handle, _kind: c_int) -> u64 {
+    handle.file.allocated()
+}
+
+pub extern "C" fn set_eoa(handle: &Handle, _kind: c_int, end: u64) -> Herr {
+    handle.file.set_allocated(end);
+    0
+}
+
+pub extern "C" fn get_eof(handle: &Handle, _kind: c_int) -> u64 {
+    handle.file.len()
+}
+
+pub extern "C" fn get_handle(handle: &Handle, _fapl: Hid, out: Option<&mut *const c_int>) -> Herr {
+    out.map_or(-1, |out| {
+        *out = handle.file.handle();
+        0
+    })
+}
+
+/// The buffer of a plain HDF5 program, if it is on a GPU and ready to be used.
+fn on_device(kind: c_int, buffer: *const c_void, size: usize) -> Result<Option<DeviceSpan>> {
+    if kind != RAW || !gpu::cuda_is_loaded() {
+        return Ok(None);
+    }
+    let Some(start) = gpu::classify(buffer)? else { return Ok(None) };
+    start.gpu().wait_for_caller()?;
+    start.extend(0, size).map(Some)
+}
+
+pub unsafe extern "C" fn read(
+    handle: &Handle,
+    kind: c_int,
+    _dxpl: Hid,
+    at: u64,
+    size: usize,
+    buffer: *mut c_void,
+) -> Herr {
+    guarded(|| {
+        if intercept(buffer, at, size) || size == 0 {
+            return Ok(());
+        }
+        let device = on_device(kind, buffer, size)?;
+        let claim = handle.file.claim(at, size, Access { write: false, device: device.is_some() });
+        match device {
+            Some(span) => claim.read_device(at, &span).map(drop),
+            // SAFETY: HDF5 passes `size` bytes to fill.
+            None => claim.read(at, unsafe { std::slice::from_raw_parts_mut(buffer.cast(), size) }),
+        }
+    })
+}
+
+pub unsafe extern "C" fn write(
+    handle: &Handle,
+    kind: c_int,
+    _dxpl: Hid,
+    at: u64,
+    size: usize,
+    buffer: *const c_void,
+) -> Herr {
+    guarded(|| {
+        if intercept(buffer, at, size) || size == 0 {
+            return Ok(());
+        }
+        let device = on_device(kind, buffer, size)?;
+        // Metadata must not reach the file before the chunks that it points to.
+        handle.file.wait_for_writes();
+        let claim = handle.file.claim(at, size, Access { write: true, device: device.is_some() });
+        let overwrite = if kind == RAW { Overwrite::UndoIfRoom } else { Overwrite::Undo };
+        handle.file.excuse(match device {
+            Some(span) => claim.write_device(at, &span, overwrite).map(drop),
+            // SAFETY: HDF5 passes `size` bytes.
+            None => claim.write(
+                at,
+                unsafe { std::slice::from_raw_parts(buffer.cast(), size) },
+                overwrite,
+            ),
+        })
+    })
+}
+
+pub extern "C" fn flush(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
+    guarded(|| handle.file.excuse(handle.file.mark_synced()))
+}
+
+pub extern "C" fn truncate(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
+    guarded(|| handle.file.excuse(handle.file.fit_to_allocation()))
+}
+
+pub extern "C" fn lock(handle: &Handle, exclusive: u8) -> Herr {
+    flock(handle, libc::LOCK_NB | if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH })
+}
+
+pub extern "C" fn unlock(handle: &Handle) -> Herr {
+    flock(handle, libc::LOCK_UN)
+}
+
+/// As the default driver: a file system without locks is fine, unless the user insists on them.
+fn flock(handle: &Handle, operation: c_int) -> Herr {
+    // SAFETY: the descriptor is open for as long as the handle lives.
+    if unsafe { libc::flock(*handle.file.handle(), operation) } == 0 {
+        return 0;
+    }
+    let unsupported = std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
+    let insists = std::env::var_os("HDF5_USE_FILE_LOCKING")
+        .is_some_and(|value| value == "TRUE" || value == "1");
+    if unsupported && !insists { 0 } else { -1 }
+}

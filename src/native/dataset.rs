@@ -1,0 +1,143 @@
+//! A dataset that libnetcdf has open, and where its chunks are.
+
+use super::hdf5::{DEFAULT, Hdf5, Hid, call};
+use crate::error::{Error, Result, code};
+use crate::model::Dims;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+/// libnetcdf's id of a dataset. We hold no reference: it is ours to use until libnetcdf closes it.
+#[derive(Clone, Copy)]
+pub struct Dataset {
+    pub hdf5: &'static Hdf5,
+    pub id: Hid,
+}
+
+pub enum ChunkLookup {
+    Missing,
+    /// The filters whose bits are set were skipped when the chunk was written.
+    Found {
+        skipped: u32,
+    },
+}
+
+const UNDEFINED_ADDRESS: u64 = u64::MAX;
+
+fn coordinates(key: &[usize]) -> Dims<u64> {
+    key.iter().map(|&at| at as u64).collect()
+}
+
+impl Dataset {
+    /// The same for every id of one dataset, whichever open of its file the id came from.
+    pub fn identity(&self) -> Result<[u64; 2]> {
+        const BASIC: u32 = 1;
+        // Both versions of the record start with the file's number and the object's address.
+        let mut info = [0u64; 64];
+        let get = self.hdf5.c.H5Oget_info3.or(self.hdf5.c.H5Oget_info2);
+        // SAFETY: the buffer is larger than either version of the record.
+        match get.map(|get| unsafe { get(self.id, info.as_mut_ptr().cast(), BASIC) }) {
+            Some(0..) => Ok([info[0], info[1]]),
+            _ => Err(Error::new(code::EHDFERR)),
+        }
+    }
+
+    pub fn extent(&self) -> Result<Dims<usize>> {
+        let hdf5 = self.hdf5;
+        let space = hdf5.own(call!(hdf5, H5Dget_space(self.id)))?;
+        let rank = call!(hdf5, H5Sget_simple_extent_ndims(space.1))?;
+        let mut extent: Dims<u64> = smallvec::smallvec![0; rank as usize];
+        call!(hdf5, H5Sget_simple_extent_dims(space.1, extent.as_mut_ptr(), null_mut()))?;
+        Ok(extent.iter().map(|&length| length as usize).collect())
+    }
+
+    /// Writes the whole file's metadata.
+    pub fn flush_file(&self) -> Result<()> {
+        const LOCAL: c_int = 0;
+        call!(self.hdf5, H5Fflush(self.id, LOCAL)).map(drop)
+    }
+
+    /// The address of contiguous storage, once there is any.
+    pub fn contiguous_address(&self) -> Option<u64> {
+        // SAFETY: HDF5 checks the id.
+        let address = self.hdf5.quietly(|| unsafe { (self.hdf5.c.H5Dget_offset)(self.id) });
+        (address != UNDEFINED_ADDRESS).then_some(address)
+    }
+
+    /// Whether the file has a user block. HDF5 versions disagree on whether
+    /// [`Dataset::chunk_address`] counts it.
+    pub fn follows_user_block(&self) -> bool {
+        let (hdf5, mut size) = (self.hdf5, 0);
+        let file = hdf5.own(call!(hdf5, H5Iget_file_id(self.id)));
+        let list = file.and_then(|file| hdf5.own(call!(hdf5, H5Fget_create_plist(file.1))));
+        list.and_then(|list| call!(hdf5, H5Pget_userblock(list.1, &mut size))).is_err() || size > 0
+    }
+
+    /// Asks the index for a chunk's address, which takes time in proportion to the chunk count.
+    pub fn chunk_address(&self, key: &[usize]) -> Option<u64> {
+        let lookup = self.hdf5.c.H5Dget_chunk_info_by_coord?;
+        let (at, mut skipped, mut address, mut size) = (coordinates(key), 0, UNDEFINED_ADDRESS, 0);
+        // SAFETY: coordinates of the dataset's rank, and three integers for the answer.
+        let status = self.hdf5.quietly(|| unsafe {
+            lookup(self.id, at.as_ptr(), &mut skipped, &mut address, &mut size)
+        });
+        (status >= 0 && address != UNDEFINED_ADDRESS).then_some(address)
+    }
+
+    /// `H5Dread_chunk`.
+    ///
+    /// # Safety
+    /// The file's driver must accept `buffer` for a read of any size.
+    pub unsafe fn read_chunk(&self, key: &[usize], buffer: *mut c_void) -> Result<ChunkLookup> {
+        let (c, at, mut skipped) = (&self.hdf5.c, coordinates(key), 0);
+        self.hdf5.quietly(|| {
+            let mut room = isize::MAX as usize;
+            // SAFETY: promised by the caller; HDF5 hands the pointer to the driver untouched.
+            let status = unsafe {
+                match (c.H5Dread_chunk2, c.H5Dread_chunk) {
+                    (Some(read), _) => {
+                        read(self.id, DEFAULT, at.as_ptr(), &mut skipped, buffer, &mut room)
+                    }
+                    (None, Some(read)) => read(self.id, DEFAULT, at.as_ptr(), &mut skipped, buffer),
+                    (None, None) => return Err(Error::new(code::ENOTBUILT)),
+                }
+            };
+            // A missing chunk and a damaged index both fail. Only the damage starts deeper down.
+            match status {
+                0.. => Ok(ChunkLookup::Found { skipped }),
+                _ if self.hdf5.failed_in(c"H5D__chunk_direct_read") => Ok(ChunkLookup::Missing),
+                _ => Err(Error::new(code::EHDFERR)),
+            }
+        })
+    }
+
+    /// `H5Dwrite_chunk`. The filter mask is always 0: HDF5 has been seen to misread other masks.
+    ///
+    /// # Safety
+    /// The file's driver must accept `buffer` for a write of `size` bytes.
+    pub unsafe fn write_chunk(
+        &self,
+        key: &[usize],
+        size: usize,
+        buffer: *const c_void,
+    ) -> Result<()> {
+        let at = coordinates(key);
+        call!(self.hdf5, H5Dwrite_chunk(self.id, DEFAULT, 0, at.as_ptr(), size, buffer)).map(drop)
+    }
+
+    /// Writes contiguous storage in the file's own type, which makes HDF5 allocate it: all of it,
+    /// or just the first element, in which case HDF5 fills the rest.
+    ///
+    /// # Safety
+    /// The file's driver must accept `buffer` for a write of any size.
+    pub unsafe fn write_contiguous(&self, all: bool, buffer: *mut c_void) -> Result<()> {
+        const SET: c_int = 0;
+        let hdf5 = self.hdf5;
+        let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
+        let space = hdf5.own(call!(hdf5, H5Dget_space(self.id)))?;
+        let rank = call!(hdf5, H5Sget_simple_extent_ndims(space.1))?;
+        if !all && rank > 0 {
+            call!(hdf5, H5Sselect_elements(space.1, SET, 1, vec![0; rank as usize].as_ptr()))?;
+        }
+        call!(hdf5, H5Dwrite(self.id, datatype.1, space.1, space.1, DEFAULT, buffer)).map(drop)
+    }
+}

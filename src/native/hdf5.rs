@@ -1,0 +1,246 @@
+//! The HDF5 functions that we call, from 1.10.3 to 2.x, and the calls that concern no dataset.
+
+use super::{Library, functions};
+use crate::error::{Error, Result, code};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::{null, null_mut};
+
+pub type Hid = i64;
+pub type Herr = c_int;
+/// `H5P_DEFAULT`, `H5E_DEFAULT` and `H5S_ALL`.
+pub const DEFAULT: Hid = 0;
+
+/// The start of `H5E_error2_t`.
+#[repr(C)]
+pub struct ErrorRecord {
+    pub ids: [Hid; 3],
+    pub line: c_uint,
+    pub function: *const c_char,
+}
+
+type Walker = unsafe extern "C" fn(c_uint, *const ErrorRecord, *mut c_void) -> Herr;
+type AtClose = unsafe extern "C" fn(*mut c_void);
+type Any = *mut c_void;
+type Coords = *const u64;
+
+functions!(Functions {
+    H5Eget_auto2(Hid, *mut Any, *mut Any) -> Herr,
+    H5Eset_auto2(Hid, Any, Any) -> Herr,
+    H5Ewalk2(Hid, c_int, Walker, Any) -> Herr,
+    H5Fcreate(*const c_char, c_uint, Hid, Hid) -> Hid,
+    H5Fopen(*const c_char, c_uint, Hid) -> Hid,
+    H5Fget_create_plist(Hid) -> Hid,
+    H5Iget_file_id(Hid) -> Hid,
+    H5Pget_userblock(Hid, *mut u64) -> Herr,
+    H5Fflush(Hid, c_int) -> Herr,
+    H5Fget_vfd_handle(Hid, Hid, *mut Any) -> Herr,
+    H5FDregister(*const c_void) -> Hid,
+    H5Dwrite(Hid, Hid, Hid, Hid, Hid, Any) -> Herr,
+    H5Dread(Hid, Hid, Hid, Hid, Hid, Any) -> Herr,
+    H5Dclose(Hid) -> Herr,
+    H5Dwrite_chunk(Hid, Hid, u32, Coords, usize, *const c_void) -> Herr,
+    H5Dget_create_plist(Hid) -> Hid,
+    H5Dget_offset(Hid) -> u64,
+    H5Dget_space(Hid) -> Hid,
+    H5Dget_type(Hid) -> Hid,
+    H5Idec_ref(Hid) -> c_int,
+    H5Pcreate(Hid) -> Hid,
+    H5Pget_class(Hid) -> Hid,
+    H5Pget_driver(Hid) -> Hid,
+    H5Pset_driver(Hid, Hid, *const c_void) -> Herr,
+    H5Pget_alignment(Hid, *mut u64, *mut u64) -> Herr,
+    H5Pset_alignment(Hid, u64, u64) -> Herr,
+    H5Pget_layout(Hid) -> c_int,
+    H5Pget_chunk(Hid, c_int, *mut u64) -> c_int,
+    H5Pget_chunk_opts(Hid, *mut c_uint) -> Herr,
+    H5Pget_external_count(Hid) -> c_int,
+    H5Pget_nfilters(Hid) -> c_int,
+    H5Pget_filter2(Hid, c_uint, *mut c_uint, *mut usize, *mut c_uint, usize, *mut c_char, *mut c_uint) -> c_int,
+    H5Pfill_value_defined(Hid, *mut c_int) -> Herr,
+    H5Pget_fill_time(Hid, *mut c_int) -> Herr,
+    H5Pget_fill_value(Hid, Hid, Any) -> Herr,
+    H5Sget_simple_extent_ndims(Hid) -> c_int,
+    H5Sget_simple_extent_dims(Hid, *mut u64, *mut u64) -> c_int,
+    H5Sselect_elements(Hid, c_int, usize, Coords) -> Herr,
+    H5Sselect_none(Hid) -> Herr,
+    H5Tequal(Hid, Hid) -> c_int,
+    H5Tget_native_type(Hid, c_int) -> Hid,
+    H5Tget_order(Hid) -> c_int,
+    H5Tset_order(Hid, c_int) -> Herr,
+    H5Tget_size(Hid) -> usize,
+    H5Tunregister(c_int, *const c_char, Hid, Hid, Any) -> Herr,
+    ;
+    H5atclose(AtClose, Any) -> Herr,
+    H5Dread_chunk(Hid, Hid, Coords, *mut u32, Any) -> Herr,
+    H5Dread_chunk2(Hid, Hid, Coords, *mut u32, Any, *mut usize) -> Herr,
+    H5Dget_chunk_info_by_coord(Hid, Coords, *mut c_uint, *mut u64, *mut u64) -> Herr,
+    H5Oget_info2(Hid, Any, c_uint) -> Herr,
+    H5Oget_info3(Hid, Any, c_uint) -> Herr,
+    H5Pget_dxpl_mpio(Hid, *mut c_int) -> Herr,
+    H5Pset_driver_by_name(Hid, *const c_char, *const c_char) -> Herr,
+});
+
+pub struct Hdf5 {
+    pub(super) c: Functions,
+    pub version: (u32, u32, u32),
+    /// The index of the stack that this binding belongs to.
+    pub stack: usize,
+}
+
+/// An id that we opened, and close when done.
+pub(super) struct Owned<'a>(&'a Hdf5, pub Hid);
+
+impl Drop for Owned<'_> {
+    fn drop(&mut self) {
+        // SAFETY: HDF5 checks the id.
+        unsafe { (self.0.c.H5Idec_ref)(self.1) };
+    }
+}
+
+/// Makes a call whose result is negative on failure. Its arguments are ids, numbers, nulls, and
+/// pointers to locals of the size that the call needs.
+macro_rules! call {
+    ($hdf5:expr, $function:ident($($arg:expr),*)) => {{
+        // SAFETY: HDF5 checks the ids, and each pointer is null or valid for what the call does.
+        let result = unsafe { ($hdf5.c.$function)($($arg),*) };
+        if result < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(result) }
+    }};
+}
+pub(super) use call;
+
+impl Hdf5 {
+    pub(super) const WITNESS: &str = "H5get_libversion";
+
+    pub(super) fn bind(library: Option<Library>, stack: usize) -> Result<Self> {
+        let refuse = |cause: String| {
+            Error::because(
+                code::ENOTBUILT,
+                format!("{cause}; set NCGDS_VFD=off to run without ncgds"),
+            )
+        };
+        let absent = || refuse("libnetcdf does not use a shared HDF5 library".into());
+        let library = library.ok_or_else(absent)?.through(Library::global(), Self::WITNESS);
+        type Version = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint) -> Herr;
+        let mut version = (0, 0, 0);
+        // SAFETY: the signature of H5get_libversion, and three integers for its answer.
+        unsafe {
+            let get: Version = library.function(Self::WITNESS).ok_or_else(absent)?;
+            get(&mut version.0, &mut version.1, &mut version.2);
+        }
+        let name = format!("HDF5 {}.{}.{}", version.0, version.1, version.2);
+        // The odd series were development releases, whose driver interface was in flux.
+        if !matches!(version, (1, 10, 3..) | (1, 12 | 14, _) | (2, ..)) {
+            return Err(refuse(format!("{name} is not supported, only 1.10.3 to 2.x")));
+        }
+        let c = Functions::load(&library)
+            .map_err(|missing| refuse(format!("{name} lacks {missing}")))?;
+        Ok(Self { c, version, stack })
+    }
+
+    pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {
+        id.map(|id| Owned(self, id))
+    }
+
+    /// Runs `f` without HDF5 printing its errors, which it does by default on every new thread.
+    pub(super) fn quietly<R>(&self, f: impl FnOnce() -> R) -> R {
+        let (mut printer, mut data) = (null_mut(), null_mut());
+        let loud = call!(self, H5Eget_auto2(DEFAULT, &mut printer, &mut data)).is_ok()
+            && !printer.is_null();
+        if !loud {
+            return f();
+        }
+        let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
+        let result = f();
+        let _ = call!(self, H5Eset_auto2(DEFAULT, printer, data));
+        result
+    }
+
+    /// Whether the last error of this thread arose in `function` itself, and not below it.
+    pub(super) fn failed_in(&self, function: &CStr) -> bool {
+        unsafe extern "C" fn first(n: c_uint, record: *const ErrorRecord, name: Any) -> Herr {
+            if n == 0 {
+                // SAFETY: HDF5 passes a valid record, and `name` is the local below.
+                unsafe { name.cast::<*const c_char>().write((*record).function) };
+            }
+            0
+        }
+        const UPWARD: c_int = 0;
+        let mut name = null::<c_char>();
+        let walked = call!(self, H5Ewalk2(DEFAULT, UPWARD, first, (&raw mut name).cast()));
+        // SAFETY: the name lives until the next call clears the error stack.
+        walked.is_ok() && !name.is_null() && unsafe { CStr::from_ptr(name) } == function
+    }
+
+    pub fn is_parallel(&self) -> bool {
+        self.c.H5Pget_dxpl_mpio.is_some()
+    }
+
+    /// Whether drivers have a version and a value, and can be chosen by name.
+    pub fn has_named_drivers(&self) -> bool {
+        self.version >= (1, 14, 0)
+    }
+
+    /// # Safety
+    /// `class` is an `H5FD_class_t` of this version's layout.
+    pub unsafe fn register_driver(&self, class: *const c_void) -> Result<Hid> {
+        call!(self, H5FDregister(class))
+    }
+
+    pub fn set_driver(&self, fapl: Hid, driver: Hid) -> Result<()> {
+        if call!(self, H5Pget_driver(fapl))? != driver {
+            call!(self, H5Pset_driver(fapl, driver, null()))?;
+        }
+        Ok(())
+    }
+
+    pub fn set_driver_by_name(&self, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {
+        let set = self.c.H5Pset_driver_by_name.ok_or(Error::new(code::ENOTBUILT))?;
+        // SAFETY: two valid strings, of which the second may be null.
+        let status = self
+            .quietly(|| unsafe { set(fapl, name.as_ptr(), config.map_or(null(), CStr::as_ptr)) });
+        if status < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(()) }
+    }
+
+    pub fn has_default_driver(&self, fapl: Hid) -> Result<bool> {
+        let class = self.own(call!(self, H5Pget_class(fapl)))?;
+        let fresh = self.own(call!(self, H5Pcreate(class.1)))?;
+        Ok(call!(self, H5Pget_driver(fapl))? == call!(self, H5Pget_driver(fresh.1))?)
+    }
+
+    /// Aligns objects of `threshold` bytes and more, unless the program chose an alignment itself.
+    pub fn align(&self, fapl: Hid, threshold: u64, alignment: u64) -> Result<()> {
+        let (mut old_threshold, mut old_alignment) = (0, 0);
+        call!(self, H5Pget_alignment(fapl, &mut old_threshold, &mut old_alignment))?;
+        if old_alignment <= 1 {
+            call!(self, H5Pset_alignment(fapl, threshold, alignment))?;
+        }
+        Ok(())
+    }
+
+    /// What the file's driver gives as its handle.
+    pub fn driver_handle(&self, file: Hid) -> Option<usize> {
+        let mut handle = null_mut();
+        let got = self.quietly(|| call!(self, H5Fget_vfd_handle(file, DEFAULT, &mut handle)));
+        got.ok().map(|_| handle as usize)
+    }
+
+    /// Has `callback` run at the start of the next `H5close`. HDF5 1.10 cannot.
+    pub fn at_close(&self, callback: extern "C" fn(*mut c_void)) {
+        if let Some(register) = self.c.H5atclose {
+            // SAFETY: the callback ignores its argument, and this library is never unloaded.
+            unsafe { register(callback, null_mut()) };
+        }
+    }
+
+    /// HDF5 1.12.1 to 1.14.3 keeps a conversion path for every closed file that had strings or
+    /// vlens. This drops the paths and keeps the converters.
+    pub fn purge_conversion_paths(&self) {
+        // Neither "hard" nor "soft": the value is undocumented, so it is used on these versions only.
+        const PATHS_ONLY: c_int = 2;
+        if ((1, 12, 1)..=(1, 14, 3)).contains(&self.version) {
+            for name in [c"vlen", c"struct(no-opt)", c"struct(opt)", c"array"] {
+                let _ = call!(self, H5Tunregister(PATHS_ONLY, name.as_ptr(), -1, -1, null_mut()));
+            }
+        }
+    }
+}

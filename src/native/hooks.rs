@@ -1,0 +1,252 @@
+//! Our place inside libnetcdf's calls to HDF5.
+//!
+//! We patch libnetcdf's own GOT slots. Exporting the HDF5 names instead would be bypassed when
+//! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
+
+use super::hdf5::{Hdf5, Herr, Hid, call};
+use super::{Dataset, MAX_STACKS, Stack};
+use crate::error::{Error, Result, code};
+use crate::model::Direction;
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::thread::LocalKey;
+
+const FAILED: Herr = -1;
+
+/// What libnetcdf is about to do.
+pub enum Event {
+    /// Read or write a dataset by itself.
+    Transfer(Dataset, Direction),
+    CloseDataset(Dataset),
+    /// Flush the file whose driver has this handle.
+    Flush(usize),
+}
+
+/// An `H5Fcreate` or `H5Fopen` that has not been made yet.
+pub struct Open<'a> {
+    pub fapl: Hid,
+    /// Makes the call, and gives the file's id.
+    pub proceed: &'a dyn Fn() -> Hid,
+}
+
+/// An `H5Dwrite` or `H5Dread` that has not been made yet.
+pub struct Io {
+    pub dataset: Dataset,
+    pub memory_type: Hid,
+    direction: Direction,
+    spaces: [Hid; 2],
+    properties: Hid,
+    buffer: *mut c_void,
+}
+
+/// Where a handler waits for the next hooked call of its thread.
+type Slot<H> = Cell<Option<NonNull<H>>>;
+type OpenHandler<'a> = dyn FnMut(Open) -> Hid + 'a;
+type IoHandler<'a> = dyn FnMut(Io) -> Result<()> + 'a;
+
+thread_local! {
+    static ON_OPEN: Slot<OpenHandler<'static>> = const { Cell::new(None) };
+    static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
+}
+static LISTENER: OnceLock<fn(Event)> = OnceLock::new();
+static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
+
+/// Hooks a stack, once. `listener` hears of every call that no handler intercepts.
+pub fn install(stack: &'static Stack, listener: fn(Event)) -> Result<&'static Hdf5> {
+    let hdf5 = stack.hdf5()?;
+    LISTENER.get_or_init(|| listener);
+    let patches = [
+        patch::<0>, patch::<1>, patch::<2>, patch::<3>, patch::<4>, patch::<5>, patch::<6>,
+        patch::<7>,
+    ];
+    INSTALLED[stack.index].get_or_init(|| patches[stack.index](stack)).clone().map(|()| hdf5)
+}
+
+fn patch<const STACK: usize>(stack: &Stack) -> Result<()> {
+    let refuse = |name: &str| {
+        let cause = format!("cannot reach libnetcdf's calls to {name}; link it to a shared HDF5");
+        Error::because(code::ENOTBUILT, cause)
+    };
+    let imports = stack.library.imports().ok_or_else(|| refuse("HDF5"))?;
+    for (name, hook) in [
+        ("H5Dwrite", transfer::<STACK, true> as *const c_void),
+        ("H5Dread", transfer::<STACK, false> as *const c_void),
+        ("H5Dclose", close::<STACK> as *const c_void),
+        ("H5Fflush", flush::<STACK> as *const c_void),
+        ("H5Fcreate", create::<STACK> as *const c_void),
+        ("H5Fopen", open::<STACK> as *const c_void),
+    ] {
+        // SAFETY: each hook has the signature of the function that it replaces.
+        unsafe { imports.replace(name, hook) }.map_err(|_| refuse(name))?.discard();
+    }
+    Ok(())
+}
+
+/// Runs `call`. The first file that libnetcdf opens in it is opened by `handler`.
+pub fn intercept_open<R>(mut handler: impl FnMut(Open) -> Hid, call: impl FnOnce() -> R) -> R {
+    let handler = NonNull::from(&mut handler as &mut OpenHandler);
+    // SAFETY: only the lifetime changes, and `lend` withdraws the pointer before it ends.
+    lend(
+        &ON_OPEN,
+        unsafe {
+            std::mem::transmute::<NonNull<OpenHandler>, NonNull<OpenHandler<'static>>>(handler)
+        },
+        call,
+    )
+}
+
+/// Runs `call`. The first read or write that libnetcdf makes in it goes to `handler` instead.
+pub fn intercept_io<R>(mut handler: impl FnMut(Io) -> Result<()>, call: impl FnOnce() -> R) -> R {
+    let handler = NonNull::from(&mut handler as &mut IoHandler);
+    // SAFETY: as in `intercept_open`.
+    lend(
+        &ON_IO,
+        unsafe { std::mem::transmute::<NonNull<IoHandler>, NonNull<IoHandler<'static>>>(handler) },
+        call,
+    )
+}
+
+fn lend<H: ?Sized, R>(
+    slot: &'static LocalKey<Slot<H>>,
+    handler: NonNull<H>,
+    call: impl FnOnce() -> R,
+) -> R {
+    let outer = slot.replace(Some(handler));
+    let result = catch_unwind(AssertUnwindSafe(call));
+    slot.set(outer);
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Io {
+    /// Makes the call. On a parallel file every rank must, whatever else it does.
+    pub fn proceed(&self) -> Result<()> {
+        let (hdf5, [memory, file]) = (self.dataset.hdf5, self.spaces);
+        let (id, datatype) = (self.dataset.id, self.memory_type);
+        match self.direction {
+            Direction::Put => {
+                call!(hdf5, H5Dwrite(id, datatype, memory, file, self.properties, self.buffer))
+            }
+            Direction::Get => {
+                call!(hdf5, H5Dread(id, datatype, memory, file, self.properties, self.buffer))
+            }
+        }
+        .map(drop)
+    }
+
+    /// Makes the call for numbers in this machine's byte order. Before 4.10, libnetcdf describes
+    /// them in the file's order once the file has been reopened, and so stores them swapped.
+    pub fn proceed_native(&self) -> Result<()> {
+        let hdf5 = self.dataset.hdf5;
+        match hdf5.own(call!(hdf5, H5Tget_native_type(self.memory_type, 0))) {
+            Ok(native) => Self { memory_type: native.1, ..*self }.proceed(),
+            Err(_) => self.proceed(),
+        }
+    }
+
+    /// Makes the call move nothing.
+    pub fn select_nothing(&self) {
+        for space in self.spaces {
+            let _ = call!(self.dataset.hdf5, H5Sselect_none(space));
+        }
+    }
+
+    /// The same call on other values, in a buffer as large as the one that libnetcdf was given.
+    pub fn with_values<R>(&self, values: &mut [u8], f: impl FnOnce(&Self) -> R) -> R {
+        f(&Self { buffer: values.as_mut_ptr().cast(), ..*self })
+    }
+
+    pub fn is_collective(&self) -> bool {
+        let mut mode = 0;
+        // SAFETY: HDF5 checks the id, and writes one integer.
+        let asked = self
+            .dataset
+            .hdf5
+            .c
+            .H5Pget_dxpl_mpio
+            .map(|get| unsafe { get(self.properties, &mut mode) });
+        asked == Some(0) && mode == 1
+    }
+}
+
+/// The body of a hook: a panic becomes HDF5's failure.
+fn guarded<R: From<Herr>>(stack: usize, body: impl FnOnce(&'static Hdf5) -> R) -> R {
+    let hdf5 = Stack::at(stack).and_then(|stack| stack.hdf5().ok());
+    let result = hdf5.and_then(|hdf5| catch_unwind(AssertUnwindSafe(|| body(hdf5))).ok());
+    result.unwrap_or(FAILED.into())
+}
+
+fn announce(event: Event) {
+    if let Some(listener) = LISTENER.get() {
+        listener(event);
+    }
+}
+
+fn opened(fapl: Hid, proceed: &dyn Fn() -> Hid) -> Hid {
+    match ON_OPEN.take() {
+        // SAFETY: `lend` keeps the handler alive, and taking it makes this the only use.
+        Some(mut handler) => unsafe { handler.as_mut()(Open { fapl, proceed }) },
+        None => proceed(),
+    }
+}
+
+unsafe extern "C" fn create<const STACK: usize>(
+    name: *const c_char,
+    flags: c_uint,
+    fcpl: Hid,
+    fapl: Hid,
+) -> Hid {
+    // SAFETY: libnetcdf's own arguments.
+    guarded(STACK, |hdf5| opened(fapl, &|| unsafe { (hdf5.c.H5Fcreate)(name, flags, fcpl, fapl) }))
+}
+
+unsafe extern "C" fn open<const STACK: usize>(
+    name: *const c_char,
+    flags: c_uint,
+    fapl: Hid,
+) -> Hid {
+    // SAFETY: libnetcdf's own arguments.
+    guarded(STACK, |hdf5| opened(fapl, &|| unsafe { (hdf5.c.H5Fopen)(name, flags, fapl) }))
+}
+
+unsafe extern "C" fn transfer<const STACK: usize, const WRITE: bool>(
+    id: Hid,
+    memory_type: Hid,
+    memory_space: Hid,
+    file_space: Hid,
+    properties: Hid,
+    buffer: *mut c_void,
+) -> Herr {
+    guarded(STACK, |hdf5| {
+        let direction = if WRITE { Direction::Put } else { Direction::Get };
+        let (dataset, spaces) = (Dataset { hdf5, id }, [memory_space, file_space]);
+        let io = Io { dataset, memory_type, direction, spaces, properties, buffer };
+        let result = match ON_IO.take() {
+            // SAFETY: as in `opened`.
+            Some(mut handler) => unsafe { handler.as_mut()(io) },
+            None => {
+                announce(Event::Transfer(dataset, direction));
+                io.proceed()
+            }
+        };
+        result.map_or(FAILED, |()| 0)
+    })
+}
+
+extern "C" fn close<const STACK: usize>(id: Hid) -> Herr {
+    guarded(STACK, |hdf5| {
+        announce(Event::CloseDataset(Dataset { hdf5, id }));
+        call!(hdf5, H5Dclose(id)).unwrap_or(FAILED)
+    })
+}
+
+extern "C" fn flush<const STACK: usize>(file: Hid, scope: c_int) -> Herr {
+    guarded(STACK, |hdf5| {
+        if let Some(handle) = hdf5.driver_handle(file) {
+            announce(Event::Flush(handle));
+        }
+        call!(hdf5, H5Fflush(file, scope)).unwrap_or(FAILED)
+    })
+}

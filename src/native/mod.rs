@@ -1,0 +1,47 @@
+//! The real libnetcdf, HDF5 and MPI: finding them, calling them safely, and hooking into them.
+//!
+//! Every difference between their versions is dealt with here.
+
+mod args;
+mod dataset;
+pub mod hdf5;
+pub mod hooks;
+mod library;
+pub mod mpi;
+pub mod netcdf;
+mod stack;
+mod storage;
+
+pub use args::{ArrayArg, BufferArg};
+pub use dataset::{ChunkLookup, Dataset};
+pub use library::Library;
+pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
+pub use storage::Unsupported;
+
+/// Declares a table of C functions and `load`, which finds them or names the first one missing.
+/// Those after the `;` exist in some versions only.
+macro_rules! functions {
+    ($table:ident {
+        $($name:ident($($arg:ty),*) -> $ret:ty,)*
+        ; $($maybe:ident($($maybe_arg:ty),*) -> $maybe_ret:ty,)*
+    }) => {
+        #[allow(non_snake_case)]
+        pub struct $table {
+            $(pub $name: unsafe extern "C" fn($($arg),*) -> $ret,)*
+            $(pub $maybe: Option<unsafe extern "C" fn($($maybe_arg),*) -> $maybe_ret>,)*
+        }
+
+        impl $table {
+            fn load(library: &$crate::native::Library) -> std::result::Result<Self, &'static str> {
+                // SAFETY: the table gives each function the signature of its C declaration.
+                unsafe {
+                    Ok(Self {
+                        $($name: library.function(stringify!($name)).ok_or(stringify!($name))?,)*
+                        $($maybe: library.function(stringify!($maybe)),)*
+                    })
+                }
+            }
+        }
+    };
+}
+use functions;

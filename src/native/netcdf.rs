@@ -1,0 +1,421 @@
+//! Safe calls into the real libnetcdf.
+
+use super::{BufferArg, Library, functions};
+use crate::error::{Error, Result, code};
+use crate::model::{Dims, Direction, Element, Number, Quantize, QuantizeMode, Reach, Slab};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+
+pub type NcType = c_int;
+
+/// The atomic types, and `NAT` for "the variable's own".
+pub mod types {
+    use super::NcType;
+
+    pub const NAT: NcType = 0;
+    pub const BYTE: NcType = 1;
+    pub const CHAR: NcType = 2;
+    pub const SHORT: NcType = 3;
+    pub const INT: NcType = 4;
+    pub const FLOAT: NcType = 5;
+    pub const DOUBLE: NcType = 6;
+    pub const UBYTE: NcType = 7;
+    pub const USHORT: NcType = 8;
+    pub const UINT: NcType = 9;
+    pub const INT64: NcType = 10;
+    pub const UINT64: NcType = 11;
+    pub const STRING: NcType = 12;
+}
+
+/// The bits of a create or open mode that we look at.
+pub mod mode {
+    use std::ffi::c_int;
+
+    pub const WRITE: c_int = 0x1;
+    pub const DISKLESS: c_int = 0x8;
+    pub const MMAP: c_int = 0x10;
+    pub const DATA_64BIT: c_int = 0x20;
+    pub const OFFSET_64BIT: c_int = 0x200;
+    pub const NETCDF4: c_int = 0x1000;
+    pub const INMEMORY: c_int = 0x8000;
+    /// Ours, and netCDF 4.10's name for the same bit, `NC_UDF7`.
+    pub const HDF5GDS: c_int = 0x80_0000;
+}
+
+const VLEN_CLASS: c_int = 13;
+const COMPOUND_CLASS: c_int = 16;
+const FORMATX_HDF5: c_int = 2;
+const FORMAT_NETCDF4_CLASSIC: c_int = 4;
+const DEFAULT_REAL_FILL: f64 = 9.969_209_968_386_869e36;
+/// `NC_MAX_NAME` and the terminator.
+const NAME_BYTES: usize = 257;
+
+type Int = *mut c_int;
+type Size = *mut usize;
+type Index = *const usize;
+
+functions!(Functions {
+    nc_inq_libvers() -> *const c_char,
+    nc_initialize() -> c_int,
+    nc_abort(c_int) -> c_int,
+    nc_inq_format(c_int, Int) -> c_int,
+    nc_inq_format_extended(c_int, Int, Int) -> c_int,
+    nc_inq(c_int, Int, Int, Int, Int) -> c_int,
+    nc_inq_dimlen(c_int, c_int, Size) -> c_int,
+    nc_inq_unlimdims(c_int, Int, Int) -> c_int,
+    nc_inq_grp_parent(c_int, Int) -> c_int,
+    nc_inq_grpname_full(c_int, Size, *mut c_char) -> c_int,
+    nc_inq_var(c_int, c_int, *mut c_char, Int, Int, Int, Int) -> c_int,
+    nc_inq_var_fill(c_int, c_int, Int, *mut c_void) -> c_int,
+    nc_inq_att(c_int, c_int, *const c_char, Int, Size) -> c_int,
+    nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
+    nc_inq_user_type(c_int, NcType, *mut c_char, Size, Int, Size, Int) -> c_int,
+    nc_inq_compound_fieldtype(c_int, NcType, c_int, Int) -> c_int,
+    ;
+    nc_inq_var_quantize(c_int, c_int, Int, Int) -> c_int,
+    nc_inq_user_format(c_int, *mut *mut c_void, *mut c_char) -> c_int,
+    nc_reclaim_data(c_int, NcType, *mut c_void, usize) -> c_int,
+});
+
+type Vars = unsafe extern "C" fn(c_int, c_int, Index, Index, *const isize, *mut c_void) -> c_int;
+/// What follows `nc_put_vars` in the function's name, by memory type.
+const SUFFIXES: [&str; 13] = [
+    "",
+    "_schar",
+    "_text",
+    "_short",
+    "_int",
+    "_float",
+    "_double",
+    "_uchar",
+    "_ushort",
+    "_uint",
+    "_longlong",
+    "_ulonglong",
+    "_string",
+];
+
+pub struct Netcdf {
+    c: Functions,
+    put_vars: Vec<Vars>,
+    get_vars: Vec<Vars>,
+}
+
+/// What never changes about a variable.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub ncid: c_int,
+    pub varid: c_int,
+    pub xtype: NcType,
+    pub element: Element,
+    /// The values are or hold pointers: strings and vlens.
+    pub indirect: bool,
+    pub dimids: Dims<c_int>,
+    /// Each dimension's fixed length, or `usize::MAX` if it is unlimited.
+    pub limits: Dims<usize>,
+}
+
+impl Variable {
+    pub fn rank(&self) -> usize {
+        self.dimids.len()
+    }
+
+    /// One value of the caller's buffer, for a call of that memory type.
+    pub fn memory_element(&self, memory: NcType) -> Element {
+        atomic(memory).unwrap_or(self.element)
+    }
+
+    /// Whether values of that memory type can be converted from and to this variable's.
+    pub fn accepts(&self, memory: NcType) -> bool {
+        let is_number = |xtype| matches!(atomic(xtype), Some(Element::Number(_)));
+        memory == types::NAT || memory == self.xtype || (is_number(memory) && is_number(self.xtype))
+    }
+}
+
+fn atomic(xtype: NcType) -> Option<Element> {
+    Some(Element::Number(match xtype {
+        types::BYTE => Number::I8,
+        types::UBYTE => Number::U8,
+        types::SHORT => Number::I16,
+        types::USHORT => Number::U16,
+        types::INT => Number::I32,
+        types::UINT => Number::U32,
+        types::INT64 => Number::I64,
+        types::UINT64 => Number::U64,
+        types::FLOAT => Number::F32,
+        types::DOUBLE => Number::F64,
+        types::CHAR => return Some(Element::Bytes(1)),
+        types::STRING => return Some(Element::Bytes(size_of::<usize>())),
+        _ => return None,
+    }))
+}
+
+/// Makes an inquiry. Its arguments are ids, nulls, and pointers to locals of the declared size.
+macro_rules! ask {
+    ($netcdf:ident.$function:ident($($arg:expr),*)) => {
+        // SAFETY: libnetcdf checks the ids, and each pointer is null or has room for the answer.
+        Error::check(unsafe { ($netcdf.c.$function)($($arg),*) })
+    };
+}
+
+impl Netcdf {
+    pub(super) fn bind(library: &Library) -> Result<Self> {
+        let missing = |name: &str| {
+            let cause = format!("this libnetcdf has no {name}; use one built with netCDF-4");
+            Error::because(code::ENOTBUILT, cause)
+        };
+        let family = |stem: &str| -> Result<Vec<Vars>> {
+            let names = SUFFIXES.iter().map(|suffix| format!("{stem}{suffix}"));
+            // SAFETY: the whole family has this signature, but for the buffer's pointee.
+            names
+                .map(|name| unsafe { library.function(&name) }.ok_or_else(|| missing(&name)))
+                .collect()
+        };
+        let c = Functions::load(library).map_err(missing)?;
+        Ok(Self { c, put_vars: family("nc_put_vars")?, get_vars: family("nc_get_vars")? })
+    }
+
+    pub(super) fn initialize(&self) -> Result<()> {
+        ask!(self.nc_initialize())
+    }
+
+    pub fn abort(&self, ncid: c_int) {
+        let _ = ask!(self.nc_abort(ncid));
+    }
+
+    /// Whether the program has registered a format of its own under our mode bit.
+    pub fn has_format_in_our_slot(&self) -> bool {
+        // SAFETY: the version is a static string.
+        let version = unsafe { CStr::from_ptr((self.c.nc_inq_libvers)()) }.to_string_lossy();
+        let numbers = version.split('.').take(2).map(|number| number.parse().unwrap_or(0));
+        let has_slot = numbers.cmp([4u32, 10]).is_ge();
+        let Some(inquire) = self.c.nc_inq_user_format.filter(|_| has_slot) else { return false };
+        let mut table = null_mut();
+        // SAFETY: the magic number may be null.
+        let status = unsafe { inquire(mode::HDF5GDS, &mut table, null_mut()) };
+        status == code::NOERR && !table.is_null()
+    }
+
+    pub fn is_hdf5(&self, ncid: c_int) -> bool {
+        let (mut format, mut mode) = (0, 0);
+        ask!(self.nc_inq_format_extended(ncid, &mut format, &mut mode)).is_ok()
+            && format == FORMATX_HDF5
+    }
+
+    pub fn is_classic_model(&self, ncid: c_int) -> bool {
+        let mut format = 0;
+        ask!(self.nc_inq_format(ncid, &mut format)).is_ok() && format == FORMAT_NETCDF4_CLASSIC
+    }
+
+    /// The number of variables, and the first unlimited dimension or -1.
+    pub fn overview(&self, ncid: c_int) -> Result<(c_int, c_int)> {
+        let (mut variables, mut unlimited) = (0, -1);
+        ask!(self.nc_inq(ncid, null_mut(), &mut variables, null_mut(), &mut unlimited))?;
+        Ok((variables, unlimited))
+    }
+
+    fn dimension_length(&self, ncid: c_int, dimid: c_int) -> Result<usize> {
+        let mut length = 0;
+        ask!(self.nc_inq_dimlen(ncid, dimid, &mut length))?;
+        Ok(length)
+    }
+
+    /// The current lengths of a variable's dimensions. On a parallel file this can be collective.
+    pub fn shape(&self, variable: &Variable) -> Result<Dims<usize>> {
+        let length = |(&dimid, &limit)| match limit {
+            usize::MAX => self.dimension_length(variable.ncid, dimid),
+            fixed => Ok(fixed),
+        };
+        variable.dimids.iter().zip(&variable.limits).map(length).collect()
+    }
+
+    /// The unlimited dimensions of a group and of the groups above it.
+    fn unlimited_dimensions(&self, ncid: c_int) -> Result<Vec<c_int>> {
+        let (mut all, mut group, mut count) = (Vec::new(), ncid, 0);
+        loop {
+            if ask!(self.nc_inq_unlimdims(group, &mut count, null_mut())).is_err() {
+                return Ok(vec![self.overview(ncid)?.1]);
+            }
+            let mut here = vec![0; count as usize];
+            ask!(self.nc_inq_unlimdims(group, &mut count, here.as_mut_ptr()))?;
+            all.extend(here);
+            let child = group;
+            if ask!(self.nc_inq_grp_parent(child, &mut group)).is_err() || group == child {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Never collective.
+    pub fn variable(&self, ncid: c_int, varid: c_int) -> Result<Variable> {
+        let (mut xtype, mut rank, no) = (0, 0, null_mut());
+        ask!(self.nc_inq_var(ncid, varid, null_mut(), &mut xtype, &mut rank, no, no))?;
+        let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
+        ask!(self.nc_inq_var(ncid, varid, null_mut(), no, no, dimids.as_mut_ptr(), no))?;
+        let unlimited = self.unlimited_dimensions(ncid)?;
+        let limit = |dimid: &c_int| match unlimited.contains(dimid) {
+            true => Ok(usize::MAX),
+            false => self.dimension_length(ncid, *dimid),
+        };
+        let limits = dimids.iter().map(limit).collect::<Result<_>>()?;
+        let (element, indirect) = self.describe_type(ncid, xtype)?;
+        Ok(Variable { ncid, varid, xtype, element, indirect, dimids, limits })
+    }
+
+    fn describe_type(&self, ncid: c_int, xtype: NcType) -> Result<(Element, bool)> {
+        if let Some(element) = atomic(xtype) {
+            return Ok((element, xtype == types::STRING));
+        }
+        let (mut size, mut base, mut fields, mut class) = (0, 0, 0, 0);
+        ask!(self.nc_inq_user_type(
+            ncid,
+            xtype,
+            null_mut(),
+            &mut size,
+            &mut base,
+            &mut fields,
+            &mut class
+        ))?;
+        let mut indirect = class == VLEN_CLASS;
+        for field in (0..fields as c_int).filter(|_| class == COMPOUND_CLASS) {
+            ask!(self.nc_inq_compound_fieldtype(ncid, xtype, field, &mut base))?;
+            indirect |= self.describe_type(ncid, base)?.1;
+        }
+        Ok((Element::Bytes(size), indirect))
+    }
+
+    /// The variable's name with the path of its group.
+    pub fn full_name(&self, variable: &Variable) -> Result<Vec<u8>> {
+        let (ncid, no) = (variable.ncid, null_mut());
+        let text = |bytes: Vec<u8>| {
+            CStr::from_bytes_until_nul(&bytes).map(CString::from).unwrap_or_default()
+        };
+        let mut name = vec![0u8; NAME_BYTES];
+        ask!(self.nc_inq_var(ncid, variable.varid, name.as_mut_ptr().cast(), no, no, no, no))?;
+        let (mut path, mut length) = (Vec::new(), 0);
+        if ask!(self.nc_inq_grpname_full(ncid, &mut length, null_mut())).is_ok() {
+            let mut group = vec![0u8; length + 2];
+            ask!(self.nc_inq_grpname_full(ncid, &mut length, group.as_mut_ptr().cast()))?;
+            path = text(group).into_bytes();
+        }
+        if path.last() != Some(&b'/') {
+            path.push(b'/');
+        }
+        path.extend(text(name).as_bytes());
+        Ok(path)
+    }
+
+    pub fn is_filled(&self, variable: &Variable) -> bool {
+        let mut no_fill = 0;
+        let asked =
+            ask!(self.nc_inq_var_fill(variable.ncid, variable.varid, &mut no_fill, null_mut()));
+        asked.is_ok() && no_fill == 0
+    }
+
+    pub fn quantize(&self, variable: &Variable) -> Option<Quantize> {
+        let (ncid, varid) = (variable.ncid, variable.varid);
+        let real = matches!(variable.xtype, types::FLOAT | types::DOUBLE);
+        let inquire = self.c.nc_inq_var_quantize.filter(|_| real)?;
+        let (mut mode, mut precision) = (0, 0);
+        // SAFETY: two integers for the answer.
+        Error::check(unsafe { inquire(ncid, varid, &mut mode, &mut precision) }).ok()?;
+        let mode = match mode {
+            1 => QuantizeMode::BitGroom,
+            2 => QuantizeMode::GranularBitRound,
+            3 => QuantizeMode::BitRound,
+            _ => return None,
+        };
+        let (name, mut length, mut fill) = (c"_FillValue".as_ptr(), 0, DEFAULT_REAL_FILL);
+        if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
+        {
+            let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
+        }
+        Some(Quantize { mode, precision: precision as u32, fill })
+    }
+
+    /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.
+    pub fn transfer(
+        &self,
+        direction: Direction,
+        variable: &Variable,
+        slab: &Slab,
+        memory: NcType,
+        buffer: &mut [u8],
+    ) -> Result<()> {
+        let size = variable.memory_element(memory).size();
+        assert!(buffer.len() >= if slab.is_empty() { 0 } else { slab.values() * size });
+        let reach = Reach { before: 0, after: buffer.len() };
+        self.transfer_at(direction, variable, slab, memory, BufferArg::within(buffer, reach))
+    }
+
+    /// [`Netcdf::transfer`] on the host buffer of a call that names `slab` with no map.
+    pub fn transfer_at(
+        &self,
+        direction: Direction,
+        variable: &Variable,
+        slab: &Slab,
+        memory: NcType,
+        buffer: BufferArg,
+    ) -> Result<()> {
+        let count: Dims<usize> = slab.axes.iter().map(|axis| axis.count).collect();
+        let stride: Dims<isize> = slab.axes.iter().map(|axis| axis.stride as isize).collect();
+        let stride = if stride.is_empty() { null() } else { stride.as_ptr() };
+        let family = if direction == Direction::Put { &self.put_vars } else { &self.get_vars };
+        let (start, values) = (slab.start(), buffer.address());
+        // SAFETY: the arrays have the variable's rank, and the buffer holds the slab.
+        Error::check(unsafe {
+            family[memory as usize](
+                variable.ncid,
+                variable.varid,
+                start.as_ptr(),
+                count.as_ptr(),
+                stride,
+                values,
+            )
+        })
+    }
+
+    /// [`Netcdf::transfer`] of the one value at `index`, in the variable's own type.
+    pub fn transfer_one(
+        &self,
+        direction: Direction,
+        variable: &Variable,
+        index: &[usize],
+        value: &mut [u8],
+    ) -> Result<()> {
+        let ones: Dims<usize> = smallvec::smallvec![1; index.len()];
+        self.transfer(
+            direction,
+            variable,
+            &Slab::new(index, &ones, None, None, false),
+            types::NAT,
+            value,
+        )
+    }
+
+    /// [`Netcdf::transfer`] of no value, unless the variable is a scalar.
+    pub fn transfer_none(
+        &self,
+        direction: Direction,
+        variable: &Variable,
+        memory: NcType,
+    ) -> Result<()> {
+        let zeros: Dims<usize> = smallvec::smallvec![0; variable.rank()];
+        let mut value = vec![0; variable.memory_element(memory).size()];
+        self.transfer(
+            direction,
+            variable,
+            &Slab::new(&zeros, &zeros, None, None, false),
+            memory,
+            &mut value,
+        )
+    }
+
+    /// Frees what a get allocated for the one value in `value`.
+    pub fn reclaim(&self, variable: &Variable, mut value: Vec<u8>) {
+        if let Some(reclaim) = self.c.nc_reclaim_data.filter(|_| variable.indirect) {
+            // SAFETY: the value is all zeros, or came from libnetcdf.
+            unsafe { reclaim(variable.ncid, variable.xtype, value.as_mut_ptr().cast(), 1) };
+        }
+    }
+}

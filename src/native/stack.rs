@@ -1,0 +1,199 @@
+//! Which libnetcdf a call is meant for.
+//!
+//! A process can hold several, such as the private copy in a Python wheel beside the system's.
+//! Their ncids overlap, so a call goes to the copy that its caller was linked against.
+
+use super::Library;
+use super::hdf5::Hdf5;
+use super::netcdf::Netcdf;
+use crate::error::{Error, Result, code};
+use crate::sys::lock;
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+pub const MAX_STACKS: usize = 8;
+/// Each export is followed, at multiples of this, by an entry for each stack in turn.
+pub const ENTRY_SPACING: usize = 32;
+/// A function that every libnetcdf has and that we do not export.
+const WITNESS: &str = "nc_inq_libvers";
+/// What to load when the linker dropped libnetcdf because we satisfied every reference to it.
+const SONAMES: [&CStr; 6] = [
+    c"libnetcdf.so",
+    c"libnetcdf.so.22",
+    c"libnetcdf.so.19",
+    c"libnetcdf.so.18",
+    c"libnetcdf.so.15",
+    c"libnetcdf_mpi.so",
+];
+
+static STACKS: [OnceLock<Stack>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
+/// The usual case: one copy, in the global scope, to which every later caller is bound as well.
+static ONLY: OnceLock<&'static Stack> = OnceLock::new();
+/// The best guess for a caller that has no libnetcdf of its own, such as libffi after a tail call.
+static LATEST: AtomicUsize = AtomicUsize::new(0);
+/// None for callers that take [`LATEST`].
+static BY_CALLER: Mutex<BTreeMap<usize, Option<&'static Stack>>> = Mutex::new(BTreeMap::new());
+
+/// One libnetcdf and the HDF5 under it.
+pub struct Stack {
+    pub index: usize,
+    pub netcdf: Netcdf,
+    pub(super) library: Library,
+    hdf5: OnceLock<Result<Hdf5>>,
+}
+
+impl Stack {
+    /// The stack, if there is no choice to make.
+    #[inline]
+    pub fn only() -> Option<&'static Self> {
+        ONLY.get().copied()
+    }
+
+    /// The stack of the code at address `caller`, or with that index.
+    #[inline]
+    pub fn of(caller: usize) -> Result<&'static Self> {
+        if let Some(only) = Self::only() {
+            return Ok(only);
+        }
+        let stack = Self::at(caller).map_or_else(|| Self::search(caller), Ok)?;
+        LATEST.store(stack.index, Relaxed);
+        Ok(stack)
+    }
+
+    pub(super) fn at(index: usize) -> Option<&'static Self> {
+        STACKS.get(index)?.get()
+    }
+
+    #[cold]
+    fn search(caller: usize) -> Result<&'static Self> {
+        let latest = Self::at(LATEST.load(Relaxed));
+        if let Some(stack) = lock(&BY_CALLER).get(&caller).and_then(|known| known.or(latest)) {
+            return Ok(stack);
+        }
+        let copies = Library::named_like("netcdf");
+        let copies: Vec<_> = copies.iter().filter_map(|object| object.provider(WITNESS)).collect();
+        let global = Library::next().provider(WITNESS);
+        if let Some(sole) = global.filter(|global| copies.iter().all(|copy| copy == global)) {
+            let stack = Self::bind(sole)?;
+            return Ok(ONLY.get_or_init(|| stack));
+        }
+        let object = Library::containing(caller);
+        let own = object.and_then(|object| {
+            let mut bound = object.bindings("nc_").into_iter().filter_map(Library::containing);
+            let linked = object.provider(WITNESS);
+            bound.find(|target| copies.contains(target)).or(linked.and(global)).or(linked)
+        });
+        if let Some((object, library)) = object.zip(own) {
+            let stack = Self::bind(library)?;
+            stack.capture(&object);
+            lock(&BY_CALLER).insert(caller, Some(stack));
+            return Ok(stack);
+        }
+        let stack = match (global, latest) {
+            (Some(global), _) => Self::bind(global)?,
+            (None, Some(latest)) => latest,
+            (None, None) => {
+                let load =
+                    || SONAMES.iter().find_map(|name| Library::load(name)?.provider(WITNESS));
+                let cause = "no libnetcdf is loaded; link with -Wl,--no-as-needed -lncgds -lnetcdf";
+                Self::bind(
+                    copies
+                        .first()
+                        .copied()
+                        .or_else(load)
+                        .ok_or_else(|| Error::because(code::ENOTBUILT, cause))?,
+                )?
+            }
+        };
+        lock(&BY_CALLER).insert(caller, global.map(|_| stack));
+        Ok(stack)
+    }
+
+    /// Points an object's imports of our exports at their entries for this stack. Its later calls
+    /// then need no search, and a tail call, which has another's return address, still goes right.
+    fn capture(&self, object: &Library) {
+        let (Some(ours), Some(imports)) =
+            (Library::containing(Self::capture as *const () as usize), object.imports())
+        else {
+            return;
+        };
+        let names: Vec<_> =
+            imports.symbols().filter_map(|slot| slot.name.into_string().ok()).collect();
+        for name in names.iter().filter(|name| name.starts_with("nc") && !name.starts_with("ncgds"))
+        {
+            if let Some(export) =
+                ours.symbol(name).filter(|&export| Some(export) == Library::global().symbol(name))
+            {
+                let entry = export.as_ptr().wrapping_byte_add((self.index + 1) * ENTRY_SPACING);
+                // SAFETY: the entry is the same function as the export.
+                let _ =
+                    unsafe { imports.replace(name, entry) }.map(|mut replaced| replaced.discard());
+            }
+        }
+    }
+
+    fn bind(library: Library) -> Result<&'static Self> {
+        let library = library.through(Library::next(), WITNESS);
+        for (index, slot) in STACKS.iter().enumerate() {
+            if slot.get().is_none() {
+                let netcdf = Netcdf::bind(&library)?;
+                slot.get_or_init(|| Self { index, netcdf, library, hdf5: OnceLock::new() });
+            }
+            let same = |stack: &&Self| stack.library.symbol(WITNESS) == library.symbol(WITNESS);
+            if let Some(stack) = slot.get().filter(same) {
+                return Ok(stack);
+            }
+        }
+        let cause = format!("more than {MAX_STACKS} copies of libnetcdf are in use; use fewer");
+        Err(Error::because(code::ENOTBUILT, cause))
+    }
+
+    /// The HDF5 that this libnetcdf calls.
+    pub fn hdf5(&'static self) -> Result<&'static Hdf5> {
+        let bind = || {
+            // Initialising calls H5Eset_auto, so that even a lazy binding has been made.
+            self.netcdf.initialize()?;
+            let bound =
+                self.library.bindings("H5Eset_auto").into_iter().filter_map(Library::containing);
+            let library = bound.chain([self.library]).find_map(|l| l.provider(Hdf5::WITNESS));
+            Hdf5::bind(library, self.index)
+        };
+        self.hdf5.get_or_init(bind).as_ref().map_err(Error::clone)
+    }
+
+    /// A symbol of libnetcdf or of the libraries under it.
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+}
+
+/// A function of libnetcdf that one of our exports stands in front of.
+pub struct Symbol {
+    name: &'static str,
+    addresses: [AtomicUsize; MAX_STACKS],
+}
+
+impl Symbol {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, addresses: [const { AtomicUsize::new(0) }; MAX_STACKS] }
+    }
+
+    /// The address, if it has been looked up already.
+    #[inline]
+    pub fn cached(&self, stack: &Stack) -> Option<usize> {
+        Some(self.addresses[stack.index % MAX_STACKS].load(Relaxed)).filter(|&address| address != 0)
+    }
+
+    pub fn address(&self, stack: &Stack) -> Result<usize> {
+        if let Some(address) = self.cached(stack) {
+            return Ok(address);
+        }
+        let missing = || format!("this libnetcdf has no {}; use a newer one", self.name);
+        let found = stack.library.symbol(self.name);
+        let address = found.ok_or_else(|| Error::because(code::ENOTBUILT, missing()))?.as_ptr();
+        self.addresses[stack.index].store(address as usize, Relaxed);
+        Ok(address as usize)
+    }
+}

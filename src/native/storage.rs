@@ -1,0 +1,147 @@
+//! Reads how a dataset is stored, and decides whether the pipeline knows all of it.
+
+use super::Dataset;
+use super::hdf5::{Hdf5, Hid, call};
+use super::netcdf::Variable;
+use crate::error::{Error, Result, code};
+use crate::model::{Dims, Element, Filter, Plan};
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+const CONTIGUOUS: c_int = 1;
+const CHUNKED: c_int = 2;
+const NATIVE_ORDER: c_int = cfg!(target_endian = "big") as c_int;
+const FILL_NEVER: c_int = 1;
+const FILL_UNDEFINED: c_int = 0;
+
+/// Why a variable is left to libnetcdf, and what would avoid that, as a note for the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsupported(pub &'static str);
+
+impl Unsupported {
+    pub const INDIRECT: Self = Self("strings and vlens are left to libnetcdf");
+    const TYPE: Self = Self("the stored type needs HDF5's own conversion; use a native type");
+    const LAYOUT: Self =
+        Self("compact, virtual or external storage; make it chunked or contiguous");
+    const FILTER: Self = Self("a filter that ncgds does not run; use deflate or zstd");
+    const SHAPE: Self =
+        Self("the dataset's shape differs from its dimensions; rewrite it with nccopy");
+}
+
+impl Dataset {
+    /// The plan for `variable`, which libnetcdf reads and writes with `memory_type`.
+    pub fn plan(
+        &self,
+        variable: &Variable,
+        memory_type: Hid,
+    ) -> Result<std::result::Result<Plan, Unsupported>> {
+        let hdf5 = self.hdf5;
+        let (element, limits) = (variable.element, variable.limits.clone());
+        let extent = self.extent()?;
+        let fits = |(&length, &limit)| limit == usize::MAX || length == limit;
+        if extent.len() != limits.len() || !extent.iter().zip(&limits).all(fits) {
+            return Ok(Err(Unsupported::SHAPE));
+        }
+        let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
+        let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {
+            return Ok(Err(Unsupported::TYPE));
+        };
+        let list = hdf5.own(call!(hdf5, H5Dget_create_plist(self.id)))?;
+        let layout = call!(hdf5, H5Pget_layout(list.1))?;
+        let chunk = match layout {
+            CHUNKED => chunk_shape(hdf5, list.1, limits.len())?,
+            CONTIGUOUS if extent == limits && call!(hdf5, H5Pget_external_count(list.1))? == 0 => {
+                Some(Plan::blocks(&limits, element.size()))
+            }
+            _ => None,
+        };
+        let Some(chunk) = chunk else { return Ok(Err(Unsupported::LAYOUT)) };
+        // Offsets within a chunk, and within contiguous storage, must not overflow.
+        let whole = if layout == CHUNKED { &chunk } else { &limits };
+        let bytes =
+            whole.iter().try_fold(element.size(), |bytes, &length| bytes.checked_mul(length));
+        if bytes.is_none_or(|bytes| bytes >= 1 << 60) || chunk.contains(&0) {
+            return Err(Error::new(code::EHDFERR));
+        }
+        let Some(filters) = filters(hdf5, list.1)? else { return Ok(Err(Unsupported::FILTER)) };
+        let fill = fill(hdf5, list.1, datatype.1, element.size())?;
+        Ok(Ok(Plan {
+            element,
+            swap,
+            limits,
+            chunk,
+            contiguous: layout == CONTIGUOUS,
+            filters,
+            fill,
+        }))
+    }
+}
+
+/// Whether stored values are `element`s in the other byte order. None if they are something else.
+fn needs_swap(hdf5: &Hdf5, stored: Hid, memory: Hid, element: Element) -> Result<Option<bool>> {
+    // SAFETY: HDF5 checks the id.
+    if unsafe { (hdf5.c.H5Tget_size)(stored) } != element.size() || element.size() == 0 {
+        return Ok(None);
+    }
+    let native = hdf5.own(call!(hdf5, H5Tget_native_type(stored, 0)))?;
+    let same = |other| Ok::<_, Error>(call!(hdf5, H5Tequal(stored, other))? > 0);
+    if let Element::Bytes(_) = element {
+        return Ok((same(memory)? && same(native.1)?).then_some(false));
+    }
+    let order = call!(hdf5, H5Tget_order(stored))?;
+    let ordered = hdf5.quietly(|| call!(hdf5, H5Tset_order(native.1, order))).is_ok();
+    Ok((ordered && order <= 1 && same(native.1)?)
+        .then_some(order != NATIVE_ORDER && element.size() > 1))
+}
+
+/// None if edge chunks are stored unfiltered.
+fn chunk_shape(hdf5: &Hdf5, list: Hid, rank: usize) -> Result<Option<Dims<usize>>> {
+    let (mut chunk, mut options) = (vec![0u64; rank], 0);
+    call!(hdf5, H5Pget_chunk(list, rank as c_int, chunk.as_mut_ptr()))?;
+    call!(hdf5, H5Pget_chunk_opts(list, &mut options))?;
+    Ok((options == 0).then(|| chunk.iter().map(|&length| length as usize).collect()))
+}
+
+/// None if there is a filter that we do not run.
+fn filters(hdf5: &Hdf5, list: Hid) -> Result<Option<Vec<Filter>>> {
+    let mut chain = Vec::new();
+    for index in 0..call!(hdf5, H5Pget_nfilters(list))? as u32 {
+        let (mut flags, mut values) = (0, [0; 4]);
+        let (mut count, no) = (values.len(), null_mut());
+        let id = call!(
+            hdf5,
+            H5Pget_filter2(
+                list,
+                index,
+                &mut flags,
+                &mut count,
+                values.as_mut_ptr(),
+                0,
+                no,
+                null_mut()
+            )
+        )?;
+        chain.push(match (id, &values[..count.min(values.len())]) {
+            (1, &[level @ 0..=9]) => Filter::Deflate { level },
+            (2, &[size]) if size > 0 => Filter::Shuffle { size: size as usize },
+            // HDF5 refuses most of these as well, but divides by a shuffle size of 0.
+            (1 | 2, _) => return Err(Error::new(code::EHDFERR)),
+            (3, _) => Filter::Fletcher32,
+            (32015, &[level]) => Filter::Zstd { level: level as i32 },
+            _ => return Ok(None),
+        });
+    }
+    Ok(Some(chain))
+}
+
+fn fill(hdf5: &Hdf5, list: Hid, datatype: Hid, size: usize) -> Result<Option<Vec<u8>>> {
+    let (mut time, mut defined) = (0, 0);
+    call!(hdf5, H5Pget_fill_time(list, &mut time))?;
+    call!(hdf5, H5Pfill_value_defined(list, &mut defined))?;
+    if time == FILL_NEVER || defined == FILL_UNDEFINED {
+        return Ok(None);
+    }
+    let mut value = vec![0u8; size];
+    call!(hdf5, H5Pget_fill_value(list, datatype, value.as_mut_ptr().cast()))?;
+    Ok(Some(value))
+}

@@ -1,0 +1,251 @@
+//! The chunks in memory, of every dataset in the process, under one budget.
+//!
+//! A dataset has one store however many times its file is open, so a read through any ncid sees
+//! every earlier write.
+
+use super::behind::{Batch, Behind};
+use super::chunk::{Data, Entry};
+use super::store::Store;
+use crate::driver::DiskFile;
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::model::{Direction, Key, Plan};
+use crate::native::hdf5::Hid;
+use crate::native::{Dataset, Unsupported};
+use crate::sys::{memory, workers};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoreId(pub(super) usize);
+
+#[derive(Default)]
+pub struct Cache {
+    pub(super) stores: Slab<Store>,
+    pub(super) behind: Behind,
+    /// By stack and id.
+    by_id: FxHashMap<(usize, Hid), (StoreId, [u64; 2])>,
+    by_identity: FxHashMap<(usize, [u64; 2]), StoreId>,
+    /// Entries, oldest first, as store, key and serial. Some have gone since.
+    eviction: VecDeque<(StoreId, Key, u64)>,
+    compact_at: usize,
+    serial: u64,
+}
+
+impl Cache {
+    /// The store of a dataset for which libnetcdf has just admitted a call.
+    pub fn attach(
+        &mut self,
+        dataset: Dataset,
+        direction: Direction,
+        file: &Arc<DiskFile>,
+        plan: impl FnOnce() -> Result<std::result::Result<Plan, Unsupported>>,
+    ) -> Result<std::result::Result<StoreId, Unsupported>> {
+        let (stack, extent) = (dataset.hdf5.stack, dataset.extent()?);
+        let id = if let Some(&(id, _)) = self.by_id.get(&(stack, dataset.id)) {
+            id
+        } else {
+            let identity = dataset.identity()?;
+            let id = match self.by_identity.get(&(stack, identity)) {
+                Some(&id) => id,
+                None => match plan()? {
+                    Ok(plan) => StoreId(self.stores.insert(Store::new(plan, file.clone()))),
+                    Err(unsupported) => return Ok(Err(unsupported)),
+                },
+            };
+            self.by_identity.insert((stack, identity), id);
+            self.by_id.insert((stack, dataset.id), (id, identity));
+            self.stores[id.0].datasets.push(dataset);
+            id
+        };
+        let store = &mut self.stores[id.0];
+        store.extent = extent;
+        if direction == Direction::Put {
+            store.datasets.sort_by_key(|other| other.id != dataset.id);
+        }
+        Ok(Ok(id))
+    }
+
+    /// Writes a dataset's chunks before libnetcdf closes this id of it. True if we knew the id.
+    pub fn detach(&mut self, dataset: Dataset) -> bool {
+        let stack = dataset.hdf5.stack;
+        let Some((id, identity)) = self.by_id.remove(&(stack, dataset.id)) else { return false };
+        self.drain(&[id]);
+        let datasets = &mut self.stores[id.0].datasets;
+        datasets.retain(|other| other.id != dataset.id);
+        if datasets.is_empty() {
+            self.stores.remove(id.0);
+            self.by_identity.remove(&(stack, identity));
+        }
+        if self.stores.is_empty() {
+            *self = Self::default();
+        }
+        true
+    }
+
+    /// Steps aside for a transfer that libnetcdf makes by itself. True if the dataset has a store.
+    /// `shared` says that some file is open twice, so that an unknown id can be a known dataset.
+    pub fn yield_to(&mut self, dataset: Dataset, direction: Direction, shared: bool) -> bool {
+        let stack = dataset.hdf5.stack;
+        let known = self.by_id.get(&(stack, dataset.id)).map(|&(id, _)| id);
+        let other =
+            || self.by_identity.get(&(stack, shared.then(|| dataset.identity().ok())??)).copied();
+        let Some(id) = known.or_else(other) else { return false };
+        self.drain(&[id]);
+        if direction == Direction::Put {
+            self.stores[id.0].entries.clear();
+        }
+        true
+    }
+
+    pub fn plan(&self, id: StoreId) -> &Plan {
+        &self.stores[id.0].plan
+    }
+
+    pub fn extent(&self, id: StoreId) -> &[usize] {
+        &self.stores[id.0].extent
+    }
+
+    /// Hands everything that was put into `file` to the driver. A failure fails the file.
+    pub fn drain_file(&mut self, file: &Arc<DiskFile>) {
+        let of_file = self.stores.iter().filter(|(_, store)| Arc::ptr_eq(&store.file, file));
+        self.drain(&of_file.map(|(id, _)| StoreId(id)).collect::<Vec<_>>());
+    }
+
+    /// Drains `file`, and has HDF5 make it consistent on disk.
+    pub fn flush_file(&mut self, file: &Arc<DiskFile>) {
+        self.drain_file(file);
+        if let Some((_, store)) =
+            self.stores.iter().find(|(_, store)| Arc::ptr_eq(&store.file, file))
+        {
+            // It fails on a read-only file, where there is nothing to flush.
+            let _ = store.datasets[0].flush_file();
+        }
+    }
+
+    fn drain(&mut self, stores: &[StoreId]) {
+        for &id in stores {
+            let entries = self.stores[id.0].entries.iter();
+            let mut dirty: Vec<Key> =
+                entries.filter(|(_, entry)| entry.dirty).map(|(key, _)| key.clone()).collect();
+            dirty.sort_unstable();
+            for key in dirty {
+                self.write_back(id, &key);
+                self.keep_queue_short();
+            }
+        }
+        while stores.iter().any(|&id| self.behind.has_work_for(id)) {
+            self.behind.finish_oldest(&mut self.stores);
+        }
+    }
+
+    /// Takes an entry out of the cache, and has it written if it is dirty.
+    pub(super) fn write_back(&mut self, id: StoreId, key: &Key) {
+        if let Some(entry) = self.stores[id.0].entries.remove(key) {
+            self.retire(id, key.clone(), entry);
+        }
+    }
+
+    fn retire(&mut self, id: StoreId, key: Key, entry: Entry) {
+        let batch = match entry.data {
+            Data::Host(chunk) if entry.dirty => Batch::Host(vec![chunk]),
+            Data::Device(chunk) if entry.dirty => Batch::Device(vec![chunk]),
+            _ => return,
+        };
+        self.submit(id, vec![key], batch, entry.origin);
+    }
+
+    /// Puts an entry in the cache, or back in it, unless it has served its purpose.
+    pub(super) fn keep(&mut self, id: StoreId, key: Key, mut entry: Entry) {
+        if entry.awaited == 0 {
+            return self.retire(id, key, entry);
+        }
+        if entry.serial == 0 {
+            self.serial += 1;
+            entry.serial = self.serial;
+            self.eviction.push_back((id, key.clone(), entry.serial));
+        }
+        self.stores[id.0].entries.insert(key, entry);
+    }
+
+    /// Makes the file current for a chunk that is not to be used from the cache.
+    pub(super) fn await_encoding(&mut self, id: StoreId, key: &Key) {
+        while self.stores[id.0].encoding.contains_key(key) {
+            self.behind.commit_oldest(&mut self.stores);
+        }
+    }
+
+    /// Takes out the chunk's entry if it is where the caller is: on `gpu`, or else on the host.
+    /// Otherwise the file is made current for the chunk.
+    pub(super) fn take(&mut self, id: StoreId, key: &Key, gpu: Option<&Gpu>) -> Option<Entry> {
+        if let Some(entry) = self.stores[id.0].entries.remove(key) {
+            match (&entry.data, gpu) {
+                (Data::Device(chunk), Some(gpu)) if chunk.span().gpu() == gpu => {
+                    return Some(entry);
+                }
+                (Data::Host(_) | Data::Loading(_), None) => return Some(entry),
+                _ => self.retire(id, key.clone(), entry),
+            }
+        }
+        self.await_encoding(id, key);
+        None
+    }
+
+    /// How many chunks of a call are worked on together.
+    pub(super) fn batch_len(plan: &Plan, bytes: usize) -> usize {
+        let chunk = plan.chunk_bytes();
+        let wanted = (bytes / chunk).max(2 * workers::threads());
+        wanted.min(memory::budget() / 8 / chunk).clamp(1, 1024)
+    }
+
+    fn keep_queue_short(&mut self) {
+        self.behind.poll(&mut self.stores);
+        while self.behind.is_full() {
+            self.behind.finish_oldest(&mut self.stores);
+        }
+    }
+
+    /// Frees memory for `bytes`, and for the scratch that workers need on chunks of `chunk` bytes.
+    pub(super) fn make_room(&mut self, bytes: usize, chunk: usize) {
+        let needed = bytes + (workers::threads() * chunk).min(memory::budget() / 4);
+        self.keep_queue_short();
+        while memory::available() < needed {
+            // Evicting a dirty chunk frees nothing at once, but gives idle workers a job.
+            if self.behind.is_busy() || !self.evict_one() {
+                if self.behind.is_empty() {
+                    break;
+                }
+                self.behind.finish_oldest(&mut self.stores);
+            }
+        }
+        if self.eviction.len() > self.compact_at {
+            let stores = &mut self.stores;
+            self.eviction.retain(|queued| current(stores, queued).is_some());
+            self.compact_at = 2 * self.eviction.len() + 1024;
+        }
+    }
+
+    /// Evicts the oldest entry that has not been used since it last came up.
+    fn evict_one(&mut self) -> bool {
+        while let Some(queued) = self.eviction.pop_front() {
+            match current(&mut self.stores, &queued).map(|entry| std::mem::take(&mut entry.used)) {
+                Some(true) => self.eviction.push_back(queued),
+                Some(false) => {
+                    self.write_back(queued.0, &queued.1);
+                    return true;
+                }
+                None => {}
+            }
+        }
+        false
+    }
+}
+
+fn current<'a>(
+    stores: &'a mut Slab<Store>,
+    (id, key, serial): &(StoreId, Key, u64),
+) -> Option<&'a mut Entry> {
+    stores.get_mut(id.0)?.entries.get_mut(key).filter(|entry| entry.serial == *serial)
+}

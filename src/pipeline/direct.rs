@@ -1,0 +1,104 @@
+//! Device transfers on a parallel file: within the call, and with no cache.
+
+use super::chunk::verbatim;
+use super::device::Stages;
+use super::put_host::written_bytes;
+use super::runs::{Runs, move_span};
+use super::store::Place;
+use super::transfer::Transfer;
+use crate::driver::{DiskFile, Overwrite};
+use crate::error::Result;
+use crate::gpu::DeviceSpan;
+use crate::model::{Direction, Part, Plan};
+use crate::native::Dataset;
+use std::sync::Arc;
+
+/// The parts of a call, each with the address of its first stored byte.
+pub struct Direct {
+    plan: Plan,
+    parts: Vec<(Part, u64)>,
+}
+
+impl Direct {
+    /// Finds the addresses, which a rank can do alone. The error is a note for the report.
+    pub fn locate(
+        dataset: Dataset,
+        plan: Plan,
+        transfer: Transfer,
+    ) -> std::result::Result<Self, &'static str> {
+        if !plan.filters.is_empty() {
+            return Err(
+                "parallel HDF5 filters on the host; write one file a rank to compress on the GPU",
+            );
+        }
+        let base = plan.contiguous.then(|| dataset.contiguous_address()).flatten();
+        let locate = |mut part: Part| {
+            let at = if plan.contiguous && part.window.is_solid() {
+                let offset =
+                    plan.block_offset(&part.key) + (part.window.chunk * plan.element.size()) as u64;
+                part.window = part.window.rebased();
+                base.map(|base| base + offset)
+            } else if part.window.values() == plan.values_of(&part.key) {
+                dataset.chunk_address(&part.key)
+            } else {
+                return Err("the call covers part of a chunk; give each rank whole chunks");
+            };
+            at.map(|at| (part, at)).ok_or("the file has no storage for these values yet")
+        };
+        let parts =
+            transfer.slab.parts(&plan.chunk).map(locate).collect::<std::result::Result<_, _>>()?;
+        Ok(Self { plan, parts })
+    }
+
+    /// Moves the values. True if one was out of range.
+    pub fn run(&self, file: &Arc<DiskFile>, transfer: Transfer, user: &DeviceSpan) -> Result<bool> {
+        let len = |part| written_bytes(&self.plan, part, !self.plan.contiguous);
+        let start = self.parts.iter().map(|(_, at)| *at).min().unwrap_or(0);
+        let end = self.parts.iter().map(|(part, at)| at + len(part) as u64).max().unwrap_or(0);
+        let move_all = || {
+            let (mut runs, mut out_of_range) = (Runs::default(), false);
+            for (part, at) in &self.parts {
+                let place = Place { at: *at, overwrite: Overwrite::InPlace };
+                match verbatim(transfer.conversion, &part.window, len(part))
+                    .filter(|_| !user.is_managed())
+                {
+                    Some(offset) => runs.push(place, offset, len(part)),
+                    None => {
+                        out_of_range |=
+                            self.through_scratch(file, transfer, user, part, place, len(part))?
+                    }
+                }
+            }
+            runs.on_device(file, transfer.direction, user, transfer.tally).map(|()| out_of_range)
+        };
+        match transfer.direction {
+            Direction::Put => file.with_range_lock(start, (end - start) as usize, move_all),
+            Direction::Get => move_all(),
+        }
+    }
+
+    fn through_scratch(
+        &self,
+        file: &Arc<DiskFile>,
+        transfer: Transfer,
+        user: &DeviceSpan,
+        part: &Part,
+        place: Place,
+        len: usize,
+    ) -> Result<bool> {
+        let (stages, scratch) = (Stages::of(user.gpu())?, user.gpu().alloc(len)?.span());
+        let counted = part.window.values() * transfer.conversion.memory.size();
+        let move_scratch =
+            || move_span(file, transfer.direction, place, &scratch, transfer.tally, counted);
+        let parts = [(scratch.clone(), &part.window)];
+        if transfer.direction == Direction::Get {
+            move_scratch()?;
+            return stages.scatter(transfer.conversion, user, &parts);
+        }
+        if self.plan.is_padded(&part.key) {
+            stages.fill(std::slice::from_ref(&scratch), self.plan.background())?;
+        }
+        let out_of_range = stages.gather(transfer.conversion, user, &parts)?;
+        move_scratch().map(|()| out_of_range)
+    }
+}

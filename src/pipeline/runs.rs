@@ -1,0 +1,119 @@
+//! Bytes that go between the caller's buffer and the file as they are, within the call.
+
+use super::store::Place;
+use crate::driver::{Access, DiskFile, PAGE};
+use crate::error::Result;
+use crate::gpu::{DeviceSpan, Transport};
+use crate::model::Direction;
+use crate::report::Tally;
+use crate::sys::{HostSpan, workers};
+use std::sync::Arc;
+
+/// The size of one transfer: large enough for full speed, small enough to keep several in flight.
+pub const TASK_BYTES: usize = 4 << 20;
+/// The least work for which it pays to wake another thread.
+const BYTES_PER_THREAD: usize = 128 << 10;
+
+/// How many threads to use on `bytes` of copying.
+pub fn threads_for(bytes: usize) -> usize {
+    bytes / BYTES_PER_THREAD
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    place: Place,
+    user: usize,
+    len: usize,
+}
+
+/// Runs that are adjacent on both sides are joined.
+#[derive(Default)]
+pub struct Runs(Vec<Run>);
+
+impl Runs {
+    pub fn push(&mut self, place: Place, user: usize, len: usize) {
+        match self.0.last_mut() {
+            Some(last)
+                if last.place.at + last.len as u64 == place.at
+                    && last.user + last.len == user
+                    && last.place.overwrite == place.overwrite =>
+            {
+                last.len += len;
+            }
+            _ => self.0.push(Run { place, user, len }),
+        }
+    }
+
+    /// Runs `transfer` on pieces that end at page boundaries of the file, several at a time.
+    fn each(self, threads: usize, transfer: impl Fn(Run) -> Result<()> + Sync) -> Result<()> {
+        let total: usize = self.0.iter().map(|run| run.len).sum();
+        let threads = threads.min(threads_for(total)).max(1);
+        let most = total.div_ceil(threads).next_multiple_of(PAGE as usize).min(TASK_BYTES);
+        let mut pieces = Vec::new();
+        for mut run in self.0 {
+            while run.len > most {
+                let len = most - (run.place.at % PAGE) as usize;
+                pieces.push(Run { len, ..run });
+                run.place.at += len as u64;
+                run.user += len;
+                run.len -= len;
+            }
+            pieces.push(run);
+        }
+        workers::map(pieces, threads, transfer).map(drop)
+    }
+
+    pub fn on_host(self, file: &Arc<DiskFile>, direction: Direction, user: HostSpan) -> Result<()> {
+        let write = direction == Direction::Put;
+        // File systems let one buffered write into a file at a time: more threads would only spin.
+        self.each(if write { 1 } else { workers::threads() }, |run| {
+            let claim = file.claim(run.place.at, run.len, Access { write, device: false });
+            match direction {
+                Direction::Put => {
+                    claim.write(run.place.at, user.run(run.user, run.len), run.place.overwrite)
+                }
+                Direction::Get => {
+                    user.with_run_mut(run.user, run.len, |bytes| claim.read(run.place.at, bytes))
+                }
+            }
+        })
+    }
+
+    /// `tally` hears of the bytes that were meant for cuFile and were staged.
+    pub fn on_device(
+        self,
+        file: &Arc<DiskFile>,
+        direction: Direction,
+        user: &DeviceSpan,
+        tally: &Tally,
+    ) -> Result<()> {
+        self.each(workers::threads(), |run| {
+            let span = user.slice(run.user, run.len);
+            move_span(file, direction, run.place, &span, tally, run.len)
+        })
+    }
+}
+
+/// One transfer between the GPU and the file, on behalf of `counted` bytes of the caller's.
+pub fn move_span(
+    file: &Arc<DiskFile>,
+    direction: Direction,
+    place: Place,
+    span: &DeviceSpan,
+    tally: &Tally,
+    counted: usize,
+) -> Result<()> {
+    let claim = file.claim(
+        place.at,
+        span.len(),
+        Access { write: direction == Direction::Put, device: true },
+    );
+    let transport = match direction {
+        Direction::Put => claim.write_device(place.at, span, place.overwrite)?,
+        Direction::Get => claim.read_device(place.at, span)?,
+    };
+    if let Transport::Staged(why) = transport {
+        tally.demote(direction, counted, &why);
+    }
+    Ok(())
+}

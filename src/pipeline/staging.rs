@@ -1,0 +1,127 @@
+//! Moves the caller's values to and from a packed host buffer.
+
+use super::device::Stages;
+use super::host;
+use super::transfer::{Transfer, User};
+use crate::error::Result;
+use crate::gpu::DeviceSpan;
+use crate::model::{Conversion, Direction, Slab, Window};
+use crate::sys::HostSpan;
+use crate::sys::memory::{self, Buffer};
+
+/// The most values of `size` bytes to stage at once.
+pub fn piece_values(size: usize) -> usize {
+    (memory::budget() / 8).clamp(4 << 10, 32 << 20) / size
+}
+
+/// Calls `on_host` with each piece of a device transfer, packed in host memory and not converted.
+///
+/// With `keep_gaps`, a get may leave some values unwritten. `even` is as in [`Slab::pieces`].
+pub fn in_pieces(
+    transfer: Transfer,
+    user: &DeviceSpan,
+    keep_gaps: bool,
+    even: bool,
+    mut on_host: impl FnMut(&Slab, &mut [u8]) -> Result<bool>,
+) -> Result<bool> {
+    let size = transfer.conversion.memory.size();
+    let (copy, user) = (Conversion::copy(size), User::Device(user.clone()));
+    let mut out_of_range = false;
+    for piece in transfer.slab.pieces(piece_values(size), even) {
+        let (mut bytes, window) = (Buffer::new(piece.values() * size)?, piece.packing());
+        if transfer.direction == Direction::Put || keep_gaps {
+            pack(&copy, &user, &window, &mut bytes)?;
+        }
+        out_of_range |= on_host(&piece.packed(), &mut bytes)?;
+        if transfer.direction == Direction::Get {
+            unpack(&copy, &bytes, &window, &user)?;
+        }
+    }
+    Ok(out_of_range)
+}
+
+/// [`host::gather`] from either kind of memory. True if a value was out of range.
+pub fn pack(
+    conversion: &Conversion,
+    user: &User,
+    window: &Window,
+    packed: &mut [u8],
+) -> Result<bool> {
+    let user = match user {
+        User::Host(user) => return Ok(host::gather(conversion, *user, window, packed)),
+        User::Device(user) => user,
+    };
+    if let Some(offset) = super::chunk::verbatim(conversion, window, packed.len()) {
+        return user.slice(offset, packed.len()).copy_to_host(packed).map(|()| false);
+    }
+    let mut by_kernel = || {
+        let scratch = user.gpu().alloc(packed.len())?.span();
+        let out_of_range =
+            Stages::of(user.gpu())?.gather(conversion, user, &[(scratch.clone(), window)])?;
+        scratch.copy_to_host(packed).map(|()| out_of_range)
+    };
+    by_kernel().or_else(|_| {
+        by_rows(conversion, user, window, |row, span, bytes| {
+            span.copy_to_host(bytes)?;
+            Ok(host::gather(conversion, HostSpan::reading(bytes), row, packed))
+        })
+    })
+}
+
+/// [`host::scatter`] to either kind of memory. True if a value was out of range.
+pub fn unpack(
+    conversion: &Conversion,
+    packed: &[u8],
+    window: &Window,
+    user: &User,
+) -> Result<bool> {
+    let user = match user {
+        User::Host(user) => return Ok(host::scatter(conversion, packed, window, *user)),
+        User::Device(user) => user,
+    };
+    if let Some(offset) = super::chunk::verbatim(conversion, window, packed.len()) {
+        return user.slice(offset, packed.len()).copy_from_host(packed).map(|()| false);
+    }
+    let by_kernel = || {
+        let scratch = user.gpu().alloc(packed.len())?.span();
+        scratch.copy_from_host(packed)?;
+        Stages::of(user.gpu())?.scatter(conversion, user, &[(scratch, window)])
+    };
+    by_kernel().or_else(|_| {
+        by_rows(conversion, user, window, |row, span, bytes| {
+            let out_of_range = host::scatter(conversion, packed, row, HostSpan::writing(bytes));
+            span.copy_from_host(bytes).map(|()| out_of_range)
+        })
+    })
+}
+
+/// The way without kernels: visits each run of adjacent values of the caller's, with a host buffer
+/// of its size and its window on that buffer.
+fn by_rows(
+    conversion: &Conversion,
+    user: &DeviceSpan,
+    window: &Window,
+    mut visit: impl FnMut(&Window, DeviceSpan, &mut [u8]) -> Result<bool>,
+) -> Result<bool> {
+    let (row, size) = (window.row(), conversion.memory.size());
+    let most = if row.user_step == 1 { piece_values(size).clamp(1, row.count) } else { 1 };
+    let mut bytes = Buffer::new(most * size)?;
+    let mut result = Ok(false);
+    window.for_each_row(|at, chunk, odd| {
+        for skip in (0..row.count).step_by(most) {
+            let Ok(earlier) = result else { return };
+            let count = most.min(row.count - skip);
+            let odd = odd ^ (row.flips && skip % 2 == 1);
+            let run = Window::new(
+                0,
+                chunk + skip * row.chunk_step,
+                odd,
+                [crate::model::Axis { count, ..row }],
+            );
+            let span = user
+                .slice(at.wrapping_add_signed(row.user_step * skip as isize) * size, count * size);
+            result = visit(&run, span, &mut bytes[..count * size]).map(|now| earlier | now);
+        }
+    });
+    result
+}
