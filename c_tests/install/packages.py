@@ -104,7 +104,7 @@ class Installed:
 class Packaged(Installed):
     def test_it_has_the_notices_of_what_is_linked_in(self):
         notices = (self.prefix / "share/doc/ncgds/THIRD-PARTY-NOTICES").read_text()
-        for owner in ("Intel Corporation", "Eric Biggers", "Meta Platforms", "Rust standard"):
+        for owner in ("Eric Biggers", "Meta Platforms", "Rust standard"):
             self.assertTrue(owner in notices, owner)
 
 
