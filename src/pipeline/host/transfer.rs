@@ -5,6 +5,7 @@ use super::quantize::{Parity, quantize};
 use super::strided::{Row, swap};
 use crate::model::{Conversion, Element, Quantize, Window};
 use crate::sys::HostSpan;
+use std::ops::Range;
 
 /// How many numbers pass through all steps at once, staying in the first-level cache.
 const TILE: usize = 512;
@@ -13,7 +14,17 @@ const SMALL_TILE: usize = 8;
 const WIDEST_NUMBER: usize = 8;
 
 /// Copies the window from the caller's buffer into `chunk`. True if a value was out of range.
+#[inline]
 pub fn gather(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &mut [u8]) -> bool {
+    if window.is_run() && !conversion.swap && conversion.quantize.is_none() {
+        let (in_user, in_chunk) = run_bytes(conversion, window);
+        let from = user.run(in_user.start, in_user.len());
+        return convert_run(conversion.memory, conversion.file, from, &mut chunk[in_chunk]);
+    }
+    gather_rows(conversion, user, window, chunk)
+}
+
+fn gather_rows(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &mut [u8]) -> bool {
     let steps = Steps {
         swap_first: false,
         convert: converter_between(conversion.memory, conversion.file),
@@ -25,7 +36,18 @@ pub fn gather(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &
 }
 
 /// Copies the window from `chunk` into the caller's buffer. True if a value was out of range.
+#[inline]
 pub fn scatter(conversion: &Conversion, chunk: &[u8], window: &Window, user: HostSpan) -> bool {
+    if window.is_run() && !conversion.swap {
+        let (in_user, in_chunk) = run_bytes(conversion, window);
+        return user.with_run_mut(in_user.start, in_user.len(), |to| {
+            convert_run(conversion.file, conversion.memory, &chunk[in_chunk], to)
+        });
+    }
+    scatter_rows(conversion, chunk, window, user)
+}
+
+fn scatter_rows(conversion: &Conversion, chunk: &[u8], window: &Window, user: HostSpan) -> bool {
     let steps = Steps {
         swap_first: conversion.swap,
         convert: converter_between(conversion.file, conversion.memory),
@@ -55,6 +77,29 @@ pub fn fill(chunk: &mut [u8], pattern: &[u8]) {
         done += len;
         if prefix < PREFIX {
             prefix = done;
+        }
+    }
+}
+
+/// The bytes of a window that is one run: in the caller's buffer, then in the chunk.
+#[inline]
+fn run_bytes(conversion: &Conversion, window: &Window) -> (Range<usize>, Range<usize>) {
+    let bytes = |first: usize, size: usize| first * size..(first + window.row().count) * size;
+    (bytes(window.user, conversion.memory.size()), bytes(window.chunk, conversion.file.size()))
+}
+
+#[inline]
+fn convert_run(from: Element, to: Element, source: &[u8], target: &mut [u8]) -> bool {
+    apply(converter_between(from, to), source, target)
+}
+
+#[inline]
+fn apply(convert: Option<Converter>, source: &[u8], target: &mut [u8]) -> bool {
+    match convert {
+        Some(convert) => convert(source, target),
+        None => {
+            target.copy_from_slice(source);
+            false
         }
     }
 }
@@ -154,13 +199,7 @@ impl Steps<'_> {
 
     #[inline]
     fn store(&self, source: &[u8], target: &mut [u8], size: usize, parity: Parity) -> bool {
-        let out_of_range = match self.convert {
-            Some(convert) => convert(source, target),
-            None => {
-                target.copy_from_slice(source);
-                false
-            }
-        };
+        let out_of_range = apply(self.convert, source, target);
         if let Some(settings) = self.quantize {
             quantize(settings, size, target, parity);
         }

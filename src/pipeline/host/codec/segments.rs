@@ -14,7 +14,8 @@ const SHORTEST_PLANE: usize = 1024;
 pub struct Segment<'a> {
     pub bytes: &'a [u8],
     pub range: Range<usize>,
-    plane: usize,
+    /// The length of a byte plane, or of the chunk if it has none to speak of.
+    pub plane: usize,
 }
 
 impl Segment<'_> {

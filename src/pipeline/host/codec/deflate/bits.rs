@@ -64,7 +64,7 @@ impl<'a> Bits<'a> {
     }
 
     /// The length of the output in bytes.
-    pub fn finish(self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.at + usize::from(self.count > 0)
     }
 }

@@ -34,8 +34,8 @@ impl Effort {
             match level {
                 0 => return None,
                 1 => (   1,   0,   0,     0,   0, 15,     4, 64,  700, 25),
-                2 => (   3,  16,   6, 16384,  32, 16,     3, 20, 1000, 10),
-                3 => (   6,  32,   8, 16384,  64, 16,     3, 20, 1000, 10),
+                2 => (   3,  16,   6, 32768,  32, 16,     3, 20, 1000, 10),
+                3 => (   6,  32,   8, 32768,  64, 16,     3, 20, 1000, 10),
                 4 => (  16,  32,   8,  4096, 258, 16, NEVER, 20, 1000, 10),
                 5 => (  32,  48,  16,  4096, 258, 16, NEVER, 12, 1500,  8),
                 6 => ( 128, 128,  32,  4096, 258, 17, NEVER,  8, 2000,  6),
@@ -57,6 +57,16 @@ impl Effort {
             reserve,
             noise,
         })
+    }
+
+    /// For the upper planes of reals whose lower planes have hardly shrunk. Those make up most of
+    /// the stream, so a deep search of the rest would gain about 1% of it, in twice the time.
+    /// From level 5 on, that is what the user asks for.
+    pub fn after_noise(self) -> Self {
+        match self.depth {
+            2..=16 => Self { depth: 2, lazy: 0, inserted: 32, long_span: 3, ..self },
+            _ => self,
+        }
     }
 
     /// Whether a match takes the latest occurrence without a second look.

@@ -48,14 +48,14 @@ impl Matcher {
     /// Forgets everything. The first `known` of `bytes` are only there to be matched.
     pub fn start(&mut self, bytes: &[u8], known: usize, effort: Effort) {
         self.index.clear(bytes.len(), effort.slot_bits);
-        (self.effort, self.passed, self.catch_up) = (effort, 0, known);
-        self.start_plane();
+        (self.passed, self.catch_up) = (0, known);
+        self.start_plane(effort);
     }
 
     /// What follows is unlike what came before.
-    pub fn start_plane(&mut self) {
+    pub fn start_plane(&mut self, effort: Effort) {
         (self.gait, self.key, self.span) = (Gait::Sweep, Key::THREE, UNIT);
-        self.credit = self.effort.reserve;
+        (self.effort, self.credit) = (effort, effort.reserve);
     }
 
     /// Extends `block` by a stretch, in which no match starts at `limit` or later.

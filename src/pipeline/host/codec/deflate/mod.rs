@@ -62,7 +62,7 @@ fn compress_segment(
     let last = segment.is_last();
     let Some(effort) = Effort::of(level) else {
         bits.store(&segment.bytes[segment.range.clone()], last);
-        return bits.finish();
+        return bits.bytes();
     };
     // Matches may reach back into the segment before, as the reader has that by then.
     let origin = segment.range.start.saturating_sub(symbols::WINDOW);
@@ -78,17 +78,18 @@ fn compress_segment(
             block.flush(bytes, effort.noise, last, &mut bits);
             break;
         }
-        if block.end() >= plane_end {
-            matcher.start_plane();
-        }
         if block.is_worth_a_header() {
             block.flush(bytes, effort.noise, false, &mut bits);
+        }
+        if block.end() >= plane_end {
+            let noisy = 4 * bits.bytes() >= 7 * segment.plane;
+            matcher.start_plane(if noisy { effort.after_noise() } else { effort });
         }
     }
     if !last && !bits.is_aligned() {
         bits.store(&[], false);
     }
-    bits.finish()
+    bits.bytes()
 }
 
 /// The Adler-32 of two pieces, from that of the first, and that and the length of the second.

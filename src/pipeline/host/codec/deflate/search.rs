@@ -77,7 +77,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             if DEEP {
-                best = self.deepen(at, best.distance, best, effort.depth - 1, effort.enough);
+                let latest = best.distance;
+                best = self.align_runs(at, best);
+                best = self.deepen(at, latest, best, effort.depth - 1, effort.enough);
                 while best.len < effort.lazy && at + 1 < stop {
                     let next = self.deepen(at + 1, 0, best, effort.depth / 2, effort.enough);
                     if next.len == best.len {
@@ -92,6 +94,20 @@ impl<'a> Search<'a> {
             }
             at = self.take(at, best, effort.followed);
         }
+    }
+
+    /// A run of one byte links to the very end of the run before. Starting as far back in that one
+    /// as this one is long covers all of it, and often what follows both.
+    #[inline(always)]
+    fn align_runs(&self, at: usize, latest: Candidate) -> Candidate {
+        let word = self.word(at);
+        if (word ^ word >> 8) as u32 != 0 {
+            return latest;
+        }
+        let run = 1 + common_prefix(self.bytes, at + 1, 1, LONGEST_MATCH - 1);
+        let distance = latest.distance + run.saturating_sub(latest.len);
+        let aligned = self.measure(at, distance.min(at).min(WINDOW));
+        if aligned.beats(latest) { aligned } else { latest }
     }
 
     /// Follows `depth` links from `distance` before `at`, for something that beats `best`.
