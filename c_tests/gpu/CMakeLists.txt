@@ -1,1 +1,15 @@
 ncgds_test(simulator_is_strict STACKS system MEMORY simulator SHIM stock LIBRARIES cuda-driver)
+ncgds_test(cuda_stays_unloaded STACKS system MEMORY device)
+ncgds_test(deflate_size STACKS system MEMORY device LIBRARIES hdf5
+    ARGS "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}" nccopy)
+
+function(field_test name)
+    ncgds_test(${name} SOURCES ${name}.c field.c LIBRARIES cuda-driver ${ARGN})
+endfunction()
+field_test(device_to_file MEMORY device)
+field_test(kinds_of_memory STACKS system MEMORY device)
+field_test(streams STACKS system MEMORY device)
+field_test(fallbacks STACKS system MEMORY simulator)
+
+ncgds_test(real_cufile PROGRAM device_to_file STACKS system MEMORY simulator
+    ENV WITH_REAL_CUFILE=1 WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile)

@@ -22,6 +22,13 @@ static inline CUcontext use_device(int ordinal)
     return context;
 }
 
+static inline void *device_new(size_t size)
+{
+    CUdeviceptr address;
+    CU(cuMemAlloc(&address, size));
+    return (void *)address;
+}
+
 /* One of the simulator's counters. On a real GPU they all stay 0. */
 static inline long long counted(enum simgpu_counter counter)
 {

@@ -82,7 +82,9 @@ macro_rules! driver {
         impl Driver {
             fn bind(library: Library) -> Self {
                 // SAFETY: each symbol is null or a function with the signature listed here.
-                unsafe { Self { $($name: std::mem::transmute(library.symbol(stringify!($name))),)* } }
+                unsafe {
+                    Self { $($name: std::mem::transmute(library.symbol(stringify!($name))),)* }
+                }
             }
 
             $(pub unsafe fn $name(&self, $($arg: $type),*) -> Call {

@@ -113,7 +113,7 @@ static bool matches(const char *pattern, size_t length, const char *function)
 {
     if (length && pattern[length - 1] == '*')
         return strncmp(pattern, function, length - 1) == 0;
-    return strcspn(function, "_") == length && strncmp(pattern, function, length) == 0;
+    return strncmp(pattern, function, length) == 0 && strchr("_", function[length]);
 }
 
 static bool fault_is_due(const char *kind, const char *function, int *status)
@@ -168,6 +168,12 @@ static long long calls(const char *pattern)
     return total;
 }
 
+static const char *function_at(size_t index)
+{
+    SIMGPU_LOCKED;
+    return tallies[index].function;
+}
+
 CUresult admit(const char *function, enum needs needs)
 {
     int status = CUDA_ERROR_UNKNOWN;
@@ -177,4 +183,9 @@ CUresult admit(const char *function, enum needs needs)
     return needs == CONTEXT ? check_context(current_context()) : CUDA_SUCCESS;
 }
 
-__attribute__((visibility("default"))) const struct simgpu simgpu_controls = {count, calls, set};
+__attribute__((visibility("default"))) const struct simgpu simgpu_controls = {
+    .count = count,
+    .calls = calls,
+    .function = function_at,
+    .set = set,
+};

@@ -37,7 +37,7 @@ void *simgpu_device_view(uint64_t address, size_t bytes)
     const struct region *region = region_holding(address, bytes);
     if (!region)
         SIMGPU_FATAL("a kernel touched %zu bytes at %#lx, outside any buffer", bytes, address);
-    bool foreign = region->device != running->device || (region->context && region->context != running);
+    bool foreign = region->context ? region->context != running : region->device != running->device;
     if (foreign && region->kind < MANAGED)
         SIMGPU_FATAL("a kernel touched %#lx, which belongs to another context", address);
     return region->view + (address - region->address);

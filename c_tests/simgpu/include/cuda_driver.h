@@ -247,7 +247,8 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
 
 CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr address);
 CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address);
-CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address);
+CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
+                                CUdeviceptr address);
 CUresult cuPointerSetAttribute(const void *value, int attribute, CUdeviceptr address);
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size);

@@ -9,10 +9,10 @@
  *   CUFILE       dma, compatibility or broken (dma)
  *   SKIP_KERNEL  a kernel's name, or *: its launches succeed and do nothing
  *   FAIL         FUNCTION:N[+][=STATUS]: the Nth call from now fails, and with + every later one.
- *                FUNCTION has no _v2, and may end in * to count all that start that way
+ *                FUNCTION needs no _v2, and may end in * to count all that start that way
  *   SHORT        FUNCTION:N[+]: that cuFileRead or cuFileWrite moves half of its bytes
- * SIMGPU_FILE_SYSTEM, in the environment only, is the magic number that fstatfs gives, and
- * SIMGPU_PROC_MODULES=0 hides /proc/modules.
+ * SIMGPU_FILE_SYSTEM, in the environment only, is the magic number that fstatfs gives (ext4's),
+ * and SIMGPU_PROC_MODULES=0 hides /proc/modules.
  */
 #ifndef SIMGPU_H
 #define SIMGPU_H
@@ -50,6 +50,8 @@ struct simgpu {
     long long (*count)(enum simgpu_counter counter);
     /* How often FUNCTION, written as for FAIL, has been called. */
     long long (*calls)(const char *function);
+    /* The functions that have been called, in the order of their first calls; then null. */
+    const char *(*function)(size_t index);
     /* A null value restores the default. */
     void (*set)(const char *setting, const char *value);
 };
