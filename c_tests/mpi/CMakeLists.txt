@@ -1,0 +1,21 @@
+set(ranks "${CMAKE_CURRENT_SOURCE_DIR}/run-ranks" <MPIEXEC>)
+
+ncgds_test(shared_file STACKS mpi MEMORY host device LAUNCHER ${ranks} 4 TIMEOUT 240)
+ncgds_test(shared_file_mixed PROGRAM shared_file ARGS mixed
+    STACKS mpi MEMORY simulator LAUNCHER ${ranks} 4 TIMEOUT 240)
+
+ncgds_test(own_files ARGS c STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
+ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran STACKS mpi LAUNCHER ${ranks} 2)
+
+ncgds_program(parallelio STACKS conda-mpich LIBRARIES pioc)
+ncgds_test(parallelio SHIM script STACKS conda-mpich
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/compare-parallelio" <MPIEXEC>)
+
+# A benchmark, which docs/performance.md shows how to run. Here it only checks its values.
+ncgds_test(collective_speed ARGS 1 STACKS mpi LAUNCHER ${ranks} 2)
+
+# Waiting ranks spin, so they would crawl beside other tests.
+get_property(tests DIRECTORY PROPERTY TESTS)
+if(tests)
+    set_tests_properties(${tests} PROPERTIES PROCESSORS 2)
+endif()
