@@ -42,6 +42,20 @@ enum Reached {
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
+    let session = session::lock();
+    // libnetcdf hands some opens on to others that we export, as nc_create does to nc__create.
+    let path = opening.path.map(|path| path.as_ptr() as usize);
+    if (path.is_some() && session.opening.get() == path) || session.files.try_borrow_mut().is_err()
+    {
+        return (opening.real)(opening.mode).map(drop);
+    }
+    let outer = session.opening.replace(path);
+    let opened = open_and_route(&session, opening);
+    session.opening.set(outer);
+    opened
+}
+
+fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
     let settings = Settings::load()?;
     let Opening { stack, create, comm, .. } = *opening;
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
@@ -54,10 +68,6 @@ pub fn open(opening: &Opening) -> Result<()> {
         mode = mode & !mode::HDF5GDS | if create { mode::NETCDF4 } else { 0 };
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
-    let session = session::lock();
-    if session.files.try_borrow_mut().is_err() {
-        return (opening.real)(mode).map(drop);
-    }
     let wanted = match &settings.vfd {
         Vfd::Off => Driver::Stock,
         _ if flagged => Driver::Gds,
@@ -67,7 +77,7 @@ pub fn open(opening: &Opening) -> Result<()> {
         }
         _ => Driver::Stock,
     };
-    let first = (on_disk && comm.is_none()).then(|| first_driver(&session, stack, path)).flatten();
+    let first = (on_disk && comm.is_none()).then(|| first_driver(session, stack, path)).flatten();
     let kept_first = first.as_ref().is_some_and(|first| *first != wanted);
     let driver = if on_disk { first.unwrap_or(wanted) } else { Driver::Stock };
 

@@ -65,6 +65,8 @@ pub struct Session {
     pub epoch: Cell<u64>,
     /// Some file is open twice.
     pub shared: Cell<bool>,
+    /// The address of the path of the create or open that is under way.
+    pub opening: Cell<Option<usize>>,
 }
 
 impl Session {

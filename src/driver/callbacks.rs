@@ -25,6 +25,8 @@ pub struct Handle {
     /// `H5FD_t`, which HDF5 fills in.
     public: [Cell<u64>; 10],
     file: Arc<DiskFile>,
+    /// It was opened within [`for_netcdf`].
+    netcdf: bool,
 }
 
 thread_local! {
@@ -76,7 +78,11 @@ pub unsafe extern "C" fn open(
         let file =
             opened.and_then(|file| DiskFile::new(file, path, writable, policy, netcdf.is_some()));
         let file = file.map_err(|_| Error::new(code::EHDFERR))?;
-        handle = Box::into_raw(Box::new(Handle { public: Default::default(), file }));
+        handle = Box::into_raw(Box::new(Handle {
+            public: Default::default(),
+            file,
+            netcdf: netcdf.is_some(),
+        }));
         Ok(())
     });
     handle
@@ -85,7 +91,14 @@ pub unsafe extern "C" fn open(
 pub unsafe extern "C" fn close(handle: *mut Handle) -> Herr {
     // SAFETY: the handle came from `open`, and HDF5 is done with it.
     let handle = unsafe { Box::from_raw(handle) };
-    guarded(move || handle.file.excuse(handle.file.close()))
+    guarded(move || {
+        let closed = handle.file.close();
+        // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
+        if handle.netcdf && !handle.file.is_inherited() {
+            unlock(&handle);
+        }
+        handle.file.excuse(closed)
+    })
 }
 
 pub unsafe extern "C" fn delete(name: *const c_char, _fapl: Hid) -> Herr {

@@ -45,6 +45,8 @@ pub struct DiskFile {
     /// The state is not `Live`. Every call asks, so it takes no lock.
     troubled: AtomicBool,
     explained: AtomicBool,
+    /// The descriptor, and so the lock, is shared with a parent process.
+    inherited: AtomicBool,
     state: RwLock<State>,
     pub(super) claims: Claims,
 }
@@ -84,6 +86,7 @@ impl DiskFile {
             shrink: AtomicBool::new(false),
             troubled: AtomicBool::new(false),
             explained: AtomicBool::new(false),
+            inherited: AtomicBool::new(false),
             state: RwLock::new(State::live(if recovers { metadata.len() } else { 0 })),
             claims: Claims::default(),
         });
@@ -236,8 +239,13 @@ impl DiskFile {
         late.map_or(Ok(()), |error| Err(self.write_failed(error)))
     }
 
+    pub(super) fn is_inherited(&self) -> bool {
+        self.inherited.load(Relaxed)
+    }
+
     /// In a forked child: leave the file to the parent, whatever HDF5 does at exit.
     pub fn disown(&self) {
+        self.inherited.store(true, Relaxed);
         let mut state = self.state_mut();
         match &mut *state {
             State::Live { .. } => *state = State::Inherited { overlay: Mutex::default() },

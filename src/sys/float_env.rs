@@ -8,8 +8,9 @@
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FloatEnv(arch::Register);
 
-/// Restores the previous control bits when dropped.
-pub struct Restore(Option<arch::Register>);
+/// Restores the register when dropped. On x86-64 that includes the exception flags, which a Fortran
+/// program would print when it stops.
+pub struct Restore(arch::Register);
 
 impl FloatEnv {
     /// This thread's modes, with every trap masked.
@@ -21,18 +22,18 @@ impl FloatEnv {
     #[inline]
     pub fn enter(self) -> Restore {
         let before = arch::read();
-        Restore((before != self.0).then(|| {
+        if before != self.0 {
             arch::write(self.0);
-            before
-        }))
+        }
+        Restore(before)
     }
 }
 
 impl Drop for Restore {
     #[inline]
     fn drop(&mut self) {
-        if let Some(before) = self.0 {
-            arch::write(before);
+        if arch::read() != self.0 {
+            arch::write(self.0);
         }
     }
 }
