@@ -89,6 +89,11 @@ static int toy_group_name(int ncid, size_t *length, char *name)
     return NC_ENOTNC4;
 }
 
+static int toy_parent(int ncid, int *parent)
+{
+    return NC_ENOGRP;
+}
+
 static NC_Dispatch toy = {
     .model = NC_FORMATX_UDF0,
     .dispatch_version = NC_DISPATCH_VERSION,
@@ -101,6 +106,7 @@ static NC_Dispatch toy = {
     .inq_var_all = toy_variable,
     .inq_unlimdims = toy_unlimited,
     .inq_grpname_full = toy_group_name,
+    .inq_grp_parent = toy_parent,
     .put_vara = toy_put,
     .get_vara = toy_get,
 };

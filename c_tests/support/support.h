@@ -20,18 +20,13 @@
 #define SUPPORT_H
 
 #include <netcdf.h>
+#include <netcdf_gds.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#if __has_include(<netcdf_gds.h>)
-#include <netcdf_gds.h>
-#else
-#define NC_HDF5GDS 0x800000
-#endif
 
 #define GDS (NC_NETCDF4 | NC_HDF5GDS)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))

@@ -95,7 +95,9 @@ impl<'a> Call<'a> {
         if self.buffer.address().is_null() {
             return Err(Error::new(code::EINVAL));
         }
-        slab.anchor(variable.memory_element(self.memory).size()).ok_or(Error::new(code::EEDGE))
+        // No buffer is that large: blame the map if there is one, and otherwise the counts.
+        let status = if slab.mapped { code::EINVAL } else { code::EEDGE };
+        slab.anchor(variable.memory_element(self.memory).size()).ok_or(Error::new(status))
     }
 
     /// The buffer, once it is known to be fit for the call and the GPU has finished with it.

@@ -224,17 +224,20 @@ impl Job<'_> {
     }
 
     /// A get ends at an unlimited dimension's current length. So does stock's mapped put, in every
-    /// dimension but the first.
+    /// dimension but that of the records.
     fn is_bound_by_lengths(&self, slab: &Slab, admitted: bool) -> bool {
         match self.call.direction {
             Direction::Get => !admitted,
-            Direction::Put => slab.mapped && self.variable.limits[1..].contains(&usize::MAX),
+            Direction::Put => {
+                let Variable { limits, has_records, .. } = self.variable;
+                slab.mapped && limits[usize::from(*has_records)..].contains(&usize::MAX)
+            }
         }
     }
 
     fn bounds(&mut self) -> Result<Dims<usize>> {
         let mut bounds = self.lengths()?;
-        if self.call.direction == Direction::Put {
+        if self.call.direction == Direction::Put && self.variable.has_records {
             bounds[0] = self.variable.limits[0];
         }
         Ok(bounds)

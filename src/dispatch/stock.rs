@@ -80,7 +80,7 @@ impl Stock<'_> {
             return Ok(limits.clone());
         }
         let mut bounds = self.call.stack.netcdf.shape(self.variable)?;
-        if self.call.direction == Direction::Put {
+        if self.call.direction == Direction::Put && self.variable.has_records {
             bounds[0] = limits[0];
         }
         Ok(bounds)
@@ -112,7 +112,9 @@ impl Stock<'_> {
             slab,
             tally,
         };
-        let keep_gaps = !netcdf.is_filled(variable);
+        // From the classic formats, stock leaves some values that are out of range unwritten.
+        let converts = variable.memory_element(call.memory) != variable.element;
+        let keep_gaps = converts || !netcdf.is_filled(variable);
         range_status(staging::in_pieces(transfer, &user, keep_gaps, quantized, |piece, bytes| {
             moved(self.packed(piece, bytes))
         })?)

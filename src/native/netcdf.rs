@@ -113,6 +113,9 @@ pub struct Variable {
     pub dimids: Dims<c_int>,
     /// Each dimension's fixed length, or `usize::MAX` if it is unlimited.
     pub limits: Dims<usize>,
+    /// The first dimension is its own group's first unlimited one. Stock's mapped put extends no
+    /// other.
+    pub has_records: bool,
 }
 
 impl Variable {
@@ -257,9 +260,11 @@ impl Netcdf {
             true => Ok(usize::MAX),
             false => self.dimension_length(ncid, *dimid),
         };
-        let limits = dimids.iter().map(limit).collect::<Result<_>>()?;
+        let limits: Dims<usize> = dimids.iter().map(limit).collect::<Result<_>>()?;
+        let has_records =
+            limits.first() == Some(&usize::MAX) && self.overview(ncid)?.1 == dimids[0];
         let (element, indirect) = self.describe_type(ncid, xtype)?;
-        Ok(Variable { ncid, varid, xtype, element, indirect, dimids, limits })
+        Ok(Variable { ncid, varid, xtype, element, indirect, dimids, limits, has_records })
     }
 
     fn describe_type(&self, ncid: c_int, xtype: NcType) -> Result<(Element, bool)> {
