@@ -84,6 +84,18 @@ static int toy_get(int ncid, int varid, const size_t *start, const size_t *count
     return NC_NOERR;
 }
 
+static int toy_put_strided(int ncid, int varid, const size_t *start, const size_t *count,
+                           const ptrdiff_t *stride, const void *values, nc_type type)
+{
+    return *stride == 1 ? toy_put(ncid, varid, start, count, values, type) : NC_ESTRIDE;
+}
+
+static int toy_get_strided(int ncid, int varid, const size_t *start, const size_t *count,
+                           const ptrdiff_t *stride, void *values, nc_type type)
+{
+    return *stride == 1 ? toy_get(ncid, varid, start, count, values, type) : NC_ESTRIDE;
+}
+
 static int toy_group_name(int ncid, size_t *length, char *name)
 {
     return NC_ENOTNC4;
@@ -109,6 +121,8 @@ static NC_Dispatch toy = {
     .inq_grp_parent = toy_parent,
     .put_vara = toy_put,
     .get_vara = toy_get,
+    .put_vars = toy_put_strided,
+    .get_vars = toy_get_strided,
 };
 
 static void use_both(int slot)
