@@ -2,7 +2,8 @@ ncgds_program(records STACKS serial mpi)
 
 ncgds_script_test(ncgds_run run.py STACKS system)
 ncgds_script_test(ncgds_run_ranks ranks.py STACKS mpi ARGS <MPIEXEC>)
-ncgds_script_test(ncgds_doctor doctor.py STACKS system conda-2.x MEMORY host device ARGS <PREFIX>)
+ncgds_script_test(ncgds_doctor doctor.py STACKS system MEMORY host device ARGS <PREFIX>)
+ncgds_script_test(ncgds_doctor doctor.py STACKS conda-2.x ARGS <PREFIX>)
 ncgds_script_test(ncgds_bench bench.py STACKS system conda-2.x MEMORY host device)
 ncgds_script_test(settings settings.py STACKS system conda-2.x)
 

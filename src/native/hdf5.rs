@@ -82,6 +82,7 @@ functions!(Functions {
 
 pub struct Hdf5 {
     pub(super) c: Functions,
+    library: Library,
     pub version: (u32, u32, u32),
     /// The index of the stack that this binding belongs to.
     pub stack: usize,
@@ -134,7 +135,7 @@ impl Hdf5 {
         }
         let c = Functions::load(&library)
             .map_err(|missing| refuse(format!("{name} lacks {missing}")))?;
-        Ok(Self { c, version, stack })
+        Ok(Self { c, library, version, stack })
     }
 
     pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {
@@ -195,6 +196,16 @@ impl Hdf5 {
 
     pub fn set_driver_by_name(&self, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {
         let set = self.c.H5Pset_driver_by_name.ok_or(Error::new(code::ENOTBUILT))?;
+        if let ((1, ..), Ok(name)) = (self.version, name.to_str())
+            && !name.contains('_')
+        {
+            // HDF5 1.14 does not know its own drivers by name until they are first used.
+            type Init = unsafe extern "C" fn() -> Hid;
+            // SAFETY: the signature of each H5FD_*_init with a one-word name.
+            unsafe {
+                self.library.function::<Init>(&format!("H5FD_{name}_init")).map(|init| init())
+            };
+        }
         // SAFETY: two valid strings, of which the second may be null.
         let status = self
             .quietly(|| unsafe { set(fapl, name.as_ptr(), config.map_or(null(), CStr::as_ptr)) });
