@@ -1,6 +1,9 @@
 /* The main job: records on an unlimited dimension, from host or device memory. */
 #include "support.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 enum { WIDTH = 20000, RECORDS = 6, BYTES = RECORDS * WIDTH * sizeof(float) };
 
 static const struct layout spanning = {WIDTH, .chunk_records = 4, .deflate = 1};
@@ -78,6 +81,44 @@ TEST(a_second_open_sees_unsynced_records)
     CHECK(series_has(reader, RECORDS));
     OK(nc_close(reader.ncid));
     CHECK(stock_reads_series("out.nc", RECORDS + 1));
+}
+
+TEST(two_writable_opens_may_take_turns)
+{
+    struct series first = write_records(spanning);
+    struct series second = series_open("out.nc", NC_WRITE | NC_HDF5GDS);
+    for (size_t record = RECORDS; record < 2 * RECORDS; record++) {
+        OK(series_put(record % 2 ? first : second, record));
+        CHECK(series_has(record % 2 ? second : first, record));
+    }
+    OK(nc_close(first.ncid));
+    OK(series_put(second, 2 * RECORDS));
+    OK(nc_close(second.ncid));
+    CHECK(stock_reads_series("out.nc", 2 * RECORDS + 1));
+}
+
+TEST(a_writer_may_reopen_while_a_reader_stays)
+{
+    struct series writer = write_records(spanning);
+    struct series reader = series_open("out.nc", NC_NOWRITE);
+    OK(nc_close(writer.ncid));
+    CHECK(series_has(reader, RECORDS - 1));
+    writer = series_open("out.nc", NC_WRITE);
+    OK(series_put(writer, RECORDS));
+    CHECK(series_has(reader, RECORDS));
+    OK(nc_close(reader.ncid));
+    OK(nc_close(writer.ncid));
+    CHECK(stock_reads_series("out.nc", RECORDS + 1));
+}
+
+TEST(an_open_file_may_be_moved_and_the_folder_changed)
+{
+    struct series series = write_records(spanning);
+    CHECK(mkdir("moved", 0755) == 0 && rename("out.nc", "moved/new.nc") == 0);
+    CHECK_EQ(chdir("moved"), 0);
+    OK(series_put(series, RECORDS));
+    OK(nc_close(series.ncid));
+    CHECK(stock_reads_series("new.nc", RECORDS + 1));
 }
 
 TEST(a_variable_may_be_renamed_between_records)

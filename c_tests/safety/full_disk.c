@@ -45,6 +45,36 @@ TEST(a_file_size_limit_loses_no_synced_record)
     fail_at_every_point(SIZE_LIMIT, EFBIG);
 }
 
+STEP(exit_on_a_full_disk)
+{
+    struct series series = series_create("a.nc", GDS, (struct layout){1000, 4, .deflate = 1});
+    OK(series_put(series, 0));
+    OK(nc_sync(series.ncid));
+    arm_fault(FULL_SINCE, 1);
+    series_put(series, 1);
+}
+
+TEST(a_full_disk_at_exit_is_reported_and_keeps_the_synced_records)
+{
+    capture_stderr();
+    WITH_SHIM(exit_on_a_full_disk, "");
+    CHECK(strstr(captured_stderr(), strerror(ENOSPC)));
+    CHECK(stock_reads_series("a.nc", 1));
+}
+
+STEP(create_on_a_full_disk)
+{
+    int ncid;
+    arm_fault(FULL_SINCE, atoi(arg));
+    CHECK(nc_create("a.nc", GDS, &ncid) != NC_NOERR || nc_close(ncid) != NC_NOERR);
+}
+
+TEST(a_create_on_a_full_disk_fails_cleanly)
+{
+    WITH_SHIM(create_on_a_full_disk, "1");
+    WITH_SHIM(create_on_a_full_disk, "2");
+}
+
 TEST(a_failed_file_does_not_take_others_with_it)
 {
     const struct layout layout = {1000, .deflate = 1};

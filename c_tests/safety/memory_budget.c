@@ -57,6 +57,27 @@ TEST(a_thousand_variables_with_unfinished_chunks)
     CHECK(stock_reads_series("a.nc", RECORDS));
 }
 
+/* What a write replaces has to be kept until the next sync, in case the disk fills. */
+TEST(overwriting_far_more_synced_data_than_the_budget)
+{
+    enum { WIDTH = MIB / 4, RECORDS = 112 };
+    int ncid = create();
+    struct series series = series_define(ncid, "ta", (struct layout){.width = WIDTH});
+    start_measuring(ncid);
+    static float values[WIDTH];
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t record = 0; record < RECORDS; record++) {
+            values[0] = pass + record;
+            OK(nc_put_vara_float(ncid, series.varid, SIZES(record, 0), SIZES(1, WIDTH), values));
+            OK(nc_get_vara_float(ncid, series.varid, SIZES(0, 0), SIZES(1, WIDTH), values));
+            CHECK(values[0] == pass);
+        }
+        OK(nc_sync(ncid));
+    }
+    OK(nc_close(ncid));
+    check_growth(sizeof values, 2 * RECORDS * sizeof values);
+}
+
 /* Writes everything in one call, and reads it back in another. */
 static void in_one_call(struct layout layout, size_t records)
 {
