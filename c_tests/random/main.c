@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define QUICK_SEEDS "1-40"
-enum { BATCH = 50, MAX_FAILURES = 5, SECONDS_PER_SEED = 120 };
+enum { BATCH = 50, MAX_FAILURES = 5, SECONDS_PER_SEED = 300 };
 
 static void parse_seeds(const char *seeds, unsigned *first, unsigned *last)
 {

@@ -100,8 +100,12 @@ static void resize_cache(struct file *file, struct var *var)
 {
     /* Never smaller than a chunk: HDF5 would then leave the rest of an unfilled one undefined. */
     size_t size = between(16, 64) << 20;
-    TRACED(nc_set_var_chunk_cache(group_id(file->ncid, var->group), var->id, size, 521, 0.5f),
-           "nc_set_var_chunk_cache(v%td, %zu)", var - file->vars, size);
+    int ncid = group_id(file->ncid, var->group);
+    float preemption = below(5) / 4.0f;
+    TRACED(nc_set_var_chunk_cache(ncid, var->id, size, 521, preemption),
+           "nc_set_var_chunk_cache(v%td, %zu, %g)", var - file->vars, size, preemption);
+    nc_get_var_chunk_cache(ncid, var->id, NULL, NULL, &preemption);
+    same_values(&preemption, 1, sizeof preemption);
 }
 
 static void create(struct file *file)

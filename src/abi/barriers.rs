@@ -30,7 +30,7 @@ macro_rules! barriers {
     )*};
 }
 
-barriers!(Observe: "nc_inq_dim" "nc_inq_dimlen" "nc_set_var_chunk_cache" "nc_set_var_chunk_cache_ints");
+barriers!(Observe: "nc_inq_dim" "nc_inq_dimlen" "nc_set_var_chunk_cache_ints");
 barriers!(Change:
     "nc_sync" "nc_redef" "nc_enddef" "nc__enddef"
     // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
@@ -42,5 +42,12 @@ barriers!(Change:
     "nc_put_att_schar" "nc_put_att_uchar" "nc_put_att_ubyte" "nc_put_att_short" "nc_put_att_ushort"
     "nc_put_att_int" "nc_put_att_uint" "nc_put_att_long" "nc_put_att_longlong" "nc_put_att_ulonglong"
 );
+export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, real| {
+    type Real = unsafe extern "C" fn(c_int, c_int, usize, usize, f32) -> c_int;
+    let (real, ncid) = (std::mem::transmute::<usize, Real>(real), entry.int(0));
+    dispatch::barrier(stack, ncid, Barrier::Observe, || {
+        real(ncid, entry.int(1), entry.args[2], entry.args[3], preemption)
+    })
+}));
 export!("nc_copy_att", |entry| barrier(entry, Barrier::Change, 3));
 export!("nc_copy_var", |entry| barrier(entry, Barrier::Change, 2));

@@ -1,8 +1,9 @@
 //! How a call gets in, and how it gets on to libnetcdf.
 //!
-//! Every function that we stand in front of takes at most seven integers or pointers, and returns an
-//! `int`. So one signature serves for all: arguments that a function lacks are read from registers
-//! and stack that exist anyway, and are passed on where nobody looks at them.
+//! The functions that we stand in front of take at most seven integers or pointers, and return an
+//! `int`. So one signature serves for all but the one that also takes a float: arguments that a
+//! function lacks are read from registers and stack that exist anyway, and are passed on where
+//! nobody looks at them.
 
 use crate::dispatch;
 use crate::error::{Error, Result, code};
@@ -65,13 +66,14 @@ pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
     result.unwrap_or_else(Error::surface)
 }
 
-/// Exports `$name`, which evaluates `$body` with `$entry` bound to the call.
+/// Exports `$name`, which evaluates `$body` with `$entry` bound to the call. A float travels in a
+/// register of its own, which `Entry` does not keep: a function that takes one must name `$float`.
 ///
 /// The symbol is a few instructions that pass the return address as an eighth argument. It is
 /// followed, every [`crate::native::ENTRY_SPACING`] bytes, by an entry for each stack, which passes
 /// that stack's index instead.
 macro_rules! export {
-    ($name:expr, |$entry:ident| $body:expr) => {
+    ($name:expr, |$entry:ident $(, $float:ident)?| $body:expr) => {
         const _: () = {
             static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
 
@@ -84,6 +86,7 @@ macro_rules! export {
                 f: usize,
                 g: usize,
                 caller: usize,
+                $($float: f32,)?
             ) -> std::ffi::c_int {
                 let $entry = $crate::abi::entry::Entry {
                     symbol: &SYMBOL,

@@ -99,12 +99,12 @@ impl Stock<'_> {
             other => return other.and(Err(Error::new(code::EINTERNAL))),
         };
         if faulty || collective || call.check_type(variable).is_err() {
-            return self.in_one_call(slab, reach, &user);
+            return self.in_one_call(slab, reach, &user, collective);
         }
         let netcdf = &call.stack.netcdf;
         let quantized = call.direction == Direction::Put && netcdf.quantize(variable).is_some();
         if quantized && slab.mapped {
-            return self.in_one_call(slab, reach, &user);
+            return self.in_one_call(slab, reach, &user, collective);
         }
         let transfer = Transfer {
             direction: call.direction,
@@ -121,14 +121,20 @@ impl Stock<'_> {
     }
 
     /// Stages the whole buffer, outside the budget, so that libnetcdf sees just the call it was to.
-    fn in_one_call(self, slab: &Slab, reach: Reach, user: &DeviceSpan) -> Result<()> {
+    fn in_one_call(
+        self,
+        slab: &Slab,
+        reach: Reach,
+        user: &DeviceSpan,
+        collective: bool,
+    ) -> Result<()> {
         let mut bytes = Buffer::new(user.len())?;
         user.copy_to_host(&mut bytes)?;
-        let status = match self.call.shape {
-            Shape::Slab { map: Some(_), .. } => {
-                Error::check((self.call.real)(BufferArg::within(&mut bytes, reach)))
-            }
-            _ => self.packed(slab, &mut bytes),
+        // The caller's own form could ask for the lengths again, which would be collective too.
+        let status = if collective && !matches!(self.call.shape, Shape::Slab { map: Some(_), .. }) {
+            self.packed(slab, &mut bytes)
+        } else {
+            Error::check((self.call.real)(BufferArg::within(&mut bytes, reach)))
         };
         if self.call.direction == Direction::Get {
             user.copy_from_host(&bytes)?;
