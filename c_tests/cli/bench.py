@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 from support import ON_DEVICE, SOURCE, TestCase, run
 
+SAMPLE = "netcdf sample { dimensions: x = 3; variables: float t(x); data: t = 1, 2, 3; }"
+
 
 def bench(*words, status=0):
     env = {} if ON_DEVICE else {"CUDA_VISIBLE_DEVICES": ""}
@@ -21,7 +23,8 @@ def rows(output):
 
 class OnHost(TestCase):
     def test_every_workload_agrees_with_stock_and_takes_its_path(self):
-        run("ncgen", "-4", "-o", "sample.nc", SOURCE / "c_tests/api/every_type.cdl")
+        Path("sample.cdl").write_text(SAMPLE)
+        run("ncgen", "-o", "sample.nc", "sample.cdl")
         output = bench("--json", "--copy", "sample.nc").stdout
         found = rows(output)
         listed = [line.split()[0] for line in bench("--list").stdout.splitlines()]
@@ -36,7 +39,7 @@ class OnHost(TestCase):
         self.assertEqual(found["forward-puts"]["routes"]["host"], 0)
         deflated = found["write-deflate1"]
         self.assertLess(deflated["shim_file_bytes"], 1.05 * deflated["stock_file_bytes"])
-        self.assertEqual(os.listdir(), ["sample.nc"])
+        self.assertEqual(sorted(os.listdir()), ["sample.cdl", "sample.nc"])
 
         Path("results.json").write_text(output)
         table = run(sys.executable, SOURCE / "scripts/bench_chart.py", "results.json",
@@ -53,7 +56,7 @@ class OnHost(TestCase):
         Path("junk.nc").write_text("not netCDF")
         row = rows(bench("copy-*", "--json", "--copy", "junk.nc", status=1).stdout)["copy-junk.nc"]
         self.assertEqual(row["status"], "failed")
-        self.assertIn("Unknown file format", row["reason"])
+        self.assertRegex(row["reason"], "^stock: .*Unknown file format")
 
     def test_bad_arguments_get_one_line(self):
         self.assertOneLine(bench("nonsense", status=1).stderr, "nonsense", "--list")

@@ -3,6 +3,7 @@
 //! Every timed run is a process of its own, and the two sides take turns.
 
 mod bare;
+mod children;
 #[allow(unsafe_code)]
 mod dataset;
 mod field;

@@ -9,7 +9,7 @@ use ncgds::gpu::SurveyedTransport;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::bare::Kind;
-use super::runner::{ask, step};
+use super::children::{ask, step};
 use super::step::{Request, Stack};
 use super::workloads::{Goal, Size, Workload};
 

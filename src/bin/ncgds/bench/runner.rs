@@ -4,15 +4,14 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use ncgds::config::name;
 use ncgds::gpu::SurveyedTransport;
-use serde::de::DeserializeOwned;
 
 use super::bare::{self, Kind};
+use super::children::{ask, step, stock_command, time_command};
 use super::job::{Codec, Job, Layout, Memory};
 use super::results::{Machine, Measured, Outcome, Routes, Row};
 use super::step::Request;
@@ -27,6 +26,12 @@ enum Side {
     Stock,
     Shim,
     OneThread,
+}
+
+impl Side {
+    fn name(self) -> &'static str {
+        if self == Self::Stock { "stock" } else { "with the shim" }
+    }
 }
 
 pub struct Runner<'a> {
@@ -140,18 +145,18 @@ impl<'a> Runner<'a> {
         (measured.bytes, measured.routes) = (Some(bytes), Some(routes));
         if job.writes {
             self.time(Side::Stock, &Job::plain(job.layout, false), file)
-                .context("stock cannot read back what the shim wrote")?;
+                .context("reading back what the shim wrote")?;
         }
         Ok(())
     }
 
     fn compare_copy(&self, source: &Path) -> Result<Measured> {
         let (stock, ours, source) = (self.file("stock"), self.file("ours"), source.canonicalize()?);
-        let copy = |side, target: &Path| {
+        let copy = |side: Side, target: &Path| {
             remove(target)?;
             let mut command = self.tool("nccopy")?;
             self.equip(command.args(["-4", "-d1", "-s"]).arg(&source).arg(target), side)?;
-            time_command(command.env(name::VFD, "gds"))
+            time_command(command.env(name::VFD, "gds")).context(side.name())
         };
         let mut measured = self.rounds(|measured| {
             measured.baseline.push(copy(Side::Stock, &stock)?);
@@ -196,6 +201,7 @@ impl<'a> Runner<'a> {
         }
         let request = Request::Time { job: *job, preloaded: side != Side::Stock };
         ask(self.equip(&mut step(&self.machine.netcdf, file, &request)?, side)?)
+            .context(side.name())
     }
 
     fn equip<'c>(&self, command: &'c mut Command, side: Side) -> Result<&'c mut Command> {
@@ -225,49 +231,6 @@ impl<'a> Runner<'a> {
     fn report(&self) -> PathBuf {
         self.dir.join("report.jsonl")
     }
-}
-
-/// A command without the shim, even if we were started with it.
-fn stock_command(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
-    let others = preloads.split([':', ' ']).filter(|entry| !entry.contains("libncgds.so"));
-    command.env("LD_PRELOAD", others.collect::<Vec<_>>().join(":")).env_remove(name::VFD);
-    command.stdin(Stdio::null());
-    command
-}
-
-/// The child process for `request`.
-pub fn step(netcdf: &Path, file: &Path, request: &Request) -> Result<Command> {
-    let mut command = stock_command(&std::env::current_exe()?);
-    command.arg("bench-step").arg("--").args([netcdf, file]).arg(serde_json::to_string(request)?);
-    // conda sets this only when its environment is activated.
-    let plugins = netcdf.with_file_name("hdf5/plugin");
-    if std::env::var_os("HDF5_PLUGIN_PATH").is_none() && plugins.is_dir() {
-        command.env("HDF5_PLUGIN_PATH", plugins);
-    }
-    Ok(command)
-}
-
-pub fn ask<T: DeserializeOwned>(step: &mut Command) -> Result<T> {
-    Ok(serde_json::from_slice(&output(step)?)?)
-}
-
-fn output(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output()?;
-    if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let lines: Vec<_> =
-            complaint.lines().map(|line| line.trim_start_matches("ncgds: ")).collect();
-        bail!("{} ({})", lines.join("; "), output.status);
-    }
-    Ok(output.stdout)
-}
-
-fn time_command(command: &mut Command) -> Result<f64> {
-    let start = Instant::now();
-    output(command)?;
-    Ok(start.elapsed().as_secs_f64())
 }
 
 fn remove(file: &Path) -> Result<()> {
