@@ -17,12 +17,12 @@ LEFT_OUT = ["--ignore=test_dap.py", "--ignore=test_multiple_open_close.py"]
 
 
 def outcomes(*launcher, files=()):
-    """Whether each test passed, by module and name."""
+    """Whether each test passed, by its module and class, and its name."""
     done = run(*launcher, PYTHON, "-m", "pytest", "-q", "--junitxml=../outcomes.xml", *LEFT_OUT,
                *files, cwd="suite", status=None, TMPDIR=os.getcwd())
     print(done.stdout[-5000:], done.stderr[-5000:])
     assert done.returncode in (0, 1), f"pytest ended with status {done.returncode}"
-    return {(case.get("classname").split(".")[1], case.get("classname"), case.get("name")):
+    return {(case.get("classname") or case.get("name"), case.get("name")):
             not any(child.tag in ("failure", "error", "skipped") for child in case)
             for case in ElementTree.parse("outcomes.xml").iter("testcase")}
 
@@ -36,7 +36,7 @@ class Suite(TestCase):
         # Only what did not pass needs a second opinion from stock.
         doubts = {test for test, passed in ours.items() if not passed}
         if doubts:
-            stock = outcomes(files=sorted({module + ".py" for module, *_ in doubts}))
+            stock = outcomes(files=sorted({owner.split(".")[0] + ".py" for owner, _ in doubts}))
             self.assertEqual([test for test in doubts if stock[test]], [])
 
         variables = [entry for line in report() if line["driver"] == "gds"
