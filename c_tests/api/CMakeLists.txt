@@ -6,6 +6,9 @@ ncgds_test(stock_bugs MEMORY host device)
 ncgds_test(user_formats MEMORY host device)
 ncgds_test(driver_selection STACKS conda-1.14 conda-2.x LIBRARIES hdf5)
 ncgds_test(reporting)
+ncgds_test(hdf5_abi SHIM stock LIBRARIES hdf5)
+ncgds_script_test(symbols symbols.py)
+ncgds_script_test(readme readme.py STACKS system ARGS <PREFIX>)
 
 set(copy "${CMAKE_CURRENT_SOURCE_DIR}/copy-files")
 ncgds_test(nccopy_of_real_files SHIM stock

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, DeviceSpan};
-use crate::model::{Dims, Direction, Reach, Slab};
+use crate::model::{Dims, Direction, Element, Reach, Slab};
 use crate::native::netcdf::{NcType, Variable, types};
 use crate::native::{ArrayArg, BufferArg, Stack};
 use crate::pipeline::User;
@@ -87,6 +87,33 @@ impl<'a> Call<'a> {
             }
             false => Err(Error::new(code::EBADTYPE)),
         }
+    }
+
+    /// What stock holds the call to. A get ends at each dimension's current length, and so does a
+    /// mapped put, in every dimension but that of the records.
+    pub fn bounds(
+        &self,
+        variable: &Variable,
+        slab: &Slab,
+        lengths: impl FnOnce() -> Result<Dims<usize>>,
+    ) -> Result<Dims<usize>> {
+        let free = match self.direction {
+            Direction::Get => 0,
+            Direction::Put if slab.mapped => usize::from(variable.has_records),
+            Direction::Put => variable.rank(),
+        };
+        let mut bounds = variable.limits.clone();
+        if bounds[free..].contains(&usize::MAX) {
+            bounds[free..].copy_from_slice(&lengths()?[free..]);
+        }
+        Ok(bounds)
+    }
+
+    /// One value of the buffer. The classic model has no unsigned bytes: they pass for signed ones.
+    pub fn memory_element(&self, variable: &Variable, classic_model: bool) -> Element {
+        let as_signed =
+            classic_model && self.memory == types::UBYTE && variable.xtype == types::BYTE;
+        variable.memory_element(if as_signed { types::BYTE } else { self.memory })
     }
 
     /// Anchors a slab that is not empty, and gives its reach in the buffer.

@@ -9,12 +9,12 @@
 //! chunk. Growth in between is told to libnetcdf before anything can observe a length.
 
 use super::call::{Call, range_status};
-use super::leftover::{self, Leftover};
-use super::session::{File, Files, Session, Var, file_key};
+use super::leftover::Leftover;
+use super::session::{File, Files, Route, Session, Var, file_key};
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Dims, Direction, Element, Number, Quantize, Slab};
+use crate::model::{Conversion, Dims, Direction, Element, Quantize, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, Variable};
@@ -93,9 +93,7 @@ pub fn tell_all(session: &Session, files: &mut Files) {
         return;
     }
     for (key, ncid, varid) in std::mem::take(&mut files.untold) {
-        let Some(File { stack, route: super::session::Route::Gds(disk), vars, .. }) =
-            files.get(key)
-        else {
+        let Some(File { stack, route: Route::Gds(disk), vars, .. }) = files.get(key) else {
             continue;
         };
         let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
@@ -159,7 +157,8 @@ pub fn transfer(
         }
         disk.adopt()?;
     }
-    let mut job = Job { session, files, call, variable: &variable, disk: &disk, classic_model };
+    let memory = call.memory_element(&variable, classic_model);
+    let mut job = Job { session, files, call, variable: &variable, disk: &disk, memory };
     let outcome = job.run(device);
     disk.check().and(outcome)
 }
@@ -173,7 +172,7 @@ struct Job<'a> {
     call: &'a Call<'a>,
     variable: &'a Variable,
     disk: &'a Arc<DiskFile>,
-    classic_model: bool,
+    memory: Element,
 }
 
 impl Job<'_> {
@@ -208,9 +207,8 @@ impl Job<'_> {
                         && axis.last() < extent.next_multiple_of(chunk))
             })
         });
-        if self.is_bound_by_lengths(&slab, admitted.is_some())
-            && slab.check(&self.bounds()?).is_err()
-        {
+        let within = admitted.is_some() && !(slab.mapped && call.direction == Direction::Put);
+        if !within && slab.check(&call.bounds(variable, &slab, || self.lengths())?).is_err() {
             return Ok(Outcome::Forward);
         }
         let reach = call.reach(variable, &mut slab)?;
@@ -221,26 +219,6 @@ impl Job<'_> {
             (None, Direction::Get) => self.admit_get(&slab, &user)?,
         };
         range_status(out_of_range).map(|()| Outcome::Done)
-    }
-
-    /// A get ends at an unlimited dimension's current length. So does stock's mapped put, in every
-    /// dimension but that of the records.
-    fn is_bound_by_lengths(&self, slab: &Slab, admitted: bool) -> bool {
-        match self.call.direction {
-            Direction::Get => !admitted,
-            Direction::Put => {
-                let Variable { limits, has_records, .. } = self.variable;
-                slab.mapped && limits[usize::from(*has_records)..].contains(&usize::MAX)
-            }
-        }
-    }
-
-    fn bounds(&mut self) -> Result<Dims<usize>> {
-        let mut bounds = self.lengths()?;
-        if self.call.direction == Direction::Put && self.variable.has_records {
-            bounds[0] = self.variable.limits[0];
-        }
-        Ok(bounds)
     }
 
     /// None if a get at `index` lies past the variable's extent.
@@ -284,28 +262,12 @@ impl Job<'_> {
         }
     }
 
-    /// The classic model has no unsigned bytes, so there they pass for signed ones.
-    fn memory_element(&self) -> Element {
-        match (self.variable.memory_element(self.call.memory), self.variable.element) {
-            (Element::Number(Number::U8), file @ Element::Number(Number::I8))
-                if self.classic_model =>
-            {
-                file
-            }
-            (memory, _) => memory,
-        }
-    }
-
     fn leftover(&mut self, work: impl FnOnce(Leftover) -> Result<bool>) -> Result<bool> {
         let (session, call, variable) = (self.session, self.call, self.variable);
-        let conversion = Conversion {
-            memory: self.memory_element(),
-            file: variable.element,
-            swap: false,
-            quantize: None,
-        };
+        let conversion =
+            Conversion { memory: self.memory, file: variable.element, swap: false, quantize: None };
         let tally = &self.var()?.tally;
-        work(leftover::Leftover { session, call, variable, conversion, tally })
+        work(Leftover { session, call, variable, conversion, tally })
     }
 
     /// `told` says that libnetcdf has just admitted this very call.
@@ -317,7 +279,7 @@ impl Job<'_> {
         told: bool,
     ) -> Result<bool> {
         let (session, call, variable, memory) =
-            (self.session, self.call, self.variable, self.memory_element());
+            (self.session, self.call, self.variable, self.memory);
         let Var { admission, tally, .. } = self.var()?;
         let put = call.direction == Direction::Put;
         let newly_untold = put

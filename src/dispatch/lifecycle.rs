@@ -5,7 +5,7 @@ use super::session::{self, Session, has_pipeline};
 use crate::driver::DiskFile;
 use crate::gpu;
 use crate::native::hooks::Event;
-use crate::native::{Stack, mpi};
+use crate::native::{MAX_STACKS, Stack, mpi};
 use crate::sys::reentrant::Guard;
 use crate::sys::{process, workers};
 use std::cell::Cell;
@@ -38,8 +38,7 @@ pub fn on_event(event: Event) {
 /// Call after a real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
 /// registered for exit and for `MPI_Finalize`. Both run their handlers last first, so ours lead.
 pub fn watch(stack: &'static Stack) {
-    static WATCHED: [AtomicBool; crate::native::MAX_STACKS] =
-        [const { AtomicBool::new(false) }; crate::native::MAX_STACKS];
+    static WATCHED: [AtomicBool; MAX_STACKS] = [const { AtomicBool::new(false) }; MAX_STACKS];
     static FORK: AtomicBool = AtomicBool::new(false);
     static MPI: AtomicBool = AtomicBool::new(false);
     if !WATCHED[stack.index].swap(true, Relaxed) {
@@ -53,14 +52,14 @@ pub fn watch(stack: &'static Stack) {
     }
 }
 
-/// Held over a call on device memory. CUDA and cuFile also shut down at exit, so the first such call
-/// ends by getting in ahead of them.
+/// Held over a call on device memory. CUDA and cuFile also shut down at exit, so the first call to
+/// use each of them ends by getting in ahead of it.
 pub struct WatchGpu;
 
 impl Drop for WatchGpu {
     fn drop(&mut self) {
-        static WATCHED: AtomicBool = AtomicBool::new(false);
-        if !WATCHED.swap(true, Relaxed) {
+        static WATCHED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+        if !WATCHED[usize::from(gpu::cufile_is_open())].swap(true, Relaxed) {
             process::at_exit(before_gpu_ends);
         }
     }

@@ -12,7 +12,7 @@ use super::stock::Stock;
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{CufilePolicy, DeviceSpan};
-use crate::model::{Conversion, Direction, Element, Number, Slab};
+use crate::model::{Conversion, Direction, Element, Slab};
 use crate::native::hooks::{Io, intercept_io};
 use crate::native::mpi::Comm;
 use crate::native::netcdf::types;
@@ -174,14 +174,7 @@ impl<'a> Job<'a> {
     fn packed(self, slab: &Slab, user: &User, mut bytes: Buffer) -> Result<()> {
         let Stock { call, variable, tally, .. } = self.stock;
         let (direction, netcdf) = (call.direction, &call.stack.netcdf);
-        let memory = match (variable.memory_element(call.memory), variable.element) {
-            (Element::Number(Number::U8), file @ Element::Number(Number::I8))
-                if self.file.classic_model =>
-            {
-                file
-            }
-            (memory, _) => memory,
-        };
+        let memory = call.memory_element(variable, self.file.classic_model);
         let quantize = netcdf.quantize(variable).filter(|_| direction == Direction::Put);
         let conversion = Conversion { memory, file: variable.element, swap: false, quantize };
         let transfer = Transfer { direction, conversion: &conversion, slab, tally };

@@ -70,26 +70,18 @@ impl Stock<'_> {
         let (call, variable) = (self.call, self.variable);
         // These come first: a wrong type, define mode, a read-only file.
         call.stack.netcdf.transfer_none(call.direction, variable, call.memory)?;
-        slab.check(&self.bounds(slab)?).and(Err(Error::new(code::EEDGE)))
+        self.check(slab).and(Err(Error::new(code::EEDGE)))
     }
 
-    /// The lengths that stock holds this call to.
-    fn bounds(self, slab: &Slab) -> Result<crate::model::Dims<usize>> {
-        let limits = &self.variable.limits;
-        if self.call.direction == Direction::Put && !slab.mapped {
-            return Ok(limits.clone());
-        }
-        let mut bounds = self.call.stack.netcdf.shape(self.variable)?;
-        if self.call.direction == Direction::Put && self.variable.has_records {
-            bounds[0] = limits[0];
-        }
-        Ok(bounds)
+    fn check(self, slab: &Slab) -> Result<()> {
+        let Self { call, variable, .. } = self;
+        slab.check(&call.bounds(variable, slab, || call.stack.netcdf.shape(variable))?)
     }
 
     /// A call whose buffer is on a GPU, or null.
     fn staged(self, slab: &mut Slab, collective: bool) -> Result<()> {
         let Self { call, variable, tally, device } = self;
-        let faulty = !collective && slab.check(&self.bounds(slab)?).is_err();
+        let faulty = !collective && self.check(slab).is_err();
         let buffer = call
             .reach(variable, slab)
             .and_then(|reach| Ok((reach, call.user(variable, device, reach)?)));

@@ -69,6 +69,16 @@ struct Class {
     fl_map: [c_int; 7],
 }
 
+// c_tests/api/hdf5_abi.c holds the same numbers against each HDF5's headers.
+const _: () = {
+    use std::mem::offset_of;
+    assert!(offset_of!(Head, terminate) == 24 && offset_of!(Head, open) == 112);
+    assert!(offset_of!(Head, get_eoa) == 168 && offset_of!(Head, write) == 208);
+    assert!(offset_of!(OldClass, tail) == 216 && size_of::<OldClass>() == 280);
+    assert!(offset_of!(Class, head) == 8 && offset_of!(Class, tail) == 256);
+    assert!(offset_of!(Class, del) == 288 && size_of::<Class>() == 336);
+};
+
 // SAFETY: the only pointer in it is to a constant string.
 unsafe impl Sync for Class {}
 

@@ -68,10 +68,15 @@ unsafe fn function<F>(library: Library, name: &str) -> Result<F, String> {
     Ok(unsafe { std::mem::transmute_copy::<*mut c_void, F>(&address) })
 }
 
+static CUFILE: OnceLock<Result<Cufile, String>> = OnceLock::new();
+
+pub fn cufile_is_open() -> bool {
+    matches!(CUFILE.get(), Some(Ok(_)))
+}
+
 impl Cufile {
     /// The library, or why there is none and what to do about it. A context must be current.
     pub fn get() -> Result<&'static Self, &'static str> {
-        static CUFILE: OnceLock<Result<Cufile, String>> = OnceLock::new();
         CUFILE.get_or_init(Self::open).as_ref().map_err(String::as_str)
     }
 

@@ -18,6 +18,7 @@ mod stream;
 mod survey;
 
 pub use context::{Gpu, release_idle, set_caller_stream};
+pub use cufile::cufile_is_open;
 pub use driver::forget_after_fork;
 pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};
 pub use loaded::cuda_is_loaded;

@@ -5,12 +5,14 @@ use super::device::Stages;
 use super::put_host::written_bytes;
 use super::runs::{Runs, move_span};
 use super::store::Place;
-use super::transfer::Transfer;
-use crate::driver::{DiskFile, Overwrite};
+use super::transfer::{Transfer, staging_note};
+use super::{host, staging};
+use crate::driver::{Access, DiskFile, Overwrite};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Part, Plan};
 use crate::native::Dataset;
+use crate::sys::memory::Buffer;
 use std::sync::Arc;
 
 /// The parts of a call, each with the address of its first stored byte.
@@ -64,8 +66,16 @@ impl Direct {
                 {
                     Some(offset) => runs.push(place, offset, len(part)),
                     None => {
-                        out_of_range |=
-                            self.through_scratch(file, transfer, user, part, place, len(part))?
+                        let on_gpu =
+                            self.through_scratch(file, transfer, user, part, place, len(part));
+                        out_of_range |= on_gpu.or_else(|error| {
+                            transfer.tally.demote(
+                                transfer.direction,
+                                transfer.counted(&part.window),
+                                &staging_note(&error),
+                            );
+                            self.through_host(file, transfer, user, part, place, len(part))
+                        })?
                     }
                 }
             }
@@ -87,7 +97,7 @@ impl Direct {
         len: usize,
     ) -> Result<bool> {
         let (stages, scratch) = (Stages::of(user.gpu())?, user.gpu().alloc(len)?.span());
-        let counted = part.window.values() * transfer.conversion.memory.size();
+        let counted = transfer.counted(&part.window);
         let move_scratch =
             || move_span(file, transfer.direction, place, &scratch, transfer.tally, counted);
         let parts = [(scratch.clone(), &part.window)];
@@ -100,5 +110,26 @@ impl Direct {
         }
         let out_of_range = stages.gather(transfer.conversion, user, &parts)?;
         move_scratch().map(|()| out_of_range)
+    }
+
+    fn through_host(
+        &self,
+        file: &Arc<DiskFile>,
+        transfer: Transfer,
+        user: &DeviceSpan,
+        part: &Part,
+        place: Place,
+        len: usize,
+    ) -> Result<bool> {
+        let (mut bytes, write) = (Buffer::new(len)?, transfer.direction == Direction::Put);
+        let claim = file.claim(place.at, len, Access { write, device: false });
+        if !write {
+            claim.read(place.at, &mut bytes)?;
+            return staging::unpack_by_rows(transfer.conversion, &bytes, &part.window, user);
+        }
+        host::fill(&mut bytes, self.plan.background());
+        let out_of_range =
+            staging::pack_by_rows(transfer.conversion, user, &part.window, &mut bytes)?;
+        claim.write(place.at, &bytes, place.overwrite).map(|()| out_of_range)
     }
 }

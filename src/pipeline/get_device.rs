@@ -105,7 +105,7 @@ impl Cache {
         runs.on_device(file, Direction::Get, user, transfer.tally)?;
         let threads = threads_for(spans.iter().map(|(_, span, _)| span.len()).sum());
         arrivals.plain.extend(workers::map(spans, threads, |(place, span, window)| {
-            let counted = window.values() * transfer.conversion.memory.size();
+            let counted = transfer.counted(&window);
             move_span(file, Direction::Get, place, &span, transfer.tally, counted)
                 .map(|()| (span, window))
         })?);

@@ -146,7 +146,7 @@ impl Cache {
         gathered: Result<bool>,
     ) -> Result<bool> {
         let tally = (path == Path::Cufile).then_some(transfer.tally);
-        let counted = |part: &Part| part.window.values() * transfer.conversion.memory.size();
+        let counted = |part: &Part| transfer.counted(&part.window);
         for (part, mut entry) in scratch.cached {
             if gathered.is_ok() {
                 entry.wrote(part.window.values());

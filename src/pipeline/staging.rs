@@ -5,7 +5,7 @@ use super::host;
 use super::transfer::{Transfer, User};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Direction, Slab, Window};
+use crate::model::{Axis, Conversion, Direction, Slab, Window};
 use crate::sys::HostSpan;
 use crate::sys::memory::{self, Buffer};
 
@@ -60,11 +60,19 @@ pub fn pack(
             Stages::of(user.gpu())?.gather(conversion, user, &[(scratch.clone(), window)])?;
         scratch.copy_to_host(packed).map(|()| out_of_range)
     };
-    by_kernel().or_else(|_| {
-        by_rows(conversion, user, window, |row, span, bytes| {
-            span.copy_to_host(bytes)?;
-            Ok(host::gather(conversion, HostSpan::reading(bytes), row, packed))
-        })
+    by_kernel().or_else(|_| pack_by_rows(conversion, user, window, packed))
+}
+
+/// [`pack`] with nothing but plain copies from the GPU.
+pub(super) fn pack_by_rows(
+    conversion: &Conversion,
+    user: &DeviceSpan,
+    window: &Window,
+    packed: &mut [u8],
+) -> Result<bool> {
+    by_rows(conversion, user, window, |row, span, bytes| {
+        span.copy_to_host(bytes)?;
+        Ok(host::gather(conversion, HostSpan::reading(bytes), row, packed))
     })
 }
 
@@ -87,11 +95,19 @@ pub fn unpack(
         scratch.copy_from_host(packed)?;
         Stages::of(user.gpu())?.scatter(conversion, user, &[(scratch, window)])
     };
-    by_kernel().or_else(|_| {
-        by_rows(conversion, user, window, |row, span, bytes| {
-            let out_of_range = host::scatter(conversion, packed, row, HostSpan::writing(bytes));
-            span.copy_from_host(bytes).map(|()| out_of_range)
-        })
+    by_kernel().or_else(|_| unpack_by_rows(conversion, packed, window, user))
+}
+
+/// [`unpack`] with nothing but plain copies to the GPU.
+pub(super) fn unpack_by_rows(
+    conversion: &Conversion,
+    packed: &[u8],
+    window: &Window,
+    user: &DeviceSpan,
+) -> Result<bool> {
+    by_rows(conversion, user, window, |row, span, bytes| {
+        let out_of_range = host::scatter(conversion, packed, row, HostSpan::writing(bytes));
+        span.copy_from_host(bytes).map(|()| out_of_range)
     })
 }
 
@@ -112,12 +128,7 @@ fn by_rows(
             let Ok(earlier) = result else { return };
             let count = most.min(row.count - skip);
             let odd = odd ^ (row.flips && skip % 2 == 1);
-            let run = Window::new(
-                0,
-                chunk + skip * row.chunk_step,
-                odd,
-                [crate::model::Axis { count, ..row }],
-            );
+            let run = Window::new(0, chunk + skip * row.chunk_step, odd, [Axis { count, ..row }]);
             let span = user
                 .slice(at.wrapping_add_signed(row.user_step * skip as isize) * size, count * size);
             result = visit(&run, span, &mut bytes[..count * size]).map(|now| earlier | now);

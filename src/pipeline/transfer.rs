@@ -6,7 +6,7 @@ use super::staging;
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, Gpu, Transport};
-use crate::model::{Conversion, Direction, Slab};
+use crate::model::{Conversion, Direction, Slab, Window};
 use crate::report::{Path, Tally};
 use crate::sys::HostSpan;
 use std::sync::Arc;
@@ -29,6 +29,11 @@ pub struct Transfer<'a> {
 impl Transfer<'_> {
     pub fn count(&self, path: Path) {
         self.tally.add(self.direction, path, self.slab.values() * self.conversion.memory.size());
+    }
+
+    /// The caller's bytes in a window.
+    pub fn counted(&self, window: &Window) -> usize {
+        window.values() * self.conversion.memory.size()
     }
 
     /// The path of device data that we move between the GPU and `file`.

@@ -116,6 +116,9 @@ impl Drop for Buffer {
             let mut pool = lock(&POOL);
             pool.bytes += block.capacity;
             pool.idle.entry(block.capacity).or_default().push(block);
+            if pool.bytes > budget() {
+                pool.shrink_to(budget());
+            }
         }
     }
 }

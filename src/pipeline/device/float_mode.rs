@@ -32,10 +32,6 @@ impl FloatMode {
 /// Runs arithmetic on values of our own, with no trap and no exception flag left raised: Fortran
 /// programs print those when they stop.
 pub fn without_trace<T>(work: impl FnOnce() -> T) -> T {
-    let quiet = FloatEnv::quiet();
-    let _traps = quiet.enter();
-    let result = black_box(work());
-    // Entering again resets the flags. Leaving would bring them back.
-    std::mem::forget(quiet.enter());
-    result
+    let _traps = FloatEnv::quiet().enter();
+    black_box(work())
 }
