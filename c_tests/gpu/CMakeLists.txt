@@ -11,5 +11,12 @@ field_test(kinds_of_memory STACKS system MEMORY device)
 field_test(streams STACKS system MEMORY device)
 field_test(fallbacks STACKS system MEMORY simulator)
 
-ncgds_test(real_cufile PROGRAM device_to_file STACKS system MEMORY simulator
-    ENV WITH_REAL_CUFILE=1 WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile)
+foreach(program device_to_file kinds_of_memory)
+    ncgds_test(${program}_with_real_cufile PROGRAM ${program} STACKS system MEMORY simulator
+        ENV WITH_REAL_CUFILE=1 WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile)
+endforeach()
+
+ncgds_test(offline_archive STACKS system MEMORY simulator SHIM stock TIMEOUT 600
+    ENV NCGDS_TEST_SEEDS=1-2
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/offline-archive" "${PROJECT_SOURCE_DIR}"
+            "${PROJECT_BINARY_DIR}")

@@ -29,6 +29,11 @@ static inline void *device_new(size_t size)
     return (void *)address;
 }
 
+static inline bool cufile_is_simulated(void)
+{
+    return simgpu_present() && !getenv("WITH_REAL_CUFILE");
+}
+
 /* One of the simulator's counters. On a real GPU they all stay 0. */
 static inline long long counted(enum simgpu_counter counter)
 {

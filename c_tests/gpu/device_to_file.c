@@ -3,12 +3,6 @@
 
 #include <unistd.h>
 
-/* NVIDIA's cuFile, where it runs on the simulator, makes host copies of its own. */
-static bool counters_are_ours(void)
-{
-    return simgpu_present() && !getenv("WITH_REAL_CUFILE");
-}
-
 static void stays_off_the_host(struct field field)
 {
     use_device(0);
@@ -19,7 +13,8 @@ static void stays_off_the_host(struct field field)
 
     CHECK_ROUTE("a.nc", field, "written", "cufile");
     CHECK_ROUTE("a.nc", field, "read", "cufile");
-    if (counters_are_ours()) {
+    /* NVIDIA's cuFile, where it runs on the simulated driver, makes host copies of its own. */
+    if (cufile_is_simulated()) {
         CHECK_EQ(counted(SIMGPU_BYTES_TO_HOST), 0);
         CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_WRITTEN) >= field_bytes(field) >> field.doubles);
         CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_READ) >= field_bytes(field) >> field.doubles);
@@ -34,7 +29,7 @@ static void stays_off_the_host(struct field field)
 TEST(eight_records_of_16_mib)
 {
     stays_off_the_host((struct field){.records = 8, .rows = 2048, .columns = 2048});
-    if (counters_are_ours())
+    if (cufile_is_simulated())
         CHECK_EQ(counted(SIMGPU_CUFILE_BYTES_ALIGNED), 2 * 8 * 16 * MIB);
 }
 
@@ -97,7 +92,7 @@ TEST(doubles_are_converted_and_compressed_on_the_gpu)
     field_write("a.nc", field, buffer);
 
     CHECK_ROUTE("a.nc", field, "written", "cufile");
-    if (counters_are_ours()) {
+    if (cufile_is_simulated()) {
         CHECK((size_t)counted(SIMGPU_BYTES_TO_HOST) < field_bytes(field) / 50);
         CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_WRITTEN) < field_bytes(field) / 4);
     }

@@ -7,7 +7,7 @@ static const struct field plain = {.records = 3, .rows = 500, .columns = 500};
 static const struct field packed = {.records = 3, .rows = 100, .columns = 90, .chunks = {2, 64, 64},
                                     .doubles = true, .compressed = true};
 
-/* `buffer` has room for either field. */
+/* `buffer` has room for either field. A null route means through cuFile or staged. */
 static void both_fields_are_written_by(const char *route, void *buffer)
 {
     static int files;
@@ -19,7 +19,10 @@ static void both_fields_are_written_by(const char *route, void *buffer)
         field_round_trip(path, field, field_upload(field, buffer));
         CU(cuCtxGetCurrent(&after));
         CHECK(after == before);
-        CHECK_ROUTE(path, field, "written", route);
+        if (route)
+            CHECK_ROUTE(path, field, "written", route);
+        else
+            CHECK_EQ(report_pipeline(path, "/ta", "written"), field_bytes(field));
     }
 }
 
@@ -192,7 +195,9 @@ TEST(a_device_that_is_reset_between_files)
     int ncid = keep_a_file_open();
     for (int i = 0; i < 2; i++) {
         use_device(0);
-        both_fields_are_written_by("cufile", device_new(field_bytes(plain)));
+        /* NVIDIA's cuFile loses buffers of its own in the reset, and then refuses transfers. */
+        const char *route = i == 0 || cufile_is_simulated() ? "cufile" : NULL;
+        both_fields_are_written_by(route, device_new(field_bytes(plain)));
         CU(cuDevicePrimaryCtxReset(0));
     }
     /* These may get the addresses that our scratch had, which we must not free. */
