@@ -11,7 +11,10 @@ static void bad_arguments(int ncid, int varid, float *record)
     RETURNS(nc_put_vara_float(ncid, varid + 1, origin, one, record), NC_ENOTVAR);
     RETURNS(nc_get_vara_float(ncid, -7, origin, one, record), NC_ENOTVAR);
     RETURNS(nc_put_vara_float(ncid, varid, SIZES(0, WIDTH + 1), one, record), NC_EINVALCOORDS);
-    RETURNS(nc_get_vara_float(ncid, varid, SIZES(2, 0), one, record), NC_EINVALCOORDS);
+    int format;
+    OK(nc_inq_format(ncid, &format));
+    int past_the_records = format == NC_FORMAT_NETCDF4 ? NC_EINVALCOORDS : NC_EEDGE;
+    RETURNS(nc_get_vara_float(ncid, varid, SIZES(2, 0), one, record), past_the_records);
     RETURNS(nc_put_vara_float(ncid, varid, NULL, one, record), NC_EINVALCOORDS);
     RETURNS(nc_put_vara_float(ncid, varid, SIZES(5, 1), SIZES(1, WIDTH), record), NC_EEDGE);
     RETURNS(nc_get_vara_float(ncid, varid, origin, SIZES(2, 1), record), NC_EEDGE);
