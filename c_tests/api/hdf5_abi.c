@@ -65,6 +65,7 @@ IS(H5Dread_chunk, herr_t, hid_t, hid_t, const hsize_t *, uint32_t *, void *);
 #endif
 IS(H5Dget_chunk_info_by_coord, herr_t, hid_t, const hsize_t *, unsigned *, haddr_t *, hsize_t *);
 IS(H5Dget_offset, haddr_t, hid_t);
+IS(H5Eclear2, herr_t, hid_t);
 IS(H5Eget_auto2, herr_t, hid_t, H5E_auto2_t *, void **);
 IS(H5Ewalk2, herr_t, hid_t, H5E_direction_t, H5E_walk2_t, void *);
 IS(H5Pget_alignment, herr_t, hid_t, hsize_t *, hsize_t *);

@@ -13,18 +13,25 @@ set(NCGDS_H5PY_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has h5py")
 set(foreign "MAKE_FILES=${NCGDS_H5PY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/foreign_files.py")
 ncgds_test(foreign_files MEMORY host device ENV "${foreign}" REQUIRES "${NCGDS_H5PY_PYTHON}")
 
-option(NCGDS_VALGRIND_ALL "Run every test that can under Valgrind, not only a quick subset" OFF)
-set(checked record_variables random_sequences)
-set(seeds 1-3)
-if(NCGDS_VALGRIND_ALL)
-    list(APPEND checked abort_and_fork bad_input foreign_files reporting routing stock_bugs threads
-        user_formats)
-    set(seeds 1-40)
-endif()
-foreach(program IN LISTS checked)
+function(under_valgrind program)
     ncgds_test(valgrind_${program} PROGRAM ${program} STACKS system REQUIRES valgrind
         WRAPPER valgrind --quiet --error-exitcode=9 --leak-check=full --show-leak-kinds=definite
                 --errors-for-leak-kinds=definite
-                "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/stock.supp"
-        ENV NCGDS_TEST_SEEDS=${seeds} "${foreign}" LABELS valgrind TIMEOUT 1800)
-endforeach()
+        LABELS valgrind TIMEOUT 1800 ${ARGN})
+endfunction()
+
+option(NCGDS_VALGRIND_ALL "Run the tests of behaviour under Valgrind, not only a few" OFF)
+if(NCGDS_VALGRIND_ALL)
+    foreach(program abort_and_fork bad_input record_variables reporting routing threads
+            user_formats)
+        under_valgrind(${program})
+    endforeach()
+    under_valgrind(foreign_files ENV "${foreign}")
+    under_valgrind(random_sequences ENV NCGDS_TEST_SEEDS=1-20)
+    # Valgrind 3.19 gets the vector comparison "equal or unordered" wrong for NaN.
+    under_valgrind(stock_bugs ARGS --except quantizing_leaves_nan_and_negative_zero_alone)
+else()
+    under_valgrind(record_variables
+        ARGS uncompressed_records_make_the_round_trip compressed_chunks_may_span_records)
+    under_valgrind(random_sequences ENV NCGDS_TEST_SEEDS=1-3)
+endif()

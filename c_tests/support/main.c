@@ -6,10 +6,11 @@
 
 static bool is_selected(const char *name, int argc, char **argv)
 {
+    bool excluding = argc > 1 && strcmp(argv[1], "--except") == 0;
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], name) == 0)
-            return true;
-    return argc == 1;
+            return !excluding;
+    return excluding || argc == 1;
 }
 
 static int run_test(const struct entry *test)

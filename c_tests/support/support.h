@@ -13,7 +13,7 @@
  *     }
  *
  * Each TEST runs in a process and an empty folder of its own, so it may set NCGDS_* variables
- * before its first netCDF call. `PROGRAM NAME...` runs only the named ones. A program may have its
+ * before its first netCDF call. `PROGRAM [--except] NAME...` selects some. A program may have its
  * own main() instead; if it has STEPs too, that main() starts with serve_step(argc, argv).
  */
 #ifndef SUPPORT_H

@@ -24,6 +24,7 @@ type Any = *mut c_void;
 type Coords = *const u64;
 
 functions!(Functions {
+    H5Eclear2(Hid) -> Herr,
     H5Eget_auto2(Hid, *mut Any, *mut Any) -> Herr,
     H5Eset_auto2(Hid, Any, Any) -> Herr,
     H5Ewalk2(Hid, c_int, Walker, Any) -> Herr,
@@ -152,6 +153,8 @@ impl Hdf5 {
         }
         let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
         let result = f();
+        // HDF5 never frees the errors that a thread still has when it ends.
+        let _ = call!(self, H5Eclear2(DEFAULT));
         let _ = call!(self, H5Eset_auto2(DEFAULT, printer, data));
         result
     }
