@@ -191,6 +191,11 @@ impl DiskFile {
         if self.has_failed() { Ok(()) } else { result }
     }
 
+    /// Whether the file reached this far at its last sync.
+    pub fn is_synced_at(&self, at: u64) -> bool {
+        matches!(*self.state(), State::Live { synced, .. } if at < synced)
+    }
+
     /// Whether so much synced data has been overwritten that it is time to flush the file.
     pub fn needs_checkpoint(&self) -> bool {
         self.state().undo_is_full()

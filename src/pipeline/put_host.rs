@@ -8,7 +8,7 @@ use super::runs::{Runs, TASK_BYTES, threads_for};
 use super::store::Place;
 use super::transfer::Transfer;
 use crate::driver::addresses::Extent;
-use crate::driver::{Access, DiskFile, Overwrite};
+use crate::driver::{Access, DiskFile};
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Key, Part, Plan};
 use crate::sys::memory::Buffer;
@@ -107,7 +107,7 @@ impl Cache {
         let at = |extent: Extent| extent.at + (part.window.chunk * size) as u64;
         Ok(store
             .locate(&part.key)?
-            .map(|extent| Place { at: at(extent), overwrite: Overwrite::InPlace }))
+            .map(|extent| Place { at: at(extent), overwrite: store.overwrite }))
     }
 
     fn target(&mut self, id: StoreId, part: &Part) -> Result<Target> {

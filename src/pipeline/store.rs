@@ -37,6 +37,9 @@ pub struct Store {
     recent: FxHashSet<Key>,
     /// The address of contiguous storage, once known.
     base: Option<u64>,
+    /// What is owed to the stored bytes that a put replaces. Contiguous storage that was allocated
+    /// unfilled may still hold another variable's synced chunk.
+    pub overwrite: Overwrite,
 }
 
 impl Store {
@@ -51,6 +54,7 @@ impl Store {
             pattern: Pattern::default(),
             recent: FxHashSet::default(),
             base: None,
+            overwrite: Overwrite::InPlace,
         }
     }
 
@@ -92,7 +96,11 @@ impl Store {
     pub fn prepare_put(&mut self, values: usize) -> Result<()> {
         if self.plan.contiguous && self.base()?.is_none() {
             let all = (values * self.plan.element.size()) as u64 == self.contiguous_bytes();
-            self.base = Some(self.addresses().allocate_contiguous(all)?);
+            let base = self.addresses().allocate_contiguous(all)?;
+            self.base = Some(base);
+            if all && self.file.is_synced_at(base) {
+                self.overwrite = Overwrite::Undo;
+            }
         }
         Ok(())
     }
@@ -119,7 +127,7 @@ impl Store {
         let keeps_its_place =
             self.plan.filters.is_empty() && (self.plan.contiguous || len >= WORTH_A_LOOKUP);
         if keeps_its_place && let Some(extent) = self.locate(key)? {
-            return Ok(Place { at: extent.at, overwrite: Overwrite::InPlace });
+            return Ok(Place { at: extent.at, overwrite: self.overwrite });
         }
         Ok(Place { at: self.addresses().allocate_chunk(key, len)?, overwrite: Overwrite::Undo })
     }
