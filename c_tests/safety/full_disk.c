@@ -62,6 +62,29 @@ TEST(a_full_disk_at_exit_is_reported_and_keeps_the_synced_records)
     CHECK(stock_reads_series("a.nc", 1));
 }
 
+/* HDF5 hands a new variable the space that a synced chunk has just moved out of. */
+TEST(a_variable_in_the_space_of_a_synced_chunk_is_undone)
+{
+    static const float zeros[1000];
+    int dimid, varid;
+    struct series series = series_create("a.nc", GDS, (struct layout){9000, 2, .deflate = 1});
+    struct series after = series_define(series.ncid, "after", (struct layout){9000, .deflate = 1});
+    OK(nc_def_dim(series.ncid, "n", LENGTH(zeros), &dimid));
+    OK(nc_def_var(series.ncid, "flat", NC_FLOAT, 1, &dimid, &varid));
+    OK(series_put(series, 0));
+    OK(nc_sync(series.ncid));
+    OK(series_put(after, 0));
+    OK(nc_sync(series.ncid));
+
+    OK(series_put(series, 1));
+    /* This makes libnetcdf reopen the dataset, and so has the chunk rewritten without a sync. */
+    OK(nc_set_var_chunk_cache(series.ncid, series.varid, 1 << 20, 101, 0.5f));
+    OK(nc_put_var_float(series.ncid, varid, zeros));
+    arm_fault(FULL_ONCE, 1);
+    CHECK(nc_close(series.ncid) != NC_NOERR);
+    CHECK(stock_reads_series("a.nc", 1));
+}
+
 STEP(create_on_a_full_disk)
 {
     int ncid;
