@@ -15,17 +15,18 @@ ncgds_test(foreign_files MEMORY host device ENV "${foreign}" REQUIRES "${NCGDS_H
 
 function(under_valgrind program)
     ncgds_test(valgrind_${program} PROGRAM ${program} STACKS system REQUIRES valgrind
+        LABELS valgrind TIMEOUT 1800
         WRAPPER valgrind --quiet --error-exitcode=9 --leak-check=full --show-leak-kinds=definite
-                --errors-for-leak-kinds=definite
-        LABELS valgrind TIMEOUT 1800 ${ARGN})
+                --errors-for-leak-kinds=definite ${ARGN})
 endfunction()
 
 option(NCGDS_VALGRIND_ALL "Run the tests of behaviour under Valgrind, not only a few" OFF)
 if(NCGDS_VALGRIND_ALL)
-    foreach(program abort_and_fork bad_input record_variables reporting routing threads
-            user_formats)
+    foreach(program bad_input record_variables reporting routing threads user_formats)
         under_valgrind(${program})
     endforeach()
+    # A forked child cannot free what the parent's other threads held.
+    under_valgrind(abort_and_fork --leak-check=no)
     under_valgrind(foreign_files ENV "${foreign}")
     under_valgrind(random_sequences ENV NCGDS_TEST_SEEDS=1-20)
     # Valgrind 3.19 gets the vector comparison "equal or unordered" wrong for NaN.
