@@ -6,7 +6,7 @@
 use super::cache::{Cache, StoreId};
 use super::chunk::{Data, Entry, HostChunk};
 use super::get_host::claim_read;
-use crate::model::{Dims, Key, Slab};
+use crate::model::{Dims, Key, Slab, Window};
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers::{self, Task};
 
@@ -64,7 +64,14 @@ impl Pattern {
 
 impl Cache {
     /// Starts decoding the chunks that the gets after `slab` will want, but for those in `busy`.
-    pub(super) fn read_ahead(&mut self, id: StoreId, slab: &Slab, busy: &[Key]) {
+    /// `lazy` says whether a get will unshuffle a window by itself, as it copies it out.
+    pub(super) fn read_ahead(
+        &mut self,
+        id: StoreId,
+        slab: &Slab,
+        busy: &[Key],
+        lazy: impl Fn(&Window) -> bool,
+    ) {
         let store = &self.stores[id.0];
         let (plan, bytes) = (store.plan.clone(), store.plan.chunk_bytes());
         let worthwhile = plan.filters.iter().any(|filter| filter.compresses()) && bytes >= SMALLEST;
@@ -92,7 +99,7 @@ impl Cache {
             let Ok(Some(extent)) = store.locate(&part.key) else { continue };
             let values = plan.values_within(&part.key, &store.extent);
             let (claim, plan, lazy) =
-                (claim_read(&store.file, extent), plan.clone(), part.window.values() == values);
+                (claim_read(&store.file, extent), plan.clone(), lazy(&part.window));
             let task = Task::spawn(move || HostChunk::load(&plan, claim, extent, bytes, lazy));
             self.keep(
                 id,

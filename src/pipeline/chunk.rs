@@ -55,14 +55,16 @@ impl HostChunk {
         window: &Window,
         user: HostSpan,
     ) -> Result<bool> {
-        match (plan.leading_shuffle(), verbatim(conversion, window, self.bytes.len())) {
-            (Some(size), Some(offset)) if self.shuffled => {
-                user.with_run_mut(offset, self.bytes.len(), |run| {
-                    host::unshuffle(size, &self.bytes, run)
+        let size = plan.element.size();
+        let (len, by_element) = (window.values() * size, plan.leading_shuffle() == Some(size));
+        match verbatim(conversion, window, len).filter(|_| self.shuffled && by_element) {
+            Some(offset) => {
+                user.with_run_mut(offset, len, |run| {
+                    host::unshuffle_from(size, &self.bytes, window.chunk, run)
                 });
                 Ok(false)
             }
-            _ => Ok(host::scatter(conversion, self.plain(plan)?, window, user)),
+            None => Ok(host::scatter(conversion, self.plain(plan)?, window, user)),
         }
     }
 

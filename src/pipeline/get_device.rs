@@ -48,7 +48,10 @@ impl Cache {
                 let keys: Vec<Key> = batch.iter().map(|part| part.key.clone()).collect();
                 self.decode_and_upload(id, user.gpu(), batch, &mut arrivals)?;
                 if parts.peek().is_none() {
-                    self.read_ahead(id, transfer.slab, &keys);
+                    let whole = |window: &Window| {
+                        window.values() * plan.element.size() == plan.chunk_bytes()
+                    };
+                    self.read_ahead(id, transfer.slab, &keys, whole);
                 }
             }
             out_of_range |= arrivals.scatter(&plan, transfer, user)?;

@@ -10,7 +10,7 @@ use super::transfer::Transfer;
 use crate::driver::addresses::Extent;
 use crate::driver::{Access, Claim, DiskFile, Overwrite};
 use crate::error::Result;
-use crate::model::{Conversion, Direction, Key, Part, Plan};
+use crate::model::{Conversion, Direction, Key, Part, Plan, Window};
 use crate::sys::memory::Buffer;
 use crate::sys::{HostSpan, workers};
 use std::sync::Arc;
@@ -125,14 +125,19 @@ impl Cache {
         // Reading ahead first would leave this call's own chunks to the caller's thread alone.
         let ready = work.iter().all(|(_, source)| matches!(source, Source::Cached(_)));
         let ahead: Vec<Key> = work.iter().map(|(part, _)| part.key.clone()).collect();
+        let lazy = |window: &Window| {
+            transfer.conversion.is_copy()
+                && window.is_run()
+                && window.values() * plan.element.size() >= SMALL
+        };
         if last && ready {
-            self.read_ahead(id, transfer.slab, &ahead);
+            self.read_ahead(id, transfer.slab, &ahead, lazy);
         }
         let deliveries =
             workers::map(work, threads, |(part, source)| Ok(context.deliver(part, source)));
         let delivered = self.take_back(id, deliveries.map_err(|error| file.fail(error))?);
         if last && !ready {
-            self.read_ahead(id, transfer.slab, &ahead);
+            self.read_ahead(id, transfer.slab, &ahead, lazy);
         }
         planned.and(runs.on_host(&file, Direction::Get, user)).and(delivered)
     }

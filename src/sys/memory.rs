@@ -13,6 +13,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub const DEFAULT_BUDGET: usize = 256 << 20;
 /// Buffers of this size and more are mapped, so that freeing them really shrinks the process.
 const MAPPED: usize = 64 << 10;
+/// Buffers of this size and more come from huge pages, several at a time. Faulting in small pages
+/// costs as much as shuffling and writing their contents.
+const CARVED: usize = 256 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
 const OVERHEAD: usize = 256;
@@ -67,8 +70,9 @@ impl Buffer {
     pub fn new(len: usize) -> Result<Self> {
         let capacity = Self::capacity_for(len).ok_or(Error::new(code::ENOMEM))?;
         let charge = Charge::new(capacity + OVERHEAD);
-        let reused = (capacity >= MAPPED).then(|| lock(&POOL).take(capacity)).flatten();
-        let block = reused.or_else(|| Block::new(capacity)).ok_or(Error::new(code::ENOMEM))?;
+        let block =
+            if capacity < MAPPED { Block::small(capacity) } else { lock(&POOL).take(capacity) };
+        let block = block.ok_or(Error::new(code::ENOMEM))?;
         Ok(Self { block: Some(block), len, _charge: charge })
     }
 
@@ -80,7 +84,10 @@ impl Buffer {
     /// Rounds up by at most an eighth, and at most 4 MiB, so that near sizes share buffers.
     fn capacity_for(len: usize) -> Option<usize> {
         let step = (len.checked_next_power_of_two()? / 16).clamp(16, 4 << 20);
-        len.max(1).checked_next_multiple_of(step).filter(|&bytes| bytes < 1 << 60)
+        let bytes = len.max(1).checked_next_multiple_of(step).filter(|&bytes| bytes < 1 << 60)?;
+        // SAFETY: has no preconditions.
+        let page = || unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        Some(if bytes < MAPPED { bytes } else { bytes.next_multiple_of(page()) })
     }
 
     pub fn truncate(&mut self, len: usize) {
@@ -113,12 +120,7 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(block) = self.block.take().filter(|block| block.capacity >= MAPPED) {
-            let mut pool = lock(&POOL);
-            pool.bytes += block.capacity;
-            pool.idle.entry(block.capacity).or_default().push(block);
-            if pool.bytes > budget() {
-                pool.shrink_to(budget());
-            }
+            lock(&POOL).put(block);
         }
     }
 }
@@ -130,14 +132,25 @@ struct Pool {
 }
 
 impl Pool {
-    /// An idle block of `capacity`. Without one, idle blocks make way for the new one.
+    /// A block of `capacity`. If none is idle, idle ones of other sizes make way for new ones.
     fn take(&mut self, capacity: usize) -> Option<Block> {
-        let block = self.idle.get_mut(&capacity).and_then(Vec::pop);
-        match block {
-            Some(_) => self.bytes -= capacity,
-            None => self.shrink_to(available()),
+        if let Some(block) = self.idle.get_mut(&capacity).and_then(Vec::pop) {
+            self.bytes -= capacity;
+            return Some(block);
         }
+        self.shrink_to(available());
+        let mut blocks = Block::mapped(capacity)?;
+        let block = blocks.pop();
+        blocks.into_iter().for_each(|spare| self.put(spare));
         block
+    }
+
+    fn put(&mut self, block: Block) {
+        self.bytes += block.capacity;
+        self.idle.entry(block.capacity).or_default().push(block);
+        if self.bytes > budget() {
+            self.shrink_to(budget());
+        }
     }
 
     fn shrink_to(&mut self, bytes: usize) {
@@ -162,31 +175,38 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    fn new(capacity: usize) -> Option<Self> {
-        // SAFETY: plain allocations, whose failure is checked; the advice covers our own mapping.
-        let start = unsafe {
-            if capacity < MAPPED {
-                libc::calloc(1, capacity)
-            } else {
-                let access = libc::PROT_READ | libc::PROT_WRITE;
-                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-                let start = libc::mmap(std::ptr::null_mut(), capacity, access, flags, -1, 0);
-                if start == libc::MAP_FAILED {
-                    return None;
-                }
-                if capacity >= HUGE_PAGE {
-                    libc::madvise(start, capacity, libc::MADV_HUGEPAGE);
-                }
-                start
+    fn small(capacity: usize) -> Option<Self> {
+        // SAFETY: a plain allocation, whose failure is checked.
+        let start = NonNull::new(unsafe { libc::calloc(1, capacity) })?.cast();
+        Some(Self { start, capacity })
+    }
+
+    /// One block or more, each of which can be unmapped by itself.
+    fn mapped(capacity: usize) -> Option<Vec<Self>> {
+        let count = if capacity < CARVED { 1 } else { (2 * HUGE_PAGE).div_ceil(capacity) };
+        let len = count * capacity;
+        // Recent kernels start a mapping on a huge page if it is a whole number of them.
+        let whole = if capacity < CARVED { len } else { len.next_multiple_of(HUGE_PAGE) };
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new mapping, whose failure is checked. The other calls stay within it.
+        unsafe {
+            let start = libc::mmap(std::ptr::null_mut(), whole, access, flags, -1, 0);
+            let first = NonNull::new(start).filter(|_| start != libc::MAP_FAILED)?.cast::<u8>();
+            if whole > len {
+                libc::munmap(start.add(len), whole - len);
             }
-        };
-        Some(Self { start: NonNull::new(start.cast())?, capacity })
+            if capacity >= CARVED {
+                libc::madvise(start, len, libc::MADV_HUGEPAGE);
+            }
+            Some((0..count).map(|i| Self { start: first.add(i * capacity), capacity }).collect())
+        }
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: frees what `new` allocated, the same way.
+        // SAFETY: frees the block the way that it was allocated.
         unsafe {
             if self.capacity < MAPPED {
                 libc::free(self.start.as_ptr().cast());

@@ -17,5 +17,5 @@ mod transfer;
 pub use chain::{decode, encode, stored_limit};
 pub use checksum::fletcher32;
 pub use quantize::granular_terms;
-pub use shuffle::{shuffle, unshuffle};
+pub use shuffle::{shuffle, unshuffle, unshuffle_from};
 pub use transfer::{fill, gather, scatter};

@@ -49,8 +49,16 @@ pub fn shuffle_joined(size: usize, body: &[u8], tail: &[u8], dst: &mut [u8]) {
 pub fn unshuffle_parted(size: usize, src: &[u8], body: &mut [u8], tail: &mut [u8]) {
     assert_eq!(body.len() + tail.len(), src.len());
     let layout = Layout::new(size, src.len());
-    let Layout { size, stride } = layout;
-    let (elements, rest) = body.split_at_mut(body.len() / size * size);
+    let (elements, rest) = body.split_at_mut(body.len() / layout.size * layout.size);
+    unshuffle_from(layout.size, src, 0, elements);
+    for (i, byte) in rest.iter_mut().chain(tail).enumerate() {
+        *byte = src[layout.place(elements.len() + i)];
+    }
+}
+
+/// Unshuffles just enough of `src` to fill `elements`, starting with element `first`.
+pub fn unshuffle_from(size: usize, src: &[u8], first: usize, elements: &mut [u8]) {
+    let (stride, src) = (src.len() / size, &src[first..]);
     let done = match size {
         1 => {
             elements.copy_from_slice(&src[..elements.len()]);
@@ -69,9 +77,6 @@ pub fn unshuffle_parted(size: usize, src: &[u8], body: &mut [u8], tail: &mut [u8
                 element[plane] = *byte;
             }
         }
-    }
-    for (i, byte) in rest.iter_mut().chain(tail).enumerate() {
-        *byte = src[layout.place(elements.len() + i)];
     }
 }
 

@@ -26,6 +26,8 @@ enum Side {
     Stock,
     Shim,
     OneThread,
+    /// Without the report, for which the shim would count the calls that it only forwards.
+    Unreported,
 }
 
 impl Side {
@@ -111,9 +113,13 @@ impl<'a> Runner<'a> {
                 measured.bare.push(ask(&mut step(netcdf, &file, &Request::TimeBare(*job))?)?);
                 remove(&file)?;
             }
-            measured.shim.push(self.time(Side::Shim, job, ours)?);
+            let side = if job.flagged { Side::Shim } else { Side::Unreported };
+            measured.shim.push(self.time(side, job, ours)?);
             Ok(())
         })?;
+        if !job.flagged {
+            self.time(Side::Shim, job, ours)?;
+        }
         measured.bare_kind = bare;
         self.check_job(job, ours, &mut measured)?;
         if job.writes {
@@ -208,6 +214,9 @@ impl<'a> Runner<'a> {
         if side != Side::Stock {
             remove(&self.report())?;
             crate::run::preload(command.env(name::REPORT, self.report()))?;
+        }
+        if side == Side::Unreported {
+            command.env_remove(name::REPORT);
         }
         if side == Side::OneThread {
             command.env(name::THREADS, "1");
