@@ -71,6 +71,13 @@ pub struct Behind {
     encoding: VecDeque<Job<(Vec<Encoded>, Origin)>>,
     writing: VecDeque<Job<()>>,
     bytes: usize,
+    /// The bytes that keep the workers busy, for the chunks that were last submitted.
+    enough: usize,
+    /// A put has waited for the queue since it was last drained.
+    stalled: bool,
+    /// The queue may take its full share of the budget. Fresh memory costs time, so that is only
+    /// once it is seen to pay: a put had to wait, and later the workers ran dry.
+    deep: bool,
 }
 
 impl Cache {
@@ -83,6 +90,9 @@ impl Cache {
             *store.encoding.entry(key.clone()).or_default() += 1;
         }
         let trivial = plan.filters.is_empty() || bytes < WORTH_ENCODING_ELSEWHERE;
+        let behind = &mut self.behind;
+        behind.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
+        behind.deep |= matches!(batch, Batch::Device(_));
         let encode = move || {
             let encoded = match batch {
                 Batch::Host(chunks) => {
@@ -93,9 +103,9 @@ impl Cache {
             Ok((encoded?, origin))
         };
         let task = if trivial { Task::run(encode) } else { Task::spawn(encode) };
-        self.behind.bytes += bytes;
-        self.behind.encoding.push_back(Job { store: id, keys, bytes, task });
-        self.behind.poll(&mut self.stores);
+        behind.bytes += bytes;
+        behind.encoding.push_back(Job { store: id, keys, bytes, task });
+        behind.poll(&mut self.stores);
     }
 }
 
@@ -143,9 +153,26 @@ impl Behind {
         self.encoding.is_empty() && self.writing.is_empty()
     }
 
-    /// Whether the queue has its share of the budget.
-    pub fn is_full(&self) -> bool {
-        self.bytes > memory::budget() / 4
+    fn is_full(&self) -> bool {
+        self.bytes > memory::budget() / 4 || (!self.deep && self.bytes > self.enough)
+    }
+
+    /// Moves on whatever is ready, and waits if the queue is full.
+    pub fn keep_short(&mut self, stores: &mut Slab<Store>) {
+        self.poll(stores);
+        self.deep |= self.stalled && self.encoding.is_empty();
+        while self.is_full() {
+            self.stalled = true;
+            self.finish_oldest(stores);
+        }
+    }
+
+    /// Waits until nothing of these stores is left.
+    pub fn finish(&mut self, ids: &[StoreId], stores: &mut Slab<Store>) {
+        while ids.iter().any(|&id| self.has_work_for(id)) {
+            self.finish_oldest(stores);
+        }
+        self.stalled = false;
     }
 
     /// Whether every worker has a job, and another to go on with.
@@ -153,15 +180,15 @@ impl Behind {
         self.is_full() || self.encoding.len() + self.writing.len() >= 2 * workers::threads()
     }
 
-    pub fn has_work_for(&self, id: StoreId) -> bool {
+    fn has_work_for(&self, id: StoreId) -> bool {
         self.encoding.iter().rev().any(|job| job.store == id)
             || self.writing.iter().rev().any(|job| job.store == id)
     }
 
     /// Moves on whatever is ready, without waiting.
-    pub fn poll(&mut self, stores: &mut Slab<Store>) {
+    fn poll(&mut self, stores: &mut Slab<Store>) {
         while self.encoding.front().is_some_and(|job| job.task.is_done()) {
-            self.commit_oldest(stores);
+            self.commit_oldest(stores, self.stalled && !self.deep);
         }
         while self.writing.front().is_some_and(|job| job.task.is_done()) {
             self.reap_oldest(stores);
@@ -174,9 +201,11 @@ impl Behind {
         if self.encoding.is_empty() {
             self.reap_oldest(stores);
         } else {
-            self.commit_oldest(stores);
+            self.commit_oldest(stores, true);
         }
-        self.poll(stores);
+        while self.writing.front().is_some_and(|job| job.task.is_done()) {
+            self.reap_oldest(stores);
+        }
     }
 
     fn reap_oldest(&mut self, stores: &Slab<Store>) {
@@ -187,8 +216,9 @@ impl Behind {
         }
     }
 
-    /// Waits for the oldest batch to be encoded, and starts writing it.
-    pub fn commit_oldest(&mut self, stores: &mut Slab<Store>) {
+    /// Waits for the oldest batch to be encoded, and starts writing it. A caller that is `waiting`
+    /// for the workers anyway writes host chunks itself.
+    pub fn commit_oldest(&mut self, stores: &mut Slab<Store>, waiting: bool) {
         let Some(job) = self.encoding.pop_front() else { return };
         self.bytes -= job.bytes;
         let store = &mut stores[job.store.0];
@@ -212,9 +242,10 @@ impl Behind {
                         bytes: (origin.bytes * group.len()).div_ceil(total),
                         ..origin.clone()
                     };
-                    let (chunks, bytes) = (std::mem::take(&mut group), std::mem::take(&mut bytes));
+                    let chunks = std::mem::take(&mut group);
+                    bytes = 0;
                     let held = job.bytes * chunks.len() / total;
-                    let task = start_writing(&store.file, chunks, bytes, origin);
+                    let task = start_writing(&store.file, chunks, waiting, origin);
                     self.bytes += held;
                     self.writing.push_back(Job {
                         store: job.store,
@@ -235,13 +266,14 @@ impl Behind {
 fn start_writing(
     file: &Arc<DiskFile>,
     chunks: Vec<(Place, Encoded)>,
-    bytes: usize,
+    waiting: bool,
     mut origin: Origin,
 ) -> Task<()> {
     let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
     let end = chunks.iter().map(|(place, chunk)| place.at + chunk.len() as u64).max().unwrap_or(0);
     let device = matches!(chunks[..], [(_, Encoded::Device(_)), ..]);
     let claim = file.claim(start, (end - start) as usize, Access { write: true, device });
+    let bytes: usize = chunks.iter().map(|(_, chunk)| chunk.len()).sum();
     let file = file.clone();
     let write = move || {
         let written = chunks
@@ -250,7 +282,11 @@ fn start_writing(
         // The file must have failed before the claim goes, or a flush could count this as written.
         written.map_err(|error| file.fail(error))
     };
-    if bytes < WORTH_WRITING_ELSEWHERE { Task::run(write) } else { Task::spawn(write) }
+    if bytes < WORTH_WRITING_ELSEWHERE || (waiting && !device) {
+        Task::run(write)
+    } else {
+        Task::spawn(write)
+    }
 }
 
 fn write_one(claim: &Claim, place: Place, chunk: Encoded, origin: &mut Origin) -> Result<()> {

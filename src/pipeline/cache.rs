@@ -133,12 +133,10 @@ impl Cache {
             dirty.sort_unstable();
             for key in dirty {
                 self.write_back(id, &key);
-                self.keep_queue_short();
+                self.behind.keep_short(&mut self.stores);
             }
         }
-        while stores.iter().any(|&id| self.behind.has_work_for(id)) {
-            self.behind.finish_oldest(&mut self.stores);
-        }
+        self.behind.finish(stores, &mut self.stores);
     }
 
     /// Takes an entry out of the cache, and has it written if it is dirty.
@@ -173,7 +171,7 @@ impl Cache {
     /// Makes the file current for a chunk that is not to be used from the cache.
     pub(super) fn await_encoding(&mut self, id: StoreId, key: &Key) {
         while self.stores[id.0].encoding.contains_key(key) {
-            self.behind.commit_oldest(&mut self.stores);
+            self.behind.commit_oldest(&mut self.stores, true);
         }
     }
 
@@ -200,17 +198,10 @@ impl Cache {
         wanted.min(memory::budget() / 8 / chunk).clamp(1, 1024)
     }
 
-    fn keep_queue_short(&mut self) {
-        self.behind.poll(&mut self.stores);
-        while self.behind.is_full() {
-            self.behind.finish_oldest(&mut self.stores);
-        }
-    }
-
     /// Frees memory for `bytes`, and for the scratch that workers need on chunks of `chunk` bytes.
     pub(super) fn make_room(&mut self, bytes: usize, chunk: usize) {
         let needed = bytes + (workers::threads() * chunk).min(memory::budget() / 4);
-        self.keep_queue_short();
+        self.behind.keep_short(&mut self.stores);
         while memory::available() < needed {
             // Evicting a dirty chunk frees nothing at once, but gives idle workers a job.
             if self.behind.is_busy() || !self.evict_one() {
