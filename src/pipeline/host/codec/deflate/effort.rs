@@ -69,6 +69,18 @@ impl Effort {
         }
     }
 
+    /// For the plane in which noise gives way to signal. It has many short matches, which cost more
+    /// time than the rest of the chunk and save less than 1% of it, so only rich stretches are searched.
+    pub fn at_edge_of_noise(self) -> Self {
+        match self.depth {
+            1 => Self { toll: 450, reserve: 2000, ..self },
+            2..=16 => {
+                Self { depth: self.depth.min(3), toll: 300, reserve: 2000, ..self.after_noise() }
+            }
+            _ => self,
+        }
+    }
+
     /// Whether a match takes the latest occurrence without a second look.
     pub fn is_greedy(&self) -> bool {
         self.depth == 1

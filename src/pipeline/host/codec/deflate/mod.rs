@@ -83,7 +83,12 @@ fn compress_segment(
         }
         if block.end() >= plane_end {
             let noisy = 4 * bits.bytes() >= 7 * segment.plane;
-            matcher.start_plane(if noisy { effort.after_noise() } else { effort });
+            let only_noise = 32 * bits.bytes() >= 31 * (origin + block.end() - segment.range.start);
+            matcher.start_plane(match (noisy, only_noise) {
+                (true, _) => effort.after_noise(),
+                (false, true) => effort.at_edge_of_noise(),
+                (false, false) => effort,
+            });
         }
     }
     if !last && !bits.is_aligned() {
