@@ -2,6 +2,7 @@ ncgds_test(full_disk SOURCES full_disk.c writer.c io_faults.c LIBRARIES -rdynami
 ncgds_test(killed_writer SOURCES killed_writer.c writer.c io_faults.c LIBRARIES -rdynamic
     TIMEOUT 600)
 ncgds_test(abort_and_fork)
+ncgds_test(hdf5_restart LIBRARIES hdf5)
 ncgds_test(threads MEMORY host device)
 ncgds_test(float_traps MEMORY host simulator)
 ncgds_test(memory_budget STACKS system conda-2.x TIMEOUT 300)

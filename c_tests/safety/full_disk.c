@@ -98,6 +98,15 @@ TEST(a_create_on_a_full_disk_fails_cleanly)
     WITH_SHIM(create_on_a_full_disk, "2");
 }
 
+/* libnetcdf keeps the id of a classic file that fails to close, but any inquiry on it crashes. */
+TEST(a_forwarded_file_that_fails_to_close_returns_its_error)
+{
+    struct series series = series_create("a.nc", 0, (struct layout){.width = 100});
+    OK(series_put(series, 0));
+    arm_fault(SIZE_LIMIT, 0);
+    RETURNS(nc_close(series.ncid), EFBIG);
+}
+
 TEST(a_failed_file_does_not_take_others_with_it)
 {
     const struct layout layout = {1000, .deflate = 1};

@@ -46,13 +46,17 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
     gds::tell_all(&session, &mut files);
     let file = files.get(file_key(stack, ncid));
     if let Some(disk) = file.as_ref().and_then(|file| file.disk()) {
-        session.cache.borrow_mut().drain_file(disk);
+        let mut cache = session.cache.borrow_mut();
+        if disk.is_closed() { cache.forget_closed() } else { cache.drain_file(disk) }
     }
+    let ours = file.as_ref().is_some_and(|file| !matches!(file.route, Route::Forward { .. }));
     let report = file.and_then(|file| file.report());
     drop(files);
     let status = real();
-    // libnetcdf keeps a file that it has refused to close.
-    if status != code::NOERR && stack.netcdf.overview(ncid & !0xffff).is_ok() {
+    // libnetcdf keeps a file that it has refused to close. Only a netCDF-4 file can be asked: a
+    // classic one that fails to close keeps its id and loses its state.
+    let is_group = ncid & 0xffff != 0;
+    if status != code::NOERR && (is_group || (ours && stack.netcdf.overview(ncid).is_ok())) {
         return Error::check(status);
     }
     let Some(file) = session.files.borrow_mut().remove(stack, ncid) else {

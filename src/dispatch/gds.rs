@@ -99,7 +99,7 @@ pub fn tell_all(session: &Session, files: &mut Files) {
         let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
         var.admission.untold = false;
         let reach = var.admission.reach.clone();
-        if !disk.has_failed()
+        if !(disk.has_failed() || disk.is_closed())
             && let Err(error) = admit(session, &stack.netcdf, disk, var, Direction::Put, &reach)
         {
             disk.fail(format!("cannot extend a variable ({error})"));
@@ -146,7 +146,7 @@ pub fn transfer(
 ) -> Result<Outcome> {
     let key = file_key(call.stack, call.ncid);
     let Some(file) = files.get(key) else { return Ok(Outcome::Forward) };
-    let Some(disk) = file.disk().cloned() else { return Ok(Outcome::Forward) };
+    let Some(disk) = file.open_disk().cloned() else { return Ok(Outcome::Forward) };
     let (writable, classic_model) = (file.writable, file.classic_model);
     let Ok(var) = file.var(call.ncid, call.varid) else { return Ok(Outcome::Forward) };
     let variable = var.variable.clone();

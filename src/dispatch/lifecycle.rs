@@ -68,11 +68,11 @@ impl Drop for WatchGpu {
 /// Writes all that has been put, and flushes each file. A call that a signal has cut short is left.
 fn flush_all(session: &Session) {
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
-    if session.cache.try_borrow_mut().is_err() {
+    if session.cache.try_borrow_mut().map(|mut cache| cache.forget_closed()).is_err() {
         return;
     }
     gds::tell_all(session, &mut files);
-    for disk in files.all().filter(|file| file.writable).filter_map(|file| file.disk()) {
+    for disk in files.all().filter(|file| file.writable).filter_map(|file| file.open_disk()) {
         session.cache.borrow_mut().flush_file(disk);
     }
     workers::quiesce();

@@ -57,6 +57,9 @@ pub fn open(opening: &Opening) -> Result<()> {
 
 fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
     let settings = Settings::load()?;
+    if session::has_pipeline() {
+        session.cache.borrow_mut().forget_closed();
+    }
     let Opening { stack, create, comm, .. } = *opening;
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
     let flagged = opening.is_flagged(path);
@@ -160,7 +163,10 @@ fn first_driver(session: &Session, stack: &Stack, path: &Path) -> Option<Driver>
     let mut others =
         files.all().filter(|file| file.id.is_some() && file.stack.index == stack.index).peekable();
     let id = others.peek().and_then(|_| file_id(path))?;
-    let serial = |file: &&mut File| !matches!(file.route, Route::Parallel(_));
+    let serial = |file: &&mut File| match &file.route {
+        Route::Gds(disk) => !disk.is_closed(),
+        route => matches!(route, Route::Forward { .. }),
+    };
     let first = others.filter(serial).find(|file| file.id == Some(id))?;
     session.shared.set(true);
     Some(first.driver.clone())

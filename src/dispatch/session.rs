@@ -124,6 +124,11 @@ impl File {
         }
     }
 
+    /// The same, while HDF5 has it open.
+    pub fn open_disk(&self) -> Option<&Arc<DiskFile>> {
+        self.disk().filter(|disk| !disk.is_closed())
+    }
+
     pub fn var(&mut self, ncid: c_int, varid: c_int) -> Result<&mut Var> {
         Ok(match self.vars.entry((ncid, varid)) {
             Entry::Occupied(known) => known.into_mut(),

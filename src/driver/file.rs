@@ -47,6 +47,7 @@ pub struct DiskFile {
     explained: AtomicBool,
     /// The descriptor, and so the lock, is shared with a parent process.
     inherited: AtomicBool,
+    closed: AtomicBool,
     state: RwLock<State>,
     pub(super) claims: Claims,
 }
@@ -87,6 +88,7 @@ impl DiskFile {
             troubled: AtomicBool::new(false),
             explained: AtomicBool::new(false),
             inherited: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
             state: RwLock::new(State::live(if recovers { metadata.len() } else { 0 })),
             claims: Claims::default(),
         });
@@ -228,7 +230,15 @@ impl DiskFile {
         if shrink { self.resize(len) } else { Ok(()) }
     }
 
+    /// Whether HDF5 has closed the file. `H5close` does so without a word to libnetcdf or to us,
+    /// and then hands out the same ids again.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
     pub(super) fn close(&self) -> Result<()> {
+        self.closed.store(true, Relaxed);
         self.mark_synced()?;
         if let State::Failed { synced, .. } = *self.state()
             && self.file.metadata().is_ok_and(|metadata| synced < metadata.len())

@@ -85,6 +85,21 @@ impl Cache {
         true
     }
 
+    /// Drops the stores of files that HDF5 closed behind our back.
+    pub fn forget_closed(&mut self) {
+        let closed = self.stores.iter().filter(|(_, store)| store.file.is_closed());
+        let mut datasets = Vec::new();
+        for (_, store) in closed {
+            if !store.encoding.is_empty() || store.entries.values().any(|entry| entry.dirty) {
+                store.file.fail("H5close came before nc_close");
+            }
+            datasets.extend(&store.datasets);
+        }
+        for dataset in datasets {
+            self.detach(dataset);
+        }
+    }
+
     /// Steps aside for a transfer that libnetcdf makes by itself. True if the dataset has a store.
     /// `shared` says that some file is open twice, so that an unknown id can be a known dataset.
     pub fn yield_to(&mut self, dataset: Dataset, direction: Direction, shared: bool) -> bool {
