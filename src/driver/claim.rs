@@ -6,10 +6,10 @@
 //! A background job is handed its claim when it is queued. If it took the claim itself, every
 //! worker could end up waiting for a job that is still behind them in the queue.
 
-use super::file::read_or_zero;
 use super::{DiskFile, Overwrite, PAGE};
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, TransferError, Transport};
+use crate::sys::file::read_or_zero;
 use crate::sys::lock;
 use crate::sys::workers::Signal;
 use std::ops::Range;

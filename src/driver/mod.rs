@@ -17,7 +17,6 @@ pub use class::{plugin_class, select};
 pub use file::{DiskFile, FileId};
 pub use recovery::Overwrite;
 
-/// The unit of DMA, and of the rule that direct and buffered transfers keep apart.
-pub const PAGE: u64 = 4096;
+pub const PAGE: u64 = crate::sys::file::PAGE as u64;
 /// What an HDF5 file starts with, unless it has a user block.
 pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";

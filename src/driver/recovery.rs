@@ -5,9 +5,9 @@
 //! they are overwritten, and put back on failure. HDF5 is never told, because 1.10 crashes at exit
 //! after a failed write. From then on it works on an overlay in memory, and we fail the calls.
 
-use super::file::read_or_zero;
 use super::patches::Patches;
 use crate::error::Error;
+use crate::sys::file::read_or_zero;
 use crate::sys::{lock, memory};
 use std::fs::File;
 use std::io;

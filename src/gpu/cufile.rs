@@ -7,8 +7,6 @@ use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::OnceLock;
 
-/// DMA moves whole pages of this size, and cuFile handles the rest of a transfer by other means.
-pub(super) const PAGE: usize = 4096;
 const LIBCUFILE: &CStr = c"libcufile.so.0";
 
 /// `CUfileError_t`.

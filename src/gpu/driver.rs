@@ -123,7 +123,6 @@ driver! {
     cuMemFreeHost(start: *mut u8);
     cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, size: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, size: usize, stream: Handle);
-    cuMemcpyDtoDAsync_v2(to: u64, from: u64, size: usize, stream: Handle);
     cuMemsetD8Async(to: u64, value: u8, size: usize, stream: Handle);
     cuStreamCreate(stream: &mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);

@@ -6,6 +6,7 @@ use super::driver::{Handle, begin_use, forked};
 use super::span::DeviceSpan;
 use super::staging;
 use crate::error::{Error, Result, code};
+use crate::model::Direction;
 use std::ffi::c_int;
 use std::fs::File;
 use std::io;
@@ -53,12 +54,6 @@ impl From<Error> for TransferError {
 }
 
 type Transferred = std::result::Result<Transport, TransferError>;
-
-#[derive(Clone, Copy)]
-enum Direction {
-    Read,
-    Write,
-}
 
 /// The device side of an open file.
 ///
@@ -122,12 +117,12 @@ impl DeviceFile {
 
     /// Writes all of `src` at `offset`, and says how.
     pub fn write_at(&self, src: &DeviceSpan, offset: u64) -> Transferred {
-        self.transfer(Direction::Write, src, offset)
+        self.transfer(Direction::Put, src, offset)
     }
 
     /// Fills `dst` from `offset`, with zeros past the end of the file, and says how.
     pub fn read_at(&self, dst: &DeviceSpan, offset: u64) -> Transferred {
-        self.transfer(Direction::Read, dst, offset)
+        self.transfer(Direction::Get, dst, offset)
     }
 
     fn transfer(&self, direction: Direction, span: &DeviceSpan, offset: u64) -> Transferred {
@@ -144,8 +139,8 @@ impl DeviceFile {
         // After a failure this repeats the whole transfer: nothing says how much of it was done,
         // and cuFile's errno may be wrong, while POSIX gives the true one.
         match direction {
-            Direction::Read => staging::read(&self.ordinary, span, offset),
-            Direction::Write => staging::write(&self.ordinary, span, offset),
+            Direction::Get => staging::read(&self.ordinary, span, offset),
+            Direction::Put => staging::write(&self.ordinary, span, offset),
         }?;
         Ok(Transport::Staged(why))
     }
@@ -208,8 +203,8 @@ impl Registered {
             piece.memory.start
         });
         let (name, call) = match direction {
-            Direction::Read => ("cuFileRead", self.cufile.read),
-            Direction::Write => ("cuFileWrite", self.cufile.write),
+            Direction::Get => ("cuFileRead", self.cufile.read),
+            Direction::Put => ("cuFileWrite", self.cufile.write),
         };
         let mut done = 0;
         while done < span.len() {
@@ -220,7 +215,7 @@ impl Registered {
                 moved if moved > 0 && moved as usize <= left => done += moved as usize,
                 -1 => return Err(format!("{name} failed: {}", io::Error::last_os_error())),
                 code @ ..-1 => return Err(cufile::explain(name, code.unsigned_abs() as c_int)),
-                0 if matches!(direction, Direction::Read) && self.ends_by(at) => {
+                0 if matches!(direction, Direction::Get) && self.ends_by(at) => {
                     zero(&span.slice(done, left)).map_err(|error| error.to_string())?;
                     break;
                 }

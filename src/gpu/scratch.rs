@@ -1,10 +1,11 @@
 //! Pooled device memory. Allocating is slow and freeing stalls the whole GPU, so both are rare.
 
 use super::context::{Context, Gpu};
-use super::cufile::{Cufile, PAGE};
+use super::cufile::Cufile;
 use super::driver::{Call, begin_use, forked, status};
 use super::span::DeviceSpan;
 use crate::error::{Error, Result, code};
+use crate::sys::file::PAGE;
 use crate::sys::lock;
 use crate::sys::memory::{self, Charge};
 use std::sync::{Arc, OnceLock};

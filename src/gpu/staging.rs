@@ -7,10 +7,10 @@ use super::file::TransferError;
 use super::pinned::{PIECE, Pinned};
 use super::span::DeviceSpan;
 use crate::error::Result;
+use crate::sys::file::read_or_zero;
 use crate::sys::lock;
 use crate::sys::memory::{Buffer, Charge};
 use std::fs::File;
-use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
 /// Up to two host buffers on loan, used in turn. They are pageable if the system will pin no more.
@@ -78,24 +78,10 @@ pub(super) fn read(file: &File, to: &DeviceSpan, offset: u64) -> Transfer {
     let stream = to.gpu().stream()?;
     for (index, next) in (0..).map_while(|index| piece(to, index)).enumerate() {
         let bytes = relay.buffer(index, next.len());
-        read_or_zero(file, bytes, offset + (index * PIECE) as u64)?;
+        read_or_zero(file, offset + (index * PIECE) as u64, bytes)?;
         stream.synchronize()?;
         // SAFETY: the buffer is left alone until the next wait, and outlives the stream.
         unsafe { stream.queue_upload(&next, bytes) }?;
     }
     Ok(stream.synchronize()?)
-}
-
-fn read_or_zero(file: &File, to: &mut [u8], offset: u64) -> io::Result<()> {
-    let mut done = 0;
-    while done < to.len() {
-        match file.read_at(&mut to[done..], offset + done as u64) {
-            Ok(0) => break,
-            Ok(count) => done += count,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    to[done..].fill(0);
-    Ok(())
 }

@@ -149,15 +149,6 @@ impl Stream {
         self.synchronize()
     }
 
-    /// Queues a copy between two spans of one length.
-    pub fn copy(&self, to: &DeviceSpan, from: &DeviceSpan) -> Result<()> {
-        assert_eq!(to.len, from.len, "a copy between different lengths");
-        // SAFETY: both spans are device memory of that length.
-        self.queue(|cuda| unsafe {
-            cuda.cuMemcpyDtoDAsync_v2(to.address, from.address, to.len, self.handle)
-        })
-    }
-
     /// Queues setting every byte of `to`.
     pub fn fill(&self, to: &DeviceSpan, byte: u8) -> Result<()> {
         // SAFETY: the span is device memory of that length.

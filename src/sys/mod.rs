@@ -1,5 +1,6 @@
 //! What we need from the operating system, behind safe types.
 
+pub mod file;
 pub mod float_env;
 mod host_span;
 pub mod memory;

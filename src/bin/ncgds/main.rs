@@ -6,6 +6,7 @@ mod doctor;
 mod libnetcdf;
 mod linkage;
 mod locate;
+mod report;
 mod run;
 
 use std::process::ExitCode;

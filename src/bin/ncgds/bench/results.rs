@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ncgds::config::Settings;
 use ncgds::gpu::SurveyedTransport;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::bare::Kind;
 use super::children::{ask, step};
 use super::step::{Request, Stack};
 use super::workloads::{Goal, Size, Workload};
+use crate::report::Routes;
 
 #[derive(Serialize)]
 pub struct Results {
@@ -79,15 +80,6 @@ pub struct Measured {
 #[derive(Default)]
 pub struct Times(Vec<f64>);
 
-/// Bytes by the path that they took, as the shim's report gives them.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Routes {
-    pub cufile: u64,
-    pub staged: u64,
-    pub host: u64,
-    pub stock: u64,
-}
-
 impl Machine {
     pub fn survey(netcdf: &Path, dir: &Path) -> Result<Self> {
         let threads = Settings::load()?.threads;
@@ -119,32 +111,6 @@ impl Serialize for Times {
         let times =
             self.median().map(|median| serde_json::json!({"median": median, "runs": self.0}));
         times.serialize(serializer)
-    }
-}
-
-impl Routes {
-    /// The sums of what a report says was written, or read.
-    pub fn read(report: &Path, written: bool) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Line {
-            variables: Vec<Variable>,
-        }
-        #[derive(Deserialize)]
-        struct Variable {
-            written: Routes,
-            read: Routes,
-        }
-        let mut sum = Self::default();
-        for line in std::fs::read_to_string(report).unwrap_or_default().lines() {
-            for variable in serde_json::from_str::<Line>(line)?.variables {
-                let routes = if written { variable.written } else { variable.read };
-                sum.cufile += routes.cufile;
-                sum.staged += routes.staged;
-                sum.host += routes.host;
-                sum.stock += routes.stock;
-            }
-        }
-        Ok(sum)
     }
 }
 

@@ -13,10 +13,11 @@ use ncgds::gpu::SurveyedTransport;
 use super::bare::{self, Kind};
 use super::children::{ask, step, stock_command, time_command};
 use super::job::{Codec, Job, Layout, Memory};
-use super::results::{Machine, Measured, Outcome, Routes, Row};
+use super::results::{Machine, Measured, Outcome, Row};
 use super::step::Request;
 use super::workloads::{Task, Workload};
 use crate::locate;
+use crate::report::Routes;
 
 /// Starting a program is so quick that each round does it this many times.
 const STARTS: usize = 20;

@@ -11,9 +11,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use ncgds::config::{Settings, Vfd};
 use ncgds::gpu::{self, CufilePolicy, Survey, SurveyedTransport};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::locate;
+use crate::report::{self, Variable};
 pub use step::Step;
 use step::{Kind, Libraries};
 
@@ -68,28 +69,6 @@ struct Findings {
 struct RoundTrip {
     memory: &'static str,
     variables: Vec<Variable>,
-}
-
-/// The part of a line of `NCGDS_REPORT` that we show.
-#[derive(Deserialize)]
-struct Report {
-    variables: Vec<Variable>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Variable {
-    name: String,
-    written: Routes,
-    read: Routes,
-    notes: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Routes {
-    cufile: u64,
-    staged: u64,
-    host: u64,
-    stock: u64,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -203,12 +182,9 @@ impl Trial<'_> {
             .context("stock libnetcdf cannot verify our file; set NCGDS_VFD=off and report this")?;
 
         // The first close tells of the writes, and the second of the reads.
-        let lines = std::fs::read(self.report()).unwrap_or_default();
-        let mut closes = serde_json::Deserializer::from_slice(&lines).into_iter::<Report>();
-        let mut next =
-            || closes.next().transpose().map(|r| r.map(|r| r.variables).unwrap_or_default());
-        let (mut variables, reads) = (next()?, next()?);
-        for read in reads {
+        let mut closes = report::closes(&self.report())?.into_iter();
+        let mut variables = closes.next().unwrap_or_default();
+        for read in closes.next().unwrap_or_default() {
             if let Some(variable) = variables.iter_mut().find(|written| written.name == read.name) {
                 variable.read = read.read;
                 variable.notes.extend(read.notes);

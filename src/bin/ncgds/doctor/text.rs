@@ -3,8 +3,9 @@
 use ncgds::error::printable;
 use ncgds::gpu::SurveyedTransport;
 
+use super::Findings;
 use super::settings::size;
-use super::{Findings, Routes};
+use crate::report::Routes;
 
 #[derive(Default)]
 struct Page(Vec<String>);
