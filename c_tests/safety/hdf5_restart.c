@@ -4,6 +4,13 @@
 
 #include <hdf5.h>
 
+STEP(read_the_synced_record)
+{
+    struct series series = series_open(arg, NC_NOWRITE);
+    CHECK(series_has(series, 0));
+    OK(nc_close(series.ncid));
+}
+
 TEST(a_file_made_after_h5close_has_only_its_own_values)
 {
     struct series abandoned = series_create("a.nc", GDS, (struct layout){1000, 4, .deflate = 1});
@@ -19,6 +26,9 @@ TEST(a_file_made_after_h5close_has_only_its_own_values)
 
     CHECK_EQ(report_pipeline("b.nc", "/ta", "written"), 3 * 700 * sizeof(float));
     CHECK(stock_reads_series("b.nc", 3));
-    /* Only HDF5 1.10 gives us no chance to write the last record. */
-    CHECK(stock_reads_series("a.nc", H5_VERSION_GE(1, 12, 1) ? 2 : 1));
+    /* HDF5 1.10 gives us no chance to write the record that was not synced. */
+    if (H5_VERSION_GE(1, 12, 1))
+        CHECK(stock_reads_series("a.nc", 2));
+    else
+        CHECK_EQ(run_step(STOCK, "read_the_synced_record", "a.nc"), 0);
 }

@@ -27,11 +27,8 @@ simgpu_library(simgpu_driver driver cuda
     driver/context.c driver/control.c driver/copy.c driver/device.c driver/event.c
     driver/mapping.c driver/memory.c driver/module.c driver/pointer.c driver/stream.c)
 set_target_properties(simgpu_driver PROPERTIES SOVERSION 1)
-target_link_libraries(simgpu_driver PRIVATE m -Wl,--no-as-needed simgpu_absent)
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt")
-    add_subdirectory(kernels)
-    target_link_libraries(simgpu_driver PRIVATE simgpu_kernels)
-endif()
+add_subdirectory(kernels)
+target_link_libraries(simgpu_driver PRIVATE m -Wl,--no-as-needed simgpu_absent simgpu_kernels)
 
 simgpu_library(simgpu_cufile cufile cufile cufile.c)
 set_target_properties(simgpu_cufile PROPERTIES SOVERSION 0)

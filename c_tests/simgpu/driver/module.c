@@ -23,13 +23,6 @@ static CUmodule modules;
 /* The context of the kernel that is running. Its thread holds the lock. */
 static CUcontext running;
 
-/* For a build without kernels. */
-__attribute__((weak)) const struct simgpu_kernel *simgpu_find_kernel(const char *name)
-{
-    (void)name;
-    return NULL;
-}
-
 void *simgpu_device_view(uint64_t address, size_t bytes)
 {
     if (!bytes)
