@@ -6,6 +6,10 @@ set(NCGDS_MODULE_DIR "${PROJECT_BINARY_DIR}/include")
 
 if(NCGDS_FORTRAN)
     include(CheckLanguage)
+    # CMake would remember that there was no compiler, and miss one that is installed later.
+    if(NOT CMAKE_Fortran_COMPILER)
+        unset(CMAKE_Fortran_COMPILER CACHE)
+    endif()
     check_language(Fortran)
 endif()
 if(NCGDS_FORTRAN AND CMAKE_Fortran_COMPILER)
