@@ -231,6 +231,7 @@ impl Opening<'_> {
         if self.comm.is_some() {
             // Every rank must choose the same, whether or not it has a GPU.
             let _ = hdf5.align(open.fapl, ALIGNED_FROM, PAGE);
+            hdf5.read_metadata_independently(open.fapl)?;
             return Ok(((open.proceed)(), Reached::Driver(None)));
         }
         if !hdf5.has_default_driver(open.fapl)? {

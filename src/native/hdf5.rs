@@ -78,6 +78,7 @@ functions!(Functions {
     H5Oget_info2(Hid, Any, c_uint) -> Herr,
     H5Oget_info3(Hid, Any, c_uint) -> Herr,
     H5Pget_dxpl_mpio(Hid, *mut c_int) -> Herr,
+    H5Pset_all_coll_metadata_ops(Hid, bool) -> Herr,
     H5Pset_driver_by_name(Hid, *const c_char, *const c_char) -> Herr,
 });
 
@@ -177,6 +178,16 @@ impl Hdf5 {
 
     pub fn is_parallel(&self) -> bool {
         self.c.H5Pget_dxpl_mpio.is_some()
+    }
+
+    /// Lets each rank read metadata alone. libnetcdf asks for collective reads, with which a rank
+    /// that looks up its own storage would wait for a broadcast that the others never make.
+    pub fn read_metadata_independently(&self, fapl: Hid) -> Result<()> {
+        // SAFETY: HDF5 checks the id.
+        match self.c.H5Pset_all_coll_metadata_ops.map(|set| unsafe { set(fapl, false) }) {
+            Some(..0) => Err(Error::new(code::EHDFERR)),
+            _ => Ok(()),
+        }
     }
 
     /// Whether drivers have a version and a value, and can be chosen by name.
