@@ -1,3 +1,13 @@
-# A quick subset. `NCGDS_TEST_SEEDS=1-500 ctest -R random_sequences` plays more.
+# Each runs a quick subset. `NCGDS_TEST_SEEDS=1-500 ctest -R random_sequences` plays more.
 ncgds_test(random_sequences MEMORY host device TIMEOUT 3600
-    SOURCES main.c define.c play.c trace.c transfer.c values.c)
+    SOURCES main.c define.c play.c random.c trace.c transfer.c values.c)
+
+ncgds_program(killed_sequences LIBRARIES -rdynamic
+    SOURCES killed/main.c killed/journal.c killed/judge.c killed/model.c killed/perform.c
+            killed/script.c killed/watch.c random.c)
+list(GET NCGDS_STACKS_serial 0 first_stack)
+foreach(moment between_calls at_each_write)
+    set(run PROGRAM killed_sequences ARGS a_kill_${moment}_leaves_a_good_file TIMEOUT 7200)
+    ncgds_test(killed_sequences_${moment} ${run})
+    ncgds_test(killed_sequences_${moment} ${run} STACKS ${first_stack} MEMORY simulator)
+endforeach()

@@ -9,14 +9,6 @@
 #define QUICK_SEEDS "1-40"
 enum { BATCH = 50, MAX_FAILURES = 5, SECONDS_PER_SEED = 300 };
 
-static void parse_seeds(const char *seeds, unsigned *first, unsigned *last)
-{
-    int fields = sscanf(seeds, "%u-%u", first, last);
-    CHECK(fields >= 1);
-    if (fields == 1)
-        *last = *first;
-}
-
 static void choose_setting(const char *name, const char *value)
 {
     if (!value)
@@ -85,23 +77,20 @@ static bool passes(unsigned seed, enum library library)
 
 STEP(record)
 {
-    unsigned first, last;
-    parse_seeds(arg, &first, &last);
+    struct seeds seeds = parse_seeds(arg);
     int failures = 0;
-    for (unsigned seed = first; seed <= last; seed++)
+    for (unsigned seed = seeds.first; seed <= seeds.last; seed++)
         failures += !passes(seed, STOCK);
     CHECK_EQ(failures, 0);
 }
 
 TEST(sequences_match_stock)
 {
-    const char *seeds = getenv("NCGDS_TEST_SEEDS");
-    unsigned first, last;
-    parse_seeds(seeds ? seeds : QUICK_SEEDS, &first, &last);
+    struct seeds seeds = chosen_seeds(QUICK_SEEDS);
     int failures = 0;
-    for (unsigned seed = first; seed <= last && failures < MAX_FAILURES; seed++) {
-        unsigned batch_end = last - seed < BATCH ? last : seed + BATCH - 1;
-        if ((seed - first) % BATCH == 0)
+    for (unsigned seed = seeds.first; seed <= seeds.last && failures < MAX_FAILURES; seed++) {
+        unsigned batch_end = seeds.last - seed < BATCH ? seeds.last : seed + BATCH - 1;
+        if ((seed - seeds.first) % BATCH == 0)
             WITHOUT_SHIM(record, text("%u-%u", seed, batch_end));
         if (passes(seed, SHIM))
             CHECK_EQ(run_command(STOCK, (const char *[]){"rm", "-r", text("seed-%u", seed), 0}), 0);

@@ -4,7 +4,7 @@
 #ifndef SEQUENCE_H
 #define SEQUENCE_H
 
-#include "support.h"
+#include "random.h"
 
 enum { MAX_RANK = 4, MAX_DIMS = 8, MAX_VARS = 10, MAX_GROUPS = 3, MAX_VALUE_SIZE = 24 };
 
@@ -64,13 +64,9 @@ static inline bool is_enhanced(const struct file *file)
     return file->format == NC_NETCDF4;
 }
 
-/* trace.c: randomness, and the record of calls and results. */
+/* trace.c: the record of calls and results. */
 void trace_begin(unsigned seed, bool recording);
 void trace_end(void);
-size_t below(size_t limit);
-size_t between(size_t low, size_t high);
-bool percent(unsigned chance);
-uint64_t random_bits(void);
 void trace(const char *format, ...) PRINTF_LIKE(1);
 const char *list(const void *values, int count);
 /* These record a result, or compare it with the record. */

@@ -1,16 +1,15 @@
-/* Randomness, the readable trace of calls, and the record of stock's results. */
+/* The readable trace of calls, and the record of stock's results. */
 #include "sequence.h"
 
 #include <stdarg.h>
 
-static uint64_t state;
 static bool is_recording;
 static FILE *record;
 static FILE *calls;
 
 void trace_begin(unsigned seed, bool recording)
 {
-    state = seed;
+    seed_random(seed);
     is_recording = recording;
     record = fopen("stock.results", recording ? "wb" : "rb");
     calls = fopen(recording ? "stock.calls" : "ours.calls", "w");
@@ -24,30 +23,6 @@ void trace_end(void)
     CHECK(is_recording || fgetc(record) == EOF);
     CHECK_EQ(fclose(record), 0);
     fclose(calls);
-}
-
-/* SplitMix64. */
-uint64_t random_bits(void)
-{
-    uint64_t z = state += 0x9e3779b97f4a7c15u;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
-    return z ^ z >> 31;
-}
-
-size_t below(size_t limit)
-{
-    return random_bits() % limit;
-}
-
-size_t between(size_t low, size_t high)
-{
-    return low + below(high - low + 1);
-}
-
-bool percent(unsigned chance)
-{
-    return below(100) < chance;
 }
 
 void trace(const char *format, ...)
