@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static enum fault armed;
@@ -51,6 +52,14 @@ ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
     return disk_is_full(fd, at + size, true) ? -1 : syscall(SYS_pwrite64, fd, bytes, size, at);
 }
 
+ssize_t pwritev64(int fd, const struct iovec *pieces, int count, off64_t at)
+{
+    off64_t end = at;
+    for (int i = 0; i < count; i++)
+        end += pieces[i].iov_len;
+    return disk_is_full(fd, end, true) ? -1 : syscall(SYS_pwritev, fd, pieces, count, at, 0L);
+}
+
 int ftruncate64(int fd, off64_t size)
 {
     return disk_is_full(fd, size, true) ? -1 : syscall(SYS_ftruncate, fd, size);
@@ -62,5 +71,6 @@ int fallocate64(int fd, int mode, off64_t at, off64_t size)
 }
 
 ssize_t pwrite(int, const void *, size_t, off_t) __attribute__((alias("pwrite64")));
+ssize_t pwritev(int, const struct iovec *, int, off_t) __attribute__((alias("pwritev64")));
 int ftruncate(int, off_t) __attribute__((alias("ftruncate64")));
 int fallocate(int, int, off_t, off_t) __attribute__((alias("fallocate64")));
