@@ -2,7 +2,9 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <time.h>
 #include <unistd.h>
 
 static int real_stderr = -1;
@@ -114,6 +116,24 @@ const char *captured_stderr(void)
     const char *kept = text("%s", bytes);
     free(bytes);
     return kept;
+}
+
+void kill_if_hung(void)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    CHECK_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    CHECK_EQ(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 60}, NULL), 0);
+}
+
+size_t process_bytes(const char *field)
+{
+    char *status = read_file("/proc/self/status", NULL);
+    const char *line = strstr(status, field);
+    CHECK(line);
+    size_t bytes = strtoull(strchr(line, ':') + 1, NULL, 10) << 10;
+    free(status);
+    return bytes;
 }
 
 int netcdf_version(void)

@@ -101,3 +101,19 @@ bool stock_reads_series(const char *path, size_t records)
 {
     return run_step(STOCK, "read_series", text("%zu:%s", records, path)) == 0;
 }
+
+STEP(read_first_records)
+{
+    char *path;
+    size_t records = strtoul(arg, &path, 10);
+    struct series series = series_open(path + 1, NC_NOWRITE);
+    for (size_t record = 0; record < records; record++)
+        if (!series_has(series, record))
+            FAIL("record %zu of %s is wrong", record, path + 1);
+    OK(nc_close(series.ncid));
+}
+
+bool stock_reads_first_records(const char *path, size_t records)
+{
+    return run_step(STOCK, "read_first_records", text("%zu:%s", records, path)) == 0;
+}

@@ -61,6 +61,10 @@ void write_file(const char *path, const void *bytes, size_t size);
 /* Collects what is written to stderr between the two calls. */
 void capture_stderr(void);
 const char *captured_stderr(void);
+/* Kills this process after a minute. Unlike alarm(), it works while signals are blocked. */
+void kill_if_hung(void);
+/* A size in /proc/self/status, such as "VmHWM". */
+size_t process_bytes(const char *field);
 /* The loaded libnetcdf's version: 40903 for 4.9.3. */
 int netcdf_version(void);
 
@@ -94,6 +98,8 @@ int series_put(struct series series, size_t record);
 bool series_has(struct series series, size_t record);
 /* Whether stock libnetcdf finds exactly this many records in the file, all of them right. */
 bool stock_reads_series(const char *path, size_t records);
+/* The same, but more records may follow, with any values. */
+bool stock_reads_first_records(const char *path, size_t records);
 /* NC_HDF5GDS where the shim is loaded, so that one step can serve it and stock. */
 int gds_flag(void);
 
