@@ -1,0 +1,12 @@
+# Files that other writers made, and other code in the process that uses the same libraries.
+
+foreach(program shared_storage unusual_shapes filter_masks late_fill held_by_hdf5)
+    ncgds_test(${program} SOURCES ${program}.c transcript.c plain_hdf5.c LIBRARIES hdf5
+        STACKS system conda-2.x MEMORY host simulator)
+endforeach()
+ncgds_test(failing_filter LIBRARIES hdf5)
+ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
+
+ncgds_test(parallel_link SOURCES parallel_link.c plain_hdf5.c LIBRARIES hdf5
+    STACKS mpi MEMORY simulator
+    LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 3)
