@@ -167,6 +167,89 @@ TEST(slot_0_is_not_opted_in)
     use_both(NC_UDF0);
 }
 
+/* A format need only fill in what its users call, so we may call nothing else in its table. */
+
+static int toy_sync(int ncid)
+{
+    return NC_NOERR;
+}
+
+static NC_Dispatch bare = {
+    .model = NC_FORMATX_UDF0,
+    .dispatch_version = NC_DISPATCH_VERSION,
+    .open = toy_open,
+    .close = toy_close,
+};
+
+/* Host memory only: a device buffer cannot be staged without the variable's rank. */
+static void use_bare_format(int mode)
+{
+    int ncid;
+    int values[] = {5, 6, 7, 8};
+    OK(nc_open("toy.dat", mode, &ncid));
+    OK(nc_close(ncid));
+
+    bare.put_vara = toy_put;
+    bare.get_vara = toy_get;
+    bare.sync = toy_sync;
+    OK(nc_open("toy.dat", mode | NC_WRITE, &ncid));
+    OK(nc_put_vara_int(ncid, 0, SIZES(0), SIZES(4), values));
+    OK(nc_put_var1_int(ncid, 0, SIZES(3), &(int){9}));
+    OK(nc_sync(ncid));
+    OK(nc_get_vara_int(ncid, 0, SIZES(2), SIZES(2), values));
+    OK(nc_close(ncid));
+    CHECK_BYTES(values, ((int[]){7, 9, 7, 8}), sizeof values);
+    CHECK_EQ(opened, 2);
+}
+
+STEP(use_a_bare_format_by_mode)
+{
+    int ncid;
+    OK(nc_create("toy.dat", NC_CLOBBER, &ncid));
+    OK(nc_close(ncid));
+    OK(nc_def_user_format(NC_UDF0, &bare, NULL));
+    use_bare_format(NC_UDF0);
+
+    bare.create = toy_create;
+    OK(nc_create("new.dat", NC_UDF0, &ncid));
+    OK(nc_put_vara_int(ncid, 0, SIZES(0), SIZES(1), &(int){1}));
+    OK(nc_close(ncid));
+    CHECK_EQ(stored[0], 1);
+}
+
+STEP(use_a_bare_format_by_magic_number)
+{
+    static const char header[64] = "TOY format";
+    write_file("toy.dat", header, sizeof header);
+    OK(nc_def_user_format(NC_UDF0, &bare, "TOY"));
+    use_bare_format(NC_NOWRITE);
+}
+
+static void with_every_setting(const char *step)
+{
+    const char *report = text("%s", getenv("NCGDS_REPORT"));
+    CHECK_EQ(run_step(STOCK, step, ""), 0);
+    for (int opted_in = 0; opted_in < 2; opted_in++) {
+        setenv("NCGDS_VFD", opted_in ? "gds" : "", 1);
+        unsetenv("NCGDS_REPORT");
+        CHECK_EQ(run_step(SHIM, step, ""), 0);
+        setenv("NCGDS_REPORT", report, 1);
+        CHECK_EQ(run_step(SHIM, step, ""), 0);
+        CHECK(strcmp(report_driver("toy.dat"), "stock") == 0);
+        CHECK_EQ(report_bytes("toy.dat", NULL, "written", "host"), 0);
+    }
+}
+
+TEST(an_almost_empty_table_works_by_mode_bit)
+{
+    with_every_setting("use_a_bare_format_by_mode");
+}
+
+TEST(an_almost_empty_table_works_by_magic_number)
+{
+    with_every_setting("use_a_bare_format_by_magic_number");
+}
+
 #ifdef NC_UDF7
 TEST(slot_7_shares_our_flag)
 {
