@@ -4,6 +4,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const struct layout layout = {60000, .chunk_records = 2, .chunk_width = 20000, .deflate = 4};
@@ -79,6 +81,150 @@ TEST(a_childs_exit_does_not_roll_the_file_back)
 TEST(a_childs_close_does_not_roll_the_file_back)
 {
     outlive_the_parents_file(true);
+}
+
+/* A gate stays shut until every process that holds its key has closed it or ended. */
+struct gate {
+    int lock, key;
+};
+
+static struct gate shut_gate(void)
+{
+    int ends[2];
+    CHECK_EQ(pipe(ends), 0);
+    return (struct gate){ends[0], ends[1]};
+}
+
+static void wait_at(struct gate gate)
+{
+    close(gate.key);
+    CHECK_EQ(read(gate.lock, &(char){0}, 1), 0);
+}
+
+/* Three records, then definitions that libnetcdf keeps in memory until a sync or the close. */
+static struct series write_and_define(const char *path)
+{
+    struct series series = series_create(path, NC_NETCDF4 | gds_flag(), layout);
+    for (int record = 0; record < 3; record++)
+        OK(series_put(series, record));
+    /* Only a close in this process writes a report, so a second id shows the file's route. */
+    struct series reader = series_open(path, gds_flag());
+    CHECK(series_has(reader, 0));
+    OK(nc_close(reader.ncid));
+
+    int group;
+    OK(nc_put_att_text(series.ncid, series.varid, "units", 1, "K"));
+    OK(nc_def_grp(series.ncid, "group", &group));
+    OK(nc_put_att_text(group, NC_GLOBAL, "state", 4, "done"));
+    series_define(series.ncid, "later", layout);
+    return series;
+}
+
+STEP(close_without_a_fork)
+{
+    OK(nc_close(write_and_define(arg).ncid));
+}
+
+/* `arg` is what the parent does: "leaves" at once, "waits" for the child, or "closes" after it. */
+STEP(leave_the_close_to_a_child)
+{
+    struct series series = write_and_define("ours.nc");
+    struct gate parent_is_gone = shut_gate();
+    bool parent_leaves = strcmp(arg, "leaves") == 0;
+    pid_t child = fork_child();
+    if (child == 0) {
+        if (parent_leaves)
+            wait_at(parent_is_gone);
+        OK(nc_close(series.ncid));
+        exit(0);
+    }
+    if (!parent_leaves)
+        CHECK_EQ(wait_for(child), 0);
+    if (strcmp(arg, "closes") == 0)
+        OK(nc_close(series.ncid));
+    _exit(0);
+}
+
+static void check_the_childs_close(void)
+{
+    WITHOUT_SHIM(close_without_a_fork, "stock.nc");
+    CHECK(same_files("stock.nc", "ours.nc"));
+    CHECK(report_pipeline("ours.nc", "/ta", "read") > 0);
+}
+
+static void adopt_orphans(void)
+{
+    CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+}
+
+static void wait_for_the_orphan(void)
+{
+    int status;
+    CHECK(wait(&status) > 0);
+    CHECK_EQ(status, 0);
+}
+
+TEST(a_childs_close_keeps_everything_when_the_parent_is_gone)
+{
+    adopt_orphans();
+    WITH_SHIM(leave_the_close_to_a_child, "leaves");
+    wait_for_the_orphan();
+    check_the_childs_close();
+}
+
+TEST(a_childs_close_keeps_everything_while_the_parent_waits)
+{
+    WITH_SHIM(leave_the_close_to_a_child, "waits");
+    check_the_childs_close();
+}
+
+TEST(a_parent_can_close_after_its_child)
+{
+    WITH_SHIM(leave_the_close_to_a_child, "closes");
+    check_the_childs_close();
+}
+
+/* With `what` "attribute", no data is written. */
+static void change_and_sync(struct series series, const char *what)
+{
+    if (strcmp(what, "record") == 0)
+        OK(series_put(series, 3));
+    OK(nc_put_att_text(series.ncid, series.varid, "units", 1, "C"));
+    OK(nc_sync(series.ncid));
+}
+
+STEP(change_without_a_fork)
+{
+    struct series series = write_and_define("stock.nc");
+    change_and_sync(series, arg);
+    OK(nc_close(series.ncid));
+}
+
+/* The parent never closes, so nothing could repair what the child might undo. */
+STEP(change_before_the_child_closes)
+{
+    struct series series = write_and_define("ours.nc");
+    struct gate parent_is_gone = shut_gate();
+    if (fork_child() == 0) {
+        wait_at(parent_is_gone);
+        nc_close(series.ncid);
+        exit(0);
+    }
+    change_and_sync(series, arg);
+    _exit(0);
+}
+
+TEST(a_childs_close_does_not_undo_what_the_parent_synced)
+{
+    const char *changes[] = {"record", "attribute"};
+    adopt_orphans();
+    for (size_t i = 0; i < LENGTH(changes); i++) {
+        WITHOUT_SHIM(change_without_a_fork, changes[i]);
+        WITH_SHIM(change_before_the_child_closes, changes[i]);
+        wait_for_the_orphan();
+        CHECK(same_files("stock.nc", "ours.nc"));
+    }
+    CHECK(report_pipeline("ours.nc", "/ta", "read") > 0);
 }
 
 static void write_own_file(const char *path)
