@@ -1,7 +1,14 @@
 ncgds_test(full_disk SOURCES full_disk.c writer.c io_faults.c LIBRARIES -rdynamic TIMEOUT 600)
 ncgds_test(killed_writer SOURCES killed_writer.c writer.c io_faults.c LIBRARIES -rdynamic
     TIMEOUT 600)
+ncgds_test(killed_overwrite SOURCES killed_overwrite.c ledger.c io_faults.c LIBRARIES -rdynamic
+    STACKS system conda-2.x TIMEOUT 600)
+ncgds_test(late_errors LIBRARIES -rdynamic STACKS system conda-2.x)
+ncgds_test(resource_limits STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(abort_and_fork)
+ncgds_test(exit_handlers)
+ncgds_test(signal_handlers SOURCES signal_handlers.c ledger.c STACKS system conda-2.x TIMEOUT 300)
+ncgds_test(thread_endings SOURCES thread_endings.c ledger.c STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(hdf5_restart LIBRARIES hdf5)
 ncgds_test(threads MEMORY host device)
 ncgds_test(float_traps MEMORY host simulator)
