@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(cmake/Cargo.cmake)
+include(cmake/Plugin.cmake)
 include(cmake/Fortran.cmake)
 include(cmake/Install.cmake)
 

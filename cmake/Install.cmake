@@ -11,14 +11,18 @@ set(plugindir "${libdir}/ncgds/plugin")
 set(moduledir "${libdir}/ncgds/fortran")
 set(fortrandir "${CMAKE_INSTALL_DATADIR}/ncgds/fortran")
 
-# HDF5 loads every library in a plugin folder, so ours holds only a link to libncgds.so.0.
-set(NCGDS_PLUGIN_DIR "${PROJECT_BINARY_DIR}/lib/ncgds/plugin")
-file(MAKE_DIRECTORY "${NCGDS_PLUGIN_DIR}")
-file(CREATE_LINK ../../libncgds.so.0 "${NCGDS_PLUGIN_DIR}/libncgds.so" SYMBOLIC)
-
 install(PROGRAMS "${NCGDS_COMMAND}" TYPE BIN)
 install(FILES "${NCGDS_LIBRARY}.0" "${NCGDS_LIBRARY}" TYPE LIB)
-install(FILES "${NCGDS_PLUGIN_DIR}/libncgds.so" DESTINATION "${plugindir}")
+# In a prefix of release 0.1.0 the plugin is a link to the shim, which CMake could take for current.
+install(CODE "
+    set(plugin \"${plugindir}/libncgds.so\")
+    if(NOT IS_ABSOLUTE \"\${plugin}\")
+        set(plugin \"\${CMAKE_INSTALL_PREFIX}/\${plugin}\")
+    endif()
+    if(IS_SYMLINK \"\$ENV{DESTDIR}\${plugin}\")
+        file(REMOVE \"\$ENV{DESTDIR}\${plugin}\")
+    endif()")
+install(TARGETS ncgds_plugin LIBRARY DESTINATION "${plugindir}")
 install(FILES include/netcdf_gds.h TYPE INCLUDE)
 install(FILES fortran/netcdf_gds.f90 fortran/netcdf_gds_layout.inc DESTINATION "${fortrandir}")
 install(FILES LICENSE README.md TYPE DOC)

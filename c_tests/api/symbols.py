@@ -8,8 +8,8 @@ from support import LIBRARY, SOURCE, run
 
 DATA_CALL = r"nc_(put|get)_(var[1asm]?(_[a-z]+)?|rec)|nc(var(put|get)[1sg]?|rec(put|get))"
 FILE_CALL = r"nc_*(create|open|close|abort|sync).*"
-OURS = {"ncgds_set_stream", "ncgds_clear_stream", "ncgds_version",
-        "H5PLget_plugin_type", "H5PLget_plugin_info"}
+OURS = {"ncgds_set_stream", "ncgds_clear_stream", "ncgds_version", "ncgds_hdf5_driver_class"}
+PLUGIN = LIBRARY.parent / "ncgds/plugin/libncgds.so"
 
 
 def exported(library):
@@ -30,6 +30,9 @@ class Symbols(unittest.TestCase):
 
     def test_nothing_is_exported_by_accident(self):
         self.assertEqual(self.ours - self.stock, OURS)
+
+    def test_the_plugin_exports_only_what_hdf5_asks_for(self):
+        self.assertEqual(exported(PLUGIN), {"H5PLget_plugin_type", "H5PLget_plugin_info"})
 
     def test_the_manual_lists_the_exports(self):
         table = run("python3", SOURCE / "scripts/symbols.py", LIBRARY).stdout

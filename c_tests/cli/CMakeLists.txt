@@ -10,3 +10,8 @@ ncgds_script_test(settings settings.py STACKS system conda-2.x)
 ncgds_test(other_drivers LIBRARIES hdf5 MEMORY host device)
 ncgds_test(hdf5_plugin STACKS conda-1.14 conda-2.x LIBRARIES hdf5 MEMORY host device
     SHIM stock preloaded ENV "HDF5_PLUGIN_PATH=${NCGDS_PLUGIN_DIR}")
+
+add_library(filter_with_plugin_symbols SHARED filter_with_plugin_symbols.c)
+ncgds_test_flags(filter_with_plugin_symbols)
+ncgds_test(linked_filter STACKS system LIBRARIES filter_with_plugin_symbols SHIM preloaded linked)
+ncgds_script_test(plugin_finds_the_shim plugin_finds_the_shim.py STACKS conda-1.14)

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <hdf5.h>
+#include <link.h>
 
 enum { COUNT = 1 << 18, BYTES = COUNT * sizeof(int) };
 static int values[COUNT];
@@ -31,6 +32,21 @@ STEP(the_default_driver_reads_it)
     check_dataset(file, "chunked", buffer_new(BYTES));
 }
 
+static int count_shim(struct dl_phdr_info *object, size_t size, void *count)
+{
+    (void)size;
+    *(int *)count += strstr(object->dlpi_name, "/libncgds.so") &&
+                     !strstr(object->dlpi_name, "plugin/libncgds.so");
+    return 0;
+}
+
+static int loaded_shims(void)
+{
+    int count = 0;
+    dl_iterate_phdr(count_shim, &count);
+    return count;
+}
+
 /* These are the calls in which HDF5 hands the caller's pointer to the driver untouched. */
 static void round_trip(hid_t access)
 {
@@ -40,6 +56,7 @@ static void round_trip(hid_t access)
     hid_t file = H5Fcreate("out.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access);
     CHECK(file >= 0 && !uses_sec2(file));
     CHECK(H5FDis_driver_registered_by_name("gds") > 0);
+    CHECK_EQ(loaded_shims(), 1);
 
     hid_t space = H5Screate_simple(1, (hsize_t[]){COUNT}, NULL);
     hid_t layout = H5Pcreate(H5P_DATASET_CREATE);
@@ -83,7 +100,7 @@ TEST(it_loads_again_after_hdf5_was_closed)
     round_trip(access_by_name());
 }
 
-/* With the shim preloaded too, the one library is both the shim and the plugin. */
+/* With the shim preloaded too, the plugin hands HDF5 the driver of that one. */
 TEST(netcdf_works_on_top_of_it)
 {
     setenv("HDF5_DRIVER", "gds", 1);

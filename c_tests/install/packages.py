@@ -16,6 +16,15 @@ from support import LIBRARY, SOURCE, TestCase, run, run_sample, sample
 BUILD_TYPE, CARGO_OUTPUT = sys.argv[1], Path(sys.argv[2])
 TOP = Path.cwd()
 SIMULATOR = LIBRARY.parents[1] / "simgpu" / "run"
+# Asks a plugin for its driver, as HDF5 does, and prints the shims that are then loaded.
+ASK_THE_PLUGIN = """
+import ctypes, sys
+plugin = ctypes.CDLL(sys.argv[1])
+plugin.H5PLget_plugin_info.restype = ctypes.c_void_p
+assert plugin.H5PLget_plugin_type() == 2 and plugin.H5PLget_plugin_info()
+maps = [line for line in open("/proc/self/maps") if "libncgds.so.0" in line]
+print(*{line.split(None, 5)[5] for line in maps}, end="")
+"""
 
 
 def clone():
@@ -39,12 +48,29 @@ def spare_cargo_its_work():
                     ignore=shutil.ignore_patterns("incremental", "*.o"))
 
 
+def link_the_plugin_to_the_shim(libdir):
+    """Makes a build tree or a prefix look as release 0.1.0 left it."""
+    plugin = Path(libdir, "ncgds/plugin/libncgds.so")
+    plugin.parent.mkdir(parents=True, exist_ok=True)
+    plugin.unlink(missing_ok=True)
+    plugin.symlink_to("../../libncgds.so.0")
+
+
 def setUpModule():
     os.environ.pop("CARGO_TARGET_DIR", None)
     clone()
     spare_cargo_its_work()
+    link_the_plugin_to_the_shim("checkout/build/lib")
     run_sample("install.md", "cmake --install", cwd="checkout", PREFIX=TOP / "first",
                CMAKE_BUILD_TYPE=BUILD_TYPE)
+    shutil.copytree("first", "upgraded", symlinks=True)
+    (shim,) = Path("upgraded").rglob("libncgds.so.0")
+    link_the_plugin_to_the_shim(shim.parent)
+    # CMake goes by a file's time, and through the link it would see the shim's.
+    built = Path("checkout/build/lib")
+    time = (built / "libncgds.so.0").stat().st_mtime_ns
+    os.utime(built / "ncgds/plugin/libncgds.so", ns=(time, time))
+    run("cmake", "--install", "checkout/build", "--prefix", TOP / "upgraded")
     run_sample("install.md", "cpack", cwd="checkout")
     (archive,) = Path("checkout/build").glob("ncgds-*.tar.gz")
     (deb,) = Path("checkout/build").glob("ncgds_*.deb")
@@ -97,8 +123,10 @@ class Installed:
     def test_the_plugin_folder_leads_to_the_library(self):
         folder = run("pkg-config", "--variable=plugindir", "ncgds",
                      PKG_CONFIG_PATH=self.libdir / "pkgconfig").stdout.strip()
-        self.assertEqual([path.resolve() for path in Path(folder).iterdir()],
-                         [self.libdir / "libncgds.so.0"])
+        (plugin,) = Path(folder).iterdir()
+        self.assertEqual(plugin.resolve(), self.libdir / "ncgds/plugin/libncgds.so")
+        provider = run(sys.executable, "-c", ASK_THE_PLUGIN, plugin).stdout
+        self.assertEqual(provider, f"{self.libdir / 'libncgds.so.0'}\n")
 
 
 class Packaged(Installed):
@@ -124,6 +152,10 @@ class MovedPrefix(Installed, TestCase):
         run_sample("fortran.md", "fortrandir", PKG_CONFIG_PATH=self.libdir / "pkgconfig",
                    FC="gfortran -fopenacc")
         self.assertTrue(Path("output.o").exists())
+
+
+class UpgradedPrefix(Installed, TestCase):
+    prefix = TOP / "upgraded"
 
 
 class Archive(Packaged, TestCase):

@@ -1,4 +1,4 @@
-//! What `netcdf_gds.h` declares, and the entry points of an HDF5 plugin.
+//! What `netcdf_gds.h` declares, and the export that our HDF5 plugin calls.
 
 use crate::error::code;
 use crate::native::netcdf::mode;
@@ -35,15 +35,10 @@ pub extern "C" fn ncgds_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
+/// The file driver's `H5FD_class_t`, for `src/plugin/hdf5_plugin.c` alone.
+///
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
-extern "C" fn H5PLget_plugin_type() -> c_int {
-    const FILE_DRIVER: c_int = 2;
-    FILE_DRIVER
-}
-
-/// cbindgen:ignore
-#[unsafe(no_mangle)]
-extern "C" fn H5PLget_plugin_info() -> *const c_void {
+extern "C" fn ncgds_hdf5_driver_class() -> *const c_void {
     driver::plugin_class()
 }
