@@ -2,6 +2,7 @@
  * fork and leaks are in ../safety. */
 #include "support.h"
 
+#include <hdf5.h>
 #include <math.h>
 
 enum { FILL = -9, GUARD = 77 };
@@ -181,6 +182,86 @@ TEST(quantizing_leaves_nan_and_negative_zero_alone)
             read_with_stock(stored, sizeof stored);
             CHECK_BYTES(stored, values, sizeof values);
         }
+    }
+}
+
+static const char *const precision_attributes[] = {
+    [NC_QUANTIZE_BITGROOM] = "_QuantizeBitGroomNumberOfSignificantDigits",
+    [NC_QUANTIZE_GRANULARBR] = "_QuantizeGranularBitRoundNumberOfSignificantDigits",
+    [NC_QUANTIZE_BITROUND] = "_QuantizeBitRoundNumberOfSignificantBits",
+};
+
+/* Leaves a quantized vector open. Where this libnetcdf refuses the precision, the file gets it as
+ * from another writer. */
+static void create_quantized(nc_type type, int layout, int mode, int precision)
+{
+    create_vector(type, layout);
+    if (nc_def_var_quantize(ncid, 0, mode, precision) == NC_NOERR)
+        return;
+    OK(nc_close(ncid));
+    hid_t file = H5Fopen("a.nc", H5F_ACC_RDWR, H5P_DEFAULT);
+    hid_t dataset = H5Dopen2(file, "v", H5P_DEFAULT);
+    hid_t space = H5Screate_simple(1, (hsize_t[]){1}, NULL);
+    hid_t attribute = H5Acreate2(dataset, precision_attributes[mode], H5T_NATIVE_INT, space,
+                                 H5P_DEFAULT, H5P_DEFAULT);
+    CHECK(H5Awrite(attribute, H5T_NATIVE_INT, &precision) >= 0);
+    CHECK(H5Aclose(attribute) >= 0 && H5Sclose(space) >= 0 && H5Dclose(dataset) >= 0);
+    CHECK(H5Fclose(file) >= 0);
+
+    int found_mode, found_precision;
+    OK(nc_open("a.nc", NC_WRITE | NC_HDF5GDS, &ncid));
+    OK(nc_inq_var_quantize(ncid, 0, &found_mode, &found_precision));
+    CHECK_EQ(found_mode, mode);
+    CHECK_EQ(found_precision, precision);
+}
+
+TEST(a_precision_that_needs_the_whole_mantissa_keeps_the_values)
+{
+    const struct {
+        nc_type type;
+        int mode, precision;
+    } cases[] = {
+        {NC_FLOAT, NC_QUANTIZE_BITGROOM, 7},     {NC_FLOAT, NC_QUANTIZE_BITGROOM, -1},
+        {NC_FLOAT, NC_QUANTIZE_GRANULARBR, 7},   {NC_FLOAT, NC_QUANTIZE_GRANULARBR, 15},
+        {NC_FLOAT, NC_QUANTIZE_BITROUND, 23},    {NC_FLOAT, NC_QUANTIZE_BITROUND, 24},
+        {NC_DOUBLE, NC_QUANTIZE_BITGROOM, 16},   {NC_DOUBLE, NC_QUANTIZE_GRANULARBR, 16},
+        {NC_DOUBLE, NC_QUANTIZE_BITROUND, 52},   {NC_DOUBLE, NC_QUANTIZE_BITROUND, 53},
+    };
+    /* Granular BitRound needs the most bits for values just below a power of ten. */
+    const double doubles[COUNT] = {9.7654321e-4, -9.8765432e-4, 9.999123, -9.87654321e9};
+    const float floats[COUNT] = {9.7656321e-4f, -9.8765432e-4f, 9.999123f, -9.87654321e9f};
+    EACH_LAYOUT(layout) {
+        for (size_t i = 0; i < LENGTH(cases); i++) {
+            bool single = cases[i].type == NC_FLOAT;
+            const void *values = single ? (const void *)floats : doubles;
+            size_t size = single ? sizeof floats : sizeof doubles;
+            remove("report.jsonl");
+            create_quantized(cases[i].type, layout, cases[i].mode, cases[i].precision);
+            put_and_close(nc_put_var, values, size);
+
+            double stored[COUNT];
+            read_with_stock(stored, size);
+            if (memcmp(stored, values, size) != 0)
+                FAIL("case %zu changes the values in layout %d", i, layout);
+            /* A compact variable is left to libnetcdf. */
+            if (layout == NC_COMPACT)
+                CHECK(report_has_note("a.nc", "/v", ""));
+            else
+                CHECK_EQ(report_pipeline("a.nc", "/v", "written"), size);
+        }
+    }
+}
+
+TEST(granular_bitround_keeps_infinities)
+{
+    EACH_LAYOUT(layout) {
+        const float values[COUNT] = {INFINITY, INFINITY, -INFINITY, -INFINITY};
+        create_quantized(NC_FLOAT, layout, NC_QUANTIZE_GRANULARBR, 3);
+        put_and_close(nc_put_var, values, sizeof values);
+
+        float stored[COUNT];
+        read_with_stock(stored, sizeof stored);
+        CHECK_BYTES(stored, values, sizeof values);
     }
 }
 

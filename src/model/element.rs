@@ -1,5 +1,7 @@
 //! What one value is, in the caller's memory and in the file.
 
+use std::f64::consts::{LN_2, LN_10};
+
 /// netCDF's numeric types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Number {
@@ -63,6 +65,40 @@ pub struct Quantize {
     pub precision: u32,
     /// The variable's fill value, which is left as it is.
     pub fill: f64,
+}
+
+impl Quantize {
+    pub const BITS_PER_DIGIT: f64 = LN_10 / LN_2;
+
+    /// The mantissa bits to keep. For Granular BitRound, whose bits depend on the value, the digits.
+    ///
+    /// It can be more than the type has, and the value then stays as it is.
+    pub fn keep(&self) -> u32 {
+        // A file's attribute can hold any number. This many keep every type whole, in every mode.
+        let precision = self.precision.min(u64::BITS);
+        match self.mode {
+            QuantizeMode::BitGroom => {
+                (f64::from(precision) * Self::BITS_PER_DIGIT).ceil() as u32 + 1
+            }
+            QuantizeMode::BitRound | QuantizeMode::GranularBitRound => precision,
+        }
+    }
+
+    /// Whether libnetcdf would ruin finite values of a variable whose type is `file`.
+    ///
+    /// When it is to keep more bits than the mantissa has, it shifts its mask by a negative count.
+    /// netCDF 4.10 refuses to define such a variable, but still writes to one that a file has.
+    pub fn stock_ruins(&self, file: Element) -> bool {
+        let (bits, digits) = match file {
+            Element::Number(Number::F32) => (f32::MANTISSA_DIGITS - 1, f32::DIGITS),
+            Element::Number(Number::F64) => (f64::MANTISSA_DIGITS - 1, f64::DIGITS),
+            _ => return false,
+        };
+        match self.mode {
+            QuantizeMode::BitGroom | QuantizeMode::BitRound => self.keep() > bits,
+            QuantizeMode::GranularBitRound => !(1..=digits).contains(&self.precision),
+        }
+    }
 }
 
 /// How a value in the caller's buffer relates to the value in a chunk.

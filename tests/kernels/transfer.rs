@@ -191,10 +191,12 @@ fn values_to_quantize(number: Number) -> Vec<u8> {
 #[test]
 #[ignore = "needs a GPU or the simulator"]
 fn quantizing_gives_the_hosts_bits_at_every_precision() {
-    for (number, digits, bits) in [(Number::F32, 7, 23), (Number::F64, 15, 52)] {
+    for (number, digits, bits) in [(Number::F32, 8, 24), (Number::F64, 17, 53)] {
         let values = values_to_quantize(number);
         for mode in MODES {
-            for precision in 1..=if mode == QuantizeMode::BitRound { bits } else { digits } {
+            let most = if mode == QuantizeMode::BitRound { bits } else { digits };
+            // A file's attribute can hold what `nc_def_var_quantize` refuses.
+            for precision in (0..=most).chain([u32::MAX]) {
                 let quantize = Some(Quantize { mode, precision, fill: -999.0 });
                 gathers_run_alike(&Conversion { quantize, ..between(number, number) }, &values);
             }

@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::gpu::{DeviceSpan, Gpu};
 use crate::model::{Conversion, Element, Number, Quantize, QuantizeMode, Window};
 use smallvec::smallvec;
-use std::f64::consts::{LN_2, LN_10};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
@@ -108,17 +107,13 @@ impl Transfer {
     }
 
     fn quantizing(&self, settings: &Quantize, queue: &mut Queue) -> Result<jobs::Quantize> {
-        let bits_per_digit = LN_10 / LN_2;
-        let precision = settings.precision;
-        let (mode, keep, binades) = match settings.mode {
-            QuantizeMode::BitGroom => {
-                let bits = (f64::from(precision) * bits_per_digit).ceil() as u32;
-                (mode::BIT_GROOM, bits.wrapping_add(1), 0)
-            }
-            QuantizeMode::BitRound => (mode::BIT_ROUND, precision, 0),
+        let (keep, bits_per_digit) = (settings.keep(), Quantize::BITS_PER_DIGIT);
+        let (mode, binades) = match settings.mode {
+            QuantizeMode::BitGroom => (mode::BIT_GROOM, 0),
+            QuantizeMode::BitRound => (mode::BIT_ROUND, 0),
             QuantizeMode::GranularBitRound => {
                 let binades = queue.upload(granular::binades(self.float_mode)?)?;
-                (mode::GRANULAR_BIT_ROUND, precision, binades.address())
+                (mode::GRANULAR_BIT_ROUND, binades.address())
             }
         };
         let fill = match self.conversion.file.size() {

@@ -1,14 +1,14 @@
 //! BitGroom, BitRound and Granular BitRound, bit for bit as libnetcdf 4.10.1 does them.
 //!
 //! They work on values already converted to the file's type, and leave zeros, NaNs and the fill
-//! value alone. Where the precision exceeds the mantissa, stock shifts by a negative count, which
-//! x86-64 takes modulo the width; so do we.
+//! value alone. So they do a value that has no more bits than are to be kept, which stock ruins:
+//! see [`Quantize::stock_ruins`].
 
 use super::simd::widest;
 use crate::model::{Quantize, QuantizeMode};
 use std::f64::consts::{LN_2, LN_10};
 
-const BITS_PER_DIGIT: f64 = LN_10 / LN_2;
+const BITS_PER_DIGIT: f64 = Quantize::BITS_PER_DIGIT;
 const DIGITS_PER_BIT: f64 = LN_2 / LN_10;
 
 /// The parity of the index within the call, along a row of values.
@@ -33,9 +33,9 @@ macro_rules! quantizer {
     ($name:ident, $real:ty, $bits:ty) => {
         #[inline(always)]
         fn $name(settings: &Quantize, values: &mut [[u8; size_of::<$real>()]], parity: Parity) {
-            let fill = settings.fill as $real;
+            let (fill, keep) = (settings.fill as $real, settings.keep());
             let keeping = |bits: u32| -> $bits {
-                <$bits>::MAX.wrapping_shl((<$real>::MANTISSA_DIGITS - 1).wrapping_sub(bits))
+                <$bits>::MAX << (<$real>::MANTISSA_DIGITS - 1).saturating_sub(bits)
             };
             let round = |bits: $bits, kept: $bits| bits.wrapping_add(!kept & (kept >> 1)) & kept;
             macro_rules! change_each {
@@ -49,8 +49,7 @@ macro_rules! quantizer {
             }
             match settings.mode {
                 QuantizeMode::BitGroom => {
-                    let bits = (f64::from(settings.precision) * BITS_PER_DIGIT).ceil() as u32;
-                    let kept = keeping(bits.wrapping_add(1));
+                    let kept = keeping(keep);
                     let (first, step) = (parity.first_odd as $bits, parity.flips as $bits);
                     change_each!(|i, value| {
                         let odd = first ^ (i as $bits & step);
@@ -58,11 +57,11 @@ macro_rules! quantizer {
                     });
                 }
                 QuantizeMode::BitRound => {
-                    let kept = keeping(settings.precision);
+                    let kept = keeping(keep);
                     change_each!(|_, value| round(value.to_bits(), kept));
                 }
                 QuantizeMode::GranularBitRound => change_each!(|_, value| {
-                    round(value.to_bits(), keeping(granular_bits(value.into(), settings.precision)))
+                    round(value.to_bits(), keeping(granular_bits(value.into(), keep)))
                 }),
             }
         }

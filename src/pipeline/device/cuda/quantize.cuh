@@ -50,8 +50,10 @@ struct Quantizer {
             return bits;
         }
         const u32 keep = settings.mode == GRANULAR_BIT_ROUND ? granular_bits(bits) : settings.keep;
-        // Too many bits make a negative shift, which x86-64 takes modulo the width.
-        const u64 dropped = (1ull << ((mantissa_bits(bytes) - keep) & (8 * bytes - 1))) - 1;
+        if (keep >= mantissa_bits(bytes)) {
+            return bits;
+        }
+        const u64 dropped = (1ull << (mantissa_bits(bytes) - keep)) - 1;
         if (settings.mode == BIT_GROOM) {
             return odd ? bits | dropped : bits & ~dropped;
         }

@@ -3,7 +3,7 @@
 #![cfg(target_arch = "x86_64")]
 
 use super::{Random, put};
-use crate::model::{Number, Quantize, QuantizeMode};
+use crate::model::{Element, Number, Quantize, QuantizeMode};
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 type ConvertType = unsafe extern "C" fn(
@@ -119,11 +119,18 @@ fn every_pair_of_types_converts_as_stock_does() {
     }
 }
 
+/// Whether stock has changed a value by more than the precision allows.
+fn is_ruined(how: Quantize, value: f64, stored: f64) -> bool {
+    let base: f64 = if how.mode == QuantizeMode::BitRound { 2.0 } else { 10.0 };
+    let allowed = value.abs() * base.powi(1 - how.precision as i32);
+    stored.is_nan() || (stored - value).abs() > allowed
+}
+
 #[test]
-fn every_precision_quantizes_as_stock_does() {
+fn every_precision_quantizes_as_stock_does_or_keeps_what_stock_ruins() {
     use QuantizeMode::*;
     let stock = Stock::load();
-    for (to, digits, bits) in [(Number::F32, 7, 23), (Number::F64, 15, 52)] {
+    for (to, digits, bits) in [(Number::F32, 8, 24), (Number::F64, 17, 53)] {
         for from in [Number::F32, Number::F64, Number::I32, Number::U64] {
             let mut values = edges(from);
             if stock.before([4, 10, 0]) {
@@ -131,15 +138,30 @@ fn every_precision_quantizes_as_stock_does() {
                 values.retain(|value| as_double(to, &put(from, to, None, value).0).abs() > 0.0);
             }
             let row = values.concat();
+            let plain = put(from, to, None, &row).0;
             for (mode, most) in [(BitGroom, digits), (GranularBitRound, digits), (BitRound, bits)] {
                 for precision in 1..=most {
-                    let how = Some(Quantize { mode, precision, fill: 1025.0 });
-                    let (ours, theirs) = (put(from, to, how, &row), stock.put(from, to, how, &row));
-                    let pairs = ours.0.chunks(to.size()).zip(theirs.0.chunks(to.size()));
-                    for (value, (ours, theirs)) in values.iter().zip(pairs) {
-                        assert_eq!(ours, theirs, "{from:?} {value:x?} {to:?} {how:?}");
-                    }
+                    let how = Quantize { mode, precision, fill: 1025.0 };
+                    let ours = put(from, to, Some(how), &row);
+                    let theirs = stock.put(from, to, Some(how), &row);
                     assert_eq!(ours.1, theirs.1);
+                    let (expected, mut ruins) = (how.stock_ruins(Element::Number(to)), false);
+                    for at in (0..plain.len()).step_by(to.size()) {
+                        let [plain, ours, theirs] =
+                            [&plain, &ours.0, &theirs.0].map(|all| &all[at..at + to.size()]);
+                        if ours != theirs {
+                            let (value, stored) = (as_double(to, plain), as_double(to, theirs));
+                            // Stock's Granular BitRound makes zeros of infinities.
+                            let infinite = mode == GranularBitRound && value.is_infinite();
+                            assert!(expected || infinite, "{from:?} {value:e} {to:?} {how:?}");
+                            assert_eq!(ours, plain, "{from:?} {value:e} {to:?} {how:?}");
+                            ruins |= value.is_finite() && is_ruined(how, value, stored);
+                        }
+                    }
+                    // The other types' samples do not reach every case.
+                    if from == to {
+                        assert_eq!(ruins, expected, "{to:?} {how:?}");
+                    }
                 }
             }
         }

@@ -51,3 +51,21 @@ fn quantizing_spares_zeros_nan_and_fill() {
         assert_eq!(put(F32, F32, how, cast_slice(&spared)).0, cast_slice::<_, u8>(&spared));
     }
 }
+
+#[test]
+fn a_precision_that_the_type_cannot_exceed_keeps_the_values() {
+    use QuantizeMode::*;
+    let doubles = [1.0 / 3.0, 1.0 / 3.0, -9.876_543_21e20, 7.7e-41, f64::INFINITY, -f64::INFINITY];
+    let floats = doubles.map(|value| value as f32);
+    for (number, values, limits) in [
+        (F32, cast_slice(&floats), [(BitGroom, 7), (GranularBitRound, 9), (BitRound, 23)]),
+        (F64, cast_slice(&doubles), [(BitGroom, 16), (GranularBitRound, 17), (BitRound, 52)]),
+    ] {
+        for (mode, least) in limits {
+            for precision in (least..200).chain([i32::MAX, i32::MIN, -3, -1].map(|n| n as u32)) {
+                let how = Some(Quantize { mode, precision, fill: 0.0 });
+                assert_eq!(put(number, number, how, values).0, values, "{number:?} {how:?}");
+            }
+        }
+    }
+}
