@@ -7,6 +7,12 @@ ncgds_test(shared_file_mixed PROGRAM shared_file ARGS mixed
 ncgds_test(own_files ARGS c STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran STACKS mpi LAUNCHER ${ranks} 2)
 
+add_library(mock_unknown_mpi MODULE mock_unknown_mpi.c)
+ncgds_test_flags(mock_unknown_mpi)
+target_link_libraries(mock_unknown_mpi PRIVATE ${CMAKE_DL_LIBS})
+ncgds_test(unknown_mpi STACKS mpi LAUNCHER ${ranks} 2 ENV NCGDS_VFD=gds
+    WRAPPER env "LD_PRELOAD=${NCGDS_LIBRARY}:$<TARGET_FILE:mock_unknown_mpi>")
+
 ncgds_program(parallelio STACKS conda-mpich LIBRARIES pioc)
 ncgds_test(parallelio SHIM script STACKS conda-mpich
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/compare-parallelio" <MPIEXEC>)

@@ -1,11 +1,13 @@
-//! The little that we need of MPI, for MPICH's ABI and Open MPI's alike.
+//! The little that we need of MPI, whichever MPI it is.
 //!
-//! A communicator is an `int` in one and a pointer in the other. Both travel in one register, and
-//! both fit in a zeroed `usize` on a little-endian machine.
+//! A communicator is an `int` in some and a pointer in others. Both travel in one register, and
+//! both fit in a zeroed `usize` on a little-endian machine. So we can pass on the program's handles
+//! to any MPI. The value of `MPI_COMM_SELF` is fixed by each MPI's header, and we use it only with
+//! an MPI that we recognise.
 
 use super::{Library, functions};
 use crate::error::{Error, Result, code};
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 type Delete = extern "C" fn(usize, c_int, *mut c_void, *mut c_void) -> c_int;
@@ -22,12 +24,96 @@ functions!(Functions {
     PMPI_Comm_set_attr(usize, c_int, *mut c_void) -> c_int,
     ;
     PMPI_Comm_f2c(c_int) -> usize,
+    MPI_Comm_f2c(c_int) -> usize,
+    PMPI_Comm_fromint(c_int) -> usize,
+});
+
+// The standard lets both be called before `MPI_Init` and after `MPI_Finalize`.
+functions!(Identity {
+    ;
     MPI_Abi_get_version(*mut c_int, *mut c_int) -> c_int,
+    PMPI_Get_library_version(*mut c_char, *mut c_int) -> c_int,
 });
 
 const MPICH_COMM_SELF: usize = 0x4400_0001;
 /// In the ABI of the MPI 5 standard.
 const STANDARD_COMM_SELF: usize = 0x102;
+
+/// The families of MPI whose handles we know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Abi {
+    Standard,
+    /// Open MPI, and those built from it, such as HPC-X, Spectrum MPI and Fujitsu's.
+    OpenMpi {
+        comm_self: usize,
+    },
+    Mpich,
+}
+
+impl Abi {
+    fn of(library: &Library) -> Option<Self> {
+        const OPEN_MPI_COMM_SELF: &str = "ompi_mpi_comm_self";
+        // Ask the object that would get the handle: it may wrap an MPI that has other handles.
+        let mpi = library.provider("PMPI_Comm_set_attr")?;
+        let identity = Identity::load(&mpi).ok()?;
+        if identity.has_standard_abi() {
+            return Some(Self::Standard);
+        }
+        // This is an MPI's build for a draft of the standard ABI. It still gives its usual name.
+        if Library::named_like("/libmpi_abi.").contains(&mpi) {
+            return None;
+        }
+        if let Some(own) = mpi.symbol(OPEN_MPI_COMM_SELF) {
+            // A program that names MPI_COMM_SELF may hold the live copy of the object.
+            let live = Library::global().symbol(OPEN_MPI_COMM_SELF).unwrap_or(own);
+            return Some(Self::OpenMpi { comm_self: live.as_ptr() as usize });
+        }
+        has_mpich_abi(&identity.version()?).then_some(Self::Mpich)
+    }
+
+    fn comm_self(self) -> usize {
+        match self {
+            Self::Standard => STANDARD_COMM_SELF,
+            Self::OpenMpi { comm_self } => comm_self,
+            Self::Mpich => MPICH_COMM_SELF,
+        }
+    }
+}
+
+impl Identity {
+    fn has_standard_abi(&self) -> bool {
+        let (mut major, mut minor) = (-1, -1);
+        // SAFETY: two integers for the answer.
+        self.MPI_Abi_get_version.is_some_and(|get| unsafe { get(&mut major, &mut minor) } == 0)
+            && major == 1
+    }
+
+    fn version(&self) -> Option<String> {
+        // Only the header has MPI_MAX_LIBRARY_VERSION_STRING. MPICH's 8192 is the largest known.
+        let (mut text, mut length) = (vec![0u8; 64 << 10], 0);
+        // SAFETY: room for the text, and an integer for its length.
+        let status =
+            unsafe { self.PMPI_Get_library_version?(text.as_mut_ptr().cast(), &mut length) };
+        let text = text.split(|&byte| byte == 0).next().filter(|_| status == 0)?;
+        Some(String::from_utf8_lossy(text).into_owned())
+    }
+}
+
+/// Whether `MPI_Get_library_version` names an MPI with MPICH's handles. Only the first line counts,
+/// because a wrapper with handles of its own goes on to quote the MPI under it.
+fn has_mpich_abi(version: &str) -> bool {
+    let line = version.trim_start().lines().next().unwrap_or_default();
+    ["MPICH", "MVAPICH", "Intel(R) MPI", "HPE HMPT"].iter().any(|name| line.starts_with(name))
+        || ["CRAY MPICH", "ParaStation MPI"].iter().any(|name| line.contains(name))
+}
+
+/// Whether `library` uses an MPI whose handles we do not know, so that [`at_finalize`] cannot work.
+/// It may be called before `MPI_Init`.
+#[expect(dead_code, reason = "for the choice of a file's route")]
+pub fn is_unknown(library: &Library) -> bool {
+    library.symbol("MPI_Init").is_some()
+        && (Functions::load(library).is_err() || Abi::of(library).is_none())
+}
 
 /// A communicator as the caller of `nc_create_par` or its Fortran form passed it.
 #[derive(Clone, Copy)]
@@ -55,20 +141,34 @@ fn running(library: &Library) -> Option<Functions> {
     (started != 0 && ended == 0).then_some(mpi)
 }
 
+impl CommArg {
+    /// The handle for C. None if only this MPI's header knows how to make it.
+    fn in_c(self, mpi: &Functions, library: &Library) -> Option<usize> {
+        let comm = match self {
+            Self::C(comm) => return Some(comm),
+            Self::Fortran(comm) => comm,
+        };
+        match mpi.PMPI_Comm_f2c.or(mpi.MPI_Comm_f2c).or(mpi.PMPI_Comm_fromint) {
+            // SAFETY: libnetcdf has just accepted this communicator.
+            Some(convert) => Some(unsafe { convert(comm) }),
+            // MPICH's two forms are the same.
+            None => (Abi::of(library)? == Abi::Mpich).then_some(comm as usize),
+        }
+    }
+}
+
 impl Comm {
-    /// Collective.
+    /// Collective. With `NC_ENOTBUILT`, no rank has called MPI, and libnetcdf can keep the file.
     pub fn duplicate(library: &Library, comm: CommArg) -> Result<Self> {
         let failed = || Error::because(code::ENOPAR, "cannot use MPI; call MPI_Init before netCDF");
         let mpi = running(library).ok_or_else(failed)?;
+        let comm = comm.in_c(&mpi, library).ok_or_else(|| {
+            let cause = "this MPI has no function MPI_Comm_f2c; set NCGDS_VFD=off";
+            Error::because(code::ENOTBUILT, cause)
+        })?;
         let (mut handle, mut rank) = (0, 0);
-        // SAFETY: libnetcdf has just accepted this communicator. MPICH's two forms are the same.
+        // SAFETY: libnetcdf has just accepted this communicator.
         let status = unsafe {
-            let comm = match comm {
-                CommArg::C(comm) => comm,
-                CommArg::Fortran(comm) => {
-                    mpi.PMPI_Comm_f2c.map_or(comm as usize, |to_c| to_c(comm))
-                }
-            };
             (mpi.PMPI_Comm_rank)(comm, &mut rank) | (mpi.PMPI_Comm_dup)(comm, &mut handle)
         };
         if status == 0 { Ok(Self { mpi, handle, rank }) } else { Err(failed()) }
@@ -86,7 +186,8 @@ impl Comm {
     }
 }
 
-/// Has `callback` run at the start of `MPI_Finalize`, from C or Fortran. False if MPI is not running.
+/// Has `callback` run at the start of `MPI_Finalize`, from C or Fortran. False if MPI is not
+/// running, or [is unknown](is_unknown).
 ///
 /// Parallel HDF5 closes every file there, serial ones too, from an attribute of `MPI_COMM_SELF`.
 /// Attributes are deleted last first, so one that is set later gets in ahead of it.
@@ -104,18 +205,38 @@ pub fn at_finalize(library: &Library, callback: Delete) -> bool {
         0
     }
     let Some(mpi) = running(library) else { return false };
-    // A program that names MPI_COMM_SELF may hold the live copy of Open MPI's object.
-    let open_mpi =
-        [Library::global(), *library].iter().find_map(|l| l.symbol("ompi_mpi_comm_self"));
-    let (mut key, mut major, mut minor) = (0, -1, -1);
+    let Some(abi) = Abi::of(library) else { return false };
+    let mut key = 0;
     // SAFETY: the callbacks have MPI's signatures, and this library is never unloaded.
     unsafe {
-        if let Some(get) = mpi.MPI_Abi_get_version {
-            get(&mut major, &mut minor);
-        }
-        let constant = if major > 0 { STANDARD_COMM_SELF } else { MPICH_COMM_SELF };
-        let own = open_mpi.map_or(constant, |object| object.as_ptr() as usize);
         (mpi.PMPI_Comm_create_keyval)(no_copy, callback, &mut key, null_mut()) == 0
-            && (mpi.PMPI_Comm_set_attr)(own, key, null_mut()) == 0
+            && (mpi.PMPI_Comm_set_attr)(abi.comm_self(), key, null_mut()) == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_mpich_abi;
+
+    #[test]
+    fn only_mpichs_family_gets_its_handles() {
+        for version in [
+            "MPICH Version:      4.3.2\nMPICH Release date: Mon Oct  6",
+            "MVAPICH2 Version      :\t2.3.7\n",
+            "Intel(R) MPI Library 2021.6 for Linux* OS\n",
+            "MPI VERSION    : CRAY MPICH version 7.7.10 (ANL base 3.2)\n",
+            "=== ParaStation MPI 5.4.7-1 ===\n",
+            "HPE HMPT 2.23  08/26/20 02:59:48-root",
+        ] {
+            assert!(has_mpich_abi(version), "{version}");
+        }
+        for version in [
+            "HPE MPT 2.23  08/26/20 02:54:49-root",
+            "MPIwrapper Version:\t2.2.2\nMPI VERSION    : CRAY MPICH version 7.7.10\n",
+            "A new MPI, faster than MPICH",
+            "",
+        ] {
+            assert!(!has_mpich_abi(version), "{version}");
+        }
     }
 }
