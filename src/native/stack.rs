@@ -1,16 +1,17 @@
 //! Which libnetcdf a call is meant for.
 //!
 //! A process can hold several, such as the private copy in a Python wheel beside the system's.
-//! Their ncids overlap, so a call goes to the copy that its caller was linked against.
+//! Their ncids overlap, so a call goes to the copy that its caller was linked against. Where we
+//! have to guess that copy, or to load one ourselves, we say so on stderr.
 
 use super::Library;
 use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, Result, code, printable, warn};
 use crate::sys::lock;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 pub const MAX_STACKS: usize = 8;
@@ -33,8 +34,17 @@ static STACKS: [OnceLock<Stack>; MAX_STACKS] = [const { OnceLock::new() }; MAX_S
 static ONLY: OnceLock<&'static Stack> = OnceLock::new();
 /// The best guess for a caller that has no libnetcdf of its own, such as libffi after a tail call.
 static LATEST: AtomicUsize = AtomicUsize::new(0);
-/// None for callers that take [`LATEST`].
-static BY_CALLER: Mutex<BTreeMap<usize, Option<&'static Stack>>> = Mutex::new(BTreeMap::new());
+static BY_CALLER: Mutex<BTreeMap<usize, Caller>> = Mutex::new(BTreeMap::new());
+
+/// What a return address says about the libnetcdf that is meant.
+#[derive(Clone, Copy)]
+enum Caller {
+    Linked(&'static Stack),
+    /// The address is ours: the libnetcdf that we just called, [`LATEST`], has made a tail call.
+    Ourselves,
+    /// Nothing, so [`LATEST`] is a guess.
+    Unlinked,
+}
 
 /// One libnetcdf and the HDF5 under it.
 pub struct Stack {
@@ -69,11 +79,17 @@ impl Stack {
     #[cold]
     fn search(caller: usize) -> Result<&'static Self> {
         let latest = Self::at(LATEST.load(Relaxed));
-        if let Some(stack) = lock(&BY_CALLER).get(&caller).and_then(|known| known.or(latest)) {
-            return Ok(stack);
+        let known = lock(&BY_CALLER).get(&caller).copied();
+        match (known, latest) {
+            (Some(Caller::Linked(stack)), _) | (Some(Caller::Ourselves), Some(stack)) => {
+                return Ok(stack);
+            }
+            (Some(Caller::Unlinked), Some(latest)) => {
+                return Ok(latest.guessed(Self::at(1).is_some()));
+            }
+            _ => {}
         }
-        let copies = Library::named_like("netcdf");
-        let copies: Vec<_> = copies.iter().filter_map(|object| object.provider(WITNESS)).collect();
+        let copies = copies_under("netcdf");
         let global = Library::next().provider(WITNESS);
         if let Some(sole) = global.filter(|global| copies.iter().all(|copy| copy == global)) {
             let stack = Self::bind(sole)?;
@@ -88,35 +104,46 @@ impl Stack {
         if let Some((object, library)) = object.zip(own) {
             let stack = Self::bind(library)?;
             stack.capture(&object);
-            lock(&BY_CALLER).insert(caller, Some(stack));
+            lock(&BY_CALLER).insert(caller, Caller::Linked(stack));
             return Ok(stack);
         }
-        let stack = match (global, latest) {
-            (Some(global), _) => Self::bind(global)?,
-            (None, Some(latest)) => latest,
-            (None, None) => {
-                let load =
-                    || SONAMES.iter().find_map(|name| Library::load(name)?.provider(WITNESS));
-                let cause = "no libnetcdf is loaded; link with -Wl,--no-as-needed -lncgds -lnetcdf";
-                Self::bind(
-                    copies
-                        .first()
-                        .copied()
-                        .or_else(load)
-                        .ok_or_else(|| Error::because(code::ENOTBUILT, cause))?,
-                )?
+        let (stack, known) = match (global, latest) {
+            // The loader would have bound the caller to this one too.
+            (Some(global), _) => Self::bind(global).map(|stack| (stack, Caller::Linked(stack)))?,
+            (None, Some(latest)) if object == Self::shim() => (latest, Caller::Ourselves),
+            (None, _) => {
+                // The program's copy can have any name.
+                let copies = if copies.is_empty() { copies_under("") } else { copies };
+                let several = copies.iter().any(|copy| *copy != copies[0]);
+                let first = || Self::bind(copies.first().copied().map_or_else(load_by_name, Ok)?);
+                (latest.map_or_else(first, Ok)?.guessed(several), Caller::Unlinked)
             }
         };
-        lock(&BY_CALLER).insert(caller, global.map(|_| stack));
+        lock(&BY_CALLER).insert(caller, known);
         Ok(stack)
+    }
+
+    fn shim() -> Option<Library> {
+        Library::containing(Self::shim as *const () as usize)
+    }
+
+    /// This stack, for a caller that has none. If there are `several`, the user is told once.
+    fn guessed(&'static self, several: bool) -> &'static Self {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        if several && !SAID.swap(true, Relaxed) {
+            warn(format_args!(
+                "several copies of libnetcdf are loaded, and a caller is linked to none of them, \
+                 so its call goes to {}; link it to the one that it needs",
+                path_of(&self.library)
+            ));
+        }
+        self
     }
 
     /// Points an object's imports of our exports at their entries for this stack. Its later calls
     /// then need no search, and a tail call, which has another's return address, still goes right.
     fn capture(&self, object: &Library) {
-        let (Some(ours), Some(imports)) =
-            (Library::containing(Self::capture as *const () as usize), object.imports())
-        else {
+        let (Some(ours), Some(imports)) = (Self::shim(), object.imports()) else {
             return;
         };
         let names: Vec<_> =
@@ -167,6 +194,36 @@ impl Stack {
     pub fn library(&self) -> &Library {
         &self.library
     }
+}
+
+/// The libnetcdf of each loaded object that has one, and has `word` in its path.
+fn copies_under(word: &str) -> Vec<Library> {
+    Library::named_like(word).iter().filter_map(|object| object.provider(WITNESS)).collect()
+}
+
+/// The libnetcdf that the loader finds, which need not be the one that the program was built for.
+fn load_by_name() -> Result<Library> {
+    const REMEDY: &str = "link with -Wl,--no-as-needed -lncgds -lnetcdf";
+    let library = SONAMES.iter().find_map(|name| Library::load(name)?.provider(WITNESS));
+    let library = library.ok_or_else(|| {
+        Error::because(code::ENOTBUILT, format!("no libnetcdf is loaded; {REMEDY}"))
+    })?;
+    warn(format_args!(
+        "the program has no libnetcdf, so {} was loaded; to choose its own, {REMEDY}",
+        path_of(&library)
+    ));
+    Ok(library)
+}
+
+/// The file that a libnetcdf was loaded from.
+fn path_of(netcdf: &Library) -> String {
+    // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
+    let path = netcdf.symbol(WITNESS).and_then(|address| unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address.as_ptr(), &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| printable(CStr::from_ptr(info.dli_fname).to_bytes()))
+    });
+    path.unwrap_or_else(|| "a libnetcdf".into())
 }
 
 /// A function of libnetcdf that one of our exports stands in front of.
