@@ -7,6 +7,8 @@ ncgds_test(shared_file_mixed PROGRAM shared_file ARGS mixed
 ncgds_test(own_files ARGS c STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran STACKS mpi LAUNCHER ${ranks} 2)
 
+ncgds_test(quantized STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
+
 add_library(mock_unknown_mpi MODULE mock_unknown_mpi.c)
 ncgds_test_flags(mock_unknown_mpi)
 target_link_libraries(mock_unknown_mpi PRIVATE ${CMAKE_DL_LIBS})
