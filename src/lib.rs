@@ -16,6 +16,9 @@ pub mod pipeline;
 #[allow(unsafe_code)]
 mod driver;
 
+// The structures of an HDF5 file.
+mod format;
+
 // The real libnetcdf, HDF5 and MPI.
 #[allow(unsafe_code)]
 mod native;

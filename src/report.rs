@@ -51,6 +51,10 @@ impl Tally {
         }
     }
 
+    pub fn is_zero(&self) -> bool {
+        self.bytes.as_flattened().iter().all(|bytes| bytes.load(Relaxed) == 0)
+    }
+
     fn counts(&self, direction: Direction) -> Counts {
         let [cufile, staged, host, stock] =
             self.bytes[direction as usize].each_ref().map(|n| n.load(Relaxed));

@@ -2,31 +2,35 @@
 
 use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Barrier};
+use crate::sys::signals::outside_section;
 use std::ffi::c_int;
 
 /// # Safety
 /// The arguments meet the contract of `entry`'s function, whose file is at position `ncid`.
 #[inline(always)]
-pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize) -> c_int {
+pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize, may_exit: bool) -> c_int {
     #[inline(never)]
-    unsafe fn slowly(entry: &Entry, kind: Barrier, ncid: c_int) -> c_int {
+    unsafe fn slowly(entry: &Entry, kind: Barrier, ncid: c_int, may_exit: bool) -> c_int {
         entry.with_real(|stack, real| {
             // SAFETY: promised by the caller.
-            dispatch::barrier(stack, ncid, kind, || unsafe { forward(real, entry.args) })
+            let real = || unsafe { forward(real, entry.args) };
+            // A function of the version 2 interface calls exit when it fails.
+            let run = || if may_exit { outside_section(real) } else { real() };
+            dispatch::barrier(stack, ncid, kind, run)
         })
     }
     // SAFETY: promised by the caller.
     unsafe {
         match entry.known() {
             Some((_, real)) if !dispatch::has_pipeline() => forward(real, entry.args),
-            _ => slowly(&entry, kind, entry.int(ncid)),
+            _ => slowly(&entry, kind, entry.int(ncid), may_exit),
         }
     }
 }
 
 macro_rules! barriers {
     ($kind:ident: $($name:literal)*) => {$(
-        export!($name, |entry| barrier(entry, Barrier::$kind, 0));
+        export!($name, |entry| barrier(entry, Barrier::$kind, 0, false));
     )*};
 }
 
@@ -49,5 +53,5 @@ export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, re
         real(ncid, entry.int(1), entry.args[2], entry.args[3], preemption)
     })
 }));
-export!("nc_copy_att", |entry| barrier(entry, Barrier::Change, 3));
-export!("nc_copy_var", |entry| barrier(entry, Barrier::Change, 2));
+export!("nc_copy_att", |entry| barrier(entry, Barrier::Change, 3, false));
+export!("nc_copy_var", |entry| barrier(entry, Barrier::Change, 2, false));

@@ -9,6 +9,7 @@ use crate::error::code;
 use crate::model::Direction;
 use crate::native::netcdf::{NcType, types};
 use crate::native::{ArrayArg, BufferArg};
+use crate::sys::guard::cancellation_point;
 use std::ffi::{c_int, c_void};
 
 /// The family of a call. Its value is the position of the buffer among the arguments.
@@ -25,7 +26,7 @@ pub enum Form {
 /// The arguments meet the contract of `entry`'s function, which is of the kind described.
 #[inline(always)]
 unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
-    // SAFETY: promised by the caller.
+    // SAFETY: promised by the caller. Our frames own nothing yet, and came in as `C-unwind`.
     unsafe {
         match entry.known() {
             Some((stack, real))
@@ -33,7 +34,11 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
             {
                 forward(real, entry.args)
             }
-            _ => dispatch(&entry, direction, form, memory),
+            _ => {
+                // Before the call, so that a put either returns or has done nothing.
+                cancellation_point();
+                dispatch(&entry, direction, form, memory)
+            }
         }
     }
 }

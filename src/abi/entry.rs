@@ -5,14 +5,14 @@
 //! function lacks are read from registers and stack that exist anyway, and are passed on where
 //! nobody looks at them.
 
-use crate::dispatch;
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, Symbol};
+use crate::sys::guard::contain;
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub type Args = [usize; 7];
-type Real = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> c_int;
+/// A thread that is cancelled inside libnetcdf unwinds through a plainly forwarded call.
+type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> c_int;
 
 /// One call of an export.
 #[derive(Clone, Copy)]
@@ -56,8 +56,7 @@ pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g]: Args) -> c_int {
 /// The boundary that no panic crosses.
 #[inline(always)]
 pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
-    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        let _ = catch_unwind(dispatch::after_panic);
+    let result = contain(body).unwrap_or_else(|| {
         Err(Error::because(
             code::EINTERNAL,
             "internal error; please report it, and set NCGDS_VFD=off meanwhile",
@@ -77,7 +76,7 @@ macro_rules! export {
         const _: () = {
             static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
 
-            extern "C" fn enter(
+            extern "C-unwind" fn enter(
                 a: usize,
                 b: usize,
                 c: usize,
@@ -145,3 +144,15 @@ macro_rules! export {
     };
 }
 pub(super) use export;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_an_export_is_an_internal_error() {
+        let _alone = crate::sys::guard::alone();
+        assert_eq!(guard(|| panic!("on purpose")), code::EINTERNAL);
+        assert_eq!(guard(|| Ok(code::ERANGE)), code::ERANGE);
+    }
+}

@@ -13,6 +13,7 @@ use crate::error::{Error, Result, code};
 use crate::model::{Dims, Direction};
 use crate::native::netcdf::types;
 use crate::native::{ArrayArg, Stack, Symbol};
+use crate::sys::guard::cancellation_point;
 use std::ffi::{CStr, c_char, c_int};
 
 /// The same call as one of the function `$name`, with `$args`.
@@ -79,6 +80,8 @@ unsafe fn untyped(entry: Entry, direction: Direction, form: Form, args: Args) ->
 /// # Safety
 /// The arguments meet the contract of `name`, which is of that form.
 unsafe fn data(entry: Entry, name: &CStr, direction: Direction, mut form: Form) -> c_int {
+    // SAFETY: our frames own nothing yet, and came in as `C-unwind`.
+    unsafe { cancellation_point() };
     let mut args = entry.args;
     // A null map, and then a null stride, make it a call of the simpler form.
     for (mapped, simpler) in [(Form::Varm, Form::Vars), (Form::Vars, Form::Vara)] {
@@ -90,7 +93,8 @@ unsafe fn data(entry: Entry, name: &CStr, direction: Direction, mut form: Form) 
         // The map counts bytes here, and elements there.
         let mut map = Dims::<isize>::new();
         if let Form::Varm = form {
-            let variable = Stack::of(entry.caller)?.netcdf.variable(entry.int(0), entry.int(1))?;
+            let variable =
+                Stack::of(entry.caller)?.netcdf.variable(entry.int(0), entry.int(1), false)?;
             // SAFETY: promised by the caller.
             let bytes = unsafe { ArrayArg::new(args[5] as *const isize) }.get(variable.rank());
             map.extend(
@@ -117,7 +121,7 @@ unsafe fn record(entry: Entry, direction: Direction) -> c_int {
         let (variables, unlimited) = netcdf.overview(ncid)?;
         let mut buffers = entry.args[2] as *const usize;
         for varid in 0..variables {
-            let variable = netcdf.variable(ncid, varid)?;
+            let variable = netcdf.variable(ncid, varid, false)?;
             if variable.dimids.first() != Some(&unlimited) {
                 continue;
             }
@@ -150,7 +154,7 @@ unsafe fn record(entry: Entry, direction: Direction) -> c_int {
 /// The arguments meet the contract of `entry`'s function, which takes its ncid at position `ncid`.
 unsafe fn metadata(entry: Entry, name: &CStr, kind: Barrier, ncid: usize) -> c_int {
     // SAFETY: promised by the caller.
-    match unsafe { barrier(entry, kind, ncid) } {
+    match unsafe { barrier(entry, kind, ncid, true) } {
         // libnetcdf's own failures are -1, and have been dealt with.
         status @ ..-1 => advise(entry, name, status, 0),
         result => result,

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::gpu;
 use crate::native::Stack;
 use crate::sys::float_env::FloatEnv;
+use crate::sys::signals::outside_section;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub fn data(call: &Call) -> Result<()> {
     }
     let session = session::lock();
     let Ok(mut files) = session.files.try_borrow_mut() else { return call.forward() };
+    lifecycle::watch_exit_again();
     let _traps = FloatEnv::quiet().enter();
     let _gpu = device.as_ref().map(|_| lifecycle::WatchGpu);
     let key = file_key(call.stack, call.ncid);
@@ -51,18 +53,20 @@ pub fn data(call: &Call) -> Result<()> {
         None => call
             .stack
             .netcdf
-            .variable(call.ncid, call.varid)
+            .variable(call.ncid, call.varid, false)
             .ok()
             .map(|variable| (Arc::new(variable), Arc::default())),
     };
     drop(files);
     // With a bad id, libnetcdf has the right status, and touches no buffer.
-    let Some((variable, tally)) = var else { return call.forward() };
+    let Some((variable, tally)) = var else { return outside_section(|| call.forward()) };
     let stock = Stock { call, variable: &variable, tally: &tally, device: device.as_ref() };
     match route {
-        Some(Route::Parallel(file)) => parallel::transfer(&file, stock),
-        Some(Route::Forward { why, collective }) => stock.transfer(why, collective),
-        None => stock.transfer("", false),
+        Some(Route::Parallel(file)) => outside_section(|| parallel::transfer(&file, stock)),
+        Some(Route::Forward { why, collective }) => {
+            outside_section(|| stock.transfer(&why, collective))
+        }
+        None => outside_section(|| stock.transfer("", false)),
         Some(Route::Gds(disk)) => {
             let status = stock.transfer("", false);
             session.next_epoch();

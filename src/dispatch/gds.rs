@@ -18,7 +18,7 @@ use crate::model::{Conversion, Dims, Direction, Element, Quantize, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, Variable};
-use crate::native::{Dataset, Unsupported};
+use crate::native::{Dataset, Hdf5File, Unsupported};
 use crate::pipeline::{StoreId, Transfer, User};
 use std::sync::Arc;
 
@@ -93,14 +93,17 @@ pub fn tell_all(session: &Session, files: &mut Files) {
         return;
     }
     for (key, ncid, varid) in std::mem::take(&mut files.untold) {
-        let Some(File { stack, route: Route::Gds(disk), vars, .. }) = files.get(key) else {
+        let Some(File { stack, route: Route::Gds(disk), in_hdf5: Some(in_hdf5), vars, .. }) =
+            files.get(key)
+        else {
             continue;
         };
         let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
         var.admission.untold = false;
         let reach = var.admission.reach.clone();
         if !(disk.has_failed() || disk.is_closed())
-            && let Err(error) = admit(session, &stack.netcdf, disk, var, Direction::Put, &reach)
+            && let Err(error) =
+                admit(session, &stack.netcdf, (disk, *in_hdf5), var, Direction::Put, &reach)
         {
             disk.fail(format!("cannot extend a variable ({error})"));
         }
@@ -111,26 +114,26 @@ pub fn tell_all(session: &Session, files: &mut Files) {
 fn admit(
     session: &Session,
     netcdf: &Netcdf,
-    disk: &Arc<DiskFile>,
+    (disk, in_hdf5): (&Arc<DiskFile>, Hdf5File),
     var: &mut Var,
     direction: Direction,
     index: &[usize],
 ) -> Result<Option<(Dataset, Storage)>> {
     let Var { variable, admission, .. } = var;
-    admission.epochs[direction as usize] = None;
+    let last_admitted = admission.epochs[direction as usize].take();
     let Some((dataset, memory_type)) = probe(netcdf, direction, variable, index)? else {
         return Ok(None);
     };
-    if admission.storage.is_none() {
+    // The fill value, which quantizing spares, can change in any epoch before the first put.
+    if direction == Direction::Put && last_admitted != Some(session.epoch.get()) {
         admission.quantize = netcdf.quantize(variable);
     }
     let storage = match admission.storage {
-        _ if variable.indirect => Err(Unsupported::INDIRECT),
         Some(known @ Err(_)) => known,
         _ => session
             .cache
             .borrow_mut()
-            .attach(dataset, direction, disk, || dataset.plan(variable, memory_type))?,
+            .attach(dataset, direction, disk, || dataset.plan(in_hdf5, variable, memory_type))?,
     };
     admission.storage = Some(storage);
     admission.epochs[direction as usize] = Some(session.epoch.get());
@@ -146,8 +149,10 @@ pub fn transfer(
 ) -> Result<Outcome> {
     let key = file_key(call.stack, call.ncid);
     let Some(file) = files.get(key) else { return Ok(Outcome::Forward) };
-    let Some(disk) = file.open_disk().cloned() else { return Ok(Outcome::Forward) };
-    let (writable, classic_model) = (file.writable, file.classic_model);
+    let Some((disk, in_hdf5)) = file.open_disk().cloned().zip(file.in_hdf5) else {
+        return Ok(Outcome::Forward);
+    };
+    let (writable, classic_model) = (file.writable, file.kind.is_classic_model());
     let Ok(var) = file.var(call.ncid, call.varid) else { return Ok(Outcome::Forward) };
     let variable = var.variable.clone();
     disk.check()?;
@@ -155,10 +160,10 @@ pub fn transfer(
         if !writable {
             return Ok(Outcome::Forward);
         }
-        disk.adopt()?;
+        disk.adopt();
     }
     let memory = call.memory_element(&variable, classic_model);
-    let mut job = Job { session, files, call, variable: &variable, disk: &disk, memory };
+    let mut job = Job { session, files, call, variable: &variable, disk: &disk, in_hdf5, memory };
     let outcome = job.run(device);
     disk.check().and(outcome)
 }
@@ -172,6 +177,7 @@ struct Job<'a> {
     call: &'a Call<'a>,
     variable: &'a Variable,
     disk: &'a Arc<DiskFile>,
+    in_hdf5: Hdf5File,
     memory: Element,
 }
 
@@ -223,16 +229,17 @@ impl Job<'_> {
 
     /// None if a get at `index` lies past the variable's extent.
     fn admit(&mut self, index: &[usize]) -> Result<Option<(Dataset, Storage)>> {
-        let (session, call, disk) = (self.session, self.call, self.disk);
+        let (session, call, file) = (self.session, self.call, (self.disk, self.in_hdf5));
         tell_all(session, self.files);
-        admit(session, &call.stack.netcdf, disk, self.var()?, call.direction, index)
+        admit(session, &call.stack.netcdf, file, self.var()?, call.direction, index)
     }
 
     fn admit_put(&mut self, slab: &Slab, user: &User) -> Result<bool> {
         let known = self.var()?.admission.storage;
         let storage = match known {
             _ if self.variable.indirect => Err(Unsupported::INDIRECT),
-            Some(known @ Err(_)) => known,
+            // A put that is made in pieces must not fail at the last one for its size.
+            Some(known @ Err(_)) if Leftover::is_one_piece(self.variable, slab) => known,
             _ => self.admit(&slab.last())?.ok_or(Error::new(code::EINTERNAL))?.1,
         };
         tell_all(self.session, self.files);
@@ -266,8 +273,9 @@ impl Job<'_> {
         let (session, call, variable) = (self.session, self.call, self.variable);
         let conversion =
             Conversion { memory: self.memory, file: variable.element, swap: false, quantize: None };
+        let (disk, in_hdf5) = (self.disk, self.in_hdf5);
         let tally = &self.var()?.tally;
-        work(Leftover { session, call, variable, conversion, tally })
+        work(Leftover { session, disk, in_hdf5, call, variable, conversion, tally })
     }
 
     /// `told` says that libnetcdf has just admitted this very call.

@@ -6,11 +6,12 @@
 
 use super::call::{Call, moved};
 use super::session::Session;
+use crate::driver::DiskFile;
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Element, Slab, Window};
-use crate::native::Unsupported;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Variable, types};
+use crate::native::{Hdf5File, Unsupported};
 use crate::pipeline::{Transfer, User, staging};
 use crate::report::{Path, Tally};
 use crate::sys::memory::Buffer;
@@ -18,6 +19,8 @@ use std::sync::Arc;
 
 pub struct Leftover<'a> {
     pub session: &'a Session,
+    pub disk: &'a DiskFile,
+    pub in_hdf5: Hdf5File,
     pub call: &'a Call<'a>,
     pub variable: &'a Variable,
     /// To and from the variable's type in this machine's byte order, with no quantizing.
@@ -26,6 +29,10 @@ pub struct Leftover<'a> {
 }
 
 impl Leftover<'_> {
+    pub fn is_one_piece(variable: &Variable, slab: &Slab) -> bool {
+        slab.values() <= staging::piece_values(variable.element.size())
+    }
+
     fn count(&self, slab: &Slab, path: Path) {
         let (direction, conversion, tally) = (self.call.direction, &self.conversion, self.tally);
         Transfer { direction, conversion, slab, tally }.count(path);
@@ -42,6 +49,7 @@ impl Leftover<'_> {
         for piece in slab.pieces(staging::piece_values(size), false) {
             let (mut bytes, window) = (Buffer::new(piece.values() * size)?, piece.packing());
             if put {
+                self.disk.expect_freeing();
                 out_of_range |= staging::pack(&conversion, user, &window, &mut bytes)?;
             } else if variable.indirect {
                 bytes.fill(0);
@@ -50,6 +58,9 @@ impl Leftover<'_> {
                 staging::pack(&conversion, user, &window, &mut bytes)?;
             }
             self.real(&piece, &mut bytes, quantize.is_some())?;
+            if self.disk.needs_checkpoint() {
+                self.in_hdf5.flush();
+            }
             if !put {
                 out_of_range |= staging::unpack(&conversion, &bytes, &window, user)?;
             }
@@ -65,11 +76,7 @@ impl Leftover<'_> {
         let mut ours = if quantized { bytes.to_vec() } else { Vec::new() };
         let status = intercept_io(
             |io| {
-                self.session.cache.borrow_mut().yield_to(
-                    io.dataset,
-                    direction,
-                    self.session.shared.get(),
-                );
+                self.session.cache.borrow_mut().yield_to(io.dataset, direction);
                 match variable.element {
                     _ if quantized => io.with_values(&mut ours, |io| io.proceed_native()),
                     Element::Number(_) => io.proceed_native(),

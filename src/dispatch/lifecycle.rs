@@ -1,18 +1,21 @@
 //! What happens around the calls: libnetcdf's own use of HDF5, exit, `MPI_Finalize` and `fork`.
 
 use super::gds;
-use super::session::{self, Session, has_pipeline};
-use crate::driver::DiskFile;
+use super::session::{self, Locked, Session, has_pipeline};
+use crate::driver::{self, DiskFile};
+use crate::error::warn;
 use crate::gpu;
 use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
-use crate::sys::reentrant::Guard;
-use crate::sys::{process, workers};
+use crate::sys::guard::contain;
+use crate::sys::{process, signals, workers};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Our exit handler has run, and is not registered any more.
+static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Brings the file up to date before libnetcdf reads, writes, flushes or closes by itself.
 pub fn on_event(event: Event) {
@@ -22,9 +25,7 @@ pub fn on_event(event: Event) {
     let session = session::lock();
     let Ok(mut cache) = session.cache.try_borrow_mut() else { return };
     let changed = match event {
-        Event::Transfer(dataset, direction) => {
-            cache.yield_to(dataset, direction, session.shared.get())
-        }
+        Event::Transfer(dataset, direction) => cache.yield_to(dataset, direction),
         Event::CloseDataset(dataset) => cache.detach(dataset),
         Event::Flush(handle) => {
             DiskFile::with_handle(handle).map(|disk| cache.drain_file(&disk)).is_some()
@@ -35,15 +36,30 @@ pub fn on_event(event: Event) {
     }
 }
 
-/// Call after a real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
-/// registered for exit and for `MPI_Finalize`. Both run their handlers last first, so ours lead.
-pub fn watch(stack: &'static Stack) {
+/// Call after each real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
+/// registered for exit. Handlers run last first, so ours comes just before it, and after those that
+/// the program registers from now on.
+pub fn watch_exit(stack: &Stack) {
     static WATCHED: [AtomicBool; MAX_STACKS] = [const { AtomicBool::new(false) }; MAX_STACKS];
-    static FORK: AtomicBool = AtomicBool::new(false);
-    static MPI: AtomicBool = AtomicBool::new(false);
     if !WATCHED[stack.index].swap(true, Relaxed) {
         process::at_exit(before_exit);
     }
+    watch_exit_again();
+}
+
+/// A call that comes from a later exit handler than ours needs ours once more. The C library runs
+/// one that is registered during exit as soon as the current one returns.
+#[inline]
+pub fn watch_exit_again() {
+    if EXITING.load(Relaxed) && EXITING.swap(false, Relaxed) {
+        process::at_exit(before_exit);
+    }
+}
+
+/// Call after a real create or open of a file that we have work to do for.
+pub fn watch_fork_and_mpi(stack: &'static Stack) {
+    static FORK: AtomicBool = AtomicBool::new(false);
+    static MPI: AtomicBool = AtomicBool::new(false);
     if !FORK.swap(true, Relaxed) {
         process::at_fork(before_fork, in_parent, in_child);
     }
@@ -65,73 +81,96 @@ impl Drop for WatchGpu {
     }
 }
 
-/// Writes all that has been put, and flushes each file. A call that a signal has cut short is left.
+/// Writes all that has been put, and flushes each file.
 fn flush_all(session: &Session) {
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     if session.cache.try_borrow_mut().map(|mut cache| cache.forget_closed()).is_err() {
         return;
     }
     gds::tell_all(session, &mut files);
-    for disk in files.all().filter(|file| file.writable).filter_map(|file| file.open_disk()) {
-        session.cache.borrow_mut().flush_file(disk);
+    for file in files.all().filter(|file| file.writable) {
+        if let Some((disk, in_hdf5)) = file.open_disk().zip(file.in_hdf5) {
+            session.cache.borrow_mut().drain_file(disk);
+            in_hdf5.flush();
+        }
     }
     workers::quiesce();
 }
 
+/// What is about to shut down.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Gpu,
+    Hdf5,
+}
+
 /// The last chance for files that were never closed: to be written, and to say what went wrong.
-fn finish(report: bool) {
-    let _ = catch_unwind(|| {
-        let session = session::lock();
-        flush_all(&session);
-        let Ok(mut files) = session.files.try_borrow_mut() else { return };
-        for file in files.all() {
-            if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
-                error.surface();
-            }
-            if let Some((report, to)) = file.report().filter(|_| report) {
-                report.publish(&to);
-                file.report = None;
-            }
+fn finish(ending: Ending) {
+    static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    if signals::in_section() {
+        driver::abandon_files();
+        if session::has_writers() && !INTERRUPTED.swap(true, Relaxed) {
+            warn(session::interruption("exit"));
         }
-    });
+        return;
+    }
+    let in_handler = signals::in_handler();
+    let session = session::lock_urgently();
+    flush_all(&session);
+    let Ok(mut files) = session.files.try_borrow_mut() else { return };
+    for file in files.all() {
+        let is_ours = |disk: &DiskFile| !disk.has_failed() && !disk.is_parents();
+        if ending == Ending::Hdf5 && file.writable && file.open_disk().is_some_and(|it| is_ours(it))
+        {
+            file.stack.netcdf.save_definitions(file.ncid);
+        }
+        if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
+            error.surface();
+        }
+        if ending == Ending::Hdf5 {
+            file.publish_report_early();
+        }
+    }
+    drop(files);
+    session.next_epoch();
+    // Under stock, the handler would have stopped the thread that makes the calls. If it runs on
+    // another because we held its signal up, that thread must not go on while HDF5 shuts down.
+    if in_handler && has_pipeline() {
+        session.keep_for_ever();
+    }
 }
 
 extern "C" fn before_exit() {
-    finish(true);
+    contain(|| finish(Ending::Hdf5));
+    EXITING.store(true, Relaxed);
 }
 
 extern "C" fn before_gpu_ends() {
-    finish(false);
+    contain(|| finish(Ending::Gpu));
 }
 
 extern "C" fn before_mpi_ends(_: usize, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-    finish(true);
+    contain(|| finish(Ending::Hdf5));
     0
 }
 
 pub extern "C" fn before_hdf5_closes(_: *mut c_void) {
-    finish(true);
-}
-
-/// After a panic, values that were accepted may be gone, so no file may go on as if they were not.
-pub fn after_panic() {
-    let session = session::lock();
-    if let Ok(mut files) = session.files.try_borrow_mut() {
-        for disk in files.all().filter(|file| file.writable).filter_map(|file| file.disk()) {
-            disk.fail("an internal error in ncgds");
-        }
-    }
+    contain(|| finish(Ending::Hdf5));
 }
 
 thread_local! {
     /// The lock, held across `fork` so that the child gets our state whole.
-    static FORKING: Cell<Option<ManuallyDrop<Guard<Session>>>> = const { Cell::new(None) };
+    static FORKING: Cell<Option<ManuallyDrop<Locked>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
-    let _ = catch_unwind(|| {
-        FORKING.set(Some(ManuallyDrop::new(session::lock())));
-        flush_all(&session::lock());
+    contain(|| {
+        FORKING.set(Some(ManuallyDrop::new(session::lock_urgently())));
+        let session = session::lock();
+        flush_all(&session);
+        if let Ok(mut files) = session.files.try_borrow_mut() {
+            files.all().filter_map(|file| file.open_disk()).for_each(|disk| disk.prepare_fork());
+        }
     });
 }
 
@@ -140,8 +179,9 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    let _ = catch_unwind(|| {
+    contain(|| {
         let Some(session) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+        session.forget_waiters();
         workers::forget_threads();
         gpu::forget_after_fork();
         let Ok(mut files) = session.files.try_borrow_mut() else { return };

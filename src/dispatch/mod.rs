@@ -8,12 +8,12 @@ mod leftover;
 mod lifecycle;
 mod open;
 mod parallel;
+mod select;
 mod session;
 mod stock;
 
 pub use barrier::{Barrier, barrier, close};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
-pub use lifecycle::after_panic;
 pub use open::{Opening, open};
 pub use session::has_pipeline;

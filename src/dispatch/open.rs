@@ -1,26 +1,25 @@
-//! Creating and opening: which route a file takes, and putting its driver in place.
+//! Creating and opening: which route a file takes.
 
 use super::lifecycle;
 use super::parallel::Parallel;
-use super::session::{self, Driver, File, Route, Session};
+use super::select::{Earlier, Reached, Selection};
+use super::session::{self, Driver, File, Kind, Route, Session};
 use crate::config::{Settings, Vfd};
-use crate::driver::{self, DiskFile, FileId, PAGE};
-use crate::error::{Error, Result, code, printable};
-use crate::gpu::{self, CufilePolicy};
-use crate::native::Stack;
-use crate::native::hdf5::{Hdf5, Hid};
-use crate::native::hooks::{self, Open};
+use crate::driver::FileId;
+use crate::error::{Error, Result, code};
+use crate::format::{SIGNATURE, Superblock};
+use crate::gpu;
 use crate::native::mpi::{Comm, CommArg};
 use crate::native::netcdf::mode;
+use crate::native::{Hdf5File, Stack, hooks};
+use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
+use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-
-/// Objects of this size and more start on a page, for DMA. That costs under 1% of their space.
-const ALIGNED_FROM: u64 = 256 << 10;
 
 pub struct Opening<'a> {
     pub stack: &'static Stack,
@@ -34,11 +33,19 @@ pub struct Opening<'a> {
     pub real: &'a dyn Fn(c_int) -> Result<c_int>,
 }
 
-/// What happened in the `H5Fcreate` or `H5Fopen` that libnetcdf made.
-enum Reached {
-    /// There was none, or it had a driver of libnetcdf's choice.
-    Nothing,
-    Driver(Option<Arc<DiskFile>>),
+/// Notes the path of an open for as long as it is under way.
+struct UnderWay<'a>(&'a Cell<Option<usize>>, Option<usize>);
+
+impl<'a> UnderWay<'a> {
+    fn begin(opening: &'a Cell<Option<usize>>, path: Option<usize>) -> Self {
+        Self(opening, opening.replace(path))
+    }
+}
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
@@ -47,12 +54,10 @@ pub fn open(opening: &Opening) -> Result<()> {
     let path = opening.path.map(|path| path.as_ptr() as usize);
     if (path.is_some() && session.opening.get() == path) || session.files.try_borrow_mut().is_err()
     {
-        return (opening.real)(opening.mode).map(drop);
+        return opening.call(opening.mode).map(drop);
     }
-    let outer = session.opening.replace(path);
-    let opened = open_and_route(&session, opening);
-    session.opening.set(outer);
-    opened
+    let _under_way = UnderWay::begin(&session.opening, path);
+    open_and_route(&session, opening)
 }
 
 fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
@@ -62,7 +67,8 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
     }
     let Opening { stack, create, comm, .. } = *opening;
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
-    let flagged = opening.is_flagged(path);
+    let netcdf = &stack.netcdf;
+    let (flagged, is_users) = opening.classify(path)?;
     let mut mode = opening.mode;
     if flagged {
         if create && mode & (mode::OFFSET_64BIT | mode::DATA_64BIT) != 0 {
@@ -71,8 +77,10 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
         mode = mode & !mode::HDF5GDS | if create { mode::NETCDF4 } else { 0 };
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
+    let writable = create || mode & mode::WRITE != 0;
     let wanted = match &settings.vfd {
         Vfd::Off => Driver::Stock,
+        _ if is_users || !on_disk => Driver::Stock,
         _ if flagged => Driver::Gds,
         Vfd::Gds => Driver::Gds,
         Vfd::Other { name, config } if comm.is_none() => {
@@ -80,46 +88,61 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
         }
         _ => Driver::Stock,
     };
-    let first = (on_disk && comm.is_none()).then(|| first_driver(session, stack, path)).flatten();
-    let kept_first = first.as_ref().is_some_and(|first| *first != wanted);
-    let driver = if on_disk { first.unwrap_or(wanted) } else { Driver::Stock };
+    let may_share = on_disk && !is_users && comm.is_none();
+    let earlier = may_share.then(|| earlier_open(session, stack, path)).flatten();
+    let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
+    let driver = earlier.as_ref().map_or(wanted, |earlier| earlier.driver.clone());
 
     let (ncid, reached) = match driver {
-        Driver::Stock => ((opening.real)(mode)?, Ok(Reached::Nothing)),
-        _ => opening.with_driver(mode, &driver, &settings, flagged)?,
+        Driver::Stock => (opening.call(mode)?, Reached::Nothing),
+        _ => {
+            let (settings, parallel) = (&settings, comm.is_some());
+            let selection =
+                Selection { driver: &driver, settings, earlier, create, writable, parallel };
+            opening.with_driver(mode, &selection, flagged)?
+        }
     };
-    let netcdf = &stack.netcdf;
-    let (hdf5, writable) = (netcdf.is_hdf5(ncid), create || mode & mode::WRITE != 0);
-    let classic_model = hdf5 && netcdf.is_classic_model(ncid);
-    let id = (hdf5 && on_disk).then(|| file_id(path)).flatten();
-    let forward = |why| Ok(Route::Forward { why, collective: comm.is_some() });
+    let kind = match is_users {
+        true => Kind::User,
+        false if netcdf.is_hdf5(ncid) => {
+            Kind::Hdf5 { classic_model: netcdf.is_classic_model(ncid) }
+        }
+        false => Kind::Other,
+    };
+    let id = (kind.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
+    let in_hdf5 = reached.in_hdf5();
+    let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: comm.is_some() });
     let route = match (reached, &driver, comm) {
-        _ if !hdf5 => forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4"),
+        _ if is_users => forward("the file has a user-defined format"),
+        _ if !kind.is_hdf5() => forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4"),
         _ if !on_disk => forward("the file is in memory"),
-        (_, Driver::Stock | Driver::Other { .. }, _) if kept_first => {
+        (_, Driver::Stock | Driver::Other { .. }, _) if kept_earlier => {
             forward("the file was already open with another driver")
         }
         (_, Driver::Stock, _) if settings.vfd == Vfd::Off => forward("NCGDS_VFD is off"),
         (_, Driver::Stock, _) => {
             forward("the file has not opted in; pass NC_HDF5GDS, or use ncgds run")
         }
-        (Err(error), ..) => Err(error),
+        (Reached::Unhookable(error), ..) if flagged => Err(error),
+        (Reached::Unhookable(error), ..) => forward(&error.to_string()),
+        (Reached::Declined(why), ..) => forward(why),
         (_, Driver::Other { .. }, _) => forward("another HDF5 driver was asked for"),
-        (Ok(Reached::Driver(_)), _, Some(comm)) => {
-            Comm::duplicate(stack.library(), comm).map(|comm| {
-                let path = std::fs::canonicalize(path).ok();
-                Route::Parallel(Arc::new(Parallel::new(
-                    comm,
-                    path,
-                    writable,
-                    classic_model,
-                    settings.cufile,
-                )))
-            })
+        (Reached::Parallel(in_hdf5), _, Some(comm)) => {
+            match outside_section(|| Comm::duplicate(stack.library(), comm)) {
+                Ok(comm) => {
+                    let path = std::fs::canonicalize(path).ok();
+                    let (classic_model, policy) = (kind.is_classic_model(), settings.cufile);
+                    let file = Parallel::new(comm, in_hdf5, path, writable, classic_model, policy);
+                    Ok(Route::Parallel(Arc::new(file)))
+                }
+                Err(error) if error.code == code::ENOTBUILT => forward(&error.to_string()),
+                Err(error) => Err(error),
+            }
         }
-        (Ok(Reached::Driver(Some(disk))), ..) => Ok(Route::Gds(disk)),
+        (Reached::Gds(disk, _), ..) => Ok(Route::Gds(disk)),
         // A URL, which libnetcdf reads through a driver of its own.
         _ if id.is_none() => forward("the file is not on disk"),
+        _ if !flagged => forward("libnetcdf opened the file out of our reach"),
         _ => Err(Error::because(
             code::EHDFERR,
             format!(
@@ -129,27 +152,33 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
         )),
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
-    if !matches!(route, Route::Forward { .. }) || gpu::cuda_is_loaded() {
-        workers::set_threads(settings.threads);
-    }
+    let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory);
-    if !matches!(route, Route::Forward { .. }) || settings.report.is_some() {
-        lifecycle::watch(stack);
+    if is_ours || gpu::cuda_is_loaded() {
+        workers::set_threads(settings.threads);
+        memory::fit_to_limits();
     }
+    lifecycle::watch_exit(stack);
+    if is_ours || settings.report.is_some() {
+        lifecycle::watch_fork_and_mpi(stack);
+    }
+    let has_driver = kind.is_hdf5() && (is_ours || driver != Driver::Gds);
     let file = File {
         stack,
+        ncid,
         path: crate::report::text(path.as_os_str().as_bytes()),
         id,
-        hdf5,
-        driver: if hdf5 { driver } else { Driver::Stock },
+        kind,
+        in_hdf5,
+        driver: if has_driver { driver } else { Driver::Stock },
         route,
         writable,
-        classic_model,
         purge_types: settings.purge_types,
         report: settings.report,
+        reported: false,
         vars: Default::default(),
     };
-    session.files.borrow_mut().insert(ncid, file);
+    session.files.borrow_mut().insert(file);
     Ok(())
 }
 
@@ -157,8 +186,8 @@ fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().as_ref().map(FileId::from)
 }
 
-/// The driver of an earlier open of the same file. HDF5 cannot share a file between two drivers.
-fn first_driver(session: &Session, stack: &Stack, path: &Path) -> Option<Driver> {
+/// An earlier open of the same file. HDF5 cannot share a file between two drivers.
+fn earlier_open(session: &Session, stack: &Stack, path: &Path) -> Option<Earlier> {
     let mut files = session.files.borrow_mut();
     let mut others =
         files.all().filter(|file| file.id.is_some() && file.stack.index == stack.index).peekable();
@@ -168,102 +197,89 @@ fn first_driver(session: &Session, stack: &Stack, path: &Path) -> Option<Driver>
         route => matches!(route, Route::Forward { .. }),
     };
     let first = others.filter(serial).find(|file| file.id == Some(id))?;
-    session.shared.set(true);
-    Some(first.driver.clone())
+    let gds: Option<(_, Hdf5File)> = first.disk().cloned().zip(first.in_hdf5);
+    Some(Earlier { driver: first.driver.clone(), gds })
 }
 
-/// Whether HDF5's signature is where it can be: at 0, or after a user block of 512, 1024, … bytes.
+/// Eight bytes of a file.
+fn bytes_at(file: &std::fs::File, at: u64) -> Option<[u8; 8]> {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes, at).ok().map(|()| bytes)
+}
+
 fn is_hdf5_file(path: &Path) -> bool {
     let Ok(file) = std::fs::File::open(path) else { return false };
-    let signature_at = |at| {
-        let mut signature = [0; 8];
-        file.read_exact_at(&mut signature, at).ok().map(|()| signature)
-    };
-    let places = std::iter::once(0).chain((9..63).map(|bit| 1 << bit));
-    places.map_while(signature_at).any(|signature| signature == driver::SIGNATURE)
+    Superblock::places().map_while(|at| bytes_at(&file, at)).any(|bytes| bytes == SIGNATURE)
 }
 
 impl Opening<'_> {
-    /// Whether the mode has our flag, and not netCDF 4.10's `NC_UDF7`, which is the same bit.
-    fn is_flagged(&self, path: &Path) -> bool {
-        let ours_anyway =
-            || if self.create { self.mode & mode::NETCDF4 != 0 } else { is_hdf5_file(path) };
-        self.mode & mode::HDF5GDS != 0
-            && (!self.stack.netcdf.has_format_in_our_slot() || ours_anyway())
+    /// The real call, which may wait for other ranks, and open and close other files.
+    fn call(&self, mode: c_int) -> Result<c_int> {
+        outside_section(|| (self.real)(mode))
     }
 
-    /// The real call, with `driver` in place of HDF5's default. That we cannot reach HDF5 only
-    /// matters if the file turns out to need it, so that error is left for the caller to weigh.
+    /// Whether the mode has our flag, and whether the file has a format that the program has
+    /// registered. Our flag is the same bit as netCDF 4.10's `NC_UDF7`.
+    fn classify(&self, path: &Path) -> Result<(bool, bool)> {
+        // netCDF 4.10 registers the formats that .ncrc names as it starts.
+        self.stack.netcdf.initialize()?;
+        let formats = self.stack.netcdf.user_formats();
+        let ours_anyway =
+            || if self.create { self.mode & mode::NETCDF4 != 0 } else { is_hdf5_file(path) };
+        let flagged = self.mode & mode::HDF5GDS != 0
+            && (formats.iter().all(|format| format.bit != mode::HDF5GDS) || ours_anyway());
+        let mode = if flagged { self.mode & !mode::HDF5GDS } else { self.mode };
+        let may_start_with = |magic: &[u8]| {
+            let start = || bytes_at(&std::fs::File::open(path).ok()?, 0);
+            self.in_memory || start().is_some_and(|start| start.starts_with(magic))
+        };
+        let is_users = formats.iter().any(|format| {
+            mode & format.bit != 0
+                || (!self.create && !format.magic.is_empty() && may_start_with(&format.magic))
+        });
+        Ok((flagged, is_users))
+    }
+
+    /// The real call, with another driver in place of HDF5's default.
     fn with_driver(
         &self,
         mode: c_int,
-        driver: &Driver,
-        settings: &Settings,
+        selection: &Selection,
         flagged: bool,
-    ) -> Result<(c_int, Result<Reached>)> {
-        let hdf5 = match hooks::install(self.stack, lifecycle::on_event) {
+    ) -> Result<(c_int, Reached)> {
+        let hooked = hooks::install(self.stack, lifecycle::on_event);
+        let hdf5 = match hooked.and_then(|hdf5| selection.check(self.stack, hdf5, flagged)) {
             Ok(hdf5) => hdf5,
-            Err(error) if self.create && (flagged || mode & mode::NETCDF4 != 0) => {
-                return Err(error);
-            }
-            Err(error) => return Ok(((self.real)(mode)?, Err(error))),
+            // Before it can overwrite a file. An open only fails once the file proves to be HDF5.
+            Err(error) if self.create && flagged => return Err(error),
+            Err(error) => return Ok((self.call(mode)?, Reached::Unhookable(error))),
         };
         let mut reached = Ok(Reached::Nothing);
-        let in_hdf5 = |open: Open| {
-            let (file, outcome) = self
-                .open_in_hdf5(hdf5, open, driver, settings)
+        let in_hdf5 = |open: hooks::Open| {
+            let (file, outcome) = selection
+                .open(hdf5, open)
                 .map_or_else(|error| (-1, Err(error)), |(file, reached)| (file, Ok(reached)));
             reached = outcome;
             file
         };
-        let ncid = hooks::intercept_open(in_hdf5, || (self.real)(mode));
+        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode));
         let reached = reached?;
-        Ok((ncid?, Ok(reached)))
-    }
-
-    fn open_in_hdf5(
-        &self,
-        hdf5: &Hdf5,
-        open: Open,
-        driver: &Driver,
-        settings: &Settings,
-    ) -> Result<(Hid, Reached)> {
-        if self.comm.is_some() {
-            // Every rank must choose the same, whether or not it has a GPU.
-            let _ = hdf5.align(open.fapl, ALIGNED_FROM, PAGE);
-            hdf5.read_metadata_independently(open.fapl)?;
-            return Ok(((open.proceed)(), Reached::Driver(None)));
-        }
-        if !hdf5.has_default_driver(open.fapl)? {
-            return Ok(((open.proceed)(), Reached::Nothing));
-        }
-        if let Driver::Other { name, config } = driver {
-            set_other_driver(hdf5, open.fapl, name, config.as_deref())?;
-            return Ok(((open.proceed)(), Reached::Driver(None)));
-        }
-        if driver::select(hdf5, open.fapl)? {
-            hdf5.at_close(lifecycle::before_hdf5_closes);
-        }
-        if gpu::cuda_is_loaded() && settings.cufile != CufilePolicy::Off {
-            hdf5.align(open.fapl, ALIGNED_FROM, PAGE)?;
-        }
-        let file = driver::for_netcdf(settings.cufile, open.proceed);
-        let disk = (file >= 0).then(|| DiskFile::with_handle(hdf5.driver_handle(file)?)).flatten();
-        Ok((file, Reached::Driver(disk)))
+        Ok((ncid?, reached))
     }
 }
 
-fn set_other_driver(hdf5: &Hdf5, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {
-    hdf5.set_driver_by_name(fapl, name, config).map_err(|_| {
-        let name = printable(name.to_bytes());
-        let cause = if hdf5.has_named_drivers() {
-            let path = std::env::var_os("HDF5_PLUGIN_PATH");
-            let path = path.map_or("unset".into(), |path| format!("\"{}\"", path.display()));
-            format!("HDF5 cannot set up a driver \"{name}\"; check the name, HDF5.VFD.CONFIG and HDF5_PLUGIN_PATH, which is {path}")
-        } else {
-            let (major, minor, _) = hdf5.version;
-            format!("the driver \"{name}\" needs HDF5 1.14 or later, not {major}.{minor}; use gds or off")
-        };
-        Error::because(code::EINVAL, cause)
-    })
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::guard;
+
+    #[test]
+    fn an_open_that_panics_is_no_longer_under_way() {
+        let (_alone, opening) = (guard::alone(), Cell::new(None));
+        let panicked = guard::contain(|| {
+            let _under_way = UnderWay::begin(&opening, Some(1));
+            assert_eq!(opening.get(), None, "on purpose");
+        });
+        assert_eq!((panicked, opening.get()), (None, None));
+    }
 }

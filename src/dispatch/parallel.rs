@@ -13,6 +13,7 @@ use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{CufilePolicy, DeviceSpan};
 use crate::model::{Conversion, Direction, Element, Slab};
+use crate::native::Hdf5File;
 use crate::native::hooks::{Io, intercept_io};
 use crate::native::mpi::Comm;
 use crate::native::netcdf::types;
@@ -25,6 +26,7 @@ use std::sync::{Arc, OnceLock};
 
 pub struct Parallel {
     comm: Comm,
+    in_hdf5: Hdf5File,
     /// Absolute, since the descriptor for cuFile is opened at the first device transfer.
     path: Option<PathBuf>,
     writable: bool,
@@ -36,12 +38,13 @@ pub struct Parallel {
 impl Parallel {
     pub fn new(
         comm: Comm,
+        in_hdf5: Hdf5File,
         path: Option<PathBuf>,
         writable: bool,
         classic_model: bool,
         policy: CufilePolicy,
     ) -> Self {
-        Self { comm, path, writable, classic_model, policy, disk: OnceLock::new() }
+        Self { comm, in_hdf5, path, writable, classic_model, policy, disk: OnceLock::new() }
     }
 
     pub fn rank(&self) -> i32 {
@@ -120,7 +123,10 @@ impl<'a> Job<'a> {
         }
         let reach = call.reach(variable, &mut slab)?;
         let user = call.user(variable, device, reach)?;
-        let requantizes = call.direction == Direction::Get && netcdf.quantize(variable).is_some();
+        // Stock quantizes again as it reads, and ruins values of some precisions as it writes.
+        let requantizes = netcdf.quantize(variable).is_some_and(|how| {
+            call.direction == Direction::Get || how.stock_ruins(variable.element)
+        });
         if device.is_none() && !slab.mapped && !requantizes {
             return Ok(Some((slab, None)));
         }
@@ -239,7 +245,7 @@ impl<'a> Job<'a> {
         let locate = || {
             let plan = io
                 .dataset
-                .plan(self.stock.variable, io.memory_type)
+                .plan(self.file.in_hdf5, self.stock.variable, io.memory_type)
                 .map_err(|_| "the storage cannot be read")?;
             let plan = plan.map_err(|unsupported| unsupported.0)?;
             let extent = io.dataset.extent().map_err(|_| "the storage cannot be read")?;

@@ -10,20 +10,23 @@ use crate::config::ReportTo;
 use crate::driver::{DiskFile, FileId};
 use crate::error::Result;
 use crate::native::netcdf::Variable;
-use crate::native::{MAX_STACKS, Stack};
+use crate::native::{Hdf5File, MAX_STACKS, Stack};
 use crate::pipeline::Cache;
 use crate::report::{Report, Tally, VariableReport};
 use crate::sys::reentrant::{Guard, Reentrant};
+use crate::sys::signals::{self, Section};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
 use std::ffi::{CString, c_int};
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 static SESSION: LazyLock<Reentrant<Session>> = LazyLock::new(|| Reentrant::new(Session::default()));
-/// How many open files take the gds route.
+/// How many open files take the gds route, and how many of those are writable.
 static PIPELINES: AtomicUsize = AtomicUsize::new(0);
+static WRITERS: AtomicUsize = AtomicUsize::new(0);
 /// The [`Care`] of each file, by stack and by the upper half of its ncid.
 static CARE: [[AtomicU8; 1 << 16]; MAX_STACKS] =
     [const { [const { AtomicU8::new(0) }; 1 << 16] }; MAX_STACKS];
@@ -34,11 +37,59 @@ pub enum Care {
     Nothing = 0,
     /// They enter HDF5, so they take the lock while we use it too.
     Exclusion = 1,
+    /// They are counted, or are on the parallel route.
     Everything = 2,
+    Pipeline = 3,
 }
 
-pub fn lock() -> Guard<Session> {
-    SESSION.lock()
+/// The session, for this thread alone, and with its signal handlers held off.
+pub struct Locked {
+    guard: Guard<Session>,
+    _section: Section,
+}
+
+impl Deref for Locked {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.guard
+    }
+}
+
+impl Locked {
+    /// No other thread's call will ever get in again.
+    pub fn keep_for_ever(self) {
+        std::mem::forget(self.guard);
+    }
+
+    /// In a forked child, where no other thread exists.
+    pub fn forget_waiters(&self) {
+        SESSION.forget_waiters();
+    }
+}
+
+#[inline]
+pub fn lock() -> Locked {
+    let _section = Section::enter();
+    Locked { guard: SESSION.lock(), _section }
+}
+
+/// Gets in ahead of a thread that makes one call after another.
+pub fn lock_urgently() -> Locked {
+    let _section = Section::enter();
+    Locked { guard: SESSION.lock_urgently(), _section }
+}
+
+/// What to tell the user when a signal handler calls `function` in the middle of one of our calls.
+pub fn interruption(function: &str) -> String {
+    format!(
+        "a signal handler called {function} inside a netCDF call, so what was put since the last \
+         sync cannot be saved; have the handler set a flag, and close the file from the main loop"
+    )
+}
+
+pub fn has_writers() -> bool {
+    WRITERS.load(Relaxed) > 0
 }
 
 #[inline]
@@ -54,7 +105,12 @@ fn care_slot(stack: &Stack, ncid: c_int) -> &'static AtomicU8 {
 #[inline]
 pub fn needs_us(stack: &Stack, ncid: c_int) -> bool {
     let care = care_slot(stack, ncid).load(Relaxed);
-    care != Care::Nothing as u8 && (care == Care::Everything as u8 || has_pipeline())
+    care != Care::Nothing as u8 && (care >= Care::Everything as u8 || has_pipeline())
+}
+
+/// It takes no lock.
+pub fn takes_gds_route(stack: &Stack, ncid: c_int) -> bool {
+    care_slot(stack, ncid).load(Relaxed) == Care::Pipeline as u8
 }
 
 #[derive(Default)]
@@ -63,8 +119,6 @@ pub struct Session {
     pub cache: RefCell<Cache>,
     /// Moves on whenever libnetcdf may have changed in a way that it must admit calls anew.
     pub epoch: Cell<u64>,
-    /// Some file is open twice.
-    pub shared: Cell<bool>,
     /// The address of the path of the create or open that is under way.
     pub opening: Cell<Option<usize>>,
 }
@@ -72,6 +126,7 @@ pub struct Session {
 impl Session {
     pub fn next_epoch(&self) {
         self.epoch.set(self.epoch.get() + 1);
+        signals::look_again();
     }
 }
 
@@ -87,25 +142,50 @@ pub enum Driver {
 pub enum Route {
     /// To libnetcdf, for the reason given. Its calls may be `collective`.
     Forward {
-        why: &'static str,
+        why: Arc<str>,
         collective: bool,
     },
     Gds(Arc<DiskFile>),
     Parallel(Arc<Parallel>),
 }
 
+/// A file's format.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Hdf5 {
+        classic_model: bool,
+    },
+    /// One that the program has registered. It may crash on any inquiry that we make.
+    User,
+    Other,
+}
+
+impl Kind {
+    pub fn is_hdf5(self) -> bool {
+        matches!(self, Self::Hdf5 { .. })
+    }
+
+    pub fn is_classic_model(self) -> bool {
+        self == Self::Hdf5 { classic_model: true }
+    }
+}
+
 pub struct File {
     pub stack: &'static Stack,
+    pub ncid: c_int,
     pub path: String,
     /// Of an HDF5 file on disk.
     pub id: Option<FileId>,
-    pub hdf5: bool,
+    pub kind: Kind,
+    /// On the gds and parallel routes.
+    pub in_hdf5: Option<Hdf5File>,
     pub driver: Driver,
     pub route: Route,
     pub writable: bool,
-    pub classic_model: bool,
     pub purge_types: bool,
     pub report: Option<ReportTo>,
+    /// A report has been published while the file was open.
+    pub reported: bool,
     /// The variables that have been put or got, by ncid and varid.
     pub vars: FxHashMap<(c_int, c_int), Var>,
 }
@@ -133,7 +213,8 @@ impl File {
         Ok(match self.vars.entry((ncid, varid)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let variable = Arc::new(self.stack.netcdf.variable(ncid, varid)?);
+                let variable =
+                    Arc::new(self.stack.netcdf.variable(ncid, varid, self.kind.is_hdf5())?);
                 new.insert(Var { variable, tally: Arc::default(), admission: Admission::default() })
             }
         })
@@ -142,7 +223,11 @@ impl File {
     /// The report, if one is wanted. It asks libnetcdf for names, so the file must still be open.
     pub fn report(&self) -> Option<(Report, ReportTo)> {
         let to = self.report.clone()?;
-        let mut vars: Vec<_> = self.vars.iter().collect();
+        let is_news = |(_, var): &(_, &Var)| !self.reported || !var.tally.is_zero();
+        let mut vars: Vec<_> = self.vars.iter().filter(is_news).collect();
+        if self.reported && vars.is_empty() {
+            return None;
+        }
         vars.sort_unstable_by_key(|(ids, _)| **ids);
         let name = |var: &Var| self.stack.netcdf.full_name(&var.variable).unwrap_or_default();
         let variables =
@@ -154,6 +239,15 @@ impl File {
             _ => ("stock".into(), None),
         };
         Some((Report { path: self.path.clone(), driver, rank, variables }, to))
+    }
+
+    /// For a file that may never be closed. What it moves from now on goes in another report.
+    pub fn publish_report_early(&mut self) {
+        if let Some((report, to)) = self.report() {
+            report.publish(&to);
+            self.reported = true;
+            self.vars.values_mut().for_each(|var| var.tally = Arc::default());
+        }
     }
 }
 
@@ -180,24 +274,36 @@ impl Files {
         self.open.values_mut()
     }
 
-    pub fn insert(&mut self, ncid: c_int, file: File) {
+    pub fn insert(&mut self, file: File) {
         // The id is free again, so any file that we knew by it was closed behind our back.
-        self.remove(file.stack, ncid);
+        self.remove(file.stack, file.ncid);
         let care = match file.route {
-            Route::Forward { .. } if file.report.is_none() && file.hdf5 => Care::Exclusion,
+            Route::Gds(_) => Care::Pipeline,
+            _ if file.kind == Kind::User => Care::Nothing,
+            Route::Forward { .. } if file.report.is_none() && file.kind.is_hdf5() => {
+                Care::Exclusion
+            }
             Route::Forward { .. } if file.report.is_none() => Care::Nothing,
             _ => Care::Everything,
         };
-        PIPELINES.fetch_add(file.disk().is_some().into(), Relaxed);
-        care_slot(file.stack, ncid).store(care as u8, Relaxed);
-        self.open.insert(file_key(file.stack, ncid), file);
+        care_slot(file.stack, file.ncid).store(care as u8, Relaxed);
+        count(&file, AtomicUsize::fetch_add);
+        self.open.insert(file_key(file.stack, file.ncid), file);
     }
 
     pub fn remove(&mut self, stack: &Stack, ncid: c_int) -> Option<File> {
         let file = self.open.remove(&file_key(stack, ncid))?;
         self.untold.retain(|(key, ..)| *key != file_key(stack, ncid));
-        PIPELINES.fetch_sub(file.disk().is_some().into(), Relaxed);
+        count(&file, AtomicUsize::fetch_sub);
         care_slot(stack, ncid).store(Care::Nothing as u8, Relaxed);
         Some(file)
+    }
+}
+
+fn count(file: &File, change: fn(&AtomicUsize, usize, Ordering) -> usize) {
+    if file.disk().is_some() {
+        change(&PIPELINES, 1, Relaxed);
+        change(&WRITERS, file.writable.into(), Relaxed);
+        signals::set_deferring(has_pipeline());
     }
 }

@@ -22,6 +22,12 @@ static TOKEN: u8 = 0;
 
 thread_local! {
     static ASKED: Cell<Option<(u64, usize)>> = const { Cell::new(None) };
+    static FILLING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether HDF5 is allocating contiguous storage for us, so that all that it writes is fill.
+pub(super) fn is_filling() -> bool {
+    FILLING.get()
 }
 
 /// Takes note of a transfer if its buffer is the token.
@@ -54,15 +60,18 @@ impl Addresses {
         }
     }
 
-    /// Enters a chunk of `len` bytes in the index. The caller must then write it.
-    pub fn allocate_chunk(&self, key: &[usize], len: usize) -> Result<u64> {
+    /// Enters a chunk of `len` bytes in the index, with a filter mask. The caller must then write it.
+    pub fn allocate_chunk(&self, key: &[usize], len: usize, skipped: u32) -> Result<u64> {
         // SAFETY: this driver never touches the token.
-        Ok(with_token(|token| unsafe { self.0.write_chunk(key, len, token) })?.1?.0)
+        Ok(with_token(|token| unsafe { self.0.write_chunk(key, len, skipped, token) })?.1?.0)
     }
 
     /// Allocates contiguous storage. HDF5 fills it, unless the caller is about to write `all`.
     pub fn allocate_contiguous(&self, all: bool) -> Result<u64> {
+        FILLING.set(true);
         // SAFETY: this driver never touches the token, and has HDF5 pass it on unsieved.
-        Ok(with_token(|token| unsafe { self.0.write_contiguous(all, token) })?.1?.0)
+        let asked = with_token(|token| unsafe { self.0.write_contiguous(all, token) });
+        FILLING.set(false);
+        Ok(asked?.1?.0)
     }
 }

@@ -1,23 +1,27 @@
 //! What HDF5 calls.
 
-use super::addresses::intercept;
-use super::{Access, DiskFile, Overwrite};
+use super::addresses::{intercept, is_filling};
+use super::{Access, DiskFile, Space};
 use crate::config::Settings;
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
 use crate::native::hdf5::{Herr, Hid};
+use crate::sys::signals::Section;
+use crate::sys::{self, guard};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::fs::OpenOptions;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `H5FD_MEM_DRAW`: the values of datasets, and the heaps of strings and vlens.
 const RAW: c_int = 3;
+/// `H5FD_MEM_OHDR`: object headers, among other things.
+const HEADER: c_int = 6;
 
 /// An open file as HDF5 holds it.
 #[repr(C)]
@@ -25,27 +29,50 @@ pub struct Handle {
     /// `H5FD_t`, which HDF5 fills in.
     public: [Cell<u64>; 10],
     file: Arc<DiskFile>,
-    /// It was opened within [`for_netcdf`].
-    netcdf: bool,
 }
+
+static ABANDONED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static FOR_NETCDF: Cell<Option<CufilePolicy>> = const { Cell::new(None) };
+    static LOCKED_OUT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `open`. Whoever calls this answers for the files that it opens: their write errors are
-/// hidden from HDF5, and must be fetched with [`DiskFile::check`].
-pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
+/// Runs `open`, and also says whether it found a file locked. Whoever calls this answers for the
+/// files that it opens: their write errors are hidden from HDF5, and must be fetched with
+/// [`DiskFile::check`].
+pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> (R, bool) {
     FOR_NETCDF.set(Some(policy));
+    LOCKED_OUT.set(false);
     let result = open();
     FOR_NETCDF.set(None);
-    result
+    (result, LOCKED_OUT.get())
+}
+
+/// From now on, HDF5 changes no file of the gds route. It is for a process that exits in the middle
+/// of one of our calls, whose locks are still taken, and whose state must not reach the disk.
+pub fn abandon_files() {
+    ABANDONED.store(true, Relaxed);
 }
 
 fn guarded(body: impl FnOnce() -> Result<()>) -> Herr {
-    match catch_unwind(AssertUnwindSafe(|| body().map_err(Error::surface))) {
-        Ok(Ok(())) => 0,
-        _ => -1,
+    let status = guard::contain(|| {
+        let _section = Section::enter();
+        body().map_or_else(Error::surface, |()| code::NOERR)
+    });
+    if status == Some(code::NOERR) { 0 } else { -1 }
+}
+
+impl Handle {
+    fn is_abandoned(&self) -> bool {
+        self.file.for_netcdf && ABANDONED.load(Relaxed)
+    }
+
+    /// The body of a callback that changes the file.
+    fn changing(&self, body: impl FnOnce(&Arc<DiskFile>) -> Result<()>) -> Herr {
+        guarded(
+            || if self.is_abandoned() { Ok(()) } else { self.file.hide_failure(body(&self.file)) },
+        )
     }
 }
 
@@ -78,11 +105,7 @@ pub unsafe extern "C" fn open(
         let file =
             opened.and_then(|file| DiskFile::new(file, path, writable, policy, netcdf.is_some()));
         let file = file.map_err(|_| Error::new(code::EHDFERR))?;
-        handle = Box::into_raw(Box::new(Handle {
-            public: Default::default(),
-            file,
-            netcdf: netcdf.is_some(),
-        }));
+        handle = Box::into_raw(Box::new(Handle { public: Default::default(), file }));
         Ok(())
     });
     handle
@@ -91,13 +114,13 @@ pub unsafe extern "C" fn open(
 pub unsafe extern "C" fn close(handle: *mut Handle) -> Herr {
     // SAFETY: the handle came from `open`, and HDF5 is done with it.
     let handle = unsafe { Box::from_raw(handle) };
-    guarded(move || {
-        let closed = handle.file.close();
+    handle.changing(|file| {
+        let closed = file.close();
         // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
-        if handle.netcdf && !handle.file.is_inherited() {
+        if file.for_netcdf && !file.is_inherited() {
             unlock(&handle);
         }
-        handle.file.excuse(closed)
+        closed
     })
 }
 
@@ -111,13 +134,17 @@ pub extern "C" fn compare(a: &Handle, b: &Handle) -> c_int {
 }
 
 /// The default driver's features, less the sieve buffer, which would touch device pointers, and
-/// single-writer mode, whose order of writes the pipeline does not keep.
-pub extern "C" fn query(_: Option<&Handle>, flags: Option<&mut c_ulong>) -> Herr {
-    const AGGREGATE_AND_ACCUMULATE: c_ulong = 0x1 | 0x6 | 0x10;
+/// single-writer mode, whose order of writes the pipeline does not keep. A commit must see each
+/// block of metadata by itself, so HDF5 may not join them in its accumulator.
+pub extern "C" fn query(handle: Option<&Handle>, flags: Option<&mut c_ulong>) -> Herr {
+    const AGGREGATE: c_ulong = 0x1 | 0x10;
+    const ACCUMULATE: c_ulong = 0x6;
     const POSIX_HANDLE: c_ulong = 0x80;
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
-        *flags = AGGREGATE_AND_ACCUMULATE | POSIX_HANDLE | DEFAULT_COMPATIBLE;
+        let commits = handle.is_some_and(|handle| handle.file.commits);
+        *flags =
+            AGGREGATE | if commits { 0 } else { ACCUMULATE } | POSIX_HANDLE | DEFAULT_COMPATIBLE;
     }
     0
 }
@@ -164,14 +191,24 @@ pub unsafe extern "C" fn read(
         if intercept(buffer, at, size) || size == 0 {
             return Ok(());
         }
+        if buffer.is_null() || handle.is_abandoned() {
+            return Err(Error::new(code::EHDFERR));
+        }
         let device = on_device(kind, buffer, size)?;
         let claim = handle.file.claim(at, size, Access { write: false, device: device.is_some() });
-        match device {
-            Some(span) => claim.read_device(at, &span).map(drop),
-            // SAFETY: HDF5 passes `size` bytes to fill.
-            None => claim.read(at, unsafe { std::slice::from_raw_parts_mut(buffer.cast(), size) }),
+        if let Some(span) = device {
+            return claim.read_device(at, &span).map(drop);
         }
+        // SAFETY: HDF5 passes `size` bytes to fill.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.cast(), size) };
+        claim.read(at, bytes).map(|()| note_header(&handle.file, kind, at, bytes))
     })
+}
+
+fn note_header(file: &DiskFile, kind: c_int, at: u64, bytes: &[u8]) {
+    if file.commits && kind == HEADER && bytes.starts_with(b"OHDR") {
+        sys::lock(&file.owners).note_header(at);
+    }
 }
 
 pub unsafe extern "C" fn write(
@@ -182,37 +219,45 @@ pub unsafe extern "C" fn write(
     size: usize,
     buffer: *const c_void,
 ) -> Herr {
-    guarded(|| {
-        if intercept(buffer, at, size) || size == 0 {
-            return Ok(());
-        }
+    if intercept(buffer, at, size) || size == 0 {
+        return 0;
+    }
+    // A filter that fails can leave HDF5 with no buffer. That chunk is lost, and the file is not.
+    if buffer.is_null() {
+        return -1;
+    }
+    handle.changing(|file| {
         let device = on_device(kind, buffer, size)?;
-        // Metadata must not reach the file before the chunks that it points to.
-        handle.file.wait_for_writes();
-        let claim = handle.file.claim(at, size, Access { write: true, device: device.is_some() });
-        let overwrite = if kind == RAW { Overwrite::UndoIfRoom } else { Overwrite::Undo };
-        handle.file.excuse(match device {
-            Some(span) => claim.write_device(at, &span, overwrite).map(drop),
-            // SAFETY: HDF5 passes `size` bytes.
-            None => claim.write(
-                at,
-                unsafe { std::slice::from_raw_parts(buffer.cast(), size) },
-                overwrite,
-            ),
-        })
+        if kind == RAW && !is_filling() {
+            file.expect_freeing();
+        }
+        let claim = file.claim(at, size, Access { write: true, device: device.is_some() });
+        if let Some(span) = device {
+            return claim.write_device(at, &span, Space::New).map(drop);
+        }
+        // SAFETY: HDF5 passes `size` bytes.
+        let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
+        if at >= file.synced() {
+            note_header(file, kind, at, bytes);
+        }
+        let is_metadata = kind != RAW || (file.commits && bytes.starts_with(b"GCOL"));
+        claim.write(at, bytes, if is_metadata { Space::Metadata } else { Space::New })
     })
 }
 
 pub extern "C" fn flush(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
-    guarded(|| handle.file.excuse(handle.file.mark_synced()))
+    handle.changing(|file| file.commit())
 }
 
 pub extern "C" fn truncate(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
-    guarded(|| handle.file.excuse(handle.file.fit_to_allocation()))
+    handle.changing(|file| file.fit_to_allocation())
 }
 
 pub extern "C" fn lock(handle: &Handle, exclusive: u8) -> Herr {
-    flock(handle, libc::LOCK_NB | if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH })
+    let kind = if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH };
+    let status = flock(handle, libc::LOCK_NB | kind);
+    LOCKED_OUT.set(status < 0);
+    status
 }
 
 pub extern "C" fn unlock(handle: &Handle) -> Herr {
@@ -229,4 +274,29 @@ fn flock(handle: &Handle, operation: c_int) -> Herr {
     let insists = std::env::var_os("HDF5_USE_FILE_LOCKING")
         .is_some_and(|value| value == "TRUE" || value == "1");
     if unsupported && !insists { 0 } else { -1 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_callback_fails_it_and_the_file_keeps_its_last_sync() {
+        let _alone = guard::alone();
+        let on_disk = tempfile::NamedTempFile::new().unwrap();
+        let (file, path) = (on_disk.reopen().unwrap(), on_disk.path());
+        let file = DiskFile::new(file, path, true, CufilePolicy::Off, true).unwrap();
+        let handle = Handle { public: Default::default(), file };
+        let put = |bytes: &[u8; 4]| {
+            handle.file.set_allocated(4);
+            // SAFETY: four bytes.
+            assert_eq!(unsafe { write(&handle, HEADER, 0, 0, 4, bytes.as_ptr().cast()) }, 0);
+            assert_eq!(flush(&handle, 0, 0), 0);
+        };
+        put(b"good");
+        assert_eq!(handle.changing(|_| panic!("on purpose")), -1);
+        put(b"torn");
+        assert_eq!(handle.file.check().unwrap_err().code, code::EHDFERR);
+        assert_eq!(std::fs::read(path).unwrap(), b"good");
+    }
 }

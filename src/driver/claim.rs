@@ -6,15 +6,35 @@
 //! A background job is handed its claim when it is queued. If it took the claim itself, every
 //! worker could end up waiting for a job that is still behind them in the queue.
 
-use super::{DiskFile, Overwrite, PAGE};
+use super::file::State;
+use super::held::{self, Held};
+use super::{DiskFile, PAGE};
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, TransferError, Transport};
 use crate::sys::file::read_or_zero;
 use crate::sys::lock;
+use crate::sys::memory::Buffer;
 use crate::sys::workers::Signal;
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+/// How much device memory is staged at a time.
+const STAGED: usize = 4 << 20;
+const HELD_NOTE: &str =
+    "the space was a rewritten chunk's, so the values waited in host memory for the next sync";
+
+/// What a write goes over, which decides whether it can reach the file before the next commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Space that HDF5 has just handed out. The file on disk may still have something else there.
+    New,
+    /// Older values of the same elements: the file is valid with either.
+    Same,
+    /// Whatever HDF5 has in mind, with one whole block of metadata.
+    Metadata,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
@@ -66,60 +86,118 @@ impl Claim {
     }
 
     pub fn read(&self, at: u64, buffer: &mut [u8]) -> Result<()> {
-        let state = self.file.state();
-        read_or_zero(&self.file.file, at, buffer).map_err(|error| self.file.read_failed(error))?;
-        if let Some(overlay) = state.overlay() {
-            lock(overlay).read(at, buffer);
-        }
-        Ok(())
+        let _state = self.file.state();
+        let read = read_or_zero(&self.file.file, at, buffer).map_err(TransferError::File);
+        read.and_then(|()| lock(&self.file.held).read(at, buffer))
+            .map_err(|error| self.file.read_failed(error))
     }
 
-    pub fn write(&self, at: u64, bytes: &[u8], overwrite: Overwrite) -> Result<()> {
-        let (file, state) = (&self.file.file, self.file.state());
-        if let Some(overlay) = state.overlay() {
-            lock(overlay).write(at, bytes);
-            return Ok(());
+    /// How many bytes at the start of a write must be held. The rest goes to the file now.
+    fn held_part(&self, state: &State, held: &Held, at: u64, len: usize, space: Space) -> usize {
+        let synced = self.file.synced().saturating_sub(at).min(len as u64) as usize;
+        match (state, space) {
+            _ if !self.file.commits => 0,
+            (State::Inherited(_) | State::Failed { .. }, _) => len,
+            // New metadata need not wait, but is then written in fewer calls.
+            (_, Space::Metadata) if synced > 0 || held.bytes() < held::limit() / 2 => len,
+            (_, Space::New) if self.file.may_reuse_space() => synced,
+            // Values stay with the held version of their chunk.
+            _ => held
+                .within(at..at + synced as u64)
+                .last()
+                .map_or(0, |(start, piece)| (start - at) as usize + piece.len),
         }
-        let written = state
-            .save(file, at, bytes.len(), overwrite)
-            .and_then(|()| file.write_all_at(bytes, at));
-        drop(state);
-        written.map_err(|error| {
+    }
+
+    pub fn write(&self, at: u64, bytes: &[u8], space: Space) -> Result<()> {
+        self.try_write(at, bytes, space).map_err(|error| {
+            // A bad buffer is the fault of whoever passed it, and has done the file no harm.
+            if error.raw_os_error() == Some(libc::EFAULT) {
+                return Error::new(code::EHDFERR);
+            }
             let error = self.file.write_failed(error);
-            if let Some(overlay) = self.file.state().overlay() {
-                lock(overlay).write(at, bytes);
+            // HDF5 must find its metadata as it left it.
+            if self.file.has_failed() {
+                let _ = self.try_write(at, bytes, space);
             }
             error
         })
     }
 
+    fn try_write(&self, at: u64, bytes: &[u8], space: Space) -> io::Result<()> {
+        let (state, mut held) = (self.file.state(), lock(&self.file.held));
+        let is_block = space == Space::Metadata;
+        // No value is read from a failed file, but HDF5 writes large attributes as if they were.
+        if matches!(*state, State::Failed { .. })
+            && !is_block
+            && held.bytes() + bytes.len() > held::limit()
+        {
+            return Ok(());
+        }
+        let (waiting, now) = bytes.split_at(self.held_part(&state, &held, at, bytes.len(), space));
+        held.forget(at..at + bytes.len() as u64);
+        if !waiting.is_empty() {
+            held.write(at, waiting, is_block, &self.file.file)?;
+        }
+        drop(held);
+        self.file.file.write_all_at(now, at + waiting.len() as u64)
+    }
+
     pub fn read_device(&self, at: u64, span: &DeviceSpan) -> Result<Transport> {
-        self.file.device.read_at(span, at).map_err(|error| match error {
-            TransferError::File(error) => self.file.read_failed(error),
-            TransferError::Gpu(error) => error,
+        let state = self.file.state();
+        if lock(&self.file.held).within(at..at + span.len() as u64).next().is_none() {
+            return self
+                .file
+                .device
+                .read_at(span, at)
+                .map_err(|error| self.file.read_failed(error));
+        }
+        drop(state);
+        staged(at, span, |at, part, bytes| {
+            self.read(at, bytes).and_then(|()| part.copy_from_host(bytes))
         })
     }
 
     /// A failure of the GPU does not fail the file: the caller may have another way.
-    pub fn write_device(
-        &self,
-        at: u64,
-        span: &DeviceSpan,
-        overwrite: Overwrite,
-    ) -> Result<Transport> {
-        let state = self.file.state();
-        if state.overlay().is_some() {
+    pub fn write_device(&self, at: u64, span: &DeviceSpan, space: Space) -> Result<Transport> {
+        let (state, mut held) = (self.file.state(), lock(&self.file.held));
+        if matches!(*state, State::Inherited(_) | State::Failed { .. }) {
             return Err(Error::new(code::EHDFERR));
         }
-        let saved =
-            state.save(&self.file.file, at, span.len(), overwrite).map_err(TransferError::File);
-        let written = saved.and_then(|()| self.file.device.write_at(span, at));
+        let written = if self.held_part(&state, &held, at, span.len(), space) == 0 {
+            held.forget(at..at + span.len() as u64);
+            drop(held);
+            self.file.device.write_at(span, at)
+        } else if span.is_scratch() {
+            held.write_device(at, span.clone());
+            drop(held);
+            Ok(self.file.device.prepare(span.gpu())?)
+        } else {
+            drop((state, held));
+            return staged(at, span, |at, part, bytes| {
+                part.copy_to_host(bytes).and_then(|()| self.write(at, bytes, space))
+            });
+        };
         drop(state);
         written.map_err(|error| match error {
             TransferError::File(error) => self.file.write_failed(error),
             TransferError::Gpu(error) => error,
         })
     }
+}
+
+/// Calls `transfer` with each part of `span`, its offset in the file, and a host buffer as long.
+fn staged(
+    at: u64,
+    span: &DeviceSpan,
+    transfer: impl Fn(u64, DeviceSpan, &mut [u8]) -> Result<()>,
+) -> Result<Transport> {
+    let mut buffer = Buffer::new(span.len().min(STAGED))?;
+    for done in (0..span.len()).step_by(STAGED) {
+        let len = STAGED.min(span.len() - done);
+        transfer(at + done as u64, span.slice(done, len), &mut buffer[..len])?;
+    }
+    Ok(Transport::Staged(HELD_NOTE.into()))
 }
 
 impl Drop for Claim {

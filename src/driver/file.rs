@@ -1,11 +1,17 @@
 //! One open file: its descriptor, its size, and whether it can still be written.
 
 use super::claim::Claims;
-use super::recovery::State;
-use super::{Access, Claim, Overwrite};
+use super::commit::{Commit, Failure};
+use super::held::{self, Held};
+use super::owners::Owners;
+use super::{Access, Claim, Space};
 use crate::error::{Error, Result, code, printable};
-use crate::gpu::{CufilePolicy, DeviceFile};
-use crate::sys::lock;
+use crate::format::Superblock;
+use crate::gpu::{CufilePolicy, DeviceFile, TransferError};
+use crate::sys::file::{late_error, read_vec};
+use crate::sys::memory::Buffer;
+use crate::sys::turn::Turn;
+use crate::sys::{guard, lock};
 use std::ffi::c_int;
 use std::fs::{File, Metadata};
 use std::io;
@@ -13,7 +19,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 /// Device and inode.
@@ -28,6 +34,21 @@ impl From<&Metadata> for FileId {
 
 static OPEN: Mutex<Vec<Weak<DiskFile>>> = Mutex::new(Vec::new());
 
+/// Whose the file is to write.
+pub(super) enum State {
+    Live,
+    /// Ours, but a forked child may write it before we next do.
+    Forked(Turn),
+    /// The parent's. All that HDF5 writes in this process is held.
+    Inherited(Option<Turn>),
+    /// Nobody's. HDF5 is never told, because 1.10 crashes at exit after a failed write. It goes on
+    /// in memory, and we fail the calls. At the close, the file is cut to `keep` bytes.
+    Failed {
+        error: Error,
+        keep: u64,
+    },
+}
+
 pub struct DiskFile {
     pub id: FileId,
     /// Declared before the file whose descriptor it borrows.
@@ -35,21 +56,54 @@ pub struct DiskFile {
     pub(super) file: File,
     descriptor: c_int,
     name: String,
-    /// A failed write rolls the file back, and is hidden from HDF5.
-    recovers: bool,
+    /// It was opened for the gds route, which answers for its errors.
+    pub for_netcdf: bool,
+    /// It was empty when it was opened.
+    pub is_new: bool,
+    /// It is written by commits. Otherwise each write goes straight to the file.
+    pub(super) commits: bool,
     /// The end of the space that HDF5 has handed out.
     allocated: AtomicU64,
+    /// The length as HDF5 knows it.
     len: AtomicU64,
-    /// HDF5 asked for a shorter file, which must wait until the metadata on disk agrees.
-    shrink: AtomicBool,
+    /// The end of what the last commit left. Nothing on disk points beyond it.
+    pub(super) synced: AtomicU64,
+    /// Something has been written or held since then.
+    changed: AtomicBool,
+    /// HDF5 may have freed space since then, to which the file on disk still points.
+    freed: AtomicBool,
+    /// How many [`Unwritten`] there are.
+    unwritten: AtomicUsize,
     /// The state is not `Live`. Every call asks, so it takes no lock.
-    troubled: AtomicBool,
+    pub(super) troubled: AtomicBool,
+    /// [`guard::panics`] when the file was opened.
+    panics: usize,
     explained: AtomicBool,
     /// The descriptor, and so the lock, is shared with a parent process.
-    inherited: AtomicBool,
+    pub(super) inherited: AtomicBool,
     closed: AtomicBool,
+    /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
+    pub(super) held: Mutex<Held>,
+    pub(super) owners: Mutex<Owners>,
     pub(super) claims: Claims,
+}
+
+/// While this lives, HDF5 has given out space that is neither written nor claimed, so that a flush
+/// would publish addresses with nothing behind them.
+pub struct Unwritten(Arc<DiskFile>);
+
+impl Drop for Unwritten {
+    fn drop(&mut self) {
+        self.0.unwritten.fetch_sub(1, Relaxed);
+    }
+}
+
+/// A writer that was killed may have left bytes past the end that the superblock gives.
+pub(super) fn synced_end(file: &File) -> io::Result<u64> {
+    let len = file.metadata()?.len();
+    let superblock = Superblock::find(&|at, len| read_vec(file, at, len).ok(), len);
+    Ok(superblock.map_or(len, |superblock| superblock.end().min(len)))
 }
 
 impl DiskFile {
@@ -58,24 +112,32 @@ impl DiskFile {
         path: &Path,
         writable: bool,
         policy: CufilePolicy,
-        recovers: bool,
+        for_netcdf: bool,
     ) -> io::Result<Arc<Self>> {
-        let metadata = file.metadata()?;
+        let (metadata, commits) = (file.metadata()?, for_netcdf && writable);
         let new = Arc::new(Self {
             id: FileId::from(&metadata),
             device: DeviceFile::new(&file, writable, policy),
             descriptor: file.as_raw_fd(),
+            synced: AtomicU64::new(if commits { synced_end(&file)? } else { 0 }),
             file,
             name: printable(path.as_os_str().as_bytes()),
-            recovers,
+            for_netcdf,
+            is_new: metadata.len() == 0,
+            commits,
             allocated: AtomicU64::new(0),
             len: AtomicU64::new(metadata.len()),
-            shrink: AtomicBool::new(false),
+            changed: AtomicBool::new(false),
+            freed: AtomicBool::new(false),
+            unwritten: AtomicUsize::new(0),
             troubled: AtomicBool::new(false),
+            panics: guard::panics(),
             explained: AtomicBool::new(false),
             inherited: AtomicBool::new(false),
             closed: AtomicBool::new(false),
-            state: RwLock::new(State::live(if recovers { metadata.len() } else { 0 })),
+            state: RwLock::new(State::Live),
+            held: Mutex::default(),
+            owners: Mutex::default(),
             claims: Claims::default(),
         });
         let mut open = lock(&OPEN);
@@ -96,6 +158,11 @@ impl DiskFile {
             .find(|file| &raw const file.descriptor as usize == handle)
     }
 
+    /// Whether it is a file of the gds route that HDF5 has open for writing.
+    pub fn is_writable(&self) -> bool {
+        self.commits
+    }
+
     pub fn allocated(&self) -> u64 {
         self.allocated.load(Relaxed)
     }
@@ -108,11 +175,17 @@ impl DiskFile {
         self.len.load(Relaxed)
     }
 
+    pub fn synced(&self) -> u64 {
+        self.synced.load(Relaxed)
+    }
+
     /// Reserves `len` bytes for a transfer. Waits for earlier transfers that it conflicts with.
     pub fn claim(self: &Arc<Self>, at: u64, len: usize, access: Access) -> Claim {
         let end = at.saturating_add(len as u64);
         if access.write {
+            self.take_turn();
             self.len.fetch_max(end, Relaxed);
+            self.changed.store(true, Relaxed);
         }
         Claim::new(self.clone(), at..end, access)
     }
@@ -125,14 +198,19 @@ impl DiskFile {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
+    pub(super) fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn set_state(&self, state: &mut State, new: State) -> State {
+        self.troubled.store(!matches!(new, State::Live), Relaxed);
+        std::mem::replace(state, new)
     }
 
     /// The error that ended this file's writing, if any. Only the first answer has the cause.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.troubled.load(Relaxed)
+        if self.has_failed()
             && let State::Failed { error, .. } = &*self.state()
         {
             let explained = self.explained.swap(true, Relaxed);
@@ -141,79 +219,146 @@ impl DiskFile {
         Ok(())
     }
 
+    #[inline]
     pub fn has_failed(&self) -> bool {
+        if self.commits && guard::panics() != self.panics {
+            self.fail("an internal error in ncgds");
+        }
         self.troubled.load(Relaxed) && matches!(*self.state(), State::Failed { .. })
     }
 
     /// Accepted data cannot be written. Gives the error to return in the meantime.
     pub fn fail(&self, cause: impl std::fmt::Display) -> Error {
-        if !self.recovers {
-            return Error::because(code::EHDFERR, format!("cannot write {}: {cause}", self.name));
+        self.fail_keeping(self.synced(), cause)
+    }
+
+    fn fail_keeping(&self, keep: u64, cause: impl std::fmt::Display) -> Error {
+        let message = format!("cannot write {}: {cause}", self.name);
+        if !self.for_netcdf {
+            return Error::because(code::EHDFERR, message);
         }
-        let message = format!(
-            "cannot write {}: {cause}; it keeps its last synced state, so close it and open it again",
-            self.name
-        );
-        self.state_mut().fail(&self.file, Error::because(code::EHDFERR, message));
-        self.troubled.store(true, Relaxed);
+        let remedy = "it keeps its last synced state, so close it and open it again";
+        let error = Error::because(code::EHDFERR, format!("{message}; {remedy}"));
+        let state = &mut *self.state_mut();
+        match state {
+            State::Failed { .. } => {}
+            State::Live => drop(self.set_state(state, State::Failed { error, keep })),
+            // Another process may have made the file longer.
+            _ => drop(self.set_state(state, State::Failed { error, keep: u64::MAX })),
+        }
         Error::new(code::EHDFERR)
     }
 
     pub(super) fn write_failed(&self, error: io::Error) -> Error {
-        match error.raw_os_error() {
-            Some(libc::ENOSPC | libc::EDQUOT) => self.fail(format!("{error}, free some space")),
-            Some(libc::EFBIG) => self.fail(format!("{error}, raise the limit (ulimit -f)")),
-            _ => self.fail(error),
-        }
+        self.fail(with_remedy(error))
     }
 
-    pub(super) fn read_failed(&self, error: io::Error) -> Error {
-        Error::because(
-            code::EHDFERR,
-            format!("cannot read {}: {error}; check the file system", self.name),
-        )
+    pub(super) fn read_failed(&self, error: TransferError) -> Error {
+        match error {
+            TransferError::Gpu(error) => error,
+            TransferError::File(error) => Error::because(
+                code::EHDFERR,
+                format!("cannot read {}: {error}; check the file system", self.name),
+            ),
+        }
     }
 
     /// The result as HDF5 is to see it.
-    pub(super) fn excuse(&self, result: Result<()>) -> Result<()> {
+    pub(super) fn hide_failure(&self, result: Result<()>) -> Result<()> {
         if self.has_failed() { Ok(()) } else { result }
     }
 
-    /// Whether the file reached this far at its last sync.
-    pub fn is_synced_at(&self, at: u64) -> bool {
-        matches!(*self.state(), State::Live { synced, .. } if at < synced)
+    /// Call before anything that can make HDF5 free space: rewriting a filtered chunk, or changing
+    /// definitions. Until the next commit, new allocations below its end are then held.
+    pub fn expect_freeing(&self) {
+        self.freed.store(true, Relaxed);
     }
 
-    /// Whether so much synced data has been overwritten that it is time to flush the file.
-    pub fn needs_checkpoint(&self) -> bool {
-        self.state().undo_is_full()
+    /// Whether space that HDF5 hands out could still be in use on disk.
+    pub fn may_reuse_space(&self) -> bool {
+        self.freed.load(Relaxed) && self.synced() > 0
     }
 
-    /// Sets the length, unless the file is not ours to change.
-    fn resize(&self, len: u64) -> Result<()> {
-        self.len.store(len, Relaxed);
-        if self.troubled.load(Relaxed) {
+    /// Holds space that was just allocated, so that later writes into it are held as well.
+    pub fn hold_if_reused(self: &Arc<Self>, at: u64, len: u64) -> Result<()> {
+        let len = self.synced().saturating_sub(at).min(len) as usize;
+        if len == 0 || !self.may_reuse_space() {
             return Ok(());
         }
-        self.file.set_len(len).map_err(|error| self.write_failed(error))
+        let claim = self.claim(at, len, Access { write: true, device: false });
+        let mut bytes = Buffer::new(len)?;
+        claim.read(at, &mut bytes)?;
+        claim.write(at, &bytes, Space::New)
+    }
+
+    pub fn unwritten(self: &Arc<Self>) -> Unwritten {
+        self.unwritten.fetch_add(1, Relaxed);
+        Unwritten(self.clone())
+    }
+
+    /// Whether so much is held that the file should be flushed, and now is a time when it can be.
+    pub fn needs_checkpoint(&self) -> bool {
+        self.commits
+            && self.unwritten.load(Relaxed) == 0
+            && !self.troubled.load(Relaxed)
+            && lock(&self.held).bytes() > held::limit()
     }
 
     /// HDF5's truncate: the file must be as long as the space that has been handed out.
     pub(super) fn fit_to_allocation(&self) -> Result<()> {
         self.wait_for_writes();
-        self.shrink.store(self.allocated() < self.len(), Relaxed);
-        if self.allocated() > self.len() { self.resize(self.allocated()) } else { Ok(()) }
+        let len = self.allocated();
+        if self.len.swap(len, Relaxed) == len {
+            return Ok(());
+        }
+        self.changed.store(true, Relaxed);
+        if self.for_netcdf {
+            return Ok(());
+        }
+        self.file.set_len(len).map_err(|error| self.write_failed(error))
     }
 
-    /// HDF5's flush: the file is consistent, and this is the state to come back to.
-    pub(super) fn mark_synced(&self) -> Result<()> {
+    /// HDF5's flush: all that it has written is consistent, and becomes the file on disk.
+    pub(super) fn commit(&self) -> Result<()> {
         self.wait_for_writes();
-        let shrink = self.shrink.swap(false, Relaxed) && self.allocated() < self.len();
-        let len = if shrink { self.allocated() } else { self.len() };
-        if let state @ State::Live { .. } = &mut *self.state_mut() {
-            *state = State::live(if self.recovers { len } else { 0 });
+        if !self.commits || self.has_failed() || !self.changed.load(Relaxed) {
+            self.freed.store(false, Relaxed);
+            return Ok(());
         }
-        if shrink { self.resize(len) } else { Ok(()) }
+        self.take_turn();
+        let state = self.state_mut();
+        let committed = if matches!(*state, State::Live) { self.write_held() } else { Ok(()) };
+        drop(state);
+        committed.map_err(|failure| self.commit_failed(failure))
+    }
+
+    pub(super) fn commit_of<'a>(&'a self, held: &'a mut Held) -> Commit<'a> {
+        held.forget(self.len()..u64::MAX);
+        Commit {
+            file: &self.file,
+            device: &self.device,
+            held,
+            synced: self.synced(),
+            len: self.len(),
+        }
+    }
+
+    pub(super) fn write_held(&self) -> std::result::Result<(), Failure> {
+        let mut held = lock(&self.held);
+        self.commit_of(&mut held).run(&mut lock(&self.owners))?;
+        *held = Held::default();
+        self.synced.store(self.len().min(self.allocated()), Relaxed);
+        self.changed.store(false, Relaxed);
+        self.freed.store(false, Relaxed);
+        Ok(())
+    }
+
+    pub(super) fn commit_failed(&self, Failure { error, undone }: Failure) -> Error {
+        let cause = match error {
+            TransferError::File(error) => with_remedy(error),
+            TransferError::Gpu(error) => error.to_string(),
+        };
+        self.fail_keeping(if undone { self.synced() } else { u64::MAX }, cause)
     }
 
     /// Whether HDF5 has closed the file. `H5close` does so without a word to libnetcdf or to us,
@@ -225,55 +370,18 @@ impl DiskFile {
 
     pub(super) fn close(&self) -> Result<()> {
         self.closed.store(true, Relaxed);
-        self.mark_synced()?;
-        if let State::Failed { synced, .. } = *self.state()
-            && self.file.metadata().is_ok_and(|metadata| synced < metadata.len())
+        self.take_turn();
+        let committed = self.commit();
+        if let State::Failed { keep, .. } = *self.state()
+            && self.commits
+            && self.file.metadata().is_ok_and(|metadata| keep < metadata.len())
         {
-            let _ = self.file.set_len(synced);
+            let _ = self.file.set_len(keep);
         }
-        // Network file systems report late write errors at any close, that of a duplicate included.
-        // SAFETY: closes only the descriptor that it has just made.
-        let late = unsafe {
-            let duplicate = libc::dup(self.descriptor);
-            (duplicate >= 0 && libc::close(duplicate) != 0).then(io::Error::last_os_error)
-        };
-        late.map_or(Ok(()), |error| Err(self.write_failed(error)))
-    }
-
-    pub(super) fn is_inherited(&self) -> bool {
-        self.inherited.load(Relaxed)
-    }
-
-    /// In a forked child: leave the file to the parent, whatever HDF5 does at exit.
-    pub fn disown(&self) {
-        self.inherited.store(true, Relaxed);
-        let mut state = self.state_mut();
-        match &mut *state {
-            State::Live { .. } => *state = State::Inherited { overlay: Mutex::default() },
-            State::Failed { synced, .. } => *synced = u64::MAX,
-            State::Inherited { .. } => {}
+        if self.for_netcdf {
+            return committed;
         }
-        self.troubled.store(true, Relaxed);
-    }
-
-    /// A child that changes an inherited file on purpose takes it over, as it would under stock.
-    #[inline]
-    pub fn adopt(self: &Arc<Self>) -> Result<()> {
-        if !self.troubled.load(Relaxed) {
-            return Ok(());
-        }
-        let mut state = self.state_mut();
-        let State::Inherited { overlay } = &mut *state else { return Ok(()) };
-        let pending = std::mem::take(&mut *lock(overlay));
-        let on_disk = self.file.metadata().map_or(0, |metadata| metadata.len());
-        *state = State::live(on_disk);
-        drop(state);
-        self.len.store(on_disk, Relaxed);
-        self.troubled.store(false, Relaxed);
-        let access = Access { write: true, device: false };
-        pending.iter().try_for_each(|(at, bytes)| {
-            self.claim(at, bytes.len(), access).write(at, bytes, Overwrite::Undo)
-        })
+        late_error(&self.file).map_err(|error| self.write_failed(error))
     }
 
     /// Runs `write` under an advisory lock on the bytes, as MPI-IO takes one when it reads, patches
@@ -291,5 +399,13 @@ impl DiskFile {
         let result = write();
         set(libc::F_UNLCK);
         result
+    }
+}
+
+fn with_remedy(error: io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::ENOSPC | libc::EDQUOT) => format!("{error}, free some space"),
+        Some(libc::EFBIG) => format!("{error}, raise the limit (ulimit -f)"),
+        _ => error.to_string(),
     }
 }

@@ -117,6 +117,11 @@ impl DeviceSpan {
         self.managed
     }
 
+    /// Whether the memory is ours, and stays so for as long as the span lives.
+    pub fn is_scratch(&self) -> bool {
+        self.scratch.is_some()
+    }
+
     /// Panics if the part is not inside the span.
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset, "slice outside the device span");

@@ -1,10 +1,10 @@
 //! A dataset that libnetcdf has open, and where its chunks are.
 
+use super::Hdf5File;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use crate::error::{Error, Result, code};
 use crate::model::Dims;
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
 
 /// libnetcdf's id of a dataset. We hold no reference: it is ours to use until libnetcdf closes it.
 #[derive(Clone, Copy)]
@@ -21,6 +21,14 @@ pub enum ChunkLookup {
     },
 }
 
+pub(super) struct Dataspace {
+    pub extent: Dims<usize>,
+    /// How far each dimension can grow, or `usize::MAX` if it is unlimited.
+    pub most: Dims<usize>,
+    /// It has no dimension, like a scalar, but no value either.
+    pub is_null: bool,
+}
+
 const UNDEFINED_ADDRESS: u64 = u64::MAX;
 
 fn coordinates(key: &[usize]) -> Dims<u64> {
@@ -30,30 +38,41 @@ fn coordinates(key: &[usize]) -> Dims<u64> {
 impl Dataset {
     /// The same for every id of one dataset, whichever open of its file the id came from.
     pub fn identity(&self) -> Result<[u64; 2]> {
-        const BASIC: u32 = 1;
-        // Both versions of the record start with the file's number and the object's address.
-        let mut info = [0u64; 64];
-        let get = self.hdf5.c.H5Oget_info3.or(self.hdf5.c.H5Oget_info2);
-        // SAFETY: the buffer is larger than either version of the record.
-        match get.map(|get| unsafe { get(self.id, info.as_mut_ptr().cast(), BASIC) }) {
-            Some(0..) => Ok([info[0], info[1]]),
-            _ => Err(Error::new(code::EHDFERR)),
-        }
+        self.hdf5.identity(self.id)
     }
 
     pub fn extent(&self) -> Result<Dims<usize>> {
+        Ok(self.dataspace()?.extent)
+    }
+
+    pub(super) fn dataspace(&self) -> Result<Dataspace> {
         let hdf5 = self.hdf5;
         let space = hdf5.own(call!(hdf5, H5Dget_space(self.id)))?;
         let rank = call!(hdf5, H5Sget_simple_extent_ndims(space.1))?;
         let mut extent: Dims<u64> = smallvec::smallvec![0; rank as usize];
-        call!(hdf5, H5Sget_simple_extent_dims(space.1, extent.as_mut_ptr(), null_mut()))?;
-        Ok(extent.iter().map(|&length| length as usize).collect())
+        let mut most = extent.clone();
+        call!(hdf5, H5Sget_simple_extent_dims(space.1, extent.as_mut_ptr(), most.as_mut_ptr()))?;
+        let is_null = rank == 0 && call!(hdf5, H5Sget_simple_extent_npoints(space.1))? == 0;
+        let lengths = |lengths: Dims<u64>| lengths.iter().map(|&length| length as usize).collect();
+        Ok(Dataspace { extent: lengths(extent), most: lengths(most), is_null })
     }
 
-    /// Writes the whole file's metadata.
-    pub fn flush_file(&self) -> Result<()> {
-        const LOCAL: c_int = 0;
-        call!(self.hdf5, H5Fflush(self.id, LOCAL)).map(drop)
+    /// Whether anything is stored. It takes time in proportion to the chunk count.
+    pub fn has_storage(&self) -> bool {
+        // SAFETY: HDF5 checks the id.
+        unsafe { (self.hdf5.c.H5Dget_storage_size)(self.id) > 0 }
+    }
+
+    /// [`Hdf5File::driver_handle`] of the file that the dataset is in.
+    pub fn driver_handle(&self) -> Option<usize> {
+        let file = self.hdf5.own(call!(self.hdf5, H5Iget_file_id(self.id))).ok()?;
+        Hdf5File { hdf5: self.hdf5, id: file.1 }.driver_handle()
+    }
+
+    /// [`Hdf5File::flush`] of the file that the dataset is in.
+    pub fn flush_file(&self) {
+        // H5Fflush takes the id of any object in the file.
+        Hdf5File { hdf5: self.hdf5, id: self.id }.flush();
     }
 
     /// The address of contiguous storage, once there is any.
@@ -110,7 +129,8 @@ impl Dataset {
         })
     }
 
-    /// `H5Dwrite_chunk`. The filter mask is always 0: HDF5 has been seen to misread other masks.
+    /// `H5Dwrite_chunk`. A stored chunk must keep its filter mask, `skipped`: HDF5 goes on using the
+    /// old one from its lookup cache, and in the file too if the size is the same.
     ///
     /// # Safety
     /// The file's driver must accept `buffer` for a write of `size` bytes.
@@ -118,10 +138,12 @@ impl Dataset {
         &self,
         key: &[usize],
         size: usize,
+        skipped: u32,
         buffer: *const c_void,
     ) -> Result<()> {
         let at = coordinates(key);
-        call!(self.hdf5, H5Dwrite_chunk(self.id, DEFAULT, 0, at.as_ptr(), size, buffer)).map(drop)
+        call!(self.hdf5, H5Dwrite_chunk(self.id, DEFAULT, skipped, at.as_ptr(), size, buffer))
+            .map(drop)
     }
 
     /// Writes contiguous storage in the file's own type, which makes HDF5 allocate it: all of it,

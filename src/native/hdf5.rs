@@ -31,7 +31,11 @@ functions!(Functions {
     H5Fcreate(*const c_char, c_uint, Hid, Hid) -> Hid,
     H5Fopen(*const c_char, c_uint, Hid) -> Hid,
     H5Fget_create_plist(Hid) -> Hid,
+    H5Fget_intent(Hid, *mut c_uint) -> Herr,
+    H5Fget_obj_count(Hid, c_uint) -> isize,
+    H5Fget_obj_ids(Hid, c_uint, usize, *mut Hid) -> isize,
     H5Iget_file_id(Hid) -> Hid,
+    H5Iinc_ref(Hid) -> c_int,
     H5Pget_userblock(Hid, *mut u64) -> Herr,
     H5Fflush(Hid, c_int) -> Herr,
     H5Fget_vfd_handle(Hid, Hid, *mut Any) -> Herr,
@@ -43,6 +47,7 @@ functions!(Functions {
     H5Dget_create_plist(Hid) -> Hid,
     H5Dget_offset(Hid) -> u64,
     H5Dget_space(Hid) -> Hid,
+    H5Dget_storage_size(Hid) -> u64,
     H5Dget_type(Hid) -> Hid,
     H5Idec_ref(Hid) -> c_int,
     H5Pcreate(Hid) -> Hid,
@@ -62,6 +67,7 @@ functions!(Functions {
     H5Pget_fill_value(Hid, Hid, Any) -> Herr,
     H5Sget_simple_extent_ndims(Hid) -> c_int,
     H5Sget_simple_extent_dims(Hid, *mut u64, *mut u64) -> c_int,
+    H5Sget_simple_extent_npoints(Hid) -> i64,
     H5Sselect_elements(Hid, c_int, usize, Coords) -> Herr,
     H5Sselect_none(Hid) -> Herr,
     H5Tequal(Hid, Hid) -> c_int,
@@ -226,10 +232,12 @@ impl Hdf5 {
         if status < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(()) }
     }
 
-    pub fn has_default_driver(&self, fapl: Hid) -> Result<bool> {
+    /// The driver of `fapl`, if it is the one that every new list has.
+    pub fn default_driver(&self, fapl: Hid) -> Result<Option<Hid>> {
         let class = self.own(call!(self, H5Pget_class(fapl)))?;
         let fresh = self.own(call!(self, H5Pcreate(class.1)))?;
-        Ok(call!(self, H5Pget_driver(fapl))? == call!(self, H5Pget_driver(fresh.1))?)
+        let default = call!(self, H5Pget_driver(fresh.1))?;
+        Ok((call!(self, H5Pget_driver(fapl))? == default).then_some(default))
     }
 
     /// Aligns objects of `threshold` bytes and more, unless the program chose an alignment itself.
@@ -242,11 +250,22 @@ impl Hdf5 {
         Ok(())
     }
 
-    /// What the file's driver gives as its handle.
-    pub fn driver_handle(&self, file: Hid) -> Option<usize> {
-        let mut handle = null_mut();
-        let got = self.quietly(|| call!(self, H5Fget_vfd_handle(file, DEFAULT, &mut handle)));
-        got.ok().map(|_| handle as usize)
+    /// The file's number and the object's address: the same for every id of one object, whichever
+    /// open of its file the id came from. A file's id stands for its root group.
+    pub(super) fn identity(&self, object: Hid) -> Result<[u64; 2]> {
+        const BASIC: u32 = 1;
+        // Both versions of the record start with these two.
+        let mut info = [0u64; 64];
+        let get = self.c.H5Oget_info3.or(self.c.H5Oget_info2);
+        // SAFETY: the buffer is larger than either version of the record.
+        match get.map(|get| unsafe { get(object, info.as_mut_ptr().cast(), BASIC) }) {
+            Some(0..) => Ok([info[0], info[1]]),
+            _ => Err(Error::new(code::EHDFERR)),
+        }
+    }
+
+    pub fn has_at_close(&self) -> bool {
+        self.c.H5atclose.is_some()
     }
 
     /// Has `callback` run at the start of the next `H5close`. HDF5 1.10 cannot.

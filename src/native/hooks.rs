@@ -4,12 +4,12 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{Dataset, MAX_STACKS, Stack};
+use super::{Dataset, Hdf5File, MAX_STACKS, Stack};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
+use crate::sys::guard;
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::thread::LocalKey;
@@ -27,6 +27,7 @@ pub enum Event {
 
 /// An `H5Fcreate` or `H5Fopen` that has not been made yet.
 pub struct Open<'a> {
+    pub name: &'a CStr,
     pub fapl: Hid,
     /// Makes the call, and gives the file's id.
     pub proceed: &'a dyn Fn() -> Hid,
@@ -114,10 +115,14 @@ fn lend<H: ?Sized, R>(
     handler: NonNull<H>,
     call: impl FnOnce() -> R,
 ) -> R {
-    let outer = slot.replace(Some(handler));
-    let result = catch_unwind(AssertUnwindSafe(call));
-    slot.set(outer);
-    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    struct Withdraw<H: ?Sized + 'static>(&'static LocalKey<Slot<H>>, Option<NonNull<H>>);
+    impl<H: ?Sized> Drop for Withdraw<H> {
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+    let _withdraw = Withdraw(slot, slot.replace(Some(handler)));
+    call()
 }
 
 impl Io {
@@ -173,9 +178,11 @@ impl Io {
 
 /// The body of a hook: a panic becomes HDF5's failure.
 fn guarded<R: From<Herr>>(stack: usize, body: impl FnOnce(&'static Hdf5) -> R) -> R {
-    let hdf5 = Stack::at(stack).and_then(|stack| stack.hdf5().ok());
-    let result = hdf5.and_then(|hdf5| catch_unwind(AssertUnwindSafe(|| body(hdf5))).ok());
-    result.unwrap_or(FAILED.into())
+    or_failure(|| Stack::at(stack)?.hdf5().ok().map(body))
+}
+
+fn or_failure<R: From<Herr>>(body: impl FnOnce() -> Option<R>) -> R {
+    guard::contain(body).flatten().unwrap_or(FAILED.into())
 }
 
 fn announce(event: Event) {
@@ -184,10 +191,14 @@ fn announce(event: Event) {
     }
 }
 
-fn opened(fapl: Hid, proceed: &dyn Fn() -> Hid) -> Hid {
-    match ON_OPEN.take() {
+/// # Safety
+/// `name` is null or a C string.
+unsafe fn opened(name: *const c_char, fapl: Hid, proceed: &dyn Fn() -> Hid) -> Hid {
+    match ON_OPEN.take().filter(|_| !name.is_null()) {
         // SAFETY: `lend` keeps the handler alive, and taking it makes this the only use.
-        Some(mut handler) => unsafe { handler.as_mut()(Open { fapl, proceed }) },
+        Some(mut handler) => unsafe {
+            handler.as_mut()(Open { name: CStr::from_ptr(name), fapl, proceed })
+        },
         None => proceed(),
     }
 }
@@ -199,7 +210,9 @@ unsafe extern "C" fn create<const STACK: usize>(
     fapl: Hid,
 ) -> Hid {
     // SAFETY: libnetcdf's own arguments.
-    guarded(STACK, |hdf5| opened(fapl, &|| unsafe { (hdf5.c.H5Fcreate)(name, flags, fcpl, fapl) }))
+    guarded(STACK, |hdf5| unsafe {
+        opened(name, fapl, &|| (hdf5.c.H5Fcreate)(name, flags, fcpl, fapl))
+    })
 }
 
 unsafe extern "C" fn open<const STACK: usize>(
@@ -208,10 +221,10 @@ unsafe extern "C" fn open<const STACK: usize>(
     fapl: Hid,
 ) -> Hid {
     // SAFETY: libnetcdf's own arguments.
-    guarded(STACK, |hdf5| opened(fapl, &|| unsafe { (hdf5.c.H5Fopen)(name, flags, fapl) }))
+    guarded(STACK, |hdf5| unsafe { opened(name, fapl, &|| (hdf5.c.H5Fopen)(name, flags, fapl)) })
 }
 
-unsafe extern "C" fn transfer<const STACK: usize, const WRITE: bool>(
+unsafe extern "C-unwind" fn transfer<const STACK: usize, const WRITE: bool>(
     id: Hid,
     memory_type: Hid,
     memory_space: Hid,
@@ -219,6 +232,8 @@ unsafe extern "C" fn transfer<const STACK: usize, const WRITE: bool>(
     properties: Hid,
     buffer: *mut c_void,
 ) -> Herr {
+    // SAFETY: nothing is owned here yet, and libnetcdf expects this call to be such a point.
+    unsafe { guard::cancellation_point() };
     guarded(STACK, |hdf5| {
         let direction = if WRITE { Direction::Put } else { Direction::Get };
         let (dataset, spaces) = (Dataset { hdf5, id }, [memory_space, file_space]);
@@ -244,9 +259,23 @@ extern "C" fn close<const STACK: usize>(id: Hid) -> Herr {
 
 extern "C" fn flush<const STACK: usize>(file: Hid, scope: c_int) -> Herr {
     guarded(STACK, |hdf5| {
-        if let Some(handle) = hdf5.driver_handle(file) {
+        if let Some(handle) = (Hdf5File { hdf5, id: file }).driver_handle() {
             announce(Event::Flush(handle));
         }
         call!(hdf5, H5Fflush(file, scope)).unwrap_or(FAILED)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_hook_is_a_failure_and_withdraws_the_handler() {
+        let _alone = guard::alone();
+        let before = guard::panics();
+        let status: Herr = or_failure(|| intercept_io(|_| Ok(()), || panic!("on purpose")));
+        assert_eq!((status, guard::panics()), (FAILED, before + 1));
+        assert!(ON_IO.get().is_none());
+    }
 }

@@ -4,6 +4,7 @@
 
 mod args;
 mod dataset;
+mod file;
 pub mod hdf5;
 pub mod hooks;
 mod library;
@@ -11,9 +12,11 @@ pub mod mpi;
 pub mod netcdf;
 mod stack;
 mod storage;
+mod user_formats;
 
 pub use args::{ArrayArg, BufferArg};
 pub use dataset::{ChunkLookup, Dataset};
+pub use file::Hdf5File;
 pub use library::Library;
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
 pub use storage::Unsupported;

@@ -109,7 +109,6 @@ fn has_mpich_abi(version: &str) -> bool {
 
 /// Whether `library` uses an MPI whose handles we do not know, so that [`at_finalize`] cannot work.
 /// It may be called before `MPI_Init`.
-#[expect(dead_code, reason = "for the choice of a file's route")]
 pub fn is_unknown(library: &Library) -> bool {
     library.symbol("MPI_Init").is_some()
         && (Functions::load(library).is_err() || Abi::of(library).is_none())

@@ -58,11 +58,16 @@ functions!(Functions {
     nc_inq_libvers() -> *const c_char,
     nc_initialize() -> c_int,
     nc_abort(c_int) -> c_int,
+    nc_enddef(c_int) -> c_int,
+    nc_redef(c_int) -> c_int,
+    nc_sync(c_int) -> c_int,
     nc_inq_format(c_int, Int) -> c_int,
     nc_inq_format_extended(c_int, Int, Int) -> c_int,
     nc_inq(c_int, Int, Int, Int, Int) -> c_int,
     nc_inq_dimlen(c_int, c_int, Size) -> c_int,
     nc_inq_unlimdims(c_int, Int, Int) -> c_int,
+    nc_inq_dimids(c_int, Int, Int, c_int) -> c_int,
+    nc_inq_grps(c_int, Int, Int) -> c_int,
     nc_inq_grp_parent(c_int, Int) -> c_int,
     nc_inq_grpname_full(c_int, Size, *mut c_char) -> c_int,
     nc_inq_var(c_int, c_int, *mut c_char, Int, Int, Int, Int) -> c_int,
@@ -96,7 +101,7 @@ const SUFFIXES: [&str; 13] = [
 ];
 
 pub struct Netcdf {
-    c: Functions,
+    pub(super) c: Functions,
     put_vars: Vec<Vars>,
     get_vars: Vec<Vars>,
 }
@@ -116,6 +121,9 @@ pub struct Variable {
     /// The first dimension is its own group's first unlimited one. Stock's mapped put extends no
     /// other.
     pub has_records: bool,
+    /// An unlimited dimension belongs to a group that is not above the variable. libnetcdf then
+    /// leaves the variable out of that dimension's length, so it can be the longer of the two.
+    pub outruns_dimension: bool,
 }
 
 impl Variable {
@@ -178,7 +186,7 @@ impl Netcdf {
         Ok(Self { c, put_vars: family("nc_put_vars")?, get_vars: family("nc_get_vars")? })
     }
 
-    pub(super) fn initialize(&self) -> Result<()> {
+    pub fn initialize(&self) -> Result<()> {
         ask!(self.nc_initialize())
     }
 
@@ -186,17 +194,13 @@ impl Netcdf {
         let _ = ask!(self.nc_abort(ncid));
     }
 
-    /// Whether the program has registered a format of its own under our mode bit.
-    pub fn has_format_in_our_slot(&self) -> bool {
-        // SAFETY: the version is a static string.
-        let version = unsafe { CStr::from_ptr((self.c.nc_inq_libvers)()) }.to_string_lossy();
-        let numbers = version.split('.').take(2).map(|number| number.parse().unwrap_or(0));
-        let has_slot = numbers.cmp([4u32, 10]).is_ge();
-        let Some(inquire) = self.c.nc_inq_user_format.filter(|_| has_slot) else { return false };
-        let mut table = null_mut();
-        // SAFETY: the magic number may be null.
-        let status = unsafe { inquire(mode::HDF5GDS, &mut table, null_mut()) };
-        status == code::NOERR && !table.is_null()
+    /// Has definitions and attributes written, as `nc_close` would, and leaves the mode as it is.
+    pub fn save_definitions(&self, ncid: c_int) {
+        // The classic model does not sync in define mode. Leaving that mode syncs by itself.
+        let _ = match ask!(self.nc_enddef(ncid)) {
+            Ok(()) => ask!(self.nc_redef(ncid)),
+            Err(_) => ask!(self.nc_sync(ncid)),
+        };
     }
 
     pub fn is_hdf5(&self, ncid: c_int) -> bool {
@@ -234,14 +238,12 @@ impl Netcdf {
 
     /// The unlimited dimensions of a group and of the groups above it.
     fn unlimited_dimensions(&self, ncid: c_int) -> Result<Vec<c_int>> {
-        let (mut all, mut group, mut count) = (Vec::new(), ncid, 0);
+        let (mut all, mut group) = (Vec::new(), ncid);
         loop {
-            if ask!(self.nc_inq_unlimdims(group, &mut count, null_mut())).is_err() {
-                return Ok(vec![self.overview(ncid)?.1]);
+            match Self::ids(|count, ids| ask!(self.nc_inq_unlimdims(group, count, ids))) {
+                Ok(here) => all.extend(here),
+                Err(_) => return Ok(vec![self.overview(ncid)?.1]),
             }
-            let mut here = vec![0; count as usize];
-            ask!(self.nc_inq_unlimdims(group, &mut count, here.as_mut_ptr()))?;
-            all.extend(here);
             let child = group;
             if ask!(self.nc_inq_grp_parent(child, &mut group)).is_err() || group == child {
                 return Ok(all);
@@ -249,14 +251,43 @@ impl Netcdf {
         }
     }
 
-    /// Never collective.
-    pub fn variable(&self, ncid: c_int, varid: c_int) -> Result<Variable> {
+    /// A list of ids, from an inquiry that takes places for their number and for them.
+    fn ids(inquire: impl Fn(Int, Int) -> Result<()>) -> Result<Vec<c_int>> {
+        let mut count = 0;
+        inquire(&mut count, null_mut())?;
+        let mut ids = vec![0; count as usize];
+        if count > 0 {
+            inquire(&mut count, ids.as_mut_ptr())?;
+        }
+        Ok(ids)
+    }
+
+    /// Those of `dimids` that are unlimited, and belong to no group at or above `ncid`.
+    fn unlimited_elsewhere(&self, ncid: c_int, dimids: &[c_int]) -> Result<Vec<c_int>> {
+        let children = |group| Self::ids(|count, ids| ask!(self.nc_inq_grps(group, count, ids)));
+        let (mut groups, mut found) = (children(ncid & !0xffff)?, Vec::new());
+        if groups.is_empty() {
+            return Ok(found);
+        }
+        let above = Self::ids(|count, ids| ask!(self.nc_inq_dimids(ncid, count, ids, 1)))?;
+        let others: Vec<c_int> = dimids.iter().copied().filter(|id| !above.contains(id)).collect();
+        while let Some(group) = groups.pop().filter(|_| !others.is_empty()) {
+            let here = Self::ids(|count, ids| ask!(self.nc_inq_unlimdims(group, count, ids)))?;
+            found.extend(here.into_iter().filter(|id| others.contains(id)));
+            groups.extend(children(group)?);
+        }
+        Ok(found)
+    }
+
+    /// Never collective. Only in an `hdf5` file are other groups searched for its dimensions.
+    pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<Variable> {
         let (mut xtype, mut rank, no) = (0, 0, null_mut());
         ask!(self.nc_inq_var(ncid, varid, null_mut(), &mut xtype, &mut rank, no, no))?;
         let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
         ask!(self.nc_inq_var(ncid, varid, null_mut(), no, no, dimids.as_mut_ptr(), no))?;
         let unlimited = self.unlimited_dimensions(ncid)?;
-        let limit = |dimid: &c_int| match unlimited.contains(dimid) {
+        let elsewhere = if hdf5 { self.unlimited_elsewhere(ncid, &dimids)? } else { Vec::new() };
+        let limit = |dimid: &c_int| match unlimited.contains(dimid) || elsewhere.contains(dimid) {
             true => Ok(usize::MAX),
             false => self.dimension_length(ncid, *dimid),
         };
@@ -264,7 +295,18 @@ impl Netcdf {
         let has_records =
             limits.first() == Some(&usize::MAX) && self.overview(ncid)?.1 == dimids[0];
         let (element, indirect) = self.describe_type(ncid, xtype)?;
-        Ok(Variable { ncid, varid, xtype, element, indirect, dimids, limits, has_records })
+        let outruns_dimension = !elsewhere.is_empty();
+        Ok(Variable {
+            ncid,
+            varid,
+            xtype,
+            element,
+            indirect,
+            dimids,
+            limits,
+            has_records,
+            outruns_dimension,
+        })
     }
 
     fn describe_type(&self, ncid: c_int, xtype: NcType) -> Result<(Element, bool)> {
@@ -330,12 +372,25 @@ impl Netcdf {
             3 => QuantizeMode::BitRound,
             _ => return None,
         };
+        Some(Quantize { mode, precision: precision as u32, fill: self.real_fill(variable) })
+    }
+
+    /// The fill value of floats or doubles. libnetcdf keeps one apart from the attribute, which may
+    /// have been deleted, but does not tell it under `NC_NOFILL`.
+    fn real_fill(&self, &Variable { ncid, varid, xtype, .. }: &Variable) -> f64 {
+        let (mut no_fill, mut value) = (1, [0u8; 8]);
+        let _ = ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, value.as_mut_ptr().cast()));
+        match (no_fill, xtype, value) {
+            (0, types::FLOAT, [a, b, c, d, ..]) => return f32::from_ne_bytes([a, b, c, d]).into(),
+            (0, ..) => return f64::from_ne_bytes(value),
+            _ => {}
+        }
         let (name, mut length, mut fill) = (c"_FillValue".as_ptr(), 0, DEFAULT_REAL_FILL);
         if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
         {
             let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
         }
-        Some(Quantize { mode, precision: precision as u32, fill })
+        fill
     }
 
     /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.

@@ -1,8 +1,12 @@
-//! Reads how a dataset is stored, and decides whether the pipeline knows all of it.
+//! The one check of whether the pipeline can store a variable.
+//!
+//! The pipeline takes a value's place from its index, and asks HDF5 only for the addresses of
+//! chunks in the open file. Everything that this relies on is checked in [`Dataset::plan`].
 
-use super::Dataset;
+use super::dataset::Dataspace;
 use super::hdf5::{Hdf5, Hid, call};
 use super::netcdf::Variable;
+use super::{Dataset, Hdf5File};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Element, Filter, Plan};
 use std::ffi::c_int;
@@ -10,6 +14,7 @@ use std::ptr::null_mut;
 
 const CONTIGUOUS: c_int = 1;
 const CHUNKED: c_int = 2;
+const VIRTUAL: c_int = 3;
 const NATIVE_ORDER: c_int = cfg!(target_endian = "big") as c_int;
 const FILL_NEVER: c_int = 1;
 const FILL_UNDEFINED: c_int = 0;
@@ -24,23 +29,45 @@ impl Unsupported {
     const LAYOUT: Self =
         Self("compact, virtual or external storage; make it chunked or contiguous");
     const FILTER: Self = Self("a filter that ncgds does not run; use deflate or zstd");
-    const SHAPE: Self =
+    pub const SHAPE: Self =
         Self("the dataset's shape differs from its dimensions; rewrite it with nccopy");
+    const LINKED: Self = Self("it is behind an external link; open the file that holds it");
+    const BOUNDED: Self =
+        Self("the dataset has a maximum size on an unlimited dimension; rewrite it with nccopy");
+    const DIMENSION: Self = Self(
+        "its unlimited dimension is another group's; define that in this group or one above it",
+    );
 }
 
 impl Dataset {
-    /// The plan for `variable`, which libnetcdf reads and writes with `memory_type`.
+    /// Whether HDF5 reads and writes other datasets in this one's place, out of our sight.
+    pub fn is_virtual(&self) -> Result<bool> {
+        let list = self.hdf5.own(call!(self.hdf5, H5Dget_create_plist(self.id)))?;
+        Ok(call!(self.hdf5, H5Pget_layout(list.1))? == VIRTUAL)
+    }
+
+    /// The plan for `variable` of `file`, which libnetcdf reads and writes with `memory_type`.
     pub fn plan(
         &self,
+        file: Hdf5File,
         variable: &Variable,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
         let hdf5 = self.hdf5;
         let (element, limits) = (variable.element, variable.limits.clone());
-        let extent = self.extent()?;
+        let Dataspace { extent, most, is_null } = self.dataspace()?;
         let fits = |(&length, &limit)| limit == usize::MAX || length == limit;
-        if extent.len() != limits.len() || !extent.iter().zip(&limits).all(fits) {
-            return Ok(Err(Unsupported::SHAPE));
+        let is_bounded = |(&most, &limit)| limit == usize::MAX && most != usize::MAX;
+        let obstacles = [
+            (variable.indirect, Unsupported::INDIRECT),
+            (!file.contains(self)?, Unsupported::LINKED),
+            (variable.outruns_dimension, Unsupported::DIMENSION),
+            (is_null || extent.len() != limits.len(), Unsupported::SHAPE),
+            (!extent.iter().zip(&limits).all(fits), Unsupported::SHAPE),
+            (most.iter().zip(&limits).any(is_bounded), Unsupported::BOUNDED),
+        ];
+        if let Some(&(_, obstacle)) = obstacles.iter().find(|(applies, _)| *applies) {
+            return Ok(Err(obstacle));
         }
         let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
         let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {

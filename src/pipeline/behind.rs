@@ -57,6 +57,16 @@ impl Encoded {
             Self::Device(bytes) => bytes.len(),
         }
     }
+
+    fn into_host(self) -> Result<Buffer> {
+        match self {
+            Self::Host(bytes) => Ok(bytes),
+            Self::Device(chunk) => {
+                let mut bytes = Buffer::new(chunk.len())?;
+                chunk.span().copy_to_host(&mut bytes).map(|()| bytes)
+            }
+        }
+    }
 }
 
 struct Job<T> {
@@ -141,9 +151,7 @@ fn encode_on_device(
         _ => 1,
     };
     workers::map(chunks, usize::MAX, |chunk| {
-        let mut bytes = Buffer::new(chunk.len())?;
-        chunk.span().copy_to_host(&mut bytes)?;
-        drop(chunk);
+        let bytes = Encoded::Device(chunk).into_host()?;
         host::encode(&plan.filters[done..], bytes, planes).map(Encoded::Host)
     })
 }
@@ -236,7 +244,7 @@ impl Behind {
             let (mut group, mut bytes) = (Vec::new(), 0);
             for (index, (key, chunk)) in job.keys.iter().zip(chunks).enumerate() {
                 bytes += chunk.len();
-                group.push((store.place(key, chunk.len())?, chunk));
+                group.push(place(store, key, chunk)?);
                 if bytes >= TASK_BYTES || index + 1 == total {
                     let origin = Origin {
                         bytes: (origin.bytes * group.len()).div_ceil(total),
@@ -255,12 +263,32 @@ impl Behind {
                     });
                 }
             }
-            store.checkpoint()
+            store.checkpoint();
+            Ok(())
         });
         if let Err(error) = committed {
             store.file.fail(error);
         }
     }
+}
+
+fn place(store: &mut Store, key: &Key, mut chunk: Encoded) -> Result<(Place, Encoded)> {
+    if store.plan.filters.is_empty() {
+        return Ok((store.place(key, chunk.len())?, chunk));
+    }
+    let old = store.replaced(key)?;
+    if let Some(skipped @ 1..) = old.map(|old| old.skipped) {
+        chunk = Encoded::Host(without_filters(&store.plan, chunk.into_host()?, skipped)?);
+    }
+    Ok((store.place_filtered(key, chunk.len(), old)?, chunk))
+}
+
+/// Encodes a chunk again, without the filters whose bits are set in `skipped`.
+fn without_filters(plan: &Plan, stored: Buffer, skipped: u32) -> Result<Buffer> {
+    let mut plain = Buffer::new(plan.chunk_bytes())?;
+    host::decode(&plan.filters, 0, stored, &mut plain)?;
+    let applied = plan.filters.iter().zip(0..u32::BITS).filter(|(_, bit)| skipped >> bit & 1 == 0);
+    host::encode(&applied.map(|(&filter, _)| filter).collect::<Vec<_>>(), plain, 1)
 }
 
 fn start_writing(
@@ -271,7 +299,7 @@ fn start_writing(
 ) -> Task<()> {
     let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
     let end = chunks.iter().map(|(place, chunk)| place.at + chunk.len() as u64).max().unwrap_or(0);
-    let device = matches!(chunks[..], [(_, Encoded::Device(_)), ..]);
+    let device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device(_)));
     let claim = file.claim(start, (end - start) as usize, Access { write: true, device });
     let bytes: usize = chunks.iter().map(|(_, chunk)| chunk.len()).sum();
     let file = file.clone();
@@ -291,10 +319,10 @@ fn start_writing(
 
 fn write_one(claim: &Claim, place: Place, chunk: Encoded, origin: &mut Origin) -> Result<()> {
     match chunk {
-        Encoded::Host(bytes) => claim.write(place.at, &bytes, place.overwrite),
+        Encoded::Host(bytes) => claim.write(place.at, &bytes, place.space),
         Encoded::Device(bytes) => {
             if let Transport::Staged(why) =
-                claim.write_device(place.at, &bytes.span(), place.overwrite)?
+                claim.write_device(place.at, &bytes.span(), place.space)?
             {
                 origin.demote(&why);
             }

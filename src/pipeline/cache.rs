@@ -21,6 +21,29 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StoreId(pub(super) usize);
 
+/// Which stores can hold values of a dataset that is not the pipeline's under its own id.
+#[derive(Clone, Copy)]
+enum Overlap {
+    None,
+    /// That of this identity: the file may be open twice, and a dataset can have several links.
+    Same([u64; 2]),
+    /// Any, since it is virtual.
+    Any,
+}
+
+impl Overlap {
+    fn of(dataset: Dataset) -> Self {
+        // HDF5 shares no file between two drivers.
+        if dataset.driver_handle().and_then(DiskFile::with_handle).is_none() {
+            return Self::None;
+        }
+        match (dataset.is_virtual(), dataset.identity()) {
+            (Ok(false), Ok(identity)) => Self::Same(identity),
+            _ => Self::Any,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Cache {
     pub(super) stores: Slab<Store>,
@@ -28,6 +51,8 @@ pub struct Cache {
     /// By stack and id.
     by_id: FxHashMap<(usize, Hid), (StoreId, [u64; 2])>,
     by_identity: FxHashMap<(usize, [u64; 2]), StoreId>,
+    /// The datasets that libnetcdf reads and writes by itself, by stack and id.
+    others: FxHashMap<(usize, Hid), Overlap>,
     /// Entries, oldest first, as store, key and serial. Some have gone since.
     eviction: VecDeque<(StoreId, Key, u64)>,
     compact_at: usize,
@@ -44,21 +69,24 @@ impl Cache {
         plan: impl FnOnce() -> Result<std::result::Result<Plan, Unsupported>>,
     ) -> Result<std::result::Result<StoreId, Unsupported>> {
         let (stack, extent) = (dataset.hdf5.stack, dataset.extent()?);
-        let id = if let Some(&(id, _)) = self.by_id.get(&(stack, dataset.id)) {
-            id
-        } else {
-            let identity = dataset.identity()?;
-            let id = match self.by_identity.get(&(stack, identity)) {
-                Some(&id) => id,
-                None => match plan()? {
-                    Ok(plan) => StoreId(self.stores.insert(Store::new(plan, file.clone()))),
+        let id = match self.by_id.get(&(stack, dataset.id)) {
+            Some(&(id, _)) => id,
+            None => {
+                let (identity, plan) = match plan()? {
+                    Ok(plan) => (dataset.identity()?, plan),
                     Err(unsupported) => return Ok(Err(unsupported)),
-                },
-            };
-            self.by_identity.insert((stack, identity), id);
-            self.by_id.insert((stack, dataset.id), (id, identity));
-            self.stores[id.0].datasets.push(dataset);
-            id
+                };
+                let id = match self.by_identity.get(&(stack, identity)) {
+                    Some(&id) if *self.stores[id.0].plan == plan => id,
+                    // Under another name, libnetcdf has given it other dimensions.
+                    Some(_) => return Ok(Err(Unsupported::SHAPE)),
+                    None => StoreId(self.stores.insert(Store::new(plan, file.clone()))),
+                };
+                self.by_identity.insert((stack, identity), id);
+                self.by_id.insert((stack, dataset.id), (id, identity));
+                self.stores[id.0].datasets.push(dataset);
+                id
+            }
         };
         let store = &mut self.stores[id.0];
         store.extent = extent;
@@ -71,7 +99,10 @@ impl Cache {
     /// Writes a dataset's chunks before libnetcdf closes this id of it. True if we knew the id.
     pub fn detach(&mut self, dataset: Dataset) -> bool {
         let stack = dataset.hdf5.stack;
+        self.others.remove(&(stack, dataset.id));
         let Some((id, identity)) = self.by_id.remove(&(stack, dataset.id)) else { return false };
+        // libnetcdf may be half way through writing definitions, which no flush must publish.
+        let _unwritten = self.stores[id.0].file.unwritten();
         self.drain(&[id]);
         let datasets = &mut self.stores[id.0].datasets;
         datasets.retain(|other| other.id != dataset.id);
@@ -100,19 +131,26 @@ impl Cache {
         }
     }
 
-    /// Steps aside for a transfer that libnetcdf makes by itself. True if the dataset has a store.
-    /// `shared` says that some file is open twice, so that an unknown id can be a known dataset.
-    pub fn yield_to(&mut self, dataset: Dataset, direction: Direction, shared: bool) -> bool {
-        let stack = dataset.hdf5.stack;
-        let known = self.by_id.get(&(stack, dataset.id)).map(|&(id, _)| id);
-        let other =
-            || self.by_identity.get(&(stack, shared.then(|| dataset.identity().ok())??)).copied();
-        let Some(id) = known.or_else(other) else { return false };
-        self.drain(&[id]);
-        if direction == Direction::Put {
-            self.stores[id.0].entries.clear();
+    /// Steps aside for a transfer that libnetcdf makes by itself. True if any store had to.
+    pub fn yield_to(&mut self, dataset: Dataset, direction: Direction) -> bool {
+        if self.stores.is_empty() {
+            return false;
         }
-        true
+        let (stack, key) = (dataset.hdf5.stack, (dataset.hdf5.stack, dataset.id));
+        let overlap = match self.by_id.get(&key) {
+            Some(&(_, identity)) => Overlap::Same(identity),
+            None => *self.others.entry(key).or_insert_with(|| Overlap::of(dataset)),
+        };
+        let ids: Vec<StoreId> = match overlap {
+            Overlap::None => return false,
+            Overlap::Same(it) => self.by_identity.get(&(stack, it)).copied().into_iter().collect(),
+            Overlap::Any => self.stores.iter().map(|(id, _)| StoreId(id)).collect(),
+        };
+        self.drain(&ids);
+        for id in ids.iter().filter(|_| direction == Direction::Put) {
+            self.stores[id.0].forget_contents();
+        }
+        !ids.is_empty()
     }
 
     pub fn plan(&self, id: StoreId) -> &Plan {
@@ -127,17 +165,6 @@ impl Cache {
     pub fn drain_file(&mut self, file: &Arc<DiskFile>) {
         let of_file = self.stores.iter().filter(|(_, store)| Arc::ptr_eq(&store.file, file));
         self.drain(&of_file.map(|(id, _)| StoreId(id)).collect::<Vec<_>>());
-    }
-
-    /// Drains `file`, and has HDF5 make it consistent on disk.
-    pub fn flush_file(&mut self, file: &Arc<DiskFile>) {
-        self.drain_file(file);
-        if let Some((_, store)) =
-            self.stores.iter().find(|(_, store)| Arc::ptr_eq(&store.file, file))
-        {
-            // It fails on a read-only file, where there is nothing to flush.
-            let _ = store.datasets[0].flush_file();
-        }
     }
 
     fn drain(&mut self, stores: &[StoreId]) {

@@ -7,7 +7,7 @@ use super::runs::{Runs, move_span};
 use super::store::Place;
 use super::transfer::{Transfer, staging_note};
 use super::{host, staging};
-use crate::driver::{Access, DiskFile, Overwrite};
+use crate::driver::{Access, DiskFile, Space};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Part, Plan};
@@ -60,7 +60,7 @@ impl Direct {
         let move_all = || {
             let (mut runs, mut out_of_range) = (Runs::default(), false);
             for (part, at) in &self.parts {
-                let place = Place { at: *at, overwrite: Overwrite::InPlace };
+                let place = Place { at: *at, space: Space::Same };
                 match verbatim(transfer.conversion, &part.window, len(part))
                     .filter(|_| !user.is_managed())
                 {
@@ -130,6 +130,6 @@ impl Direct {
         host::fill(&mut bytes, self.plan.background());
         let out_of_range =
             staging::pack_by_rows(transfer.conversion, user, &part.window, &mut bytes)?;
-        claim.write(place.at, &bytes, place.overwrite).map(|()| out_of_range)
+        claim.write(place.at, &bytes, place.space).map(|()| out_of_range)
     }
 }

@@ -9,7 +9,7 @@ use super::put_device::launch_len;
 use super::runs::{Runs, move_span, threads_for};
 use super::store::Place;
 use super::transfer::Transfer;
-use crate::driver::Overwrite;
+use crate::driver::Space;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Direction, Key, Part, Plan, Window};
@@ -94,7 +94,7 @@ impl Cache {
                 continue;
             };
             let span = span_of(chunk, &part, transfer.conversion.file.size());
-            let place = Place { at: span.at, overwrite: Overwrite::InPlace };
+            let place = Place { at: span.at, space: Space::Same };
             match verbatim(transfer.conversion, &part.window, span.len)
                 .filter(|_| !user.is_managed())
             {

@@ -8,7 +8,7 @@ use super::runs::{Runs, TASK_BYTES, threads_for};
 use super::store::Place;
 use super::transfer::Transfer;
 use crate::driver::addresses::Extent;
-use crate::driver::{Access, Claim, DiskFile, Overwrite};
+use crate::driver::{Access, Claim, DiskFile, Space};
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Key, Part, Plan, Window};
 use crate::sys::memory::Buffer;
@@ -113,7 +113,7 @@ impl Cache {
                 && let Some(offset) = verbatim(transfer.conversion, &part.window, len)
                 && !transfer.slab.may_alias()
             {
-                runs.push(Place { at, overwrite: Overwrite::InPlace }, offset, len);
+                runs.push(Place { at, space: Space::Same }, offset, len);
             } else {
                 bytes += source.cost(&plan, &part);
                 work.push((part, source));

@@ -8,7 +8,7 @@ use super::put_host::{start_entry, written_bytes};
 use super::runs::{Runs, TASK_BYTES, move_span};
 use super::store::Place;
 use super::transfer::Transfer;
-use crate::driver::Overwrite;
+use crate::driver::Space;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Direction, Part, Plan};
@@ -56,11 +56,13 @@ impl Cache {
             if new > 0 {
                 self.make_room(new * each, batch.len() * encoding);
             }
-            let mut scratch = Scratch::default();
+            let (mut scratch, unwritten) = (Scratch::default(), self.stores[id.0].file.unwritten());
             let gathered = self
                 .sort_parts(id, transfer, user, batch, &mut scratch)
                 .and_then(|()| scratch.gather(&plan, transfer, user));
             out_of_range |= self.finish_batch(id, transfer, path, scratch, gathered)?;
+            drop(unwritten);
+            self.stores[id.0].checkpoint();
         }
         Ok(out_of_range)
     }
@@ -127,7 +129,7 @@ impl Cache {
             return Ok(Entry::new(Data::Device(chunk), store.plan.values_of(&part.key)));
         };
         if store.plan.filters.is_empty() {
-            let place = Place { at: extent.at, overwrite: Overwrite::InPlace };
+            let place = Place { at: extent.at, space: Space::Same };
             move_span(&store.file, Direction::Get, place, &chunk.span(), transfer.tally, 0)?;
         } else {
             let mut stored = start_entry(&store.plan, &store.file, &part.key, Some(extent))?;
@@ -167,12 +169,11 @@ impl Cache {
             }
             self.submit(id, keys, Batch::Device(chunks), Origin { tally: tally.cloned(), bytes });
         }
-        let store = &self.stores[id.0];
-        let file = &store.file;
+        let file = &self.stores[id.0].file;
         workers::map(scratch.runs, usize::MAX, |(part, run, place)| {
             move_span(file, Direction::Put, place, &run.span(), transfer.tally, counted(&part))
         })?;
-        store.checkpoint().map(|()| out_of_range)
+        Ok(out_of_range)
     }
 }
 

@@ -8,7 +8,7 @@ use super::runs::{Runs, TASK_BYTES, threads_for};
 use super::store::Place;
 use super::transfer::Transfer;
 use crate::driver::addresses::Extent;
-use crate::driver::{Access, DiskFile};
+use crate::driver::{Access, DiskFile, Space};
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Key, Part, Plan};
 use crate::sys::memory::Buffer;
@@ -105,9 +105,7 @@ impl Cache {
             return Ok(None);
         }
         let at = |extent: Extent| extent.at + (part.window.chunk * size) as u64;
-        Ok(store
-            .locate(&part.key)?
-            .map(|extent| Place { at: at(extent), overwrite: store.overwrite }))
+        Ok(store.locate(&part.key)?.map(|extent| Place { at: at(extent), space: Space::Same }))
     }
 
     fn target(&mut self, id: StoreId, part: &Part) -> Result<Target> {
@@ -138,6 +136,7 @@ impl Cache {
             self.make_room(new * Buffer::cost(plan.chunk_bytes()), plan.chunk_bytes());
         }
         let (mut runs, mut work, mut bytes) = (Runs::default(), Vec::new(), 0);
+        let unwritten = file.unwritten();
         // Whatever has been given an address is written, even if a later part fails.
         let planned = parts.into_iter().try_for_each(|part| {
             let target = self.target(id, &part)?;
@@ -160,8 +159,10 @@ impl Cache {
                 threads_for(bytes),
                 |(part, target)| Ok(context.apply(part, target)),
             );
+        drop(unwritten);
         let gathered = self.absorb(id, outcomes.map_err(|error| file.fail(error))?);
-        planned.and(written).and(self.stores[id.0].checkpoint()).and(gathered)
+        self.stores[id.0].checkpoint();
+        planned.and(written).and(gathered)
     }
 
     /// Takes in the chunks of a batch.
@@ -239,7 +240,7 @@ impl Context<'_> {
             (bytes, out_of_range)
         };
         let claim = self.file.claim(place.at, bytes.len(), Access { write: true, device: false });
-        claim.write(place.at, &bytes, place.overwrite).map(|()| out_of_range)
+        claim.write(place.at, &bytes, place.space).map(|()| out_of_range)
     }
 
     fn patch(&self, part: &Part, entry: &mut Entry) -> Result<bool> {

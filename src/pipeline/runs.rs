@@ -36,7 +36,7 @@ impl Runs {
             Some(last)
                 if last.place.at + last.len as u64 == place.at
                     && last.user + last.len == user
-                    && last.place.overwrite == place.overwrite =>
+                    && last.place.space == place.space =>
             {
                 last.len += len;
             }
@@ -70,7 +70,7 @@ impl Runs {
             let claim = file.claim(run.place.at, run.len, Access { write, device: false });
             match direction {
                 Direction::Put => {
-                    claim.write(run.place.at, user.run(run.user, run.len), run.place.overwrite)
+                    claim.write(run.place.at, user.run(run.user, run.len), run.place.space)
                 }
                 Direction::Get => {
                     user.with_run_mut(run.user, run.len, |bytes| claim.read(run.place.at, bytes))
@@ -109,7 +109,7 @@ pub fn move_span(
         Access { write: direction == Direction::Put, device: true },
     );
     let transport = match direction {
-        Direction::Put => claim.write_device(place.at, span, place.overwrite)?,
+        Direction::Put => claim.write_device(place.at, span, place.space)?,
         Direction::Get => claim.read_device(place.at, span)?,
     };
     if let Transport::Staged(why) = transport {

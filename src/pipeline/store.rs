@@ -4,15 +4,17 @@ use super::ahead::Pattern;
 use super::chunk::Entry;
 use super::host;
 use crate::driver::addresses::{Addresses, Extent};
-use crate::driver::{DiskFile, Overwrite};
+use crate::driver::{DiskFile, Space, Unwritten};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Key, Plan};
 use crate::native::Dataset;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
-/// From this size on, it pays to find out whether a write needs undoing.
+/// From this size on, it pays to find out whether a chunk can be written where it lies.
 const WORTH_A_LOOKUP: usize = 64 << 10;
+/// Contiguous storage up to this size can wait in memory for a sync. For more, we flush the file.
+const WORTH_HOLDING: u64 = 1 << 20;
 /// How many recently touched chunks are remembered.
 const RECENT: usize = 256;
 
@@ -20,7 +22,15 @@ const RECENT: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Place {
     pub at: u64,
-    pub overwrite: Overwrite,
+    pub space: Space,
+}
+
+/// What is known about the chunks in the file, which spares a lookup for each one that is appended.
+enum Stored {
+    Unasked,
+    /// None comes after this key, or there is none at all.
+    UpTo(Option<Key>),
+    Anywhere,
 }
 
 pub struct Store {
@@ -37,9 +47,7 @@ pub struct Store {
     recent: FxHashSet<Key>,
     /// The address of contiguous storage, once known.
     base: Option<u64>,
-    /// What is owed to the stored bytes that a put replaces. Contiguous storage that was allocated
-    /// unfilled may still hold another variable's synced chunk.
-    pub overwrite: Overwrite,
+    stored: Stored,
 }
 
 impl Store {
@@ -54,7 +62,7 @@ impl Store {
             pattern: Pattern::default(),
             recent: FxHashSet::default(),
             base: None,
-            overwrite: Overwrite::InPlace,
+            stored: Stored::Unasked,
         }
     }
 
@@ -92,17 +100,21 @@ impl Store {
         Ok(self.base)
     }
 
-    /// Makes sure that contiguous storage exists, before a put of `values` values.
-    pub fn prepare_put(&mut self, values: usize) -> Result<()> {
-        if self.plan.contiguous && self.base()?.is_none() {
-            let all = (values * self.plan.element.size()) as u64 == self.contiguous_bytes();
-            let base = self.addresses().allocate_contiguous(all)?;
-            self.base = Some(base);
-            if all && self.file.is_synced_at(base) {
-                self.overwrite = Overwrite::Undo;
-            }
+    /// Makes sure that contiguous storage exists, before a put of `values` values. If the put covers
+    /// all of it, HDF5 does not fill it, and it is unwritten until the put is done.
+    pub fn prepare_put(&mut self, values: usize) -> Result<Option<Unwritten>> {
+        if !self.plan.contiguous || self.base()?.is_some() {
+            return Ok(None);
         }
-        Ok(())
+        let bytes = self.contiguous_bytes();
+        if bytes > WORTH_HOLDING && self.file.may_reuse_space() {
+            self.datasets[0].flush_file();
+        }
+        let all = (values * self.plan.element.size()) as u64 == bytes;
+        let base = self.addresses().allocate_contiguous(all)?;
+        self.base = Some(base);
+        self.file.hold_if_reused(base, bytes).map_err(|error| self.file.fail(error))?;
+        Ok(all.then(|| self.file.unwritten()))
     }
 
     /// The stored chunk, if there is one. A size that no such chunk can have is an error.
@@ -122,18 +134,56 @@ impl Store {
         }
     }
 
-    /// Makes a place for `len` stored bytes of a chunk. They must then be written.
+    /// Makes a place for a whole unfiltered chunk of `len` bytes. They must then be written.
     pub fn place(&mut self, key: &Key, len: usize) -> Result<Place> {
-        let keeps_its_place =
-            self.plan.filters.is_empty() && (self.plan.contiguous || len >= WORTH_A_LOOKUP);
-        if keeps_its_place && let Some(extent) = self.locate(key)? {
-            return Ok(Place { at: extent.at, overwrite: self.overwrite });
+        if (self.plan.contiguous || len >= WORTH_A_LOOKUP)
+            && let Some(extent) = self.locate(key)?
+        {
+            return Ok(Place { at: extent.at, space: Space::Same });
         }
-        Ok(Place { at: self.addresses().allocate_chunk(key, len)?, overwrite: Overwrite::Undo })
+        Ok(Place { at: self.addresses().allocate_chunk(key, len, 0)?, space: Space::New })
     }
 
-    /// Flushes the file if that is what keeps its undo log small.
-    pub fn checkpoint(&self) -> Result<()> {
-        if self.file.needs_checkpoint() { self.datasets[0].flush_file() } else { Ok(()) }
+    /// The filtered chunk that one is about to be stored in place of, damaged or not.
+    pub fn replaced(&mut self, key: &Key) -> Result<Option<Extent>> {
+        if let Stored::Unasked = self.stored {
+            let is_empty = self.file.is_new && !self.datasets[0].has_storage();
+            self.stored = if is_empty { Stored::UpTo(None) } else { Stored::Anywhere };
+        }
+        if let Stored::UpTo(last) = &mut self.stored
+            && last.as_ref() < Some(key)
+        {
+            *last = Some(key.clone());
+            return Ok(None);
+        }
+        self.addresses().find_chunk(key)
+    }
+
+    /// Makes a place for a filtered chunk of `len` bytes, with the filter mask of the `old` one.
+    /// They must then be written.
+    pub fn place_filtered(&mut self, key: &Key, len: usize, old: Option<Extent>) -> Result<Place> {
+        let (addresses, skipped) = (self.addresses(), old.map_or(0, |old| old.skipped));
+        if let Some(old) = old {
+            self.file.expect_freeing();
+            // HDF5 would leave the index as it is, and a commit only protects a synced chunk from
+            // being half overwritten if it sees that chunk's node change.
+            if old.len == len && old.at < self.file.synced() {
+                addresses.allocate_chunk(key, len + 1, skipped)?;
+            }
+        }
+        Ok(Place { at: addresses.allocate_chunk(key, len, skipped)?, space: Space::New })
+    }
+
+    /// Call before libnetcdf writes the dataset by itself.
+    pub fn forget_contents(&mut self) {
+        self.entries.clear();
+        self.stored = Stored::Anywhere;
+    }
+
+    /// Flushes the file if it holds too much that waits for that.
+    pub fn checkpoint(&self) {
+        if self.file.needs_checkpoint() {
+            self.datasets[0].flush_file();
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::behind::device_filters;
 use super::cache::{Cache, StoreId};
 use super::staging;
+use super::store::Store;
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, Gpu, Transport};
@@ -66,13 +67,23 @@ pub fn staging_note(error: &Error) -> String {
 impl Cache {
     /// Runs a transfer whose slab lies within the dataset. True if a value was out of range.
     pub fn transfer(&mut self, id: StoreId, transfer: Transfer, user: &User) -> Result<bool> {
-        if transfer.direction == Direction::Put {
-            self.stores[id.0].prepare_put(transfer.slab.values())?;
-        }
-        let (out_of_range, path) = match user {
-            User::Host(user) => (self.on_host(id, transfer, *user)?, Path::Host),
-            User::Device(user) => self.on_device(id, transfer, user)?,
+        let path = match user {
+            User::Host(_) => Path::Host,
+            User::Device(user) => self.device_path(id, transfer, user.gpu())?,
         };
+        let unwritten = match transfer.direction {
+            Direction::Put => self.stores[id.0].prepare_put(transfer.slab.values())?,
+            Direction::Get => None,
+        };
+        let mut result = match user {
+            User::Host(user) => self.on_host(id, transfer, *user).map(|range| (range, path)),
+            User::Device(user) => self.on_device(id, transfer, user, path),
+        };
+        if unwritten.is_some() {
+            self.behind.finish(&[id], &mut self.stores);
+            result = result.map_err(|error| self.stores[id.0].file.fail(error));
+        }
+        let (out_of_range, path) = result?;
         transfer.count(path);
         Ok(out_of_range)
     }
@@ -84,29 +95,26 @@ impl Cache {
         }
     }
 
+    fn device_path(&self, id: StoreId, transfer: Transfer, gpu: &Gpu) -> Result<Path> {
+        let Store { plan, file, .. } = &self.stores[id.0];
+        transfer.tally.note(match transfer.direction {
+            Direction::Get if !plan.filters.is_empty() => "filtered chunks are decoded on the host",
+            Direction::Put if device_filters(&plan.filters) < plan.filters.len() => {
+                "this compressor runs on the host; deflate runs on the GPU"
+            }
+            _ => return transfer.path_to(file, gpu),
+        });
+        Ok(Path::Staged)
+    }
+
     fn on_device(
         &mut self,
         id: StoreId,
         transfer: Transfer,
         user: &DeviceSpan,
+        path: Path,
     ) -> Result<(bool, Path)> {
         let (plan, file) = (self.stores[id.0].plan.clone(), self.stores[id.0].file.clone());
-        let on_host = match transfer.direction {
-            Direction::Get if !plan.filters.is_empty() => {
-                Some("filtered chunks are decoded on the host")
-            }
-            Direction::Put if device_filters(&plan.filters) < plan.filters.len() => {
-                Some("this compressor runs on the host; deflate runs on the GPU")
-            }
-            _ => None,
-        };
-        let path = match on_host {
-            None => transfer.path_to(&file, user.gpu())?,
-            Some(why) => {
-                transfer.tally.note(why);
-                Path::Staged
-            }
-        };
         let direct = match transfer.direction {
             Direction::Put => self.put_device(id, transfer, user, path),
             Direction::Get => self.get_device(id, transfer, user),
@@ -117,6 +125,7 @@ impl Cache {
             Err(error) => error,
         };
         // Doing the whole call again does no harm, whatever part of it was done.
+        let _unwritten = file.unwritten();
         transfer.tally.note(&staging_note(&error));
         let keep_gaps = plan.fill.is_none();
         let staged = staging::in_pieces(transfer, user, keep_gaps, false, |slab, bytes| {

@@ -1,7 +1,8 @@
-//! What the ordinary and the direct transfers of a file have in common.
+//! Calls on an open file that the standard library lacks.
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 /// The unit of DMA, and of the rule that direct and buffered transfers keep apart.
@@ -19,4 +20,32 @@ pub fn read_or_zero(file: &File, mut at: u64, mut buffer: &mut [u8]) -> io::Resu
     }
     buffer.fill(0);
     Ok(())
+}
+
+/// [`read_or_zero`] into a new vector.
+pub fn read_vec(file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len)?;
+    bytes.resize(len, 0);
+    read_or_zero(file, at, &mut bytes).map(|()| bytes)
+}
+
+/// Network file systems report the errors of earlier writes at any close, a duplicate's included.
+pub fn late_error(file: &File) -> io::Result<()> {
+    // SAFETY: closes only the descriptor that it has just made.
+    let failed = unsafe {
+        let duplicate = libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 0);
+        duplicate >= 0 && libc::close(duplicate) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The bytes that the file's file system has left for ordinary users, or 0 if it does not say.
+pub fn free_space(file: &File) -> u64 {
+    // SAFETY: an open descriptor, and a local for the answer.
+    unsafe {
+        let mut about: libc::statvfs = std::mem::zeroed();
+        libc::fstatvfs(file.as_raw_fd(), &mut about);
+        about.f_bavail.saturating_mul(about.f_frsize)
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nothing here blocks or refuses: the cache looks at [`available`] and makes room before it asks.
 
-use super::lock;
+use super::{limits, lock};
 use crate::error::{Error, Result, code};
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
@@ -21,15 +21,22 @@ const HUGE_PAGE: usize = 2 << 20;
 const OVERHEAD: usize = 256;
 
 static BUDGET: AtomicUsize = AtomicUsize::new(DEFAULT_BUDGET);
+/// What a limit on the address space leaves for us.
+static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new(), bytes: 0 });
 
 pub fn budget() -> usize {
-    BUDGET.load(Relaxed)
+    BUDGET.load(Relaxed).min(CEILING.load(Relaxed))
 }
 
 pub fn set_budget(bytes: usize) {
     BUDGET.store(bytes, Relaxed);
+}
+
+/// Under `ulimit -v`, lowers the budget to a share of the addresses that the program has left.
+pub fn fit_to_limits() {
+    lock(&POOL).fit_to_limits();
 }
 
 /// What is left of the budget.
@@ -85,9 +92,7 @@ impl Buffer {
     fn capacity_for(len: usize) -> Option<usize> {
         let step = (len.checked_next_power_of_two()? / 16).clamp(16, 4 << 20);
         let bytes = len.max(1).checked_next_multiple_of(step).filter(|&bytes| bytes < 1 << 60)?;
-        // SAFETY: has no preconditions.
-        let page = || unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        Some(if bytes < MAPPED { bytes } else { bytes.next_multiple_of(page()) })
+        Some(if bytes < MAPPED { bytes } else { bytes.next_multiple_of(limits::page_size()) })
     }
 
     pub fn truncate(&mut self, len: usize) {
@@ -138,11 +143,21 @@ impl Pool {
             self.bytes -= capacity;
             return Some(block);
         }
+        self.fit_to_limits();
         self.shrink_to(available());
-        let mut blocks = Block::mapped(capacity)?;
+        let mut blocks = Block::mapped(capacity, capacity >= CARVED).or_else(|| {
+            self.shrink_to(0);
+            Block::mapped(capacity, false)
+        })?;
         let block = blocks.pop();
         blocks.into_iter().for_each(|spare| self.put(spare));
         block
+    }
+
+    fn fit_to_limits(&self) {
+        let spare = limits::spare_address_space().inspect(|&spare| limits::keep_reserve(spare));
+        let share = |spare: usize| ((spare + self.bytes + CHARGED.load(Relaxed)) / 8).max(4 << 10);
+        CEILING.store(spare.map_or(usize::MAX, share), Relaxed);
     }
 
     fn put(&mut self, block: Block) {
@@ -181,12 +196,12 @@ impl Block {
         Some(Self { start, capacity })
     }
 
-    /// One block or more, each of which can be unmapped by itself.
-    fn mapped(capacity: usize) -> Option<Vec<Self>> {
-        let count = if capacity < CARVED { 1 } else { (2 * HUGE_PAGE).div_ceil(capacity) };
+    /// One block, or several that are `carved` from huge pages. Each can be unmapped by itself.
+    fn mapped(capacity: usize, carved: bool) -> Option<Vec<Self>> {
+        let count = if carved { (2 * HUGE_PAGE).div_ceil(capacity) } else { 1 };
         let len = count * capacity;
         // Recent kernels start a mapping on a huge page if it is a whole number of them.
-        let whole = if capacity < CARVED { len } else { len.next_multiple_of(HUGE_PAGE) };
+        let whole = if carved { len.next_multiple_of(HUGE_PAGE) } else { len };
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new mapping, whose failure is checked. The other calls stay within it.
@@ -196,7 +211,7 @@ impl Block {
             if whole > len {
                 libc::munmap(start.add(len), whole - len);
             }
-            if capacity >= CARVED {
+            if carved {
                 libc::madvise(start, len, libc::MADV_HUGEPAGE);
             }
             Some((0..count).map(|i| Self { start: first.add(i * capacity), capacity }).collect())

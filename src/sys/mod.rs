@@ -2,10 +2,15 @@
 
 pub mod file;
 pub mod float_env;
+pub mod guard;
 mod host_span;
+pub mod limits;
 pub mod memory;
+mod pool;
 pub mod process;
 pub mod reentrant;
+pub mod signals;
+pub mod turn;
 pub mod workers;
 
 pub use host_span::HostSpan;

@@ -9,11 +9,14 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 pub struct Reentrant<T> {
     mutex: Mutex<()>,
     /// The holder's `pthread_self`, which a forked child keeps, or 0.
     holder: AtomicUsize,
+    /// How many threads wait in [`Reentrant::lock_urgently`].
+    urgent: AtomicUsize,
     depth: Cell<usize>,
     held: Cell<Option<MutexGuard<'static, ()>>>,
     value: T,
@@ -29,13 +32,43 @@ pub struct Guard<T: 'static>(&'static Reentrant<T>, PhantomData<*const ()>);
 impl<T> Reentrant<T> {
     pub const fn new(value: T) -> Self {
         let (mutex, holder) = (Mutex::new(()), AtomicUsize::new(0));
-        Self { mutex, holder, depth: Cell::new(0), held: Cell::new(None), value }
+        Self {
+            mutex,
+            holder,
+            urgent: AtomicUsize::new(0),
+            depth: Cell::new(0),
+            held: Cell::new(None),
+            value,
+        }
     }
 
+    #[inline]
     pub fn lock(&'static self) -> Guard<T> {
+        self.lock_after(|| {
+            while self.urgent.load(Relaxed) > 0 {
+                std::thread::sleep(Duration::from_micros(100));
+            }
+        })
+    }
+
+    /// The mutex is not fair: a thread that takes it again at once can keep others out for ever.
+    pub fn lock_urgently(&'static self) -> Guard<T> {
+        self.urgent.fetch_add(1, Relaxed);
+        let guard = self.lock_after(|| ());
+        self.urgent.fetch_sub(1, Relaxed);
+        guard
+    }
+
+    pub fn forget_waiters(&self) {
+        self.urgent.store(0, Relaxed);
+    }
+
+    #[inline]
+    fn lock_after(&'static self, give_way: impl FnOnce()) -> Guard<T> {
         // SAFETY: has no preconditions.
         let me = unsafe { libc::pthread_self() } as usize;
         if self.holder.load(Relaxed) != me {
+            give_way();
             let held = lock(&self.mutex);
             self.held.set(Some(held));
             self.holder.store(me, Relaxed);

@@ -1,17 +1,13 @@
-//! The worker threads. They start with the first job, and never call HDF5, libnetcdf or MPI.
+//! Jobs for the worker threads, which never call HDF5, libnetcdf or MPI.
 
 use super::float_env::FloatEnv;
-use super::lock;
+use super::pool::{Job, Pool};
+use super::{guard, lock};
 use crate::error::{Error, Result, code};
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 static THREADS: AtomicUsize = AtomicUsize::new(1);
-static POOL: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
-/// Jobs that are queued or running.
-static JOBS: Signal<usize> = Signal::new(0);
 
 /// How many threads work at once. With one, every job runs on the thread that submits it.
 pub fn threads() -> usize {
@@ -19,66 +15,36 @@ pub fn threads() -> usize {
 }
 
 pub fn set_threads(threads: usize) {
-    if THREADS.swap(threads.max(1), Relaxed) != threads {
-        // The old threads finish their queue and end.
-        lock(&POOL).take();
-    }
+    THREADS.store(threads.max(1), Relaxed);
 }
 
 /// How many workers have nothing to do.
 pub fn idle() -> usize {
-    threads().saturating_sub(*lock(&JOBS.state))
+    threads().saturating_sub(Pool::get().jobs())
 }
 
 /// Returns once no job is queued or running.
 pub fn quiesce() {
-    JOBS.wait(|jobs| (*jobs == 0).then_some(()));
+    Pool::get().quiesce();
 }
 
 /// In a forked child, where the workers do not exist: the next job starts new ones.
 pub fn forget_threads() {
-    std::mem::forget(lock(&POOL).take());
+    Pool::replace();
 }
 
-/// The pool, or none if there is to be no thread or the system refuses them.
-fn pool() -> Option<Arc<ThreadPool>> {
-    let mut pool = lock(&POOL);
-    if pool.is_none() && threads() > 1 {
-        let builder = ThreadPoolBuilder::new().num_threads(threads());
-        *pool =
-            without_signals(|| builder.thread_name(|_| "ncgds".into()).build().ok()).map(Arc::new);
-    }
-    pool.clone()
-}
-
-/// Threads started in `f` inherit a full signal mask, so the program's signals stay its own.
-fn without_signals<R>(f: impl FnOnce() -> R) -> R {
-    // SAFETY: the sets are initialised by libc, and the old mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(&mut all, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = f();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
-}
-
-fn submit(pool: &ThreadPool, job: impl FnOnce() + Send + 'static) {
+/// Gives the job back if the system refuses us a thread.
+fn submit(job: impl FnOnce() + Send + 'static) -> std::result::Result<(), Job> {
     let env = FloatEnv::quiet();
-    JOBS.update(|jobs| *jobs += 1);
-    pool.spawn(move || {
+    let job = Box::new(move || {
         let _env = env.enter();
-        let _ = catch_unwind(AssertUnwindSafe(job));
-        JOBS.update(|jobs| *jobs -= 1);
+        job();
     });
+    Pool::get().submit(threads(), job)
 }
 
 fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(job)).unwrap_or(Err(Error::new(code::EINTERNAL)))
+    guard::contain(job).unwrap_or(Err(Error::new(code::EINTERNAL)))
 }
 
 /// The result of a job that runs in the background. Dropping it abandons the result.
@@ -86,13 +52,16 @@ pub struct Task<T>(Arc<Signal<Option<Result<T>>>>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(job: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
-        let Some(pool) = pool() else { return Self::run(job) };
+        if threads() == 1 {
+            return Self::run(job);
+        }
         let slot = Arc::new(Signal::new(None));
         let task = Self(slot.clone());
-        submit(&pool, move || {
+        let submitted = submit(move || {
             let result = caught(job);
             slot.update(|slot| *slot = Some(result));
         });
+        submitted.unwrap_or_else(|refused| refused());
         task
     }
 
@@ -120,13 +89,13 @@ pub fn map<I: Send, T: Send>(
     job: impl Fn(I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let helpers = threads.min(self::threads()).min(items.len()).saturating_sub(1);
-    let Some(pool) = (helpers > 0).then(pool).flatten() else {
+    if helpers == 0 {
         return items.into_iter().map(job).collect();
-    };
+    }
     let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
     let queue = Mutex::new(items.into_iter().zip(&results));
     let next = || lock(&queue).next();
-    share(&pool, helpers, &|| {
+    share(helpers, &|| {
         while let Some((item, result)) = next() {
             *lock(result) = Some(caught(|| job(item)));
         }
@@ -136,7 +105,7 @@ pub fn map<I: Send, T: Send>(
 }
 
 /// Runs `work`, which must not panic, here and on the helpers that get to it before it ends.
-fn share(pool: &ThreadPool, helpers: usize, work: &(dyn Fn() + Sync)) {
+fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
     struct Shared {
         work: Option<&'static (dyn Fn() + Sync)>,
         running: usize,
@@ -147,7 +116,7 @@ fn share(pool: &ThreadPool, helpers: usize, work: &(dyn Fn() + Sync)) {
     let shared = Arc::new(Signal::new(Shared { work: Some(lent), running: 0 }));
     for _ in 0..helpers {
         let shared = shared.clone();
-        submit(pool, move || {
+        let _ = submit(move || {
             if let Some(work) = shared.update(|s| s.work.inspect(|_| s.running += 1)) {
                 work();
                 shared.update(|s| s.running -= 1);
@@ -194,5 +163,27 @@ impl<T> Signal<T> {
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             self.waiters.fetch_sub(1, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_panics_gives_an_error_and_spares_its_thread() {
+        let _alone = guard::alone();
+        set_threads(2);
+        let internal = Error::new(code::EINTERNAL);
+        let fail = || -> Result<u8> { panic!("on purpose") };
+        assert_eq!(Task::spawn(fail).wait(), Err(internal.clone()));
+        assert_eq!(Task::run(fail).wait(), Err(internal.clone()));
+        assert_eq!(map(vec![1, 2, 3], 2, |_| fail()), Err(internal));
+
+        let before = guard::panics();
+        assert!(submit(|| panic!("on purpose")).is_ok());
+        quiesce();
+        assert_eq!(guard::panics(), before + 1);
+        assert_eq!(Task::spawn(|| Ok(7)).wait(), Ok(7));
     }
 }

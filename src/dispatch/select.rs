@@ -1,0 +1,160 @@
+//! Putting a driver in place, inside the `H5Fcreate` or `H5Fopen` that libnetcdf makes.
+
+use super::lifecycle;
+use super::session::Driver;
+use crate::config::Settings;
+use crate::driver::{self, DiskFile, PAGE};
+use crate::error::{Error, Result, code, printable};
+use crate::gpu::{self, CufilePolicy};
+use crate::native::hdf5::{Hdf5, Hid};
+use crate::native::hooks::Open;
+use crate::native::{Hdf5File, Stack, mpi};
+use std::ffi::CStr;
+use std::sync::Arc;
+
+/// Objects of this size and more start on a page, for DMA. That costs under 1% of their space.
+const ALIGNED_FROM: u64 = 256 << 10;
+const HELD_BY_HDF5: &str =
+    "HDF5 already had the file open, for the program or through a link; close it there first";
+
+/// An open of the same file that is still in use.
+pub struct Earlier {
+    pub driver: Driver,
+    /// If it took the gds route.
+    pub gds: Option<(Arc<DiskFile>, Hdf5File)>,
+}
+
+pub struct Selection<'a> {
+    pub driver: &'a Driver,
+    pub settings: &'a Settings,
+    pub earlier: Option<Earlier>,
+    pub create: bool,
+    pub writable: bool,
+    pub parallel: bool,
+}
+
+/// What came of it.
+pub enum Reached {
+    /// There was no such call, or it had a driver that is not ours.
+    Nothing,
+    /// We cannot get at libnetcdf's calls.
+    Unhookable(Error),
+    /// The file is left to libnetcdf, for this reason.
+    Declined(&'static str),
+    Parallel(Hdf5File),
+    Gds(Arc<DiskFile>, Hdf5File),
+}
+
+impl Reached {
+    pub fn in_hdf5(&self) -> Option<Hdf5File> {
+        match self {
+            Self::Parallel(file) | Self::Gds(_, file) => Some(*file),
+            _ => None,
+        }
+    }
+}
+
+impl Selection<'_> {
+    /// Parallel HDF5 closes every file in `MPI_Finalize`, and we must get in ahead of that. A
+    /// program that has the flag is taken to close its files.
+    pub fn check(
+        &self,
+        stack: &Stack,
+        hdf5: &'static Hdf5,
+        flagged: bool,
+    ) -> Result<&'static Hdf5> {
+        let unwarned = hdf5.is_parallel() && !hdf5.has_at_close() && !self.parallel;
+        if unwarned && !flagged && self.earlier.is_none() && mpi::is_unknown(stack.library()) {
+            let cause = "ncgds does not know this MPI, so MPI_Finalize could close the file unseen; \
+                         use HDF5 1.14 or later, or pass NC_HDF5GDS and close the file";
+            return Err(Error::because(code::ENOTBUILT, cause));
+        }
+        Ok(hdf5)
+    }
+
+    /// Makes the call, and gives the file's id.
+    pub fn open(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
+        if self.parallel {
+            // Every rank must choose the same, whether or not it has a GPU.
+            let _ = hdf5.align(open.fapl, ALIGNED_FROM, PAGE);
+            hdf5.read_metadata_independently(open.fapl)?;
+            let id = (open.proceed)();
+            return Ok((id, Reached::Parallel(Hdf5File { hdf5, id })));
+        }
+        let Some(default) = hdf5.default_driver(open.fapl)? else {
+            return Ok(((open.proceed)(), Reached::Nothing));
+        };
+        // A dataset with strings or vlens keeps a pointer to the open through which it was last
+        // used, and HDF5 follows it after that open is closed. With one id for all, none ever is.
+        if let Some((disk, file)) = self.earlier.as_ref().and_then(|earlier| earlier.gds.clone())
+            && !self.create
+            && (disk.is_writable() || !self.writable)
+        {
+            return Ok((file.share()?, Reached::Gds(disk, file)));
+        }
+        if self.earlier.is_none() && self.is_held(hdf5, &open) {
+            return Ok(((open.proceed)(), Reached::Declined(HELD_BY_HDF5)));
+        }
+        match self.driver {
+            Driver::Other { name, config } => {
+                set_other_driver(hdf5, open.fapl, name, config.as_deref())?;
+                Ok(((open.proceed)(), Reached::Nothing))
+            }
+            _ => self.open_with_gds(hdf5, open, default),
+        }
+    }
+
+    /// Whether HDF5 has the file open with its default driver. It would not see that another driver
+    /// has the same file, and a create would truncate it.
+    fn is_held(&self, hdf5: &'static Hdf5, open: &Open) -> bool {
+        // Asking opens the file for writing, which a reader avoids unless it may matter.
+        let is_foreign =
+            |file: &Hdf5File| file.driver_handle().and_then(DiskFile::with_handle).is_none();
+        (self.writable || hdf5.writable_files().iter().any(is_foreign))
+            && hdf5.has_open(open.name, open.fapl)
+    }
+
+    fn open_with_gds(
+        &self,
+        hdf5: &'static Hdf5,
+        open: Open,
+        default: Hid,
+    ) -> Result<(Hid, Reached)> {
+        let policy = self.settings.cufile;
+        if driver::select(hdf5, open.fapl)? {
+            hdf5.at_close(lifecycle::before_hdf5_closes);
+        }
+        if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
+            hdf5.align(open.fapl, ALIGNED_FROM, PAGE)?;
+        }
+        let (id, locked_out) = driver::for_netcdf(policy, open.proceed);
+        if id < 0 && locked_out && !self.writable {
+            // The writer may be this process, with no id for the file but only for a dataset.
+            hdf5.set_driver(open.fapl, default)?;
+            return Ok(((open.proceed)(), Reached::Declined(HELD_BY_HDF5)));
+        }
+        let file = Hdf5File { hdf5, id };
+        let disk = (id >= 0).then(|| DiskFile::with_handle(file.driver_handle()?)).flatten();
+        let reached = match disk {
+            Some(disk) if disk.for_netcdf => Reached::Gds(disk, file),
+            Some(_) => Reached::Declined(HELD_BY_HDF5),
+            None => Reached::Nothing,
+        };
+        Ok((id, reached))
+    }
+}
+
+fn set_other_driver(hdf5: &Hdf5, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {
+    hdf5.set_driver_by_name(fapl, name, config).map_err(|_| {
+        let name = printable(name.to_bytes());
+        let cause = if hdf5.has_named_drivers() {
+            let path = std::env::var_os("HDF5_PLUGIN_PATH");
+            let path = path.map_or("unset".into(), |path| format!("\"{}\"", path.display()));
+            format!("HDF5 cannot set up a driver \"{name}\"; check the name, HDF5.VFD.CONFIG and HDF5_PLUGIN_PATH, which is {path}")
+        } else {
+            let (major, minor, _) = hdf5.version;
+            format!("the driver \"{name}\" needs HDF5 1.14 or later, not {major}.{minor}; use gds or off")
+        };
+        Error::because(code::EINVAL, cause)
+    })
+}

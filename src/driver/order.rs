@@ -1,0 +1,290 @@
+//! An order for the writes of a commit in which the file is valid after each one.
+//!
+//! HDF5 changes its structures in place, and hands the space of an old chunk or block to the next
+//! new one at once. So a commit makes a detour:
+//!
+//! 1. Whatever the file still points to, and is about to lose, is copied past its end.
+//! 2. The pointers are turned to the copies. The file holds the same values as before.
+//! 3. All that nothing points to is written.
+//! 4. The blocks that cannot move are written. Each switches one node of an index, or one whole
+//!    object, to its new state.
+//!
+//! Then the copies are cut off, and the file is laid out just as HDF5 wanted. Most commits only
+//! append, and need no copy.
+
+use super::held::Piece;
+use super::owners::Owners;
+use crate::format::{Block, ChunkNode, Object, Outline, Read};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+/// A write over bytes that were there at the last commit.
+pub struct Overwrite {
+    pub at: u64,
+    pub new: Piece,
+    /// What it replaces, if it is a block of metadata.
+    pub old: Option<Vec<u8>>,
+}
+
+impl Overwrite {
+    fn end(&self) -> u64 {
+        self.at + self.new.len as u64
+    }
+
+    /// The two versions, if one block replaces another of its kind.
+    fn versions(&self) -> Option<(&[u8], &[u8])> {
+        let (old, new) = (self.old.as_deref()?, self.new.on_host()?);
+        (old.get(..4)? == new.get(..4)?).then_some((old, new))
+    }
+
+    fn starts_with(&self, signature: &[u8]) -> bool {
+        self.new.is_block && self.new.on_host().is_some_and(|new| new.starts_with(signature))
+    }
+}
+
+/// When an overwrite is made, earliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// A heap of strings and vlens, which values and attributes point into.
+    GlobalHeap,
+    Unreferenced,
+    /// A parent goes before its children: a chunk that is entered below a key that does not cover
+    /// it yet would stay hidden from a later writer.
+    ChunkIndex(Reverse<u8>),
+    /// A structure that we do not know.
+    Other,
+    /// After its index, so that a record appears only once its values are there.
+    Dataset,
+    /// Last, since it may gain links to any of the above.
+    Group,
+}
+
+/// What is put past the end of the file.
+pub enum Copy {
+    Of(Range<u64>),
+    Bytes(Vec<u8>),
+}
+
+/// A block that is pointed at copies for a while.
+pub struct Redirection {
+    pub at: u64,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+    /// When to put `old` back, if no overwrite replaces the block anyway.
+    pub restore: Option<Stage>,
+}
+
+pub struct Order {
+    /// One for each overwrite.
+    pub stages: Vec<Stage>,
+    /// They lie one after another, up to `end`.
+    pub copies: Vec<Copy>,
+    pub end: u64,
+    pub redirections: Vec<Redirection>,
+}
+
+/// The file as the last commit left it.
+#[derive(Clone, Copy)]
+pub struct OnDisk<'a> {
+    pub read: Read<'a>,
+    /// The offset of the superblock.
+    pub base: u64,
+    pub synced: u64,
+}
+
+/// Blocks that [`Object`] knows, but for the header. One that no object owns is in free space.
+const OWNED: [&[u8]; 9] =
+    [b"OCHK", b"BTHD", b"BTIN", b"BTLF", b"FRHP", b"FHIB", b"FHDB", b"FSHD", b"FSSE"];
+
+impl Order {
+    /// With no detour. `writes` are disjoint and in the order of their offsets, here and below.
+    pub fn direct(writes: &[Overwrite], end: u64) -> Self {
+        let stage = |write: &Overwrite| match write.versions() {
+            _ if write.starts_with(b"GCOL") => Stage::GlobalHeap,
+            None => Stage::Unreferenced,
+            Some((_, new)) => match (ChunkNode::parse(new), Outline::of_header(new)) {
+                (Some(node), _) => Stage::ChunkIndex(Reverse(node.level)),
+                (_, Some(outline)) => stage_of_object(outline.is_group),
+                _ => Stage::Other,
+            },
+        };
+        Self {
+            stages: writes.iter().map(stage).collect(),
+            copies: vec![],
+            end,
+            redirections: vec![],
+        }
+    }
+
+    /// With copies from `end` on.
+    pub fn safe(writes: &[Overwrite], end: u64, disk: OnDisk, owners: &mut Owners) -> Self {
+        let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
+        planner.protect_chunks();
+        if writes.iter().any(may_change_objects) {
+            planner.protect_objects(owners);
+        }
+        planner.order
+    }
+}
+
+fn stage_of_object(is_group: bool) -> Stage {
+    if is_group { Stage::Group } else { Stage::Dataset }
+}
+
+/// False for all that appending or rewriting values leads to, which spares reading every object.
+fn may_change_objects(write: &Overwrite) -> bool {
+    match write.versions() {
+        Some((old, new)) if write.starts_with(b"OHDR") => {
+            Outline::of_header(old) != Outline::of_header(new)
+        }
+        _ => write.new.is_block && !write.starts_with(b"TREE") && !write.starts_with(b"GCOL"),
+    }
+}
+
+struct Planner<'a> {
+    order: Order,
+    writes: &'a [Overwrite],
+    disk: OnDisk<'a>,
+}
+
+impl Planner<'_> {
+    fn is_overwritten(&self, range: Range<u64>) -> bool {
+        let next = self.writes.partition_point(|write| write.end() <= range.start);
+        self.writes.get(next).is_some_and(|write| write.at < range.end)
+    }
+
+    fn write_at(&self, at: u64) -> Option<usize> {
+        self.writes.binary_search_by_key(&at, |write| write.at).ok()
+    }
+
+    /// Gives the copy's offset.
+    fn copy(&mut self, copy: Copy) -> u64 {
+        let at = self.order.end;
+        self.order.end += match &copy {
+            Copy::Of(range) => range.end - range.start,
+            Copy::Bytes(bytes) => bytes.len() as u64,
+        };
+        self.order.copies.push(copy);
+        at
+    }
+
+    /// A chunk only loses its space when its entry changes, so the nodes that change name every
+    /// chunk at risk. A node that splits is at risk too, until its parent knows both halves.
+    fn protect_chunks(&mut self) {
+        let (base, synced) = (self.disk.base, self.disk.synced);
+        let parse = |(index, write): (usize, &Overwrite)| {
+            let (old, new) = write.versions()?;
+            Some((index, ChunkNode::parse(old)?, ChunkNode::parse(new)?))
+        };
+        let mut nodes: Vec<_> = self.writes.iter().enumerate().filter_map(parse).collect();
+        nodes.sort_by_key(|(_, old, _)| old.level);
+        // By offset: the write, the old node with its children redirected, and whether it splits.
+        let mut unmoved = BTreeMap::<u64, (usize, ChunkNode, bool)>::new();
+        for (index, old, new) in nodes {
+            let mut node = old.clone();
+            for child in 0..old.children {
+                let (address, len) = old.child(child);
+                let at = address.saturating_add(base);
+                let chunk = at..at.saturating_add(len);
+                let copy = if old.level == 0 {
+                    (chunk.end <= synced && self.is_overwritten(chunk.clone()))
+                        .then_some(Copy::Of(chunk))
+                } else if matches!(unmoved.get(&at), Some((_, _, true))) {
+                    unmoved.remove(&at).map(|(write, split, _)| {
+                        self.order.stages[write] = Stage::Unreferenced;
+                        Copy::Bytes(split.bytes)
+                    })
+                } else {
+                    None
+                };
+                if let Some(copy) = copy {
+                    node.set_child(child, self.copy(copy) - base);
+                }
+            }
+            unmoved.insert(self.writes[index].at, (index, node, old.is_split_in(&new)));
+        }
+        for (at, (index, node, _)) in unmoved {
+            if let Some(old) = self.writes[index].old.clone().filter(|old| *old != node.bytes) {
+                self.order.redirections.push(Redirection {
+                    at,
+                    old,
+                    new: node.bytes,
+                    restore: None,
+                });
+            }
+        }
+    }
+
+    fn protect_objects(&mut self, owners: &mut Owners) {
+        let OnDisk { read, base, synced } = self.disk;
+        owners.update(read, base, synced);
+        let mut headers = BTreeSet::new();
+        for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
+            headers.extend(owners.overlapping(write.at..write.end()).map(|(_, header)| header));
+            if write.starts_with(b"OHDR") {
+                headers.insert(write.at);
+            } else if OWNED.iter().any(|signature| write.starts_with(signature)) {
+                *stage = Stage::Unreferenced;
+            }
+        }
+        for header in headers {
+            owners.note_header(header);
+            if let Some(object) = Object::read(read, base, header) {
+                self.protect(&object);
+            }
+        }
+    }
+
+    /// Makes one write switch the whole object.
+    fn protect(&mut self, Object { blocks, is_group }: &Object) {
+        let stage = stage_of_object(*is_group);
+        let at_risk =
+            |block: &&Block| self.is_overwritten(block.at..block.at + block.bytes.len() as u64);
+        let new_version = |block: &Block| {
+            self.write_at(block.at).filter(|&write| self.writes[write].versions().is_some())
+        };
+        let (header, risked) = (&blocks[0], blocks.iter().filter(at_risk).collect::<Vec<_>>());
+        if let [only] = risked[..]
+            && let Some(write) = new_version(only)
+        {
+            self.order.stages[write] = stage;
+            return;
+        }
+        let new_header = new_version(header);
+        // An object that loses its header has been deleted, and nothing can stand in for it.
+        if risked.is_empty() || (at_risk(&header) && new_header.is_none()) {
+            return;
+        }
+
+        // A block moves if it is at risk, or points to one that moves.
+        let mut pointing_at = FxHashMap::<u64, Vec<&Block>>::default();
+        for block in blocks {
+            block.targets().for_each(|to| pointing_at.entry(to).or_default().push(block));
+        }
+        let (mut pending, mut moving) = (risked, Vec::new());
+        let (mut moved, mut next) = (FxHashMap::default(), self.order.end);
+        while let Some(block) = pending.pop() {
+            if block.at != header.at && !moved.contains_key(&block.at) {
+                moved.insert(block.at, next);
+                next += block.bytes.len() as u64;
+                moving.push(block);
+                pending.extend(pointing_at.remove(&block.at).unwrap_or_default());
+            }
+        }
+        let redirected = |block: &Block| block.redirected(|at| moved.get(&at).copied());
+        for block in moving {
+            self.copy(Copy::Bytes(redirected(block)));
+        }
+        if let Some(write) = new_header {
+            self.order.stages[write] = stage;
+        }
+        self.order.redirections.push(Redirection {
+            at: header.at,
+            old: header.bytes.clone(),
+            new: redirected(header),
+            restore: new_header.is_none().then_some(stage),
+        });
+    }
+}

@@ -1,0 +1,60 @@
+//! A node of a dataset's index of chunks: a version 1 B-tree. The root never moves.
+
+use super::{address, number, set_address};
+
+const PREFIX: usize = 24;
+/// HDF5's default, which libnetcdf never changes.
+const MOST_CHILDREN: usize = 64;
+
+#[derive(Clone)]
+pub struct ChunkNode {
+    pub bytes: Vec<u8>,
+    /// The children of a node of level 0 are chunks.
+    pub level: u8,
+    pub children: usize,
+    /// A key is a chunk's stored size, its filter mask and its coordinates.
+    key_len: usize,
+}
+
+impl ChunkNode {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let keys = bytes.len().checked_sub(PREFIX + 8 * MOST_CHILDREN)?;
+        let (key_len, children) = (keys / (MOST_CHILDREN + 1), number(bytes, 6, 2)? as usize);
+        let known = bytes.starts_with(b"TREE\x01")
+            && keys.is_multiple_of(8 * (MOST_CHILDREN + 1))
+            && key_len > 8
+            && children <= MOST_CHILDREN;
+        known.then(|| Self { bytes: bytes.to_vec(), level: bytes[5], children, key_len })
+    }
+
+    fn key_at(&self, index: usize) -> usize {
+        PREFIX + index * (self.key_len + 8)
+    }
+
+    fn coordinates(&self, index: usize) -> &[u8] {
+        &self.bytes[self.key_at(index)..][8..self.key_len]
+    }
+
+    /// A child's address and, if it is a chunk, its stored size.
+    pub fn child(&self, index: usize) -> (u64, u64) {
+        let key = self.key_at(index);
+        let address = address(&self.bytes, key + self.key_len);
+        (address.unwrap_or(0), number(&self.bytes, key, 4).unwrap_or(0))
+    }
+
+    pub fn set_child(&mut self, index: usize, address: u64) {
+        let field = self.key_at(index) + self.key_len;
+        set_address(&mut self.bytes, field, address);
+    }
+
+    /// Whether `later`, a newer version of this node, has handed some of its children to another.
+    /// A split takes them from the end.
+    pub fn is_split_in(&self, later: &Self) -> bool {
+        let Some(last) = self.children.checked_sub(1) else { return false };
+        let same = |index| match self.level {
+            0 => later.coordinates(index) == self.coordinates(last),
+            _ => later.child(index).0 == self.child(last).0,
+        };
+        !(0..later.children).any(same)
+    }
+}

@@ -1,0 +1,84 @@
+//! A file that libnetcdf has open in HDF5, and the files that others have.
+
+use super::Dataset;
+use super::hdf5::{DEFAULT, Hdf5, Hid, call};
+use crate::error::{Error, Result, code};
+use std::ffi::{CStr, OsStr, c_int, c_uint};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+
+const READ_WRITE: c_uint = 0x1;
+const EXCLUSIVE: c_uint = 0x4;
+
+/// libnetcdf's id of a file. We hold no reference: it is ours to use until libnetcdf closes it.
+#[derive(Clone, Copy)]
+pub struct Hdf5File {
+    pub hdf5: &'static Hdf5,
+    pub id: Hid,
+}
+
+impl Hdf5File {
+    /// Has HDF5 write all that it has. If the driver fails, it says so itself. Any other failure,
+    /// such as a filter's, is for libnetcdf's own next flush to find.
+    pub fn flush(&self) {
+        const LOCAL: c_int = 0;
+        let _ = self.hdf5.quietly(|| call!(self.hdf5, H5Fflush(self.id, LOCAL)));
+    }
+
+    /// What the file's driver gives as its handle.
+    pub fn driver_handle(&self) -> Option<usize> {
+        let (hdf5, mut handle) = (self.hdf5, null_mut());
+        let got = hdf5.quietly(|| call!(hdf5, H5Fget_vfd_handle(self.id, DEFAULT, &mut handle)));
+        got.ok().map(|_| handle as usize)
+    }
+
+    /// Whether the dataset is in this file, and not behind an external link.
+    pub fn contains(&self, dataset: &Dataset) -> Result<bool> {
+        Ok(self.hdf5.identity(self.id)?[0] == dataset.identity()?[0])
+    }
+
+    /// The same id, for one more `H5Fclose`.
+    pub fn share(&self) -> Result<Hid> {
+        call!(self.hdf5, H5Iinc_ref(self.id)).map(|_| self.id)
+    }
+}
+
+impl Hdf5 {
+    /// The files that somebody has an id for, and that are open for writing.
+    pub fn writable_files(&'static self) -> Vec<Hdf5File> {
+        const OF_ALL_FILES: Hid = 0x1f;
+        const FILES: c_uint = 0x1;
+        let count = call!(self, H5Fget_obj_count(OF_ALL_FILES, FILES)).unwrap_or(0);
+        let mut ids = vec![0; count as usize];
+        if count > 0 {
+            let found =
+                call!(self, H5Fget_obj_ids(OF_ALL_FILES, FILES, ids.len(), ids.as_mut_ptr()));
+            ids.truncate(found.unwrap_or(0) as usize);
+        }
+        let writable = |&id: &Hid| {
+            let mut intent = 0;
+            call!(self, H5Fget_intent(id, &mut intent)).is_ok() && intent & READ_WRITE != 0
+        };
+        ids.into_iter().filter(writable).map(|id| Hdf5File { hdf5: self, id }).collect()
+    }
+
+    /// Whether the file is open with the driver of `fapl`, if only for one dataset or link.
+    ///
+    /// HDF5 lists no such files. But it refuses to create an existing file at one place if it has
+    /// the file open, and further down, in the driver, if not.
+    pub fn has_open(&self, name: &CStr, fapl: Hid) -> bool {
+        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
+        path.is_file()
+            && self.quietly(|| {
+                match self.own(call!(self, H5Fcreate(name.as_ptr(), EXCLUSIVE, DEFAULT, fapl))) {
+                    // Somebody removed it just now.
+                    Ok(_created) => {
+                        let _ = std::fs::remove_file(path);
+                        false
+                    }
+                    Err(_) => self.failed_in(c"H5F_open"),
+                }
+            })
+    }
+}
