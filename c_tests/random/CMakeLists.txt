@@ -1,6 +1,11 @@
 # Each runs a quick subset. `NCGDS_TEST_SEEDS=1-500 ctest -R random_sequences` plays more.
 ncgds_test(random_sequences MEMORY host device TIMEOUT 3600
-    SOURCES main.c define.c play.c random.c trace.c transfer.c values.c)
+    SOURCES main.c define.c foreign.c play.c random.c trace.c transfer.c values.c)
+
+set(NCGDS_H5PY_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has h5py")
+ncgds_test(random_sequences_on_foreign_files PROGRAM random_sequences MEMORY host device
+    ENV "MAKE_FILES=${NCGDS_H5PY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/foreign.py"
+    REQUIRES "${NCGDS_H5PY_PYTHON}" TIMEOUT 3600)
 
 ncgds_program(killed_sequences LIBRARIES -rdynamic
     SOURCES killed/main.c killed/journal.c killed/judge.c killed/model.c killed/perform.c

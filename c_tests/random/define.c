@@ -3,21 +3,30 @@
 
 #include <netcdf_filter.h>
 
-enum { MAX_VALUES = 400000 };
+enum { MAX_VALUES = 400000, MAX_DEFINED_DIMS = 8 };
 
-/* Groups form a chain, /g1/g2, so each sees the dimensions of those before it. */
+/* In the order in which libnetcdf stores them. */
+const char *const group_paths[MAX_GROUPS] = {"", "/g1", "/g2", "/g2/g3"};
+static const int parents[MAX_GROUPS] = {0, 0, 0, 2};
+
 int group_id(int ncid, int group)
 {
-    for (int level = 1; level <= group; level++)
-        OK(nc_inq_grp_ncid(ncid, level == 1 ? "g1" : "g2", &ncid));
+    if (group > 0)
+        OK(nc_inq_grp_full_ncid(ncid, group_paths[group], &ncid));
     return ncid;
 }
 
-static void define_dimension(struct file *file, bool unlimited, bool large)
+/* Whether the dimension is of this group or of an ancestor. */
+static bool is_in_scope(const struct dim *dim, int group)
+{
+    return dim->group == group || (group > 0 && is_in_scope(dim, parents[group]));
+}
+
+static void define_dimension(struct file *file, int group, bool unlimited, bool large)
 {
     int index = file->dim_count++;
     struct dim *dim = &file->dims[index];
-    dim->group = index < 3 ? 0 : below(file->group_count);
+    dim->group = group;
     dim->unlimited = unlimited;
     dim->may_get_coordinate = true;
     dim->limit = large ? between(60, 600) : between(1 + unlimited, 14);
@@ -49,11 +58,25 @@ static void define_user_types(struct file *file)
     OK(nc_insert_array_compound(FIELD(weights), NC_FLOAT, 1, (int[]){2}));
 }
 
+static void forbid_coordinates(struct file *file)
+{
+    for (int i = 0; i < file->dim_count; i++)
+        file->dims[i].may_get_coordinate = false;
+}
+
+void end_definitions(struct file *file)
+{
+    if (file->defining)
+        TRACED(nc_enddef(file->ncid), "nc_enddef");
+    file->defining = false;
+    file->dimensions_are_stored = true;
+}
+
 void define_file(struct file *file)
 {
     file->group_count = is_enhanced(file) ? between(1, MAX_GROUPS) : 1;
-    for (int level = 1, id = file->ncid; level < file->group_count; level++)
-        OK(nc_def_grp(id, text("g%d", level), &id));
+    for (int group = 1, id; group < file->group_count; group++)
+        OK(nc_def_grp(group_id(file->ncid, parents[group]), text("g%d", group), &id));
     if (is_enhanced(file))
         define_user_types(file);
     file->no_fill = is_netcdf4(file) && percent(10);
@@ -61,13 +84,22 @@ void define_file(struct file *file)
         OK(TRACED(nc_set_fill(file->ncid, NC_NOFILL, NULL), "nc_set_fill(NC_NOFILL)"));
 
     bool large = percent(30);
-    define_dimension(file, true, percent(20));
-    for (int i = between(3, MAX_DIMS - 1); i > 0; i--)
-        define_dimension(file, is_enhanced(file) && percent(20), large && percent(60));
+    define_dimension(file, 0, true, percent(20));
+    if (file->group_count > 1 && percent(60))
+        define_dimension(file, between(1, file->group_count - 1), true, false);
+    for (int count = between(4, MAX_DEFINED_DIMS); file->dim_count < count;) {
+        int group = file->dim_count < 3 ? 0 : below(file->group_count);
+        bool unlimited = is_enhanced(file) && percent(20);
+        define_dimension(file, group, unlimited, large && percent(60));
+    }
+    if (file->group_count > 1 && percent(40)) {
+        end_definitions(file);
+        forbid_coordinates(file);
+        file->defining = true;
+    }
     for (int i = between(1, 4); i > 0; i--)
         define_variable(file);
-    for (int i = 0; i < file->dim_count; i++)
-        file->dims[i].may_get_coordinate = false;
+    forbid_coordinates(file);
 }
 
 static nc_type random_type(const struct file *file)
@@ -87,12 +119,20 @@ static size_t choose_dimensions(struct file *file, struct var *var)
     unsigned used = 0;
     int rank = percent(6) ? 0 : between(1, MAX_RANK);
     for (int attempt = 0; attempt < 20 && var->rank < rank; attempt++) {
-        int index = attempt == 0 && percent(45) ? 0 : below(file->dim_count);
+        int index = below(attempt > 0 ? file->dim_count : ONE_OF(int, 1, 2, 2, file->dim_count));
         struct dim *dim = &file->dims[index];
-        if ((used >> index & 1) || dim->group > var->group || values * dim->limit > MAX_VALUES)
+        if ((used >> index & 1) || values * dim->limit > MAX_VALUES)
+            continue;
+        /* Stock's nc_enddef fails if it comes to a variable before one of its dimensions. */
+        if (dim->group > var->group && !file->dimensions_are_stored)
             continue;
         if (dim->unlimited && var->rank > 0 && (!is_enhanced(file) || percent(40)))
             continue;
+        /* Stock counts only the records of variables in the dimension's group and below it. */
+        if (dim->unlimited && !is_in_scope(dim, var->group)) {
+            dim->untracked = true;
+            var->carrier = LIBNETCDF;
+        }
         used |= 1u << index;
         values *= dim->limit;
         var->extent[var->rank] = dim->unlimited ? 0 : dim->limit;
@@ -116,8 +156,10 @@ static void define_filters(int ncid, struct var *var)
                "  nc_def_var_deflate(shuffle %d, deflate %d, level %d)", shuffle, deflate, level);
     if (codec >= 45 && codec < 65 && nc_inq_filter_avail(ncid, H5Z_FILTER_ZSTD) == NC_NOERR)
         TRACED(nc_def_var_zstandard(ncid, id, level), "  nc_def_var_zstandard(%d)", level);
-    if (codec >= 65 && codec < 69 && nc_inq_filter_avail(ncid, H5Z_FILTER_BZIP2) == NC_NOERR)
-        var->foreign_filter = !TRACED(nc_def_var_bzip2(ncid, id, level), "  nc_def_var_bzip2");
+    if (codec >= 65 && codec < 69 && nc_inq_filter_avail(ncid, H5Z_FILTER_BZIP2) == NC_NOERR &&
+        TRACED(nc_def_var_bzip2(ncid, id, level), "  nc_def_var_bzip2") == NC_NOERR &&
+        var->carrier == PIPELINE)
+        var->carrier = EITHER;
     if (!checksum_first && percent(10))
         TRACED(nc_def_var_fletcher32(ncid, id, 1), "  nc_def_var_fletcher32");
 }
@@ -168,16 +210,21 @@ void define_fill_value(struct file *file, struct var *var)
 {
     _Alignas(double) char value[MAX_VALUE_SIZE];
     random_values(value, 1, var->type, var->size, var->quantize);
-    TRACED(nc_put_att(group_id(file->ncid, var->group), var->id, "_FillValue", var->type, 1, value),
-           "nc_put_att(v%td, _FillValue)", var - file->vars);
+    int ncid = group_id(file->ncid, var->group);
+    int status = TRACED(nc_put_att(ncid, var->id, "_FillValue", var->type, 1, value),
+                        "nc_put_att(v%td, _FillValue)", var - file->vars);
+    if (status == NC_NOERR && var->quantize) {
+        var->fills[1] = var->fills[0];
+        OK(nc_get_att_double(ncid, var->id, "_FillValue", &var->fills[0]));
+    }
 }
 
-void define_variable(struct file *file)
+static void define_typed_variable(struct file *file, nc_type type, unsigned chance_of_quantizing)
 {
     int index = file->var_count++;
     struct var *var = &file->vars[index];
     var->group = below(file->group_count);
-    var->type = random_type(file);
+    var->type = type;
     int ncid = group_id(file->ncid, var->group);
     OK(nc_inq_type(ncid, var->type, NULL, &var->size));
     size_t values = choose_dimensions(file, var);
@@ -210,7 +257,8 @@ void define_variable(struct file *file)
             OK(TRACED(nc_def_var_endian(ncid, var->id, order), "  nc_def_var_endian(%d)", order));
         }
         /* In the classic model stock's nc_enddef stops half way at a quantized variable. */
-        if ((var->type == NC_FLOAT || var->type == NC_DOUBLE) && is_enhanced(file) && percent(30))
+        if ((type == NC_FLOAT || type == NC_DOUBLE) && is_enhanced(file) &&
+            percent(chance_of_quantizing))
             define_quantization(ncid, var);
         if (!is_user_type && percent(15)) {
             OK(TRACED(nc_def_var_fill(ncid, var->id, NC_NOFILL, NULL), "  NC_NOFILL"));
@@ -222,4 +270,14 @@ void define_variable(struct file *file)
     else
         var->unfilled |= is_user_type;
     var->unfilled |= file->no_fill;
+}
+
+void define_variable(struct file *file)
+{
+    define_typed_variable(file, random_type(file), 30);
+}
+
+void define_quantized_variable(struct file *file)
+{
+    define_typed_variable(file, percent(60) ? NC_FLOAT : NC_DOUBLE, 100);
 }

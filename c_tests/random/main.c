@@ -17,6 +17,15 @@ static void choose_setting(const char *name, const char *value)
     trace("%s=%s\n", name, value);
 }
 
+static void check_left_to_libnetcdf(const struct file *file, const struct var *var)
+{
+    const char *name = text("%s/%s", group_paths[var->group], var->name);
+    const char *route = on_device() ? "cufile" : "host";
+    if (report_bytes(file->path, name, "written", route) != 0 ||
+        report_bytes(file->path, name, "read", route) != 0)
+        FAIL("%s took the route \"%s\", but is for libnetcdf to carry", name, route);
+}
+
 static void check_report(const struct file *file)
 {
     bool ours = is_netcdf4(file) && !file->diskless;
@@ -29,11 +38,15 @@ static void check_report(const struct file *file)
             FAIL("the report has %lld bytes %s by the pipeline; expected %lld to %lld", carried,
                  direction, least, file->moved[put]);
     }
+    for (const struct var *var = file->vars; var < &file->vars[file->var_count]; var++)
+        if (var->carrier == LIBNETCDF)
+            check_left_to_libnetcdf(file, var);
 }
 
 static void play_seed(unsigned seed, enum library library)
 {
-    struct file file = {.path = library == STOCK ? "stock.nc" : "ours.nc"};
+    struct file file = {.path = library == STOCK ? "stock.nc" : "ours.nc",
+                        .foreign = plays_foreign_files()};
     trace_begin(seed, library == STOCK);
     choose_setting("NCGDS_MEMORY", (const char *[]){NULL, NULL, "1M", "64K", "4K"}[below(5)]);
     choose_setting("NCGDS_THREADS", (const char *[]){"1", "2", "5"}[below(3)]);
@@ -46,8 +59,9 @@ static void play_seed(unsigned seed, enum library library)
     play(&file);
     trace_end();
     if (library == SHIM) {
-        check_report(&file);
         CHECK(same_files("stock.nc", "ours.nc"));
+        CHECK(!file.foreign || same_files("stock-target.nc", "ours-target.nc"));
+        check_report(&file);
     }
 }
 
@@ -78,6 +92,8 @@ static bool passes(unsigned seed, enum library library)
 STEP(record)
 {
     struct seeds seeds = parse_seeds(arg);
+    if (plays_foreign_files())
+        make_foreign_files(arg);
     int failures = 0;
     for (unsigned seed = seeds.first; seed <= seeds.last; seed++)
         failures += !passes(seed, STOCK);

@@ -1,16 +1,9 @@
-/* The life of one file: create, then transfers mixed with everything else that a program does. */
+/* The life of one file: create or open, then transfers mixed with all else that a program does. */
 #include "sequence.h"
 
 static int storage_mode(const struct file *file)
 {
     return file->diskless ? NC_DISKLESS | NC_PERSIST : 0;
-}
-
-static void end_definitions(struct file *file)
-{
-    if (file->defining)
-        TRACED(nc_enddef(file->ncid), "nc_enddef");
-    file->defining = false;
 }
 
 /* Leaves define mode, or lets the next call do it, and gives each variable from `first` on a
@@ -70,9 +63,25 @@ static void reopen(struct file *file)
     }
 }
 
+/* A get, unlike nc_enddef, ends define mode and still lets the fill value change. */
+static void fill_after_a_get(struct file *file)
+{
+    int index = file->var_count;
+    struct var *var = &file->vars[index];
+    define_quantized_variable(file);
+    if (var->unfilled) {
+        finish_definitions(file, index);
+        return;
+    }
+    random_transfer(file, var, false);
+    define_fill_value(file, var);
+    for (int n = between(1, 3); n > 0; n--)
+        random_transfer(file, var, true);
+}
+
 static void redefine(struct file *file, struct var *var)
 {
-    if (!file->writable)
+    if (!file->writable || file->foreign)
         return;
     close_reader(file);
     if (!is_enhanced(file) || percent(50))
@@ -83,6 +92,10 @@ static void redefine(struct file *file, struct var *var)
     int first = file->var_count;
     ptrdiff_t index = var - file->vars;
     int action = below(10);
+    if (action < 2 && file->var_count < MAX_VARS && is_enhanced(file)) {
+        fill_after_a_get(file);
+        return;
+    }
     if (action < 5 && file->var_count < MAX_VARS) {
         define_variable(file);
     } else if (action < 8 && !var->unfilled && !var->is_coordinate) {
@@ -126,9 +139,22 @@ static void create(struct file *file)
     finish_definitions(file, 0);
 }
 
+static void open_foreign(struct file *file)
+{
+    file->format = NC_NETCDF4;
+    file->reader = -1;
+    file->writable = percent(85);
+    int mode = file->writable ? NC_WRITE : NC_NOWRITE;
+    OK(TRACED(nc_open(file->path, mode | file->flag, &file->ncid), "nc_open(0x%x)", mode));
+    discover_file(file);
+}
+
 void play(struct file *file)
 {
-    create(file);
+    if (file->foreign)
+        open_foreign(file);
+    else
+        create(file);
     struct var *var = &file->vars[0];
     for (int steps = between(30, 90); steps > 0; steps--) {
         if (percent(40))

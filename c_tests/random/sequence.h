@@ -6,7 +6,7 @@
 
 #include "random.h"
 
-enum { MAX_RANK = 4, MAX_DIMS = 8, MAX_VARS = 10, MAX_GROUPS = 3, MAX_VALUE_SIZE = 24 };
+enum { MAX_RANK = 4, MAX_DIMS = 16, MAX_VARS = 16, MAX_GROUPS = 4, MAX_VALUE_SIZE = 24 };
 
 struct dim {
     int id;
@@ -15,7 +15,11 @@ struct dim {
     size_t limit;  /* the length, or how far we let an unlimited dimension grow */
     size_t length; /* the length now */
     bool may_get_coordinate;
+    bool untracked; /* the length does not follow from the puts alone, so we ask for it */
 };
+
+/* Who must carry a variable's host data. */
+enum carrier { PIPELINE, LIBNETCDF, EITHER };
 
 struct var {
     const char *name;
@@ -31,19 +35,23 @@ struct var {
     bool unfilled;   /* what was never written has no defined value */
     bool big_endian;
     bool reopened;   /* defined before the file was last opened */
-    bool foreign_filter;
+    enum carrier carrier;
     int quantize;
+    /* The last two _FillValues of a quantized variable, the newer first; 0 if there was none. */
+    double fills[2];
 };
 
 struct file {
     const char *path;
     int format; /* the format's bits in the create mode */
     bool diskless;
+    bool foreign; /* h5py has made it */
     int flag;   /* NC_HDF5GDS, or 0 for stock and for opting in through the environment */
     int ncid;
     int reader; /* a second, read-only ncid of the same file, or -1 */
     bool writable;
     bool defining;
+    bool dimensions_are_stored;
     bool no_fill;
     int group_count, dim_count, var_count;
     nc_type user_types[3];
@@ -78,12 +86,24 @@ void same_values(const void *values, size_t count, size_t size);
 size_t size_of_atomic(nc_type type);
 /* `tame` values are never NaN, infinite or a negative zero, even once converted. */
 void random_values(void *values, size_t count, nc_type type, size_t size, bool tame);
+/* Replaces some floats or doubles by `value`. */
+void sprinkle(void *values, size_t count, nc_type type, double value);
 
 /* define.c */
+extern const char *const group_paths[MAX_GROUPS];
 int group_id(int ncid, int group);
+void end_definitions(struct file *file);
 void define_file(struct file *file);
 void define_variable(struct file *file);
+void define_quantized_variable(struct file *file);
 void define_fill_value(struct file *file, struct var *var);
+
+/* foreign.c */
+/* Whether the sequences start from files that h5py makes. */
+bool plays_foreign_files(void);
+/* Gives each seed's folder stock.nc and ours.nc, and the files that they link to. */
+void make_foreign_files(const char *seeds);
+void discover_file(struct file *file);
 
 /* transfer.c */
 void random_transfer(struct file *file, struct var *var, bool put);

@@ -59,6 +59,17 @@ static const struct api *choose_api(const struct var *var, bool put)
     }
 }
 
+static size_t length_of(const struct file *file, const struct dim *dim, int dimid,
+                        bool through_reader)
+{
+    size_t length = 0;
+    trace("nc_inq_dimlen(%sd%td)", through_reader ? "reader, " : "", dim - file->dims);
+    int ncid = group_id(through_reader ? file->reader : file->ncid, dim->group);
+    same_status(nc_inq_dimlen(ncid, dimid, &length));
+    same_values(&length, 1, sizeof length);
+    return length;
+}
+
 /* How far a call may reach along dimension `d`. */
 static size_t reach(const struct file *file, const struct var *var, const struct call *call, int d)
 {
@@ -70,7 +81,8 @@ static size_t reach(const struct file *file, const struct var *var, const struct
     bool simple = call->form != VARS && var->type <= NC_MAX_ATOMIC_TYPE;
     for (int other = 1; other < var->rank; other++)
         simple &= !var->dims[other]->unlimited;
-    return simple || !is_netcdf4(file) ? dim->length : var->extent[d];
+    bool is_shorter = var->extent[d] < dim->length;
+    return is_shorter && !simple && is_netcdf4(file) ? var->extent[d] : dim->length;
 }
 
 static void choose_range(struct call *call, int d, size_t limit, size_t chunk, int style)
@@ -100,9 +112,27 @@ static size_t value_count(const struct var *var, const struct call *call)
     return count;
 }
 
+/* Only when the call depends on them, since asking makes the shim catch up with its puts. */
+static void refresh_lengths(const struct file *file, const struct var *var, const struct call *call)
+{
+    if (call->put && call->form != VAR && file->writable)
+        return;
+    for (int d = 0; d < var->rank; d++) {
+        if (!var->dims[d]->untracked)
+            continue;
+        /* The dimensions that libnetcdf makes up for a plain dataset change from open to open. */
+        int ncid = group_id(call->through_reader ? file->reader : file->ncid, var->group);
+        int varid, dimids[MAX_RANK];
+        OK(nc_inq_varid(ncid, var->name, &varid));
+        OK(nc_inq_vardimid(ncid, varid, dimids));
+        var->dims[d]->length = length_of(file, var->dims[d], dimids[d], call->through_reader);
+    }
+}
+
 /* Returns false if this form has nothing that it can safely address. */
 static bool choose_slab(const struct file *file, const struct var *var, struct call *call)
 {
+    refresh_lengths(file, var, call);
     int style = below(100);
     for (int d = 0; d < var->rank; d++) {
         size_t limit = reach(file, var, call, d);
@@ -218,16 +248,27 @@ static void account(struct file *file, struct var *var, const struct call *call,
         size_t end = call->start[d] + (call->count[d] - 1) * call->stride[d] + 1;
         if (call->put && end > var->extent[d])
             var->extent[d] = end;
-        if (call->put && end > var->dims[d]->length)
+        if (call->put && end > var->dims[d]->length && !var->dims[d]->untracked)
             var->dims[d]->length = end;
         within_extent &= end <= var->extent[d];
     }
     /* In the classic formats even an empty put adds records. */
     if (call->put && count == 0 && !is_netcdf4(file))
         OK(nc_inq_dimlen(file->ncid, var->dims[0]->id, &var->dims[0]->length));
-    if (var->chunk[0] && var->type <= NC_MAX_ATOMIC_TYPE && !var->foreign_filter &&
+    if (var->chunk[0] && var->type <= NC_MAX_ATOMIC_TYPE && var->carrier == PIPELINE &&
         call->form != VARM && within_extent)
         file->for_pipeline[call->put] += count * size;
+}
+
+/* Quantizing spares the variable's fill value, but not one that it had before. */
+static void add_fill_values(const struct var *var, void *values, size_t count, nc_type type)
+{
+    /* Once a variable with NC_NOFILL is reopened, stock quantizes its _FillValue. We keep it. */
+    if ((type != NC_FLOAT && type != NC_DOUBLE) || (var->unfilled && var->reopened))
+        return;
+    for (size_t i = 0; i < LENGTH(var->fills); i++)
+        if (var->fills[i] != 0 && percent(70))
+            sprinkle(values, count, type, var->fills[i]);
 }
 
 static void perform(struct file *file, struct var *var, struct call *call)
@@ -246,6 +287,7 @@ static void perform(struct file *file, struct var *var, struct call *call)
         bool tame = var->quantize == NC_QUANTIZE_GRANULARBR ||
                     (var->quantize && netcdf_version() < 41000);
         random_values(host, span, type, size, tame);
+        add_fill_values(var, host, span, type);
     }
     char *buffer = buffer_from(host, span * size);
     int status = same_status(invoke(file, var, call, buffer + (margin + origin) * size));
@@ -292,12 +334,7 @@ void write_whole(struct file *file, struct var *var)
 
 void inquire_length(struct file *file, struct dim *dim)
 {
-    bool through_reader = file->reader >= 0 && percent(40);
-    size_t length = 0;
-    trace("nc_inq_dimlen(%sd%td)", through_reader ? "reader, " : "", dim - file->dims);
-    int ncid = group_id(through_reader ? file->reader : file->ncid, dim->group);
-    same_status(nc_inq_dimlen(ncid, dim->id, &length));
-    same_values(&length, 1, sizeof length);
+    length_of(file, dim, dim->id, file->reader >= 0 && percent(40));
 }
 
 /* A time series: one value a call along one dimension, now and then looking at what is there. */

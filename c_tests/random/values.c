@@ -33,6 +33,14 @@ static void store(void *value, nc_type type, size_t size, int64_t integer, doubl
         memcpy(value, &integer, size);
 }
 
+void sprinkle(void *values, size_t count, nc_type type, double value)
+{
+    size_t size = size_of_atomic(type);
+    for (size_t i = 0; i < count; i++)
+        if (percent(20))
+            store((char *)values + i * size, type, size, 0, value);
+}
+
 void random_values(void *values, size_t count, nc_type type, size_t size, bool tame)
 {
     enum { CONSTANT, RAMP, SMALL, FILLS, EDGES, NOISE };
