@@ -82,12 +82,14 @@ static void try_to_open(const char *path, int mode)
     }
 }
 
-/* `arg` is "create", "read" or "write". */
+/* `arg` is "create", "write", "read beside a writer" or "read beside a reader". */
 STEP(meet_every_holder)
 {
-    bool reading = strcmp(arg, "read") == 0;
+    bool reading = strstr(arg, "read") == arg;
     for (int n = 0; n < 4 * NAMINGS; n++) {
         struct holder holder = {.writable = n & 1, .by_dataset_only = n & 2};
+        if (reading && holder.writable != (strstr(arg, "writer") != NULL))
+            continue;
         /* Without a lock to show it, a read-only open does not notice this holder. */
         if (reading && holder.by_dataset_only && getenv("HDF5_USE_FILE_LOCKING"))
             continue;
@@ -118,7 +120,12 @@ TEST(a_create_over_a_held_file_fails_and_leaves_it_whole)
 
 TEST(a_read_only_open_of_a_held_file_sees_the_holders_values)
 {
-    with_and_without_locks("read");
+    with_and_without_locks("read beside a writer");
+}
+
+TEST(a_read_only_open_works_beside_a_read_only_holder)
+{
+    with_and_without_locks("read beside a reader");
 }
 
 TEST(a_writable_open_of_a_held_file_shares_it_with_the_holder)

@@ -212,6 +212,33 @@ TEST(a_virtual_dataset_shares_puts_with_a_source_in_another_open_file)
     }
 }
 
+/* Without the flag, the other file is forwarded. `arg` is the name in main.nc that leads to it. */
+STEP(reach_into_a_forwarded_file)
+{
+    if (strcmp(arg, "/link") == 0)
+        make_external_links("compressed");
+    else
+        make_view("compressed", "other.nc");
+    int other;
+    OK(nc_open("other.nc", NC_WRITE, &other));
+    int ncid = open_file("main.nc", NC_WRITE);
+    put_both_ways(ncid, arg, other, "/v");
+    OK(nc_close(ncid));
+    OK(nc_close(other));
+}
+
+TEST(an_external_link_may_lead_to_an_open_file_that_is_forwarded)
+{
+    SAME_AS_STOCK(reach_into_a_forwarded_file, "/link");
+    check_left_to_libnetcdf("main.nc", "/link");
+}
+
+TEST(a_virtual_dataset_may_lead_to_an_open_file_that_is_forwarded)
+{
+    SAME_AS_STOCK(reach_into_a_forwarded_file, "/view");
+    check_left_to_libnetcdf("main.nc", "/view");
+}
+
 /* Links within a file */
 
 STEP(use_three_names)
