@@ -62,22 +62,35 @@ struct replay {
     bool explain;
     char *bytes; /* the file so far */
     size_t size;
+    struct access last_change;
     struct verdict verdict;
     int verdict_synced; /* the synced calls that the verdict is about; NONE if it is out of date */
     int explained;
     struct tally tally;
 };
 
+static void print_last_change(const struct replay *replay)
+{
+    struct access last = replay->last_change;
+    const char *bytes = replay->bytes + last.at;
+    if (last.kind == RESIZE) {
+        printf("    the last change set the size to %zu\n", last.at);
+        return;
+    }
+    /* Most of HDF5's structures start with four capitals. */
+    int signature = last.size >= 4 && strspn(bytes, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") >= 4 ? 4 : 0;
+    printf("    the last write was %zu bytes at %zu %.*s\n", last.size, last.at, signature, bytes);
+}
+
 static void explain(struct replay *replay, struct change next)
 {
-    int write = replay->tally.kills + 1;
-    const char *copy = text("before-write-%d.nc", write);
+    const char *copy = text("before-write-%d.nc", replay->tally.kills + 1);
     write_file(copy, replay->bytes, replay->size);
     if (replay->explained++ == 0)
         print_script(replay->script, replay->script->call_count);
-    printf("Killed in call %d, with %d calls synced, before write %d (%s %zu, %zu bytes): %s\n",
-           next.progress.begun - 1, next.progress.synced, write,
-           next.access.kind == RESIZE ? "resize to" : "at", next.access.at, next.access.size, copy);
+    printf("Killed in call %d, with %d calls synced, leaving %s\n", next.progress.begun - 1,
+           next.progress.synced, copy);
+    print_last_change(replay);
     print_verdict(&replay->verdict);
 }
 
@@ -114,6 +127,7 @@ static void apply(struct replay *replay, struct access access)
         memset(replay->bytes + end, 0, replay->size - end);
     if (access.kind == RESIZE || end > replay->size)
         replay->size = end;
+    replay->last_change = access;
 }
 
 struct tally judge_journal(const struct script *script, bool explain)

@@ -132,8 +132,9 @@ static void examine_values(int index, struct slab slab, const double *value, con
             if (putter == NONE && !filled)
                 find(WRONG, "%s[%zu, %zu] is %g, which was never put there", name, row, x, *value);
             else if (putter < oldest)
-                find(LOST, "%s[%zu, %zu] is %s, but call %d put another, which was synced", name,
-                     row, x, filled ? "fill" : "an old value", oldest);
+                find(LOST, "%s[%zu, %zu] is %s, not what %s put", name, row, x,
+                     filled ? "fill" : "an old value",
+                     oldest < trial->progress.begun ? "a synced call" : "stock has just");
         }
     }
 }

@@ -179,6 +179,8 @@ static void perform(const struct script *script, int index, int *ncid)
         define(*ncid, variable);
         break;
     case SET_FILL:
+        /* If a _FillValue is replaced outside define mode, stock drops what is put after that. */
+        nc_redef(*ncid);
         OK(nc_put_att_int(*ncid, varid, "_FillValue", variable->type, 1,
                           &(int){fill_value_set(index)}));
         break;

@@ -291,7 +291,7 @@ static void print_definition(const struct variable *variable)
 static void print_call(const struct script *script, const struct call *call)
 {
     static const char *const names[] = {
-        [DEFINE] = "nc_def_var",        [SET_FILL] = "nc_put_att _FillValue",
+        [DEFINE] = "nc_def_var",        [SET_FILL] = "nc_redef, nc_put_att _FillValue",
         [SET_ATTRIBUTE] = "nc_put_att", [END_DEFINE] = "nc_enddef",
         [SET_CACHE] = "nc_set_var_chunk_cache",
         [PUT] = "nc_put_vara",          [GET] = "nc_get_vara",
