@@ -46,6 +46,7 @@ HOLDS(H5D_CONTIGUOUS == 1 && H5D_CHUNKED == 2 && H5T_ORDER_LE == 0 && H5T_ORDER_
 HOLDS(H5D_FILL_TIME_NEVER == 1 && H5D_FILL_VALUE_UNDEFINED == 0 && H5S_SELECT_SET == 0);
 HOLDS(H5Z_FILTER_DEFLATE == 1 && H5Z_FILTER_SHUFFLE == 2 && H5Z_FILTER_FLETCHER32 == 3);
 HOLDS(H5FD_MEM_SUPER == 1 && H5FD_MEM_DRAW == 3 && H5FD_MEM_NTYPES == 7 && H5F_CLOSE_WEAK == 1);
+HOLDS(H5FD_MEM_OHDR == 6 && H5F_OBJ_FILE == 1 && H5F_OBJ_ALL == 0x1f && H5D_VIRTUAL == 3);
 HOLDS(H5F_SCOPE_LOCAL == 0 && H5E_WALK_UPWARD == 0 && H5O_INFO_BASIC == 1);
 HOLDS(H5FD_FEAT_AGGREGATE_METADATA == 0x1 && H5FD_FEAT_ACCUMULATE_METADATA == 0x6);
 HOLDS(H5FD_FEAT_AGGREGATE_SMALLDATA == 0x10 && H5FD_FEAT_POSIX_COMPAT_HANDLE == 0x80);
@@ -53,6 +54,15 @@ HOLDS(H5FD_FEAT_DEFAULT_VFD_COMPATIBLE == 0x8000);
 
 IS(H5Fcreate, hid_t, const char *, unsigned, hid_t, hid_t);
 IS(H5Fopen, hid_t, const char *, unsigned, hid_t);
+IS(H5Fclose, herr_t, hid_t);
+IS(H5Fget_intent, herr_t, hid_t, unsigned *);
+IS(H5Fget_obj_count, ssize_t, hid_t, unsigned);
+IS(H5Fget_obj_ids, ssize_t, hid_t, unsigned, size_t, hid_t *);
+IS(H5Gunlink, herr_t, hid_t, const char *);
+IS(H5Oopen, hid_t, hid_t, const char *, hid_t);
+IS(H5Iinc_ref, int, hid_t);
+IS(H5Dget_storage_size, hsize_t, hid_t);
+IS(H5Sget_simple_extent_npoints, hssize_t, hid_t);
 IS(H5Fflush, herr_t, hid_t, H5F_scope_t);
 IS(H5Fget_vfd_handle, herr_t, hid_t, hid_t, void **);
 IS(H5Dwrite, herr_t, hid_t, hid_t, hid_t, hid_t, hid_t, const void *);

@@ -30,6 +30,11 @@ pub fn on_event(event: Event) {
         Event::Flush(handle) => {
             DiskFile::with_handle(handle).map(|disk| cache.drain_file(&disk)).is_some()
         }
+        Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
+        Event::Flushed(handle) | Event::CloseFile(handle) => {
+            let release = |disk| session.unlinked.borrow_mut().release(&disk);
+            return DiskFile::with_handle(handle).map_or((), release);
+        }
     };
     if changed {
         session.next_epoch();

@@ -11,6 +11,7 @@ mod parallel;
 mod select;
 mod session;
 mod stock;
+mod unlinked;
 
 pub use barrier::{Barrier, barrier, close};
 pub use call::{Call, Shape};

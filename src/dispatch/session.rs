@@ -6,6 +6,7 @@
 
 use super::gds::Admission;
 use super::parallel::Parallel;
+use super::unlinked::Unlinked;
 use crate::config::ReportTo;
 use crate::driver::{DiskFile, FileId};
 use crate::error::Result;
@@ -117,6 +118,7 @@ pub fn takes_gds_route(stack: &Stack, ncid: c_int) -> bool {
 pub struct Session {
     pub files: RefCell<Files>,
     pub cache: RefCell<Cache>,
+    pub unlinked: RefCell<Unlinked>,
     /// Moves on whenever libnetcdf may have changed in a way that it must admit calls anew.
     pub epoch: Cell<u64>,
     /// The address of the path of the create or open that is under way.

@@ -291,6 +291,11 @@ impl DiskFile {
         claim.write(at, &bytes, Space::New)
     }
 
+    /// The object with its header at `address` is gone, and nothing on disk points to it.
+    pub fn note_deleted(&self, address: u64) {
+        lock(&self.owners).note_deleted(address);
+    }
+
     pub fn unwritten(self: &Arc<Self>) -> Unwritten {
         self.unwritten.fetch_add(1, Relaxed);
         Unwritten(self.clone())

@@ -122,7 +122,9 @@ impl Order {
     pub fn safe(writes: &[Overwrite], end: u64, disk: OnDisk, owners: &mut Owners) -> Self {
         let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
         planner.protect_chunks();
-        if writes.iter().any(may_change_objects) {
+        let is_over_deleted =
+            |write: &Overwrite| owners.is_deleted(write.at.wrapping_sub(disk.base));
+        if writes.iter().any(|write| may_change_objects(write) || is_over_deleted(write)) {
             planner.protect_objects(owners);
         }
         planner.order
@@ -223,10 +225,17 @@ impl Planner<'_> {
         let mut headers = BTreeSet::new();
         for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
             headers.extend(owners.overlapping(write.at..write.end()).map(|(_, header)| header));
-            if write.starts_with(b"OHDR") {
-                headers.insert(write.at);
-            } else if OWNED.iter().any(|signature| write.starts_with(signature)) {
+            if OWNED.iter().any(|signature| write.starts_with(signature)) {
                 *stage = Stage::Unreferenced;
+            }
+        }
+        headers.retain(|header| !owners.is_deleted(header - base));
+        for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
+            if write.starts_with(b"OHDR") {
+                owners.note_header(write.at);
+                if owners.takes_over(write.at - base) {
+                    *stage = Stage::Unreferenced;
+                }
             }
         }
         for header in headers {
@@ -253,7 +262,7 @@ impl Planner<'_> {
             return;
         }
         let new_header = new_version(header);
-        // An object that loses its header has been deleted, and nothing can stand in for it.
+        // Nothing can stand in for a header. Only an object that has been deleted loses it.
         if risked.is_empty() || (at_risk(&header) && new_header.is_none()) {
             return;
         }

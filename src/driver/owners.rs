@@ -13,11 +13,26 @@ pub struct Owners {
     blocks: BTreeMap<u64, (u64, u64)>,
     /// Headers of objects that are new, or whose blocks may have changed.
     unread: BTreeSet<u64>,
+    /// The addresses of headers that look sound on disk, but whose objects are gone.
+    deleted: BTreeSet<u64>,
 }
 
 impl Owners {
     pub fn note_header(&mut self, at: u64) {
         self.unread.insert(at);
+    }
+
+    pub fn note_deleted(&mut self, address: u64) {
+        self.deleted.insert(address);
+    }
+
+    pub fn is_deleted(&self, address: u64) -> bool {
+        self.deleted.contains(&address)
+    }
+
+    /// True if the header that is written at `address` is a new object's, in a deleted one's place.
+    pub fn takes_over(&mut self, address: u64) -> bool {
+        self.deleted.remove(&address)
     }
 
     /// Reads the objects that are due, of those below `synced`. The others are not on disk yet.

@@ -65,8 +65,7 @@ impl Dataset {
 
     /// [`Hdf5File::driver_handle`] of the file that the dataset is in.
     pub fn driver_handle(&self) -> Option<usize> {
-        let file = self.hdf5.own(call!(self.hdf5, H5Iget_file_id(self.id))).ok()?;
-        Hdf5File { hdf5: self.hdf5, id: file.1 }.driver_handle()
+        self.hdf5.driver_handle_of(self.id)
     }
 
     /// [`Hdf5File::flush`] of the file that the dataset is in.

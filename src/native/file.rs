@@ -44,7 +44,46 @@ impl Hdf5File {
     }
 }
 
+/// A name in a group.
+pub struct Link<'a> {
+    pub(super) hdf5: &'static Hdf5,
+    pub(super) group: Hid,
+    pub(super) name: &'a CStr,
+}
+
+impl Link<'_> {
+    /// [`Hdf5File::driver_handle`] of the file that the group is in.
+    pub fn driver_handle(&self) -> Option<usize> {
+        self.hdf5.driver_handle_of(self.group)
+    }
+
+    pub fn open(&self) -> Option<OpenObject> {
+        let hdf5 = self.hdf5;
+        let id = hdf5.quietly(|| call!(hdf5, H5Oopen(self.group, self.name.as_ptr(), DEFAULT)));
+        Some(OpenObject { hdf5, id: id.ok()? })
+    }
+}
+
+/// An id of our own, which stays open if it is merely dropped.
+pub struct OpenObject {
+    hdf5: &'static Hdf5,
+    id: Hid,
+}
+
+impl OpenObject {
+    /// Gives the address of the object's header.
+    pub fn close(self) -> Option<u64> {
+        let object = self.hdf5.own(Ok(self.id)).ok()?;
+        self.hdf5.identity(object.1).ok().map(|[_, address]| address)
+    }
+}
+
 impl Hdf5 {
+    pub(super) fn driver_handle_of(&'static self, object: Hid) -> Option<usize> {
+        let file = self.own(call!(self, H5Iget_file_id(object))).ok()?;
+        Hdf5File { hdf5: self, id: file.1 }.driver_handle()
+    }
+
     /// The files that somebody has an id for, and that are open for writing.
     pub fn writable_files(&'static self) -> Vec<Hdf5File> {
         const OF_ALL_FILES: Hid = 0x1f;

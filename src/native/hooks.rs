@@ -4,7 +4,7 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{Dataset, Hdf5File, MAX_STACKS, Stack};
+use super::{Dataset, Hdf5File, Link, MAX_STACKS, Stack};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
@@ -16,13 +16,16 @@ use std::thread::LocalKey;
 
 const FAILED: Herr = -1;
 
-/// What libnetcdf is about to do.
-pub enum Event {
+/// What libnetcdf is about to do, or has done.
+pub enum Event<'a> {
     /// Read or write a dataset by itself.
     Transfer(Dataset, Direction),
     CloseDataset(Dataset),
     /// Flush the file whose driver has this handle.
     Flush(usize),
+    Flushed(usize),
+    CloseFile(usize),
+    Unlink(Link<'a>),
 }
 
 /// An `H5Fcreate` or `H5Fopen` that has not been made yet.
@@ -66,7 +69,7 @@ pub fn install(stack: &'static Stack, listener: fn(Event)) -> Result<&'static Hd
     INSTALLED[stack.index].get_or_init(|| patches[stack.index](stack)).clone().map(|()| hdf5)
 }
 
-fn patch<const STACK: usize>(stack: &Stack) -> Result<()> {
+fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     let refuse = |name: &str| {
         let cause = format!("cannot reach libnetcdf's calls to {name}; link it to a shared HDF5");
         Error::because(code::ENOTBUILT, cause)
@@ -77,11 +80,18 @@ fn patch<const STACK: usize>(stack: &Stack) -> Result<()> {
         ("H5Dread", transfer::<STACK, false> as *const c_void),
         ("H5Dclose", close::<STACK> as *const c_void),
         ("H5Fflush", flush::<STACK> as *const c_void),
+        ("H5Fclose", close_file::<STACK> as *const c_void),
         ("H5Fcreate", create::<STACK> as *const c_void),
         ("H5Fopen", open::<STACK> as *const c_void),
     ] {
         // SAFETY: each hook has the signature of the function that it replaces.
         unsafe { imports.replace(name, hook) }.map_err(|_| refuse(name))?.discard();
+    }
+    // Only the order of writes depends on this one, and a libnetcdf may do without the function.
+    if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
+        // SAFETY: as above.
+        let replaced = unsafe { imports.replace("H5Gunlink", unlink::<STACK> as *const c_void) };
+        let _ = replaced.map(|mut replaced| replaced.discard());
     }
     Ok(())
 }
@@ -185,8 +195,8 @@ fn or_failure<R: From<Herr>>(body: impl FnOnce() -> Option<R>) -> R {
     guard::contain(body).flatten().unwrap_or(FAILED.into())
 }
 
-fn announce(event: Event) {
-    if let Some(listener) = LISTENER.get() {
+fn announce<'a>(event: impl Into<Option<Event<'a>>>) {
+    if let Some((listener, event)) = LISTENER.get().zip(event.into()) {
         listener(event);
     }
 }
@@ -259,10 +269,29 @@ extern "C" fn close<const STACK: usize>(id: Hid) -> Herr {
 
 extern "C" fn flush<const STACK: usize>(file: Hid, scope: c_int) -> Herr {
     guarded(STACK, |hdf5| {
-        if let Some(handle) = (Hdf5File { hdf5, id: file }).driver_handle() {
-            announce(Event::Flush(handle));
+        let handle = (Hdf5File { hdf5, id: file }).driver_handle();
+        announce(handle.map(Event::Flush));
+        let status = call!(hdf5, H5Fflush(file, scope)).unwrap_or(FAILED);
+        announce(handle.map(Event::Flushed));
+        status
+    })
+}
+
+extern "C" fn close_file<const STACK: usize>(file: Hid) -> Herr {
+    guarded(STACK, |hdf5| {
+        announce(Hdf5File { hdf5, id: file }.driver_handle().map(Event::CloseFile));
+        call!(hdf5, H5Fclose(file)).unwrap_or(FAILED)
+    })
+}
+
+unsafe extern "C" fn unlink<const STACK: usize>(group: Hid, name: *const c_char) -> Herr {
+    guarded(STACK, |hdf5| {
+        if !name.is_null() {
+            // SAFETY: libnetcdf's own argument.
+            announce(Event::Unlink(Link { hdf5, group, name: unsafe { CStr::from_ptr(name) } }));
         }
-        call!(hdf5, H5Fflush(file, scope)).unwrap_or(FAILED)
+        // SAFETY: libnetcdf's own arguments.
+        hdf5.c.H5Gunlink.map_or(FAILED, |unlink| unsafe { unlink(group, name) })
     })
 }
 

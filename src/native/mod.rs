@@ -16,7 +16,7 @@ mod user_formats;
 
 pub use args::{ArrayArg, BufferArg};
 pub use dataset::{ChunkLookup, Dataset};
-pub use file::Hdf5File;
+pub use file::{Hdf5File, Link, OpenObject};
 pub use library::Library;
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
 pub use storage::Unsupported;
