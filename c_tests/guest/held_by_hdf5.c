@@ -1,5 +1,6 @@
 /* HDF5 never matches an open file across two drivers. So a file that the program holds through
- * plain HDF5 is forwarded: the statuses and values are stock's, and no create truncates it. */
+ * plain HDF5 is forwarded: the statuses and values are stock's, and no create truncates it.
+ * Two readers need not know of each other. */
 #include "plain_hdf5.h"
 #include "transcript.h"
 
@@ -65,7 +66,7 @@ static void try_to_create(const char *path)
     CHECK_EQ(size_of(path), size);
 }
 
-static void try_to_open(const char *path, int mode)
+static void try_to_open(const char *path, int mode, bool has_writer)
 {
     int ncid;
     int status = nc_open(path, mode | gds_flag(), &ncid);
@@ -76,7 +77,9 @@ static void try_to_open(const char *path, int mode)
     if (mode == NC_WRITE)
         OK(put(ncid, "/v", 5, CHUNK, 300));
     OK(nc_close(ncid));
-    if (shim_is_loaded()) {
+    if (shim_is_loaded() && !has_writer) {
+        check_in_pipeline(path, "/v");
+    } else if (shim_is_loaded()) {
         CHECK(strcmp(report_driver(path), "stock") == 0);
         check_left_to_libnetcdf(path, "/v");
     }
@@ -100,7 +103,8 @@ STEP(meet_every_holder)
         if (strcmp(arg, "create") == 0)
             try_to_create(another_name(path, n / 4));
         else
-            try_to_open(another_name(path, n / 4), reading ? NC_NOWRITE : NC_WRITE);
+            try_to_open(another_name(path, n / 4), reading ? NC_NOWRITE : NC_WRITE,
+                        holder.writable || !reading);
         read_and_release(&holder);
     }
 }

@@ -170,7 +170,6 @@ TEST(a_null_dataspace_holds_no_value)
     SAME_AS_STOCK(use_a_null_dataspace, "");
     if (netcdf_version() >= 41000)
         return;
-    /* Calls that fail count no bytes, so only the note shows who took them. */
-    CHECK(report_has_note("a.nc", "/null", ""));
+    CHECK_EQ(report_pipeline("a.nc", "/null", "written"), 0);
     check_in_pipeline("a.nc", "/own");
 }

@@ -1,9 +1,11 @@
 /* Batch jobs end by calling exit or nc_close from a signal handler, which may interrupt any call.
  * The signals that are used for that wait until our call ends, so every put that returned is kept.
- * Any other signal keeps them too, or else says so and leaves the last sync. */
+ * If another signal's handler does it inside our call, we say so and leave the last sync. */
 #include "ledger.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -106,32 +108,68 @@ TEST(nc_close_in_the_handler_of_an_ending_signal_keeps_every_put)
     with_each_ending_signal(close_and_leave);
 }
 
-static void promise_the_last_sync(const char *said, bool closed)
+static void *wait_for_signals(void *unused)
 {
-    const char *end_of_line = strchr(said, '\n');
-    if (!end_of_line || end_of_line[1] || (closed && ledger->close_status == NC_NOERR))
-        FAIL("%s: close status %d, stderr: %s", ledger->path, ledger->close_status, said);
-    ledger->promised = ledger->synced;
+    for (;;)
+        pause();
+    return unused;
 }
 
-static void with_other_signals(void (*handler)(int))
+static void start_another_thread(void)
 {
-    for (size_t i = 0; i < 8 * LENGTH(loops); i++) {
-        const char *said = interrupt(&loops[i / 8], i % 2 ? SIGVTALRM : SIGRTMIN, handler);
-        if (*said)
-            promise_the_last_sync(said, handler == close_and_leave);
-        else
-            promise_every_put(said);
+    CHECK_EQ(pthread_create(&(pthread_t){0}, NULL, wait_for_signals, NULL), 0);
+}
+
+/* While the writer holds the signal up, the system hands it to a thread that does not. */
+TEST(exit_in_a_handler_on_another_thread_keeps_every_put)
+{
+    CHECK_EQ(pthread_atfork(NULL, NULL, start_another_thread), 0);
+    with_each_ending_signal(call_exit);
+}
+
+static int signal_in_write;
+
+ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
+{
+    int number = signal_in_write;
+    signal_in_write = 0;
+    if (number)
+        raise(number);
+    return syscall(SYS_pwrite64, fd, bytes, size, at);
+}
+
+/* A profiler's signal is not held up. An uncompressed chunk is written within its put. */
+static void interrupt_a_write(void (*handler)(int))
+{
+    ledger = ledger_new("a.nc", 1 << 16, 100);
+    fflush(NULL);
+    capture_stderr();
+    pid_t pid = fork();
+    if (pid == 0) {
+        kill_if_hung();
+        signal(SIGPROF, handler);
+        ledger_create(ledger, GDS, (struct layout){.width = ledger->width});
+        ledger_put(ledger);
+        ledger_sync(ledger);
+        ledger_put(ledger);
+        signal_in_write = SIGPROF;
+        ledger_put(ledger);
+        FAIL("the put made no write");
     }
+    CHECK_EQ(wait_for(pid), 0);
+    const char *said = captured_stderr();
+    CHECK(strstr(said, "ncgds: a signal handler") == said && strchr(said, '\n')[1] == '\0');
+    ledger->promised = ledger->synced;
     check_ledgers();
 }
 
-TEST(exit_in_another_handler_keeps_every_put_or_says_so)
+TEST(exit_inside_our_call_says_so_and_keeps_the_last_sync)
 {
-    with_other_signals(call_exit);
+    interrupt_a_write(call_exit);
 }
 
-TEST(nc_close_in_another_handler_keeps_every_put_or_fails)
+TEST(nc_close_inside_our_call_fails_and_keeps_the_last_sync)
 {
-    with_other_signals(close_and_leave);
+    interrupt_a_write(close_and_leave);
+    RETURNS(ledger->close_status, NC_EHDFERR);
 }

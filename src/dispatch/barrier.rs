@@ -48,10 +48,11 @@ pub fn barrier(
 /// Runs `real`, which is `nc_close` or `nc_abort`.
 pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<()> {
     if signals::in_section() {
-        return match session::takes_gds_route(stack, ncid) {
-            true => Err(Error::because(code::EHDFERR, session::interruption("nc_close"))),
-            false => Error::check(real()),
-        };
+        if !session::takes_gds_route(stack, ncid) {
+            return Error::check(real());
+        }
+        session::warn_of_interruption();
+        return Err(Error::new(code::EHDFERR));
     }
     let session = session::lock_urgently();
     let Ok(mut files) = session.files.try_borrow_mut() else { return Error::check(real()) };

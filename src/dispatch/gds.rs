@@ -20,7 +20,11 @@ use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, Variable};
 use crate::native::{Dataset, Hdf5File, Unsupported};
 use crate::pipeline::{StoreId, Transfer, User};
+use crate::sys::signals;
 use std::sync::Arc;
+
+/// After a call of this many bytes, looking for new signal handlers costs nothing by comparison.
+const WORTH_A_LOOK_AT_SIGNALS: usize = 256 << 10;
 
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
@@ -164,8 +168,24 @@ pub fn transfer(
     }
     let memory = call.memory_element(&variable, classic_model);
     let mut job = Job { session, files, call, variable: &variable, disk: &disk, in_hdf5, memory };
+    let flushes = session.flushes.get();
     let outcome = job.run(device);
+    keep_define_mode(session, call, session.flushes.get() - flushes);
     disk.check().and(outcome)
+}
+
+/// Leaves the file in the mode that stock's one real call would have, after ours made `flushes`.
+///
+/// netCDF 4.9.0 falls back into define mode as it creates a quantized variable, and stays there
+/// until the next put or get. What becomes of a `_FillValue` that is set meanwhile depends on that.
+#[inline]
+fn keep_define_mode(session: &Session, call: &Call, flushes: u64) {
+    if flushes > 1 {
+        call.stack.netcdf.redefine(call.ncid);
+    }
+    if flushes > 0 {
+        session.next_epoch();
+    }
 }
 
 /// Who stores a variable: the pipeline, or libnetcdf.
@@ -219,6 +239,9 @@ impl Job<'_> {
         }
         let reach = call.reach(variable, &mut slab)?;
         let user = call.user(variable, device, reach)?;
+        if reach.after >= WORTH_A_LOOK_AT_SIGNALS {
+            signals::look_again();
+        }
         let out_of_range = match (admitted, call.direction) {
             (Some(store), _) => self.through_pipeline(store, &slab, &user, false)?,
             (None, Direction::Put) => self.admit_put(&slab, &user)?,

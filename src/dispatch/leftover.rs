@@ -42,6 +42,7 @@ impl Leftover<'_> {
     pub fn transfer(&self, slab: &Slab, user: &User, why: Unsupported) -> Result<bool> {
         let (direction, variable, netcdf) =
             (self.call.direction, self.variable, &self.call.stack.netcdf);
+        self.tally.note(why.0);
         let put = direction == Direction::Put;
         let quantize = netcdf.quantize(variable).filter(|_| put);
         let conversion = Conversion { quantize, ..self.conversion };
@@ -65,7 +66,6 @@ impl Leftover<'_> {
                 out_of_range |= staging::unpack(&conversion, &bytes, &window, user)?;
             }
         }
-        self.tally.note(why.0);
         self.count(slab, if matches!(user, User::Device(_)) { Path::Staged } else { Path::Stock });
         Ok(out_of_range)
     }

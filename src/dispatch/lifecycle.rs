@@ -3,7 +3,6 @@
 use super::gds;
 use super::session::{self, Locked, Session, has_pipeline};
 use crate::driver::{self, DiskFile};
-use crate::error::warn;
 use crate::gpu;
 use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
@@ -28,6 +27,8 @@ pub fn on_event(event: Event) {
         Event::Transfer(dataset, direction) => cache.yield_to(dataset, direction),
         Event::CloseDataset(dataset) => cache.detach(dataset),
         Event::Flush(handle) => {
+            signals::look_again();
+            session.flushes.set(session.flushes.get() + 1);
             DiskFile::with_handle(handle).map(|disk| cache.drain_file(&disk)).is_some()
         }
         Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
@@ -115,7 +116,7 @@ fn finish(ending: Ending) {
     if signals::in_section() {
         driver::abandon_files();
         if session::has_writers() && !INTERRUPTED.swap(true, Relaxed) {
-            warn(session::interruption("exit"));
+            session::warn_of_interruption();
         }
         return;
     }

@@ -2,10 +2,10 @@
 
 use super::lifecycle;
 use super::parallel::Parallel;
-use super::select::{Earlier, Reached, Selection};
+use super::select::{Earlier, HELD_BY_HDF5, Reached, Selection};
 use super::session::{self, Driver, File, Kind, Route, Session};
 use crate::config::{Settings, Vfd};
-use crate::driver::FileId;
+use crate::driver::{self, FileId};
 use crate::error::{Error, Result, code};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
@@ -262,9 +262,18 @@ impl Opening<'_> {
             reached = outcome;
             file
         };
-        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode));
-        let reached = reached?;
-        Ok((ncid?, reached))
+        let (ncid, locked_out) =
+            driver::noting_lockouts(|| hooks::intercept_open(in_hdf5, || self.call(mode)));
+        let may_decline = !self.create && selection.earlier.is_none();
+        match (ncid, reached?) {
+            (Ok(ncid), reached) if may_decline && reached.may_clash() => {
+                self.stack.netcdf.abort(ncid)
+            }
+            // The lock may be this process's own, for a dataset that it holds or a link's target.
+            (Err(_), _) if may_decline && locked_out => {}
+            (ncid, reached) => return Ok((ncid?, reached)),
+        }
+        Ok((self.call(mode)?, Reached::Declined(HELD_BY_HDF5)))
     }
 }
 

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 /// Objects of this size and more start on a page, for DMA. That costs under 1% of their space.
 const ALIGNED_FROM: u64 = 256 << 10;
-const HELD_BY_HDF5: &str =
-    "HDF5 already had the file open, for the program or through a link; close it there first";
+pub const HELD_BY_HDF5: &str =
+    "HDF5 already had this file open, or one that it may lead to; close that one first";
 
 /// An open of the same file that is still in use.
 pub struct Earlier {
@@ -52,6 +52,11 @@ impl Reached {
             _ => None,
         }
     }
+
+    /// Whether HDF5 might later open, with our driver, a file that is being written with another.
+    pub fn may_clash(&self) -> bool {
+        matches!(self, Self::Gds(_, file) if has_other_writers(file.hdf5) && file.has_virtual_dataset())
+    }
 }
 
 impl Selection<'_> {
@@ -81,9 +86,9 @@ impl Selection<'_> {
             let id = (open.proceed)();
             return Ok((id, Reached::Parallel(Hdf5File { hdf5, id })));
         }
-        let Some(default) = hdf5.default_driver(open.fapl)? else {
+        if !hdf5.has_default_driver(open.fapl)? {
             return Ok(((open.proceed)(), Reached::Nothing));
-        };
+        }
         // A dataset with strings or vlens keeps a pointer to the open through which it was last
         // used, and HDF5 follows it after that open is closed. With one id for all, none ever is.
         if let Some((disk, file)) = self.earlier.as_ref().and_then(|earlier| earlier.gds.clone())
@@ -100,7 +105,7 @@ impl Selection<'_> {
                 set_other_driver(hdf5, open.fapl, name, config.as_deref())?;
                 Ok(((open.proceed)(), Reached::Nothing))
             }
-            _ => self.open_with_gds(hdf5, open, default),
+            _ => self.open_with_gds(hdf5, open),
         }
     }
 
@@ -108,18 +113,10 @@ impl Selection<'_> {
     /// has the same file, and a create would truncate it.
     fn is_held(&self, hdf5: &'static Hdf5, open: &Open) -> bool {
         // Asking opens the file for writing, which a reader avoids unless it may matter.
-        let is_foreign =
-            |file: &Hdf5File| file.driver_handle().and_then(DiskFile::with_handle).is_none();
-        (self.writable || hdf5.writable_files().iter().any(is_foreign))
-            && hdf5.has_open(open.name, open.fapl)
+        (self.writable || has_other_writers(hdf5)) && hdf5.has_open(open.name, open.fapl)
     }
 
-    fn open_with_gds(
-        &self,
-        hdf5: &'static Hdf5,
-        open: Open,
-        default: Hid,
-    ) -> Result<(Hid, Reached)> {
+    fn open_with_gds(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         let policy = self.settings.cufile;
         if driver::select(hdf5, open.fapl)? {
             hdf5.at_close(lifecycle::before_hdf5_closes);
@@ -127,12 +124,7 @@ impl Selection<'_> {
         if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
             hdf5.align(open.fapl, ALIGNED_FROM, PAGE)?;
         }
-        let (id, locked_out) = driver::for_netcdf(policy, open.proceed);
-        if id < 0 && locked_out && !self.writable {
-            // The writer may be this process, with no id for the file but only for a dataset.
-            hdf5.set_driver(open.fapl, default)?;
-            return Ok(((open.proceed)(), Reached::Declined(HELD_BY_HDF5)));
-        }
+        let id = driver::for_netcdf(policy, open.proceed);
         let file = Hdf5File { hdf5, id };
         let disk = (id >= 0).then(|| DiskFile::with_handle(file.driver_handle()?)).flatten();
         let reached = match disk {
@@ -142,6 +134,12 @@ impl Selection<'_> {
         };
         Ok((id, reached))
     }
+}
+
+/// Whether some file is open for writing with another driver than ours.
+fn has_other_writers(hdf5: &'static Hdf5) -> bool {
+    let is_ours = |file: &Hdf5File| file.driver_handle().and_then(DiskFile::with_handle).is_some();
+    !hdf5.writable_files().iter().all(is_ours)
 }
 
 fn set_other_driver(hdf5: &Hdf5, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::native::netcdf::Variable;
 use crate::native::{Hdf5File, MAX_STACKS, Stack};
 use crate::pipeline::Cache;
 use crate::report::{Report, Tally, VariableReport};
+use crate::sys::process;
 use crate::sys::reentrant::{Guard, Reentrant};
 use crate::sys::signals::{self, Section};
 use rustc_hash::FxHashMap;
@@ -81,12 +82,13 @@ pub fn lock_urgently() -> Locked {
     Locked { guard: SESSION.lock_urgently(), _section }
 }
 
-/// What to tell the user when a signal handler calls `function` in the middle of one of our calls.
-pub fn interruption(function: &str) -> String {
-    format!(
-        "a signal handler called {function} inside a netCDF call, so what was put since the last \
-         sync cannot be saved; have the handler set a flag, and close the file from the main loop"
-    )
+/// Tells the user that a signal handler ends a file in the middle of one of our calls. That call
+/// may be inside `malloc`, so this allocates nothing.
+pub fn warn_of_interruption() {
+    process::write_to_stderr(
+        "ncgds: a signal handler called exit or nc_close inside a netCDF call, so what was put \
+         since the last sync cannot be saved; have it set a flag, and close from the main loop\n",
+    );
 }
 
 pub fn has_writers() -> bool {
@@ -121,6 +123,8 @@ pub struct Session {
     pub unlinked: RefCell<Unlinked>,
     /// Moves on whenever libnetcdf may have changed in a way that it must admit calls anew.
     pub epoch: Cell<u64>,
+    /// How often libnetcdf has flushed a file of ours, as it does when it leaves define mode.
+    pub flushes: Cell<u64>,
     /// The address of the path of the create or open that is under way.
     pub opening: Cell<Option<usize>>,
 }
@@ -128,7 +132,6 @@ pub struct Session {
 impl Session {
     pub fn next_epoch(&self) {
         self.epoch.set(self.epoch.get() + 1);
-        signals::look_again();
     }
 }
 

@@ -38,15 +38,19 @@ thread_local! {
     static LOCKED_OUT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `open`, and also says whether it found a file locked. Whoever calls this answers for the
-/// files that it opens: their write errors are hidden from HDF5, and must be fetched with
-/// [`DiskFile::check`].
-pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> (R, bool) {
+/// Runs `open`. Whoever calls this answers for the files that it opens: their write errors are
+/// hidden from HDF5, and must be fetched with [`DiskFile::check`].
+pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
     FOR_NETCDF.set(Some(policy));
-    LOCKED_OUT.set(false);
     let result = open();
     FOR_NETCDF.set(None);
-    (result, LOCKED_OUT.get())
+    result
+}
+
+/// Runs `call`, and also says whether this driver found a file locked in it.
+pub fn noting_lockouts<R>(call: impl FnOnce() -> R) -> (R, bool) {
+    LOCKED_OUT.set(false);
+    (call(), LOCKED_OUT.get())
 }
 
 /// From now on, HDF5 changes no file of the gds route. It is for a process that exits in the middle
@@ -256,7 +260,7 @@ pub extern "C" fn truncate(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
 pub extern "C" fn lock(handle: &Handle, exclusive: u8) -> Herr {
     let kind = if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH };
     let status = flock(handle, libc::LOCK_NB | kind);
-    LOCKED_OUT.set(status < 0);
+    LOCKED_OUT.set(LOCKED_OUT.get() || status < 0);
     status
 }
 

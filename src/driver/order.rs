@@ -173,7 +173,7 @@ impl Planner<'_> {
     }
 
     /// A chunk only loses its space when its entry changes, so the nodes that change name every
-    /// chunk at risk. A node that splits is at risk too, until its parent knows both halves.
+    /// chunk at risk. A node whose border moves must switch together with its parent.
     fn protect_chunks(&mut self) {
         let (base, synced) = (self.disk.base, self.disk.synced);
         let parse = |(index, write): (usize, &Overwrite)| {
@@ -182,7 +182,7 @@ impl Planner<'_> {
         };
         let mut nodes: Vec<_> = self.writes.iter().enumerate().filter_map(parse).collect();
         nodes.sort_by_key(|(_, old, _)| old.level);
-        // By offset: the write, the old node with its children redirected, and whether it splits.
+        // By offset: the write, the old node with its children redirected, and if its border moves.
         let mut unmoved = BTreeMap::<u64, (usize, ChunkNode, bool)>::new();
         for (index, old, new) in nodes {
             let mut node = old.clone();
@@ -194,9 +194,9 @@ impl Planner<'_> {
                     (chunk.end <= synced && self.is_overwritten(chunk.clone()))
                         .then_some(Copy::Of(chunk))
                 } else if matches!(unmoved.get(&at), Some((_, _, true))) {
-                    unmoved.remove(&at).map(|(write, split, _)| {
+                    unmoved.remove(&at).map(|(write, child, _)| {
                         self.order.stages[write] = Stage::Unreferenced;
-                        Copy::Bytes(split.bytes)
+                        Copy::Bytes(child.bytes)
                     })
                 } else {
                     None
@@ -205,7 +205,7 @@ impl Planner<'_> {
                     node.set_child(child, self.copy(copy) - base);
                 }
             }
-            unmoved.insert(self.writes[index].at, (index, node, old.is_split_in(&new)));
+            unmoved.insert(self.writes[index].at, (index, node, old.moves_border_in(&new)));
         }
         for (at, (index, node, _)) in unmoved {
             if let Some(old) = self.writes[index].old.clone().filter(|old| *old != node.bytes) {

@@ -1,7 +1,10 @@
 //! A node of a dataset's index of chunks: a version 1 B-tree. The root never moves.
 
-use super::{address, number, set_address};
+use super::{UNDEFINED, address, number, set_address};
 
+/// Where the addresses of the neighbours are, and the first key.
+const LEFT: usize = 8;
+const RIGHT: usize = 16;
 const PREFIX: usize = 24;
 /// HDF5's default, which libnetcdf never changes.
 const MOST_CHILDREN: usize = 64;
@@ -47,14 +50,13 @@ impl ChunkNode {
         set_address(&mut self.bytes, field, address);
     }
 
-    /// Whether `later`, a newer version of this node, has handed some of its children to another.
-    /// A split takes them from the end.
-    pub fn is_split_in(&self, later: &Self) -> bool {
-        let Some(last) = self.children.checked_sub(1) else { return false };
-        let same = |index| match self.level {
-            0 => later.coordinates(index) == self.coordinates(last),
-            _ => later.child(index).0 == self.child(last).0,
-        };
-        !(0..later.children).any(same)
+    /// Whether `later`, a newer version of this node, has moved a border with a neighbour, as a
+    /// split does. The parent holds the same key, and the tree is only sound while the two agree.
+    pub fn moves_border_in(&self, later: &Self) -> bool {
+        let has_neighbour = |field| address(&later.bytes, field) != Some(UNDEFINED);
+        (has_neighbour(LEFT) && self.coordinates(0) != later.coordinates(0))
+            || (has_neighbour(RIGHT)
+                && (self.coordinates(self.children) != later.coordinates(later.children)
+                    || address(&self.bytes, RIGHT) != address(&later.bytes, RIGHT)))
     }
 }

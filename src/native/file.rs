@@ -38,6 +38,13 @@ impl Hdf5File {
         Ok(self.hdf5.identity(self.id)?[0] == dataset.identity()?[0])
     }
 
+    /// Among those that libnetcdf has open, which are all.
+    pub fn has_virtual_dataset(&self) -> bool {
+        const DATASETS: c_uint = 0x2;
+        let is_virtual = |id| Dataset { hdf5: self.hdf5, id }.is_virtual() == Ok(true);
+        self.hdf5.open_ids(self.id, DATASETS).into_iter().any(is_virtual)
+    }
+
     /// The same id, for one more `H5Fclose`.
     pub fn share(&self) -> Result<Hid> {
         call!(self.hdf5, H5Iinc_ref(self.id)).map(|_| self.id)
@@ -84,17 +91,21 @@ impl Hdf5 {
         Hdf5File { hdf5: self, id: file.1 }.driver_handle()
     }
 
+    /// The ids of a kind that are open in a file.
+    fn open_ids(&self, file: Hid, kind: c_uint) -> Vec<Hid> {
+        let mut ids = vec![0; call!(self, H5Fget_obj_count(file, kind)).unwrap_or(0) as usize];
+        if !ids.is_empty() {
+            let found = call!(self, H5Fget_obj_ids(file, kind, ids.len(), ids.as_mut_ptr()));
+            ids.truncate(found.unwrap_or(0) as usize);
+        }
+        ids
+    }
+
     /// The files that somebody has an id for, and that are open for writing.
     pub fn writable_files(&'static self) -> Vec<Hdf5File> {
         const OF_ALL_FILES: Hid = 0x1f;
         const FILES: c_uint = 0x1;
-        let count = call!(self, H5Fget_obj_count(OF_ALL_FILES, FILES)).unwrap_or(0);
-        let mut ids = vec![0; count as usize];
-        if count > 0 {
-            let found =
-                call!(self, H5Fget_obj_ids(OF_ALL_FILES, FILES, ids.len(), ids.as_mut_ptr()));
-            ids.truncate(found.unwrap_or(0) as usize);
-        }
+        let ids = self.open_ids(OF_ALL_FILES, FILES);
         let writable = |&id: &Hid| {
             let mut intent = 0;
             call!(self, H5Fget_intent(id, &mut intent)).is_ok() && intent & READ_WRITE != 0

@@ -158,14 +158,15 @@ impl Hdf5 {
         let (mut printer, mut data) = (null_mut(), null_mut());
         let loud = call!(self, H5Eget_auto2(DEFAULT, &mut printer, &mut data)).is_ok()
             && !printer.is_null();
-        if !loud {
-            return f();
+        if loud {
+            let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
         }
-        let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
         let result = f();
-        // HDF5 never frees the errors that a thread still has when it ends.
+        // HDF5 never frees the errors that a thread still has when it ends, or when another exits.
         let _ = call!(self, H5Eclear2(DEFAULT));
-        let _ = call!(self, H5Eset_auto2(DEFAULT, printer, data));
+        if loud {
+            let _ = call!(self, H5Eset_auto2(DEFAULT, printer, data));
+        }
         result
     }
 
@@ -235,12 +236,10 @@ impl Hdf5 {
         if status < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(()) }
     }
 
-    /// The driver of `fapl`, if it is the one that every new list has.
-    pub fn default_driver(&self, fapl: Hid) -> Result<Option<Hid>> {
+    pub fn has_default_driver(&self, fapl: Hid) -> Result<bool> {
         let class = self.own(call!(self, H5Pget_class(fapl)))?;
         let fresh = self.own(call!(self, H5Pcreate(class.1)))?;
-        let default = call!(self, H5Pget_driver(fresh.1))?;
-        Ok((call!(self, H5Pget_driver(fapl))? == default).then_some(default))
+        Ok(call!(self, H5Pget_driver(fapl))? == call!(self, H5Pget_driver(fresh.1))?)
     }
 
     /// Aligns objects of `threshold` bytes and more, unless the program chose an alignment itself.

@@ -194,13 +194,17 @@ impl Netcdf {
         let _ = ask!(self.nc_abort(ncid));
     }
 
+    pub fn redefine(&self, ncid: c_int) {
+        let _ = ask!(self.nc_redef(ncid));
+    }
+
     /// Has definitions and attributes written, as `nc_close` would, and leaves the mode as it is.
     pub fn save_definitions(&self, ncid: c_int) {
         // The classic model does not sync in define mode. Leaving that mode syncs by itself.
-        let _ = match ask!(self.nc_enddef(ncid)) {
-            Ok(()) => ask!(self.nc_redef(ncid)),
-            Err(_) => ask!(self.nc_sync(ncid)),
-        };
+        match ask!(self.nc_enddef(ncid)) {
+            Ok(()) => self.redefine(ncid),
+            Err(_) => drop(ask!(self.nc_sync(ncid))),
+        }
     }
 
     pub fn is_hdf5(&self, ncid: c_int) -> bool {
