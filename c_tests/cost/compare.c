@@ -1,0 +1,118 @@
+/* Plays a pattern through stock and through us, and judges our cost and our values by stock's. */
+#include "pattern.h"
+
+#include <unistd.h>
+
+#define SPARE_BYTES (4 * MIB)
+enum { SPARE_CALLS = 20, SECONDS_UNTIL_HUNG = 300 };
+
+static const char *const paths[] = {[STOCK] = "stock.nc", [SHIM] = "ours.nc"};
+
+static void load(const char *path, void *value, size_t size)
+{
+    size_t found;
+    char *bytes = read_file(path, &found);
+    CHECK_EQ(found, size);
+    memcpy(value, bytes, size);
+    free(bytes);
+}
+
+static struct pattern prepared_pattern(void)
+{
+    struct pattern pattern;
+    load("pattern", &pattern, sizeof pattern);
+    return pattern;
+}
+
+STEP(make_file)
+{
+    struct pattern pattern = prepared_pattern();
+    make_existing_file(&pattern, arg);
+}
+
+STEP(play_pattern)
+{
+    struct pattern pattern = prepared_pattern();
+    alarm(SECONDS_UNTIL_HUNG);
+    struct outcome outcome = play(&pattern, arg);
+    write_file("outcome", &outcome, sizeof outcome);
+}
+
+STEP(compare_files)
+{
+    struct pattern pattern = prepared_pattern();
+    CHECK(file_checksum(&pattern, paths[SHIM]) == file_checksum(&pattern, paths[STOCK]));
+}
+
+void prepare(struct pattern pattern)
+{
+    pattern = with_defaults(pattern);
+    write_file("pattern", &pattern, sizeof pattern);
+    setenv("NCGDS_THREADS", "2", 1);
+    if (pattern.contents == NEW_FILE)
+        return;
+    WITHOUT_SHIM(make_file, paths[STOCK]);
+    if (pattern.action == GET)
+        CHECK_EQ(link(paths[STOCK], paths[SHIM]), 0);
+    else
+        CHECK_EQ(run_command(STOCK, (const char *[]){"cp", paths[STOCK], paths[SHIM], NULL}), 0);
+}
+
+struct outcome play_through(enum library library)
+{
+    struct outcome outcome;
+    if (library == SHIM) {
+        unlink(getenv("NCGDS_REPORT"));
+        WITH_SHIM(play_pattern, paths[SHIM]);
+    } else {
+        WITHOUT_SHIM(play_pattern, paths[STOCK]);
+    }
+    load("outcome", &outcome, sizeof outcome);
+    return outcome;
+}
+
+static bool holds(bool condition, const char *otherwise)
+{
+    if (!condition)
+        printf("  WRONG: %s\n", otherwise);
+    return condition;
+}
+
+static bool carried(const char *direction, size_t moved)
+{
+    size_t bytes = report_pipeline(paths[SHIM], NULL, direction);
+    return holds(bytes == moved,
+                 text("the pipeline carried %zu of the %zu bytes %s", bytes, moved, direction));
+}
+
+bool pipeline_carried(struct outcome ours)
+{
+    bool good = carried("written", ours.bytes_put);
+    good &= carried("read", ours.bytes_got);
+    return good;
+}
+
+bool as_good_as_stock(struct outcome ours, struct outcome stock)
+{
+    struct pattern pattern = prepared_pattern();
+    size_t most_bytes = 2 * stock.total.bytes + SPARE_BYTES;
+    size_t most_calls = 2 * stock.total.calls + SPARE_CALLS;
+    bool good = pipeline_carried(ours);
+    good &= holds(ours.total.bytes <= most_bytes, text("we moved over %zu bytes", most_bytes));
+    good &= holds(ours.total.calls <= most_calls, text("we made over %zu calls", most_calls));
+    good &= holds(ours.checksum == stock.checksum, "our gets gave other values than stock's");
+    if (pattern.action != GET || pattern.contents == NEW_FILE)
+        good &= holds(run_step(STOCK, "compare_files", "") == 0, "the files have other values");
+    if (!good) {
+        printf("  stock: %zu bytes in %zu calls\n", stock.total.bytes, stock.total.calls);
+        printf("  ours:  %zu bytes in %zu calls\n", ours.total.bytes, ours.total.calls);
+    }
+    return good;
+}
+
+bool costs_no_more_than_stock(struct pattern pattern)
+{
+    prepare(pattern);
+    struct outcome stock = play_through(STOCK);
+    return as_good_as_stock(play_through(SHIM), stock);
+}
