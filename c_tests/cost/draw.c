@@ -76,7 +76,7 @@ static void draw_ordinary_file(struct pattern *pattern)
         raise_cache(pattern, any_scale(2 * STOCK_CACHE, 1024 * MIB));
 }
 
-/* Chunks too large for stock's default cache, and often for our budget. The file is mostly holes. */
+/* Chunks above stock's default cache, and often above our budget. The file is mostly holes. */
 static void draw_huge_chunks(struct pattern *pattern)
 {
     size_t bytes = percent(50) ? between(OUR_BUDGET + MIB, OUR_BUDGET + 32 * MIB)

@@ -63,10 +63,16 @@ void make_existing_file(const struct pattern *pattern, const char *path);
 uint64_t file_checksum(const struct pattern *pattern, const char *path);
 uint64_t add_to_checksum(uint64_t checksum, const void *values, size_t bytes);
 
-/* play.c */
+/* traffic.c */
 struct traffic {
     size_t bytes, calls; /* of read and write system calls together */
 };
+struct traffic traffic_so_far(void);
+struct traffic traffic_since(struct traffic start);
+/* Unlike process_bytes(), it adds nothing to the traffic. */
+size_t resident_bytes(void);
+
+/* play.c */
 struct outcome {
     struct traffic total; /* from the open or create to the close */
     struct traffic late;  /* in the second half of the steps */

@@ -14,28 +14,6 @@ struct player {
     struct outcome outcome;
 };
 
-static size_t io_field(const char *io, const char *name)
-{
-    const char *line = strstr(io, name);
-    CHECK(line);
-    return strtoull(line + strlen(name), NULL, 10);
-}
-
-static struct traffic traffic_so_far(void)
-{
-    char *io = read_file("/proc/self/io", NULL);
-    struct traffic traffic = {io_field(io, "rchar:") + io_field(io, "wchar:"),
-                              io_field(io, "syscr:") + io_field(io, "syscw:")};
-    free(io);
-    return traffic;
-}
-
-static struct traffic traffic_since(struct traffic before)
-{
-    struct traffic now = traffic_so_far();
-    return (struct traffic){now.bytes - before.bytes, now.calls - before.calls};
-}
-
 static struct player new_player(const struct pattern *pattern)
 {
     size_t count = product(pattern->count);
@@ -161,7 +139,7 @@ struct outcome play(const struct pattern *pattern, const char *path)
 
     struct traffic at_start = traffic_so_far();
     open_file(&player, path);
-    size_t resident = process_bytes("VmRSS");
+    size_t resident = resident_bytes();
     take_steps(&player, 0, all_steps / 2);
     struct traffic at_half = traffic_so_far();
     take_steps(&player, all_steps / 2, all_steps);

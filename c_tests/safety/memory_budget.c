@@ -5,14 +5,6 @@
 #define MIB ((size_t)1 << 20)
 #define BUDGET (16 * MIB)
 
-static size_t status_bytes(const char *field)
-{
-    char *status = read_file("/proc/self/status", NULL);
-    size_t bytes = strtoull(strstr(status, field) + strlen(field), NULL, 10) << 10;
-    free(status);
-    return bytes;
-}
-
 static size_t baseline;
 
 static int create(void)
@@ -26,12 +18,12 @@ static int create(void)
 static void start_measuring(int ncid)
 {
     OK(nc_enddef(ncid));
-    baseline = status_bytes("VmRSS:");
+    baseline = process_bytes("VmRSS");
 }
 
 static void check_growth(size_t chunk_bytes, size_t moved)
 {
-    size_t growth = status_bytes("VmHWM:") - baseline;
+    size_t growth = process_bytes("VmHWM") - baseline;
     size_t limit = BUDGET + 64 * MIB + 2 * chunk_bytes;
     printf("grew by %zu MiB, of %zu allowed\n", growth / MIB, limit / MIB);
     CHECK(growth <= limit);
