@@ -2,6 +2,9 @@
 !>
 !> netcdf-fortran copies integer arrays and array sections before it calls the C library, which
 !> faults on device memory. These calls only take addresses and describe the array to C.
+!>
+!> Threads may call them at once. The module saves nothing, and every procedure is `recursive`, so
+!> that its local variables are on the stack whatever the compiler's flags.
 module netcdf_gds
     use, intrinsic :: iso_c_binding
     implicit none
@@ -77,7 +80,8 @@ contains
 
     !> Makes the one C call that moves `array`. It is made even when the arguments do not fit the
     !> array, with nothing to move, because other ranks may be waiting in a collective call.
-    integer function move(vars, varm, ncid, varid, array, start, count, stride) result(status)
+    recursive integer function move(vars, varm, ncid, varid, array, start, count, stride) &
+        result(status)
         procedure(vars_call) :: vars
         procedure(varm_call) :: varm
         integer, intent(in) :: ncid, varid
@@ -115,7 +119,7 @@ contains
     end function
 
     !> One value for each of `n` dimensions; 1 where none is given.
-    pure function padded(given, n) result(values)
+    pure recursive function padded(given, n) result(values)
         integer, intent(in), optional :: given(:)
         integer(c_int), intent(in) :: n
         integer(c_ptrdiff_t) :: values(n)
@@ -127,7 +131,7 @@ contains
     !> The distance in elements between neighbours along each dimension of the selection. A packed
     !> array serves any selection that it is large enough for. A section must have the selection's
     !> shape, apart from dimensions of extent 1.
-    subroutine map_onto(array, counts, map, packed, fits)
+    recursive subroutine map_onto(array, counts, map, packed, fits)
         type(layout), intent(in) :: array
         integer(c_ptrdiff_t), intent(in) :: counts(:)
         integer(c_ptrdiff_t), allocatable, intent(out) :: map(:)
@@ -157,84 +161,84 @@ contains
         end if
     end subroutine
 
-    integer function put_int8(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_int8(ncid, varid, values, start, count, stride) result(status)
         integer(c_signed_char), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_schar, nc_put_varm_schar, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function put_int16(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_int16(ncid, varid, values, start, count, stride) result(status)
         integer(c_short), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_short, nc_put_varm_short, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function put_int32(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_int32(ncid, varid, values, start, count, stride) result(status)
         integer(c_int), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_int, nc_put_varm_int, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function put_int64(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_int64(ncid, varid, values, start, count, stride) result(status)
         integer(c_long_long), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_longlong, nc_put_varm_longlong, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function put_real32(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_real32(ncid, varid, values, start, count, stride) result(status)
         real(c_float), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_float, nc_put_varm_float, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function put_real64(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function put_real64(ncid, varid, values, start, count, stride) result(status)
         real(c_double), intent(in), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_put_vars_double, nc_put_varm_double, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_int8(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_int8(ncid, varid, values, start, count, stride) result(status)
         integer(c_signed_char), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_schar, nc_get_varm_schar, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_int16(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_int16(ncid, varid, values, start, count, stride) result(status)
         integer(c_short), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_short, nc_get_varm_short, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_int32(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_int32(ncid, varid, values, start, count, stride) result(status)
         integer(c_int), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_int, nc_get_varm_int, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_int64(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_int64(ncid, varid, values, start, count, stride) result(status)
         integer(c_long_long), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_longlong, nc_get_varm_longlong, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_real32(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_real32(ncid, varid, values, start, count, stride) result(status)
         real(c_float), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_float, nc_get_varm_float, &
                       ncid, varid, array, start, count, stride)
     end function
 
-    integer function get_real64(ncid, varid, values, start, count, stride) result(status)
+    recursive integer function get_real64(ncid, varid, values, start, count, stride) result(status)
         real(c_double), intent(inout), target :: values(..)
         include 'netcdf_gds_layout.inc'
         status = move(nc_get_vars_double, nc_get_varm_double, &

@@ -5,6 +5,9 @@ if(TARGET ncgds_fortran)
     # netcdf.inc is full of parameters that a program does not use.
     add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-include-dirs
         "$<$<BOOL:${NCGDS_WERROR}>:-Werror>")
+    # By flag, because CMake warns of conda's libgomp if it is given the compiler's by path.
+    find_package(OpenMP REQUIRED COMPONENTS Fortran)
+    set_source_files_properties(threads.f90 PROPERTIES COMPILE_OPTIONS "${OpenMP_Fortran_FLAGS}")
     set(examples "${PROJECT_SOURCE_DIR}/examples")
     add_library(device_memory STATIC "${examples}/device_memory.f90")
     target_include_directories(device_memory INTERFACE "${CMAKE_CURRENT_BINARY_DIR}")
@@ -20,8 +23,12 @@ if(TARGET ncgds_fortran)
         ncgds_program(modern_style LINKED SOURCES modern_style.f90 ${plain})
         ncgds_program(sections SOURCES sections.f90 ${with_module})
         ncgds_program(halo LINKED SOURCES "${examples}/halo.f90" ${with_module})
+        ncgds_program(openmp_threads SOURCES threads.f90 STACKS ${stack}
+            LIBRARIES ncgds_fortran netcdff ${OpenMP_Fortran_FLAGS})
     endforeach()
 endif()
 
 ncgds_script_test(fortran_programs unchanged_programs.py STACKS ${stacks} REQUIRES modern_style)
 ncgds_script_test(fortran_module module.py STACKS ${stacks} MEMORY host device REQUIRES sections)
+ncgds_script_test(fortran_threads threads.py STACKS ${stacks} REQUIRES openmp_threads
+    ARGS "${CMAKE_Fortran_COMPILER}")
