@@ -27,3 +27,7 @@ ncgds_script_test(python_wheel wheel_programs.py STACKS system REQUIRES "${pytho
     ARGS "${python}" ${modules})
 ncgds_script_test(python_wheel_suite wheel_suite.py STACKS none REQUIRES "${python}" "${suite}"
     TIMEOUT 600 ARGS "${python}" "${suite}")
+ncgds_script_test(python_threads wheel_threads.py STACKS none REQUIRES "${python}" TIMEOUT 300
+    ARGS "${python}")
+
+ncgds_script_test(costs_smoke costs_smoke.py STACKS system REQUIRES costs nccopy)
