@@ -3,12 +3,14 @@
 mod element;
 mod filter;
 mod plan;
+mod range;
 mod slab;
 mod window;
 
 pub use element::{Conversion, Element, Number, Quantize, QuantizeMode};
 pub use filter::Filter;
 pub use plan::{Key, Plan};
+pub use range::RangeStatus;
 pub use slab::{Part, Reach, Slab, SlabAxis};
 pub use window::{Axis, Window};
 

@@ -13,7 +13,7 @@ pub mod signals;
 pub mod turn;
 pub mod workers;
 
-pub use host_span::HostSpan;
+pub use host_span::{HostSpan, HostSpanMut};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,9 +1,11 @@
 //! Gather, scatter and fill.
 
 use crate::{assert_same, download, noise, seeded, stages, upload, upload_at};
-use ncgds::model::{Axis, Conversion, Element, Number, Quantize, QuantizeMode, Window};
+use ncgds::model::{
+    Axis, Conversion, Element, Number, Quantize, QuantizeMode, RangeStatus, Window,
+};
 use ncgds::pipeline::host;
-use ncgds::sys::HostSpan;
+use ncgds::sys::{HostSpan, HostSpanMut};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -22,19 +24,19 @@ fn gathers_alike(
     windows: &[Window],
     misalign: usize,
 ) -> bool {
-    let (mut parts, mut expected, mut out_of_range) = (Vec::new(), Vec::new(), false);
+    let (mut parts, mut expected, mut range) = (Vec::new(), Vec::new(), RangeStatus::InRange);
     for window in windows {
         let mut chunk = noise(7, (window.chunk + window.chunk_span() + 1) * conversion.file.size());
         parts.push((upload(&chunk), window));
-        out_of_range |= host::gather(conversion, HostSpan::reading(user), window, &mut chunk);
+        range |= host::gather(conversion, HostSpan::reading(user), window, &mut chunk);
         expected.push(chunk);
     }
     let found = stages().gather(conversion, &upload_at(misalign, user), &parts).unwrap();
     for ((chunk, window), expected) in parts.iter().zip(expected) {
         assert_same(&download(chunk), &expected, (conversion, window));
     }
-    assert_eq!(found, out_of_range, "{conversion:?} of {:02x?}", &user[..user.len().min(8)]);
-    found
+    assert_eq!(found, range, "{conversion:?} of {:02x?}", &user[..user.len().min(8)]);
+    found == RangeStatus::OutOfRange
 }
 
 fn gathers_run_alike(conversion: &Conversion, user: &[u8]) -> bool {
@@ -43,13 +45,13 @@ fn gathers_run_alike(conversion: &Conversion, user: &[u8]) -> bool {
 
 fn scatters_alike(conversion: &Conversion, mut user: Vec<u8>, windows: &[Window], misalign: usize) {
     let on_device = upload_at(misalign, &user);
-    let (mut parts, mut out_of_range) = (Vec::new(), false);
+    let (mut parts, mut range) = (Vec::new(), RangeStatus::InRange);
     for (seed, window) in (0..).zip(windows) {
         let chunk = noise(seed, (window.chunk + window.chunk_span()) * conversion.file.size());
         parts.push((upload(&chunk), window));
-        out_of_range |= host::scatter(conversion, &chunk, window, HostSpan::writing(&mut user));
+        range |= host::scatter(conversion, &chunk, window, &mut HostSpanMut::writing(&mut user));
     }
-    assert_eq!(stages().scatter(conversion, &on_device, &parts).unwrap(), out_of_range);
+    assert_eq!(stages().scatter(conversion, &on_device, &parts).unwrap(), range);
     assert_same(&download(&on_device), &user, (conversion, windows));
 }
 
@@ -256,7 +258,7 @@ fn our_own_arithmetic_raises_no_exception_flag() {
     let conversion = Conversion { quantize, swap: true, ..between(Number::F64, Number::F32) };
     let (stages, user, parts) = (stages(), upload(&[0; 8]), [(upload(&[0; 4]), &Window::run(1))]);
     with_float_mode(0, || {
-        stages.gather(&conversion, &user, &parts).unwrap();
+        assert_eq!(stages.gather(&conversion, &user, &parts).unwrap(), RangeStatus::InRange);
         let mut mxcsr = 0u32;
         // SAFETY: stores MXCSR in a local.
         unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr) };

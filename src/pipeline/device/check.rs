@@ -11,10 +11,10 @@ use super::samples;
 use super::transfer::{Direction, Transfer};
 use crate::error::{Error, Result, code, warn};
 use crate::gpu::{DeviceSpan, Gpu};
-use crate::model::{Axis, Conversion, Filter, Number, QuantizeMode, Window};
+use crate::model::{Axis, Conversion, Filter, Number, QuantizeMode, RangeStatus, Window};
 use crate::pipeline::host;
 use crate::sys::memory::Buffer;
-use crate::sys::{HostSpan, lock};
+use crate::sys::{HostSpan, HostSpanMut, lock};
 use rustc_hash::FxHashSet;
 use std::sync::{LazyLock, Mutex};
 
@@ -161,20 +161,20 @@ fn transfers(
     let mut expected = vec![0xa5; target_len];
     let (from, to) = (uploaded(gpu, source)?, uploaded(gpu, &expected)?);
     let conversion = &transfer.conversion;
-    let mut out_of_range = false;
+    let mut range = RangeStatus::InRange;
     for window in windows {
-        out_of_range |= match transfer.direction {
+        range |= match transfer.direction {
             Direction::Gather => {
                 host::gather(conversion, HostSpan::reading(source), window, &mut expected)
             }
             Direction::Scatter => {
-                host::scatter(conversion, source, window, HostSpan::writing(&mut expected))
+                host::scatter(conversion, source, window, &mut HostSpanMut::writing(&mut expected))
             }
         };
     }
     let (user, chunk) = transfer.direction.order(&from, &to);
     let parts: Vec<_> = windows.iter().map(|window| (chunk.clone(), window)).collect();
-    Ok(transfer.run(gpu, user, &parts)? == out_of_range && holds(&to, &expected)?)
+    Ok(transfer.run(gpu, user, &parts)? == range && holds(&to, &expected)?)
 }
 
 /// More than one block's worth for every filter, and not a whole number of elements.

@@ -16,7 +16,7 @@ mod walk;
 
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
-use crate::model::{Conversion, Filter, Window};
+use crate::model::{Conversion, Filter, RangeStatus, Window};
 use chain::Chain;
 use check::Check;
 use transfer::{Direction, Transfer};
@@ -33,25 +33,23 @@ impl Stages {
         launch::load(gpu).map(|()| Self { gpu: gpu.clone() })
     }
 
-    /// Copies each window from the caller's buffer into its chunk. True if a value was out of
-    /// range.
+    /// Copies each window from the caller's buffer into its chunk.
     pub fn gather(
         &self,
         conversion: &Conversion,
         user: &DeviceSpan,
         parts: &[(DeviceSpan, &Window)],
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         self.transfer(&Transfer::new(Direction::Gather, conversion)?, user, parts)
     }
 
-    /// Copies each window from its chunk into the caller's buffer. True if a value was out of
-    /// range.
+    /// Copies each window from its chunk into the caller's buffer.
     pub fn scatter(
         &self,
         conversion: &Conversion,
         user: &DeviceSpan,
         parts: &[(DeviceSpan, &Window)],
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         self.transfer(&Transfer::new(Direction::Scatter, conversion)?, user, parts)
     }
 
@@ -60,7 +58,7 @@ impl Stages {
         transfer: &Transfer,
         user: &DeviceSpan,
         parts: &[(DeviceSpan, &Window)],
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         Check::of_transfer(transfer).require(&self.gpu)?;
         transfer.run(&self.gpu, user, parts)
     }

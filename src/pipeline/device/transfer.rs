@@ -7,7 +7,7 @@ use super::launch::{Kernel, Queue, declined};
 use super::walk::{Route, Routes, Start, Stride, WIDEST};
 use crate::error::Result;
 use crate::gpu::{DeviceSpan, Gpu};
-use crate::model::{Conversion, Element, Number, Quantize, QuantizeMode, Window};
+use crate::model::{Conversion, Element, Number, Quantize, QuantizeMode, RangeStatus, Window};
 use smallvec::smallvec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +58,7 @@ impl Transfer {
         gpu: &Gpu,
         user: &DeviceSpan,
         parts: &[(DeviceSpan, &Window)],
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         let flag = self.numbers.map(|_| gpu.flag()).transpose()?;
         let mut queue = Queue::on(gpu)?;
         let mut routes = Routes::default();
@@ -69,7 +69,9 @@ impl Transfer {
             routes.add(&if self.numbers.is_some() { route } else { route.widened() })?;
         }
         let (Some((from, to)), Some(flag)) = (self.numbers, &flag) else {
-            return routes.run(&mut queue, Kernel::Copy, |walk| walk).map(|()| false);
+            return routes
+                .run(&mut queue, Kernel::Copy, |walk| walk)
+                .map(|()| RangeStatus::InRange);
         };
 
         let quantize = match &self.conversion.quantize {
@@ -88,7 +90,7 @@ impl Transfer {
             swap_last,
             out_of_range: flag.address(),
         })?;
-        Ok(flag.get() != 0)
+        Ok(RangeStatus::out_of_range_if(flag.get() != 0))
     }
 
     fn route<'a>(&self, user: &'a DeviceSpan, chunk: &'a DeviceSpan, window: &Window) -> Route<'a> {

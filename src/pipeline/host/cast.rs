@@ -19,11 +19,11 @@
 //! libnetcdf up to 4.9.2 turns every real from 2^63 up into 2^63 for `u64`. We follow 4.9.3.
 
 use super::simd::widest;
-use crate::model::Number;
+use crate::model::{Number, RangeStatus};
 use bytemuck::Pod;
 
-/// Converts adjacent values at any alignment, and tells whether one was out of range.
-pub type Converter = fn(from: &[u8], to: &mut [u8]) -> bool;
+/// Converts adjacent values at any alignment.
+pub type Converter = fn(from: &[u8], to: &mut [u8]) -> RangeStatus;
 
 /// Rows shorter than this are not worth the choice of instructions.
 const SHORT_ROW: usize = 8;
@@ -47,7 +47,7 @@ pub fn converter(from: Number, to: Number) -> Converter {
     with_type!(from, From => with_type!(to, To => convert::<From, To>))
 }
 
-fn convert<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> bool {
+fn convert<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> RangeStatus {
     if from.len() < SHORT_ROW * size_of::<From>() {
         return convert_each::<From, To>(from, to);
     }
@@ -58,7 +58,7 @@ fn convert<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> bool {
 }
 
 #[inline(always)]
-fn convert_each<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> bool {
+fn convert_each<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> RangeStatus {
     let mut out_of_range = false;
     for (from, to) in from.chunks_exact(size_of::<From>()).zip(to.chunks_exact_mut(size_of::<To>()))
     {
@@ -66,7 +66,7 @@ fn convert_each<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> bo
         out_of_range |= value.exceeds();
         to.copy_from_slice(bytemuck::bytes_of(&value.cast()));
     }
-    out_of_range
+    RangeStatus::out_of_range_if(out_of_range)
 }
 
 trait Cast<To>: Copy {

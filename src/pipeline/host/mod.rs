@@ -5,6 +5,7 @@ mod cast;
 mod chain;
 mod checksum;
 mod codec;
+mod fill;
 mod quantize;
 mod shuffle;
 #[allow(unsafe_code)]
@@ -16,6 +17,7 @@ mod transfer;
 
 pub use chain::{decode, encode, stored_limit};
 pub use checksum::fletcher32;
+pub use fill::fill;
 pub use quantize::granular_terms;
 pub use shuffle::{shuffle, unshuffle, unshuffle_from};
-pub use transfer::{fill, gather, scatter};
+pub use transfer::{gather, scatter};

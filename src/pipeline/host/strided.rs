@@ -1,7 +1,8 @@
 //! Moves values of any size between a strided row and adjacent bytes, and swaps their bytes.
 
+use super::fill::fill;
 use super::simd::widest;
-use crate::sys::HostSpan;
+use crate::sys::{HostSpan, HostSpanMut};
 
 /// Gives `$body` a `$size` that is a constant for the sizes of numbers.
 macro_rules! with_constant {
@@ -19,16 +20,15 @@ macro_rules! with_constant {
     };
 }
 
-/// Evenly spaced values of `size` bytes. `first` and `step` count values.
+/// Evenly spaced values of `size` bytes in a span. `first` and `step` count values.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
-    pub memory: HostSpan<'a>,
+pub struct Row {
     pub size: usize,
     pub first: usize,
     pub step: isize,
 }
 
-impl<'a> Row<'a> {
+impl Row {
     /// The row without its first `count` values.
     #[inline]
     pub fn skip(self, count: usize) -> Self {
@@ -42,18 +42,18 @@ impl<'a> Row<'a> {
 
     /// The first `count` values, if they are adjacent.
     #[inline]
-    pub fn adjacent(&self, count: usize) -> Option<&'a [u8]> {
+    pub fn adjacent<'a>(&self, memory: HostSpan<'a>, count: usize) -> Option<&'a [u8]> {
         (self.step == 1 || count == 1)
-            .then(|| self.memory.run(self.first * self.size, count * self.size))
+            .then(|| memory.run(self.first * self.size, count * self.size))
     }
 
     /// Fills `values` from the start of the row.
-    pub fn read(&self, values: &mut [u8]) {
+    pub fn read(&self, memory: HostSpan, values: &mut [u8]) {
         let size = self.size;
         match self.step {
-            0 => super::fill(values, self.memory.run(self.first * size, size)),
+            0 => fill(values, memory.run(self.first * size, size)),
             2 if matches!(size, 1 | 2 | 4 | 8) => {
-                let source = self.memory.run(self.first * size, 2 * values.len() - size);
+                let source = memory.run(self.first * size, 2 * values.len() - size);
                 widest(
                     #[inline(always)]
                     || every_second(size, source, values),
@@ -61,19 +61,18 @@ impl<'a> Row<'a> {
             }
             _ => with_constant!(size, {
                 for (i, value) in values.chunks_exact_mut(size).enumerate() {
-                    value.copy_from_slice(self.memory.run(self.index(i) * size, size));
+                    value.copy_from_slice(memory.run(self.index(i) * size, size));
                 }
             }),
         }
     }
 
     /// Stores `values` at the start of the row, and touches nothing between them.
-    pub fn write(&self, values: &[u8]) {
+    pub fn write(&self, mut memory: HostSpanMut, values: &[u8]) {
         let size = self.size;
         with_constant!(size, {
             for (i, value) in values.chunks_exact(size).enumerate() {
-                self.memory
-                    .with_run_mut(self.index(i) * size, size, |to| to.copy_from_slice(value));
+                memory.run_mut(self.index(i) * size, size).copy_from_slice(value);
             }
         })
     }

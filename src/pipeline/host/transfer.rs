@@ -3,8 +3,8 @@
 use super::cast::{Converter, converter};
 use super::quantize::{Parity, quantize};
 use super::strided::{Row, swap};
-use crate::model::{Conversion, Element, Quantize, Window};
-use crate::sys::HostSpan;
+use crate::model::{Conversion, Element, Quantize, RangeStatus, Window};
+use crate::sys::{HostSpan, HostSpanMut};
 use std::ops::Range;
 
 /// How many numbers pass through all steps at once, staying in the first-level cache.
@@ -13,9 +13,14 @@ const TILE: usize = 512;
 const SMALL_TILE: usize = 8;
 const WIDEST_NUMBER: usize = 8;
 
-/// Copies the window from the caller's buffer into `chunk`. True if a value was out of range.
+/// Copies the window from the caller's buffer into `chunk`.
 #[inline]
-pub fn gather(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &mut [u8]) -> bool {
+pub fn gather(
+    conversion: &Conversion,
+    user: HostSpan,
+    window: &Window,
+    chunk: &mut [u8],
+) -> RangeStatus {
     if window.is_run() && !conversion.swap && conversion.quantize.is_none() {
         let (in_user, in_chunk) = run_bytes(conversion, window);
         let from = user.run(in_user.start, in_user.len());
@@ -24,61 +29,58 @@ pub fn gather(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &
     gather_rows(conversion, user, window, chunk)
 }
 
-fn gather_rows(conversion: &Conversion, user: HostSpan, window: &Window, chunk: &mut [u8]) -> bool {
+fn gather_rows(
+    conversion: &Conversion,
+    user: HostSpan,
+    window: &Window,
+    chunk: &mut [u8],
+) -> RangeStatus {
     let steps = Steps {
         swap_first: false,
         convert: converter_between(conversion.memory, conversion.file),
         quantize: conversion.quantize.as_ref(),
         swap_last: conversion.swap,
     };
-    let chunk = HostSpan::writing(chunk);
-    steps.run(window, |user_at, chunk_at| rows(conversion, window, user, user_at, chunk, chunk_at))
+    steps.run(window, user, HostSpanMut::writing(chunk), |user_at, chunk_at| {
+        rows(conversion, window, user_at, chunk_at)
+    })
 }
 
-/// Copies the window from `chunk` into the caller's buffer. True if a value was out of range.
+/// Copies the window from `chunk` into the caller's buffer.
+///
+/// It borrows no byte of `user` but those of the window's own elements, so threads may scatter
+/// windows that interleave, each through its own alias.
 #[inline]
-pub fn scatter(conversion: &Conversion, chunk: &[u8], window: &Window, user: HostSpan) -> bool {
+pub fn scatter(
+    conversion: &Conversion,
+    chunk: &[u8],
+    window: &Window,
+    user: &mut HostSpanMut,
+) -> RangeStatus {
     if window.is_run() && !conversion.swap {
         let (in_user, in_chunk) = run_bytes(conversion, window);
-        return user.with_run_mut(in_user.start, in_user.len(), |to| {
-            convert_run(conversion.file, conversion.memory, &chunk[in_chunk], to)
-        });
+        let to = user.run_mut(in_user.start, in_user.len());
+        return convert_run(conversion.file, conversion.memory, &chunk[in_chunk], to);
     }
-    scatter_rows(conversion, chunk, window, user)
+    scatter_rows(conversion, chunk, window, user.reborrow())
 }
 
-fn scatter_rows(conversion: &Conversion, chunk: &[u8], window: &Window, user: HostSpan) -> bool {
+fn scatter_rows(
+    conversion: &Conversion,
+    chunk: &[u8],
+    window: &Window,
+    user: HostSpanMut,
+) -> RangeStatus {
     let steps = Steps {
         swap_first: conversion.swap,
         convert: converter_between(conversion.file, conversion.memory),
         quantize: None,
         swap_last: false,
     };
-    let chunk = HostSpan::reading(chunk);
-    steps.run(window, |user_at, chunk_at| {
-        let (user, chunk) = rows(conversion, window, user, user_at, chunk, chunk_at);
+    steps.run(window, HostSpan::reading(chunk), user, |user_at, chunk_at| {
+        let (user, chunk) = rows(conversion, window, user_at, chunk_at);
         (chunk, user)
     })
-}
-
-/// Repeats `pattern` all over `chunk`. An empty pattern stands for zeros.
-pub fn fill(chunk: &mut [u8], pattern: &[u8]) {
-    /// Copies come from a prefix of about this size, which stays in the first-level cache.
-    const PREFIX: usize = 8 << 10;
-    if pattern.iter().all(|&byte| byte == pattern[0]) {
-        return chunk.fill(pattern.first().copied().unwrap_or(0));
-    }
-    let mut done = pattern.len().min(chunk.len());
-    chunk[..done].copy_from_slice(&pattern[..done]);
-    let mut prefix = done;
-    while done < chunk.len() {
-        let len = prefix.min(chunk.len() - done);
-        chunk.copy_within(..len, done);
-        done += len;
-        if prefix < PREFIX {
-            prefix = done;
-        }
-    }
 }
 
 /// The bytes of a window that is one run: in the caller's buffer, then in the chunk.
@@ -89,36 +91,29 @@ fn run_bytes(conversion: &Conversion, window: &Window) -> (Range<usize>, Range<u
 }
 
 #[inline]
-fn convert_run(from: Element, to: Element, source: &[u8], target: &mut [u8]) -> bool {
+fn convert_run(from: Element, to: Element, source: &[u8], target: &mut [u8]) -> RangeStatus {
     apply(converter_between(from, to), source, target)
 }
 
 #[inline]
-fn apply(convert: Option<Converter>, source: &[u8], target: &mut [u8]) -> bool {
+fn apply(convert: Option<Converter>, source: &[u8], target: &mut [u8]) -> RangeStatus {
     match convert {
         Some(convert) => convert(source, target),
         None => {
             target.copy_from_slice(source);
-            false
+            RangeStatus::InRange
         }
     }
 }
 
 /// One pass through the window's innermost loop: the caller's side, then the chunk's.
 #[inline(always)]
-fn rows<'a>(
-    conversion: &Conversion,
-    window: &Window,
-    user: HostSpan<'a>,
-    user_at: usize,
-    chunk: HostSpan<'a>,
-    chunk_at: usize,
-) -> (Row<'a>, Row<'a>) {
+fn rows(conversion: &Conversion, window: &Window, user_at: usize, chunk_at: usize) -> (Row, Row) {
     let axis = window.row();
     let chunk_step = axis.chunk_step as isize;
     (
-        Row { memory: user, size: conversion.memory.size(), first: user_at, step: axis.user_step },
-        Row { memory: chunk, size: conversion.file.size(), first: chunk_at, step: chunk_step },
+        Row { size: conversion.memory.size(), first: user_at, step: axis.user_step },
+        Row { size: conversion.file.size(), first: chunk_at, step: chunk_step },
     )
 }
 
@@ -139,57 +134,75 @@ struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    /// `rows` gives the source and the target for a position in the buffer and one in the chunk.
+    /// `rows` turns a position in the buffer and one in the chunk into a row of `source` and one
+    /// of `target`.
     #[inline(always)]
-    fn run<'a>(&self, window: &Window, rows: impl Fn(usize, usize) -> (Row<'a>, Row<'a>)) -> bool {
+    fn run(
+        &self,
+        window: &Window,
+        source: HostSpan,
+        mut target: HostSpanMut,
+        rows: impl Fn(usize, usize) -> (Row, Row),
+    ) -> RangeStatus {
         let count = window.row().count;
         let only_converts = !self.swap_first && !self.swap_last && self.quantize.is_none();
         if only_converts && self.convert.is_none() {
-            each_row(window, |user, chunk, _| copy(rows(user, chunk), count))
+            each_row(window, |user, chunk, _| {
+                copy(source, target.reborrow(), rows(user, chunk), count);
+                RangeStatus::InRange
+            })
         } else if count <= SMALL_TILE {
-            self.run_tiled::<{ SMALL_TILE * WIDEST_NUMBER }>(window, rows)
+            self.run_tiled::<{ SMALL_TILE * WIDEST_NUMBER }>(window, source, target, rows)
         } else {
-            self.run_tiled::<{ TILE * WIDEST_NUMBER }>(window, rows)
+            self.run_tiled::<{ TILE * WIDEST_NUMBER }>(window, source, target, rows)
         }
     }
 
-    fn run_tiled<'a, const BYTES: usize>(
+    fn run_tiled<const BYTES: usize>(
         &self,
         window: &Window,
-        rows: impl Fn(usize, usize) -> (Row<'a>, Row<'a>),
-    ) -> bool {
+        source: HostSpan,
+        mut target: HostSpanMut,
+        rows: impl Fn(usize, usize) -> (Row, Row),
+    ) -> RangeStatus {
         let (mut before, mut after) = ([0; BYTES], [0; BYTES]);
         let (axis, tile) = (window.row(), BYTES / WIDEST_NUMBER);
         each_row(window, |user, chunk, first_odd| {
             // A tile holds an even number of values, so each starts with the row's parity.
             let parity = Parity { first_odd, flips: axis.flips };
             let (from, to) = rows(user, chunk);
-            let mut out_of_range = false;
+            let mut range = RangeStatus::InRange;
             for done in (0..axis.count).step_by(tile) {
                 let (from, to, count) =
                     (from.skip(done), to.skip(done), tile.min(axis.count - done));
-                let source = self.load(from, count, &mut before);
+                let values = self.load(source, from, count, &mut before);
                 let len = count * to.size;
-                let store = |target: &mut [u8]| self.store(source, target, to.size, parity);
+                let store = |run: &mut [u8]| self.store(values, run, to.size, parity);
                 if to.step == 1 {
-                    out_of_range |= to.memory.with_run_mut(to.first * to.size, len, store);
+                    range |= store(target.run_mut(to.first * to.size, len));
                 } else {
-                    out_of_range |= store(&mut after[..len]);
-                    to.write(&after[..len]);
+                    range |= store(&mut after[..len]);
+                    to.write(target.reborrow(), &after[..len]);
                 }
             }
-            out_of_range
+            range
         })
     }
 
     /// The first `count` values of `row`, adjacent and in this machine's byte order.
     #[inline]
-    fn load<'a>(&self, row: Row<'a>, count: usize, tile: &'a mut [u8]) -> &'a [u8] {
+    fn load<'a>(
+        &self,
+        source: HostSpan<'a>,
+        row: Row,
+        count: usize,
+        tile: &'a mut [u8],
+    ) -> &'a [u8] {
         let tile = &mut tile[..count * row.size];
-        match row.adjacent(count) {
+        match row.adjacent(source, count) {
             Some(values) if !self.swap_first => return values,
             Some(values) => tile.copy_from_slice(values),
-            None => row.read(tile),
+            None => row.read(source, tile),
         }
         if self.swap_first {
             swap(row.size, tile);
@@ -198,40 +211,42 @@ impl Steps<'_> {
     }
 
     #[inline]
-    fn store(&self, source: &[u8], target: &mut [u8], size: usize, parity: Parity) -> bool {
-        let out_of_range = apply(self.convert, source, target);
+    fn store(&self, source: &[u8], target: &mut [u8], size: usize, parity: Parity) -> RangeStatus {
+        let range = apply(self.convert, source, target);
         if let Some(settings) = self.quantize {
             quantize(settings, size, target, parity);
         }
         if self.swap_last {
             swap(size, target);
         }
-        out_of_range
+        range
     }
 }
 
-/// Visits every row, and tells whether any visit returned true.
+/// Visits every row.
 #[inline(always)]
-fn each_row(window: &Window, mut visit: impl FnMut(usize, usize, bool) -> bool) -> bool {
+fn each_row(
+    window: &Window,
+    mut visit: impl FnMut(usize, usize, bool) -> RangeStatus,
+) -> RangeStatus {
     if window.axes.len() == 1 {
         return visit(window.user, window.chunk, window.odd);
     }
-    let mut any = false;
-    window.for_each_row(|user, chunk, odd| any |= visit(user, chunk, odd));
-    any
+    let mut range = RangeStatus::InRange;
+    window.for_each_row(|user, chunk, odd| range |= visit(user, chunk, odd));
+    range
 }
 
-/// Copies `count` values unchanged, so none is out of range.
+/// Copies `count` values unchanged.
 #[inline]
-fn copy((from, to): (Row, Row), count: usize) -> bool {
+fn copy(source: HostSpan, mut target: HostSpanMut, (from, to): (Row, Row), count: usize) {
     let (at, len) = (to.first * to.size, count * to.size);
-    match (from.adjacent(count), to.step == 1) {
-        (Some(values), true) => to.memory.with_run_mut(at, len, |to| to.copy_from_slice(values)),
-        (Some(values), false) => to.write(values),
-        (None, true) => to.memory.with_run_mut(at, len, |to| from.read(to)),
+    match (from.adjacent(source, count), to.step == 1) {
+        (Some(values), true) => target.run_mut(at, len).copy_from_slice(values),
+        (Some(values), false) => to.write(target, values),
+        (None, true) => from.read(source, target.run_mut(at, len)),
         (None, false) => (0..count).for_each(|i| {
-            copy((from.skip(i), to.skip(i)), 1);
+            copy(source, target.reborrow(), (from.skip(i), to.skip(i)), 1);
         }),
     }
-    false
 }

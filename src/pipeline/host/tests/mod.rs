@@ -7,7 +7,7 @@ mod stock;
 mod values;
 mod windows;
 
-use crate::model::{Conversion, Element, Number, Quantize, Window};
+use crate::model::{Conversion, Element, Number, Quantize, RangeStatus, Window};
 use crate::sys::HostSpan;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -37,6 +37,6 @@ fn put(from: Number, to: Number, quantize: Option<Quantize>, values: &[u8]) -> (
     let conversion = Conversion { memory, file, swap: false, quantize };
     let window = Window::run(values.len() / from.size());
     let mut stored = vec![0; window.values() * to.size()];
-    let out_of_range = super::gather(&conversion, HostSpan::reading(values), &window, &mut stored);
-    (stored, out_of_range)
+    let range = super::gather(&conversion, HostSpan::reading(values), &window, &mut stored);
+    (stored, range == RangeStatus::OutOfRange)
 }

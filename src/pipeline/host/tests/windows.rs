@@ -1,9 +1,11 @@
 //! Strided windows against a model that moves one value at a time.
 
 use super::{Random, put, seeded};
-use crate::model::{Axis, Conversion, Element, Number, Quantize, QuantizeMode, Window};
+use crate::model::{
+    Axis, Conversion, Element, Number, Quantize, QuantizeMode, RangeStatus, Window,
+};
 use crate::pipeline::host::{fill, gather, scatter};
-use crate::sys::HostSpan;
+use crate::sys::{HostSpan, HostSpanMut};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -90,10 +92,10 @@ proptest! {
 
         let mut shifted = [vec![0; misalign], user].concat();
         let (user, mut target) = (&mut shifted[misalign..], chunk.clone());
-        let out_of_range = gather(&conversion, HostSpan::reading(user), &window, &mut target);
-        prop_assert_eq!((target, out_of_range), written);
-        let out_of_range = scatter(&conversion, &chunk, &window, HostSpan::writing(user));
-        prop_assert_eq!((user.to_vec(), out_of_range), read);
+        let range = gather(&conversion, HostSpan::reading(user), &window, &mut target);
+        prop_assert_eq!((target, range == RangeStatus::OutOfRange), written);
+        let range = scatter(&conversion, &chunk, &window, &mut HostSpanMut::writing(user));
+        prop_assert_eq!((user.to_vec(), range == RangeStatus::OutOfRange), read);
     }
 
     #[test]
