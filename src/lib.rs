@@ -23,6 +23,9 @@ mod format;
 #[allow(unsafe_code)]
 mod native;
 
+// The table of HDF5 filters that we run ourselves.
+pub mod codec;
+
 mod report;
 
 pub mod config;

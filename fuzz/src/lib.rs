@@ -1,6 +1,7 @@
 //! What the targets for chunks share.
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
+use ncgds::codec::zstandard;
 use ncgds::model::Filter;
 use ncgds::sys::memory::Buffer;
 
@@ -12,7 +13,7 @@ pub fn filters(input: &mut Unstructured) -> Result<Vec<Filter>> {
         Ok(match input.int_in_range(0..=3)? {
             0 => Filter::Deflate { level: u32::from(setting % 10) },
             1 => Filter::Shuffle { size: setting.into() },
-            2 => Filter::Zstd { level: i32::from(setting % 10) - 3 },
+            2 => zstandard::filter(i32::from(setting % 10) - 3),
             _ => Filter::Fletcher32,
         })
     };

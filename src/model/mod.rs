@@ -8,7 +8,7 @@ mod slab;
 mod window;
 
 pub use element::{Conversion, Element, Number, Quantize, QuantizeMode};
-pub use filter::Filter;
+pub use filter::{Filter, FilterParameters};
 pub use plan::{Key, Plan};
 pub use range::RangeStatus;
 pub use slab::{Part, Reach, Slab, SlabAxis};

@@ -7,8 +7,9 @@ use super::dataset::Dataspace;
 use super::hdf5::{Hdf5, Hid, call};
 use super::netcdf::Variable;
 use super::{Dataset, Hdf5File};
+use crate::codec;
 use crate::error::{Error, Result, code};
-use crate::model::{Dims, Element, Filter, Plan};
+use crate::model::{Dims, Element, Filter, FilterParameters, Plan};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
@@ -133,7 +134,8 @@ fn chunk_shape(hdf5: &Hdf5, list: Hid, rank: usize) -> Result<Option<Dims<usize>
 fn filters(hdf5: &Hdf5, list: Hid) -> Result<Option<Vec<Filter>>> {
     let mut chain = Vec::new();
     for index in 0..call!(hdf5, H5Pget_nfilters(list))? as u32 {
-        let (mut flags, mut values) = (0, [0; 4]);
+        // With room for one more, a list that is too long is not taken for a shorter one.
+        let (mut flags, mut values) = (0, [0; FilterParameters::MOST + 1]);
         let (mut count, no) = (values.len(), null_mut());
         let id = call!(
             hdf5,
@@ -148,15 +150,10 @@ fn filters(hdf5: &Hdf5, list: Hid) -> Result<Option<Vec<Filter>>> {
                 null_mut()
             )
         )?;
-        chain.push(match (id, &values[..count.min(values.len())]) {
-            (1, &[level @ 0..=9]) => Filter::Deflate { level },
-            (2, &[size]) if size > 0 => Filter::Shuffle { size: size as usize },
-            // HDF5 refuses most of these as well, but divides by a shuffle size of 0.
-            (1 | 2, _) => return Err(Error::new(code::EHDFERR)),
-            (3, _) => Filter::Fletcher32,
-            (32015, &[level]) => Filter::Zstd { level: level as i32 },
-            _ => return Ok(None),
-        });
+        match codec::parse(id as u32, &values[..count.min(values.len())])? {
+            Some(filter) => chain.push(filter),
+            None => return Ok(None),
+        }
     }
     Ok(Some(chain))
 }

@@ -10,6 +10,7 @@ mod pool;
 pub mod process;
 pub mod reentrant;
 pub mod signals;
+pub mod simd;
 pub mod turn;
 pub mod workers;
 

@@ -2,8 +2,9 @@
 
 use crate::deflate::inflate;
 use crate::{assert_same, download, noise, seeded, stages, upload, upload_at};
+use ncgds::codec::zstandard;
 use ncgds::gpu::DeviceBuffer;
-use ncgds::model::Filter::{self, Deflate, Fletcher32, Shuffle, Zstd};
+use ncgds::model::Filter::{self, Deflate, Fletcher32, Shuffle};
 use ncgds::pipeline::device::Stages;
 use ncgds::pipeline::host;
 use ncgds::sys::memory::Buffer;
@@ -83,7 +84,7 @@ fn fletcher32_folds_its_sums_as_the_host_does() {
 fn other_chains_are_left_to_the_host() {
     let (shuffle, deflate) = (Shuffle { size: 4 }, Deflate { level: 1 });
     assert!(Stages::supports(&[Fletcher32, shuffle, deflate]));
-    for filters in [[shuffle, Zstd { level: 1 }], [deflate, Fletcher32], [shuffle, shuffle]] {
+    for filters in [[shuffle, zstandard::filter(1)], [deflate, Fletcher32], [shuffle, shuffle]] {
         assert!(!Stages::supports(&filters), "{filters:?}");
     }
 }

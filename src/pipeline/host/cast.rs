@@ -18,8 +18,8 @@
 //!
 //! libnetcdf up to 4.9.2 turns every real from 2^63 up into 2^63 for `u64`. We follow 4.9.3.
 
-use super::simd::widest;
 use crate::model::{Number, RangeStatus};
+use crate::sys::simd::widest;
 use bytemuck::Pod;
 
 /// Converts adjacent values at any alignment.

@@ -1,14 +1,12 @@
 //! Runs a dataset's chain of filters over one chunk, in either direction.
+//!
+//! Each step is a codec's. The cases that name a filter only save a pass over the chunk.
 
-use super::checksum::{self, fletcher32};
-use super::codec::{self, CORRUPT};
-use super::shuffle::{shuffle, shuffle_joined, unshuffle, unshuffle_parted};
+use crate::codec::{self, CORRUPT, fletcher32};
 use crate::error::Result;
 use crate::model::Filter;
 use crate::sys::memory::Buffer;
 use smallvec::SmallVec;
-
-const CHECKSUM: usize = 4;
 
 /// Turns a chunk into the bytes to store. The same input always gives the same bytes.
 ///
@@ -18,28 +16,25 @@ pub fn encode(mut filters: &[Filter], mut chunk: Buffer, mut planes: usize) -> R
         (chunk, planes, filters) = match *filters {
             [] => return Ok(chunk),
             [Filter::Fletcher32, Filter::Shuffle { size }, ref rest @ ..] => {
-                (with_checksum(&chunk, size)?, size, rest)
+                (fletcher32::encode_and_shuffle(size, &chunk)?, size, rest)
             }
-            [Filter::Fletcher32, ref rest @ ..] => (with_checksum(&chunk, 1)?, planes, rest),
             [Filter::Shuffle { size: 0 | 1 }, ref rest @ ..] => (chunk, planes, rest),
-            [Filter::Shuffle { size }, ref rest @ ..] => {
-                let mut shuffled = Buffer::new(chunk.len())?;
-                shuffle(size, &chunk, &mut shuffled);
-                (shuffled, size, rest)
+            [filter, ref rest @ ..] => {
+                let encoded =
+                    (codec::of(filter).encode)(filter.parameters().values(), &chunk, planes)?;
+                (encoded, planes_after(filter, planes), rest)
             }
-            [Filter::Deflate { level }, ref rest @ ..] => {
-                (codec::deflate(level, &chunk, planes)?, 1, rest)
-            }
-            [Filter::Zstd { level }, ref rest @ ..] => (codec::zstd(level, &chunk)?, 1, rest),
         };
     }
 }
 
-/// `bytes` and their checksum, shuffled with elements of `size`.
-fn with_checksum(bytes: &[u8], size: usize) -> Result<Buffer> {
-    let mut summed = Buffer::new(bytes.len() + CHECKSUM)?;
-    shuffle_joined(size, bytes, &fletcher32(bytes).to_le_bytes(), &mut summed);
-    Ok(summed)
+/// The byte planes in the output of `filter`, if its input has `planes`.
+fn planes_after(filter: Filter, planes: usize) -> usize {
+    match filter {
+        Filter::Shuffle { size } => size,
+        Filter::Fletcher32 => planes,
+        _ => 1,
+    }
 }
 
 /// Turns stored bytes into exactly one chunk, or fails with `NC_EHDFERR`.
@@ -66,18 +61,16 @@ pub fn decode(
             }
             [] => return Err(CORRUPT),
             [Filter::Fletcher32, Filter::Shuffle { size }] => {
-                require(stored.len() == chunk.len() + CHECKSUM)?;
-                let mut sum = [0; CHECKSUM];
-                unshuffle_parted(size, &stored, chunk, &mut sum);
-                return require(checksum::matches(chunk, sum));
+                return fletcher32::unshuffle_and_decode(size, &stored, chunk);
+            }
+            [only] => {
+                let len = undo(only, &stored, chunk)?;
+                return if len == chunk.len() { Ok(()) } else { Err(CORRUPT) };
             }
             [ref earlier @ .., Filter::Fletcher32] => {
-                let (bytes, sum) = stored.split_last_chunk().ok_or(CORRUPT)?;
-                require(checksum::matches(bytes, *sum))?;
-                stored.truncate(stored.len() - CHECKSUM);
+                stored.truncate(fletcher32::verified_len(&stored)?);
                 filters = earlier;
             }
-            [only] => return require(undo(only, &stored, chunk)? == chunk.len()),
             [ref earlier @ .., last] => {
                 let mut undone = Buffer::new(stored_limit(earlier, chunk.len()))?;
                 let len = undo(last, &stored, &mut undone)?;
@@ -88,33 +81,15 @@ pub fn decode(
     }
 }
 
-/// Undoes a filter that cannot work in place, and gives the number of bytes in `to`.
+/// Gives the number of bytes in `to`.
 fn undo(filter: Filter, from: &[u8], to: &mut [u8]) -> Result<usize> {
-    match filter {
-        Filter::Shuffle { size } => {
-            unshuffle(size, from, to.get_mut(..from.len()).ok_or(CORRUPT)?);
-            Ok(from.len())
-        }
-        Filter::Deflate { .. } => codec::inflate(from, to),
-        Filter::Zstd { .. } => codec::unzstd(from, to),
-        Filter::Fletcher32 => unreachable!("a checksum is removed in place"),
-    }
-}
-
-fn require(sound: bool) -> Result<()> {
-    if sound { Ok(()) } else { Err(CORRUPT) }
+    (codec::of(filter).decode)(filter.parameters().values(), from, to)
 }
 
 /// The largest stored size worth reading for a chunk of `chunk_bytes`.
 ///
-/// A poor deflate encoder spends nine bits on a byte. Each compressor is allowed twice that
-/// growth, of the chunk alone, so that a long chain cannot compound it.
+/// Each filter's growth is that of the chunk alone, so that a long chain cannot compound it.
 pub fn stored_limit(filters: &[Filter], chunk_bytes: usize) -> usize {
-    filters.iter().fold(chunk_bytes, |limit, filter| match filter {
-        Filter::Fletcher32 => limit.saturating_add(CHECKSUM),
-        Filter::Shuffle { .. } => limit,
-        Filter::Deflate { .. } | Filter::Zstd { .. } => {
-            limit.saturating_add(chunk_bytes / 4 + 4096)
-        }
-    })
+    let growths = filters.iter().map(|&filter| (codec::of(filter).growth)(chunk_bytes));
+    growths.fold(chunk_bytes, usize::saturating_add)
 }

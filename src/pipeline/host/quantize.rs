@@ -4,8 +4,8 @@
 //! value alone. So they do a value that has no more bits than are to be kept, which stock ruins:
 //! see [`Quantize::stock_ruins`].
 
-use super::simd::widest;
 use crate::model::{Quantize, QuantizeMode};
+use crate::sys::simd::widest;
 use std::f64::consts::{LN_2, LN_10};
 
 const BITS_PER_DIGIT: f64 = Quantize::BITS_PER_DIGIT;

@@ -1,7 +1,7 @@
 //! Moves values of any size between a strided row and adjacent bytes, and swaps their bytes.
 
 use super::fill::fill;
-use super::simd::widest;
+use crate::sys::simd::widest;
 use crate::sys::{HostSpan, HostSpanMut};
 
 /// Gives `$body` a `$size` that is a constant for the sizes of numbers.

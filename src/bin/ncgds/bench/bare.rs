@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
+use ncgds::codec::zstandard;
 use ncgds::gpu::{CufilePolicy, DeviceFile};
 use ncgds::model::Filter;
 use ncgds::pipeline::host;
@@ -46,7 +47,7 @@ pub fn time(library: &Library, job: &Job, path: &Path) -> Result<f64> {
     match job.layout.codec {
         Codec::None => transfer(job, path),
         Codec::Deflate(level) => codec(library, job, Filter::Deflate { level }),
-        Codec::Zstd(level) => codec(library, job, Filter::Zstd { level }),
+        Codec::Zstd(level) => codec(library, job, zstandard::filter(level)),
     }
 }
 

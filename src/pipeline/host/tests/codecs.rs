@@ -2,6 +2,7 @@
 
 use super::Random;
 use super::filters::{encoded, patchwork, stock_decoded, stock_encoded};
+use crate::codec::zstandard;
 use crate::model::Filter::{self, *};
 use crate::sys::workers;
 use bytemuck::cast_slice;
@@ -36,8 +37,7 @@ fn samples() -> Vec<(&'static str, usize, Vec<u8>)> {
 fn speed_is_not_bought_with_size() {
     /// What a block header or two may differ by, which shows in the smallest streams.
     const SLACK: usize = 16;
-    let codecs =
-        (1..=9).map(|level| Deflate { level }).chain([1, 3, 9].map(|level| Zstd { level }));
+    let codecs = (1..=9).map(|level| Deflate { level }).chain([1, 3, 9].map(zstandard::filter));
     let mut too_large = Vec::new();
     for (name, size, chunk) in samples() {
         for codec in codecs.clone() {
@@ -63,8 +63,12 @@ fn a_large_chunk_is_one_stream_whatever_the_threads() {
     // What zstd would take for the start of a dictionary, wherever a segment's history begins.
     let magic = 0xec30_a437u32.to_le_bytes().repeat(2 << 20);
     for chunk in [patchwork(1, (7 << 20) + 3, 100_000), runs, magic, Random(4).bytes(7 << 20)] {
-        let codecs: [Filter; 4] =
-            [Deflate { level: 0 }, Deflate { level: 1 }, Deflate { level: 4 }, Zstd { level: 1 }];
+        let codecs: [Filter; 4] = [
+            Deflate { level: 0 },
+            Deflate { level: 1 },
+            Deflate { level: 4 },
+            zstandard::filter(1),
+        ];
         for codec in codecs {
             let [alone, together] = [1, 3].map(|threads| {
                 workers::set_threads(threads);

@@ -1,6 +1,7 @@
 //! Filter chains against plain models of HDF5's filters, with the real zlib for deflate.
 
 use super::{Random, seeded};
+use crate::codec::zstandard;
 use crate::error::{Error, Result, code};
 use crate::model::Filter::{self, *};
 use crate::pipeline::host::{decode, encode, fletcher32, stored_limit};
@@ -9,6 +10,7 @@ use flate2::{Compression, read::ZlibDecoder, read::ZlibEncoder};
 use proptest::prelude::*;
 use std::io::Read;
 
+const ZSTD: u32 = 32015;
 const CORRUPT: Result<Vec<u8>> = Err(Error::new(code::EHDFERR));
 
 fn buffer(bytes: &[u8]) -> Buffer {
@@ -51,7 +53,10 @@ pub fn stock_encoded(filters: &[Filter], chunk: &[u8]) -> Vec<u8> {
         Fletcher32 => [&bytes[..], &plain_fletcher32(&bytes).to_le_bytes()].concat(),
         Shuffle { size } => transposed(&bytes, bytes.len() / size, size),
         Deflate { level } => all_of(ZlibEncoder::new(&bytes[..], Compression::new(level))),
-        Zstd { level } => zstd::bulk::compress(&bytes, level).unwrap(),
+        Plugin { id: ZSTD, parameters, .. } => {
+            zstd::bulk::compress(&bytes, parameters.values()[0] as i32).unwrap()
+        }
+        Plugin { id, .. } => panic!("no model of filter {id}"),
     })
 }
 
@@ -64,11 +69,12 @@ pub fn stock_decoded(filters: &[Filter], stored: &[u8]) -> Vec<u8> {
         }
         Shuffle { size } => transposed(&bytes, size, bytes.len() / size),
         Deflate { .. } => all_of(ZlibDecoder::new(&bytes[..])),
-        Zstd { .. } => {
+        Plugin { id: ZSTD, .. } => {
             assert_eq!(zstd::zstd_safe::find_frame_compressed_size(&bytes), Ok(bytes.len()));
             let len = zstd::zstd_safe::get_frame_content_size(&bytes).unwrap().unwrap();
             zstd::bulk::decompress(&bytes, len as usize).unwrap()
         }
+        Plugin { id, .. } => panic!("no model of filter {id}"),
     })
 }
 
@@ -99,7 +105,7 @@ fn chains() -> impl Strategy<Value = Vec<Filter>> {
         Just(Fletcher32),
         prop::sample::select(vec![1, 2, 3, 4, 8, 12, 5000]).prop_map(|size| Shuffle { size }),
         (0..10u32).prop_map(|level| Deflate { level }),
-        (-3..8).prop_map(|level| Zstd { level }),
+        (-3..8).prop_map(zstandard::filter),
     ];
     prop::collection::vec(filter, 0..4)
 }
@@ -144,7 +150,7 @@ fn damage_is_refused_wherever_it_is() {
     let chunk = patchwork(7, 600, 40);
     let (shuffle, deflate) = (Shuffle { size: 4 }, Deflate { level: 4 });
     for filters in
-        [&[Fletcher32, shuffle][..], &[shuffle, deflate], &[Fletcher32, Zstd { level: 3 }]]
+        [&[Fletcher32, shuffle][..], &[shuffle, deflate], &[Fletcher32, zstandard::filter(3)]]
     {
         let stored = stock_encoded(filters, &chunk);
         for at in 0..stored.len() {

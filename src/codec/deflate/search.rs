@@ -1,13 +1,11 @@
 //! Three ways to find the matches in one stretch. Every candidate is compared before it is taken.
 
-use super::block::Match;
 use super::effort::Effort;
 use super::index::{GROUP, View};
-use super::symbols::{LONGEST_MATCH, SHORTEST_MATCH, WINDOW};
-use crate::pipeline::host::simd::common_prefix;
+use super::sizes::STRETCH;
+use super::symbols::{LONGEST_MATCH, Match, SHORTEST_MATCH, WINDOW};
+use crate::sys::simd::common_prefix;
 
-/// The most bytes in one sweep, counted from the start of its first group.
-pub const STRETCH: usize = 1024;
 /// The search reads this many bytes at a position, so it must stop as far from the end.
 pub const WORD: usize = 8;
 /// The mean step when skimming.

@@ -4,10 +4,10 @@
 //! the new one then gives the distance if the hashes agree, and something beyond the window if
 //! not. So a search touches no earlier bytes until it has a likely match, and needs no branch.
 
-use super::boxed;
+use super::sizes::boxed;
 use super::symbols::WINDOW;
 #[cfg(target_arch = "x86_64")]
-use crate::pipeline::host::simd::has_avx2;
+use crate::sys::simd::has_avx2;
 
 /// How many positions [`Index::insert_group`] takes.
 pub const GROUP: usize = 64;

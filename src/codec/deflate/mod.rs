@@ -1,9 +1,13 @@
-//! A deflate encoder for arrays of numbers.
+//! HDF5's deflate filter: one zlib stream ([RFC 1950]) of deflate blocks ([RFC 1951]). libdeflate
+//! decodes it. The encoder is our own, made for arrays of numbers.
 //!
 //! The general-purpose libraries each miss something that we need. ISA-L is up to 11% larger than
 //! zlib on real fields; libdeflate searches noise as hard as anything else, and its streams cannot
 //! be joined, so one chunk cannot use several threads. This encoder strides over noise and stores
 //! it, starts a block with each byte plane, and works in segments that join into one zlib stream.
+//!
+//! [RFC 1950]: https://www.rfc-editor.org/rfc/rfc1950
+//! [RFC 1951]: https://www.rfc-editor.org/rfc/rfc1951
 
 mod bits;
 mod block;
@@ -12,27 +16,49 @@ mod huffman;
 #[allow(unsafe_code)]
 mod index;
 mod matcher;
+mod noise;
 mod search;
+mod sizes;
 mod symbols;
 mod tokens;
 
+use super::interface::{CORRUPT, Codec, Support, growth_of_a_compressor};
 use super::segments::{self, Segment};
 use super::spares::Spares;
 use crate::error::Result;
+use crate::model::Filter;
 use crate::sys::memory::Buffer;
 use bits::Bits;
 use block::Block;
 use effort::Effort;
+use libdeflater::Decompressor;
 use matcher::Matcher;
+use sizes::SEGMENT;
 
-/// A cut costs some 20 bytes, which at this size is 1% of the least that deflate can make of it.
-const SEGMENT: usize = 2 << 20;
-const LONGEST_SEGMENT: usize = SEGMENT + SEGMENT / 2;
 const ADLER_MODULUS: u64 = 65521;
 const CHECKSUM: usize = 4;
 
+pub const CODEC: Codec = Codec {
+    id: Filter::DEFLATE_ID,
+    compresses: true,
+    check: |parameters| match parameters {
+        [0..=9] => Support::Supported,
+        _ => Support::Invalid,
+    },
+    encode: |parameters, bytes, planes| compress(parameters[0], bytes, planes),
+    decode: |_, stream, bytes| inflate(stream, bytes),
+    growth: growth_of_a_compressor,
+};
+
+/// What follows the stream's checksum is ignored, as by HDF5.
+fn inflate(stream: &[u8], bytes: &mut [u8]) -> Result<usize> {
+    static SPARES: Spares<Decompressor> = Spares::new();
+    SPARES
+        .with(|| Ok(Decompressor::new()), |d| d.zlib_decompress(stream, bytes).map_err(|_| CORRUPT))
+}
+
 /// One zlib stream of `bytes`, which consist of `planes` byte planes.
-pub fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
+fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
     static SPARES: Spares<(Matcher, Block)> = Spares::new();
     // The second byte names the level as zlib does, and makes the pair a multiple of 31.
     let header = [0x78, [0x01, 0x01, 0x5e, 0x5e, 0x5e, 0x5e, 0x9c, 0xda][level.min(7) as usize]];
@@ -104,9 +130,4 @@ fn append_adler32(first: u32, (second, len): (u32, usize)) -> u32 {
     let carried = a1 + ADLER_MODULUS - 1;
     let (a, b) = (carried + a2, b1 + b2 + carried * len as u64);
     (((b % ADLER_MODULUS) << 16) | (a % ADLER_MODULUS)) as u32
-}
-
-/// A table that never passes through the stack, which may be small on the caller's thread.
-fn boxed<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
-    vec![T::default(); N].try_into().unwrap_or_else(|_| unreachable!("the lengths are equal"))
 }

@@ -2,16 +2,37 @@
 //!
 //! A large chunk is cut into segments whose blocks follow one another in the frame, as in zstd's
 //! own threaded mode. That mode would start threads of its own and copy the input.
+//!
+//! The format is [RFC 8878](https://www.rfc-editor.org/rfc/rfc8878).
 
+use super::interface::{CORRUPT, Codec, Support, growth_of_a_compressor};
 use super::segments::{self, Segment};
 use super::spares::Spares;
-use super::{CORRUPT, NO_MEMORY};
-use crate::error::Result;
+use crate::error::{Error, Result, code};
+use crate::model::{Filter, FilterParameters};
 use crate::sys::memory::Buffer;
 use smallvec::SmallVec;
 use std::ptr::NonNull;
 use zstd::zstd_safe::{DCtx, zstd_sys as sys};
 
+pub const CODEC: Codec = Codec {
+    id: 32015,
+    compresses: true,
+    check: |parameters| match parameters {
+        [_level] => Support::Supported,
+        _ => Support::Unsupported,
+    },
+    encode: |parameters, bytes, _| compress(parameters[0] as i32, bytes),
+    decode: |_, frame, bytes| decompress(frame, bytes),
+    growth: growth_of_a_compressor,
+};
+
+/// What `nc_def_var_zstandard` defines.
+pub fn filter(level: i32) -> Filter {
+    Filter::new(CODEC.id, FilterParameters::one(level as u32), CODEC.compresses)
+}
+
+const NO_MEMORY: Error = Error::new(code::ENOMEM);
 const SHORTEST_SEGMENT: usize = 4 << 20;
 /// With these limits the highest levels need about 35 MB a thread, instead of up to 700.
 const MOST_TABLE_BITS: u32 = 22;
@@ -25,7 +46,7 @@ unsafe extern "C" {
     fn ZSTD_invalidateRepCodes(context: *mut sys::ZSTD_CCtx);
 }
 
-pub fn compress(level: i32, bytes: &[u8]) -> Result<Buffer> {
+fn compress(level: i32, bytes: &[u8]) -> Result<Buffer> {
     static SPARES: Spares<Context> = Spares::new();
     // SAFETY: a table lookup, which clamps the level.
     let mut parameters = unsafe { sys::ZSTD_getParams(level, bytes.len() as u64, 0) };
@@ -51,7 +72,7 @@ pub fn compress(level: i32, bytes: &[u8]) -> Result<Buffer> {
     Ok(frame)
 }
 
-pub fn decompress(frame: &[u8], bytes: &mut [u8]) -> Result<usize> {
+fn decompress(frame: &[u8], bytes: &mut [u8]) -> Result<usize> {
     static SPARES: Spares<DCtx> = Spares::new();
     SPARES.with(
         || DCtx::try_create().ok_or(NO_MEMORY),

@@ -57,3 +57,10 @@ pub const FIXED_LENGTHS: [u8; LITERALS_AND_LENGTHS] = {
     lengths
 };
 pub const FIXED_DISTANCE_LENGTHS: [u8; DISTANCES] = [5; DISTANCES];
+
+#[derive(Clone, Copy, Default)]
+pub struct Match {
+    pub at: u32,
+    pub len: u16,
+    pub distance: u16,
+}

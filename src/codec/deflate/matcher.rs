@@ -3,12 +3,11 @@
 use super::block::Block;
 use super::effort::Effort;
 use super::index::{GROUP, Index, Key};
-use super::search::{STRETCH, STRIDE, Search, WORD};
+use super::search::{STRIDE, Search, WORD};
+use super::sizes::{LONGEST_STRETCH, STRETCH};
 use super::symbols::LONGEST_MATCH;
-use crate::pipeline::host::simd::widest;
+use crate::sys::simd::widest;
 
-/// A skimmed stretch is longer, as there is less to do in it.
-pub const LONGEST_STRETCH: usize = 4 * STRETCH;
 /// About the bits that a match costs.
 const MATCH_COST: usize = 21;
 /// The fixed-point one of a span.

@@ -2,26 +2,13 @@
 
 use super::bits::Bits;
 use super::huffman::{self, Header, LONGEST_CODE};
-use super::matcher::LONGEST_STRETCH;
+use super::noise;
+use super::sizes::{CAPACITY, SYMBOLS, boxed};
 use super::symbols::*;
 use super::tokens::Tokens;
-use super::{LONGEST_SEGMENT, boxed};
-use crate::pipeline::host::codec::noise;
 
-/// A block is full at this many literals and matches. Codes that adapt more often do not pay for
-/// their headers.
-const SYMBOLS: usize = 1 << 14;
 /// Fewer symbols than this share the block of the next plane.
 const FEW_SYMBOLS: usize = 2048;
-/// The stretch that fills a block may be skimmed, or end in matches that span the segment.
-pub const CAPACITY: usize = SYMBOLS + LONGEST_STRETCH + LONGEST_SEGMENT / LONGEST_MATCH;
-
-#[derive(Clone, Copy, Default)]
-pub struct Match {
-    pub at: u32,
-    pub len: u16,
-    pub distance: u16,
-}
 
 /// The bytes from `start` to `end`: matches, and literals wherever there is none.
 pub struct Block {

@@ -4,11 +4,10 @@
 //! that depends on the data.
 
 use super::bits::Bits;
-use super::block::{CAPACITY, Match};
-use super::boxed;
 use super::huffman::Codes;
+use super::sizes::{CAPACITY, boxed};
 use super::symbols::*;
-use crate::pipeline::host::simd::widest;
+use crate::sys::simd::widest;
 use std::ops::Range;
 
 // The first token of each kind. Literals come before them, as themselves.

@@ -1,6 +1,31 @@
 //! HDF5's shuffle filter: byte `j` of every element goes to plane `j`. Bytes left over stay last.
+//!
+//! HDF5 defines it by [its source](https://github.com/HDFGroup/hdf5/blob/develop/src/H5Zshuffle.c).
 
-use super::simd::{join_planes, split_planes};
+use super::interface::{CORRUPT, Codec, Support};
+use crate::model::Filter;
+use crate::sys::memory::Buffer;
+use crate::sys::simd::{join_planes, split_planes};
+
+pub const CODEC: Codec = Codec {
+    id: Filter::SHUFFLE_ID,
+    compresses: false,
+    check: |parameters| match parameters {
+        [1..=u32::MAX] => Support::Supported,
+        // HDF5 refuses most of these as well, but divides by a size of 0.
+        _ => Support::Invalid,
+    },
+    encode: |parameters, bytes, _| {
+        let mut shuffled = Buffer::new(bytes.len())?;
+        shuffle(parameters[0] as usize, bytes, &mut shuffled);
+        Ok(shuffled)
+    },
+    decode: |parameters, stored, bytes| {
+        unshuffle(parameters[0] as usize, stored, bytes.get_mut(..stored.len()).ok_or(CORRUPT)?);
+        Ok(stored.len())
+    },
+    growth: |_| 0,
+};
 
 /// Elements that the plain loops take at once, so that their passes stay in the cache.
 const BLOCK: usize = 1024;
