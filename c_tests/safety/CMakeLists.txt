@@ -12,6 +12,7 @@ ncgds_test(thread_endings SOURCES thread_endings.c ledger.c STACKS system conda-
 ncgds_test(hdf5_restart LIBRARIES hdf5)
 ncgds_test(threads SOURCES threads.c crew.c MEMORY host device)
 ncgds_test(threads_whole_api SOURCES threads_whole_api.c crew.c)
+ncgds_test(threads_one_file SOURCES threads_one_file.c crew.c)
 ncgds_test(threads_one_variable SOURCES threads_one_variable.c crew.c MEMORY host device)
 ncgds_test(threads_close SOURCES threads_close.c crew.c MEMORY host device)
 ncgds_test(threads_fork SOURCES threads_fork.c crew.c)
