@@ -2,6 +2,8 @@
 
 use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Barrier};
+use crate::error::code;
+use crate::sys::guard::contain;
 use crate::sys::signals::outside_section;
 use std::ffi::c_int;
 
@@ -22,7 +24,7 @@ pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize, may_exit: bool) 
     // SAFETY: promised by the caller.
     unsafe {
         match entry.known() {
-            Some((_, real)) if !dispatch::has_pipeline() => forward(real, entry.args),
+            Some((_, real)) if dispatch::needs_no_barrier() => forward(real, entry.args),
             _ => slowly(&entry, kind, entry.int(ncid), may_exit),
         }
     }
@@ -34,9 +36,10 @@ macro_rules! barriers {
     )*};
 }
 
-barriers!(Observe: "nc_inq_dim" "nc_inq_dimlen" "nc_set_var_chunk_cache_ints");
+barriers!(Observe: "nc_inq_dim" "nc_set_var_chunk_cache_ints");
+barriers!(Sync: "nc_sync");
 barriers!(Change:
-    "nc_sync" "nc_redef" "nc_enddef" "nc__enddef"
+    "nc_redef" "nc_enddef" "nc__enddef"
     // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
     "nc_def_dim" "nc_def_var" "nc_def_grp"
     "nc_def_compound" "nc_def_enum" "nc_def_opaque" "nc_def_vlen"
@@ -53,5 +56,18 @@ export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, re
         real(ncid, entry.int(1), entry.args[2], entry.args[3], preemption)
     })
 }));
-export!("nc_copy_att", |entry| barrier(entry, Barrier::Change, 3, false));
-export!("nc_copy_var", |entry| barrier(entry, Barrier::Change, 2, false));
+export!("nc_copy_att", |entry| barrier(entry, Barrier::Copy, 3, false));
+export!("nc_copy_var", |entry| barrier(entry, Barrier::Copy, 2, false));
+export!("nc_inq_dimlen", |entry| {
+    let (length, stack) = (entry.args[2] as *mut usize, entry.known().map(|(stack, _)| stack));
+    let known = stack.filter(|_| !length.is_null() && !dispatch::needs_no_barrier());
+    match known
+        .and_then(|stack| contain(|| dispatch::known_length(stack, entry.int(0), entry.int(1)))?)
+    {
+        Some(known) => {
+            length.write(known);
+            code::NOERR
+        }
+        None => barrier(entry, Barrier::Observe, 0, false),
+    }
+});

@@ -7,8 +7,8 @@ use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Call, Shape};
 use crate::error::code;
 use crate::model::Direction;
+use crate::native::ArrayArg;
 use crate::native::netcdf::{NcType, types};
-use crate::native::{ArrayArg, BufferArg};
 use crate::sys::guard::cancellation_point;
 use std::ffi::{c_int, c_void};
 
@@ -48,30 +48,29 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
 #[inline(never)]
 pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
     let args = entry.args;
-    // SAFETY: each argument is read as what it is in this family, and the real function gets the
-    // caller's arguments with a buffer that holds the same values.
-    let (shape, buffer, with_buffer) = unsafe {
+    // SAFETY: each argument is read as what it is in this family.
+    let shape = unsafe {
         let (start, count) = (ArrayArg::new(args[2] as _), ArrayArg::new(args[3] as _));
         let (stride, map) = (ArrayArg::new(args[4] as _), ArrayArg::new(args[5] as _));
-        let shape = match form {
+        match form {
             Form::Var => Shape::Whole,
             Form::Var1 => Shape::One(start),
             Form::Vara => Shape::Slab { start, count, stride: ArrayArg::NULL, map: None },
             Form::Vars => Shape::Slab { start, count, stride, map: None },
             Form::Varm => Shape::Slab { start, count, stride, map: Some(map) },
-        };
-        let with_buffer = move |function, buffer: BufferArg| {
-            let mut args = args;
-            args[form as usize] = buffer.address() as usize;
-            forward(function, args)
-        };
-        (shape, BufferArg::new(args[form as usize] as *mut c_void), with_buffer)
+        }
     };
     entry.with_real(|stack, function| {
-        let (ncid, varid, real) =
-            (entry.int(0), entry.int(1), &|buffer: BufferArg| with_buffer(function, buffer));
-        dispatch::data(&Call { stack, direction, ncid, varid, memory, shape, buffer, real })
-            .map(|()| code::NOERR)
+        let real = &|buffer: *mut c_void| {
+            let mut args = args;
+            args[form as usize] = buffer as usize;
+            // SAFETY: the caller's arguments, with a buffer that `Call` has checked to be as large.
+            unsafe { forward(function, args) }
+        };
+        let (ids, buffer) = ((entry.int(0), entry.int(1)), args[form as usize] as *mut c_void);
+        // SAFETY: promised by the caller.
+        let call = unsafe { Call::new(stack, direction, ids, memory, shape, buffer, real) };
+        dispatch::data(&call).map(|()| code::NOERR)
     })
 }
 

@@ -1,7 +1,7 @@
 //! How a call gets in, and how it gets on to libnetcdf.
 //!
-//! The functions that we stand in front of take at most seven integers or pointers, and return an
-//! `int`. So one signature serves for all but the one that also takes a float: arguments that a
+//! The functions that we stand in front of take at most eight integers or pointers, and return an
+//! `int`. So one signature serves for all but those that also take a float: arguments that a
 //! function lacks are read from registers and stack that exist anyway, and are passed on where
 //! nobody looks at them.
 
@@ -10,9 +10,10 @@ use crate::native::{Stack, Symbol};
 use crate::sys::guard::contain;
 use std::ffi::c_int;
 
-pub type Args = [usize; 7];
+pub type Args = [usize; 8];
 /// A thread that is cancelled inside libnetcdf unwinds through a plainly forwarded call.
-type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> c_int;
+type Real =
+    unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> c_int;
 
 /// One call of an export.
 #[derive(Clone, Copy)]
@@ -48,9 +49,9 @@ impl Entry {
 /// # Safety
 /// `function` is one of libnetcdf's, and `args` meet its contract.
 #[inline(always)]
-pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g]: Args) -> c_int {
+pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g, h]: Args) -> c_int {
     // SAFETY: promised by the caller.
-    unsafe { std::mem::transmute::<usize, Real>(function)(a, b, c, d, e, f, g) }
+    unsafe { std::mem::transmute::<usize, Real>(function)(a, b, c, d, e, f, g, h) }
 }
 
 /// The boundary that no panic crosses.
@@ -68,7 +69,7 @@ pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
 /// Exports `$name`, which evaluates `$body` with `$entry` bound to the call. A float travels in a
 /// register of its own, which `Entry` does not keep: a function that takes one must name `$float`.
 ///
-/// The symbol is a few instructions that pass the return address as an eighth argument. It is
+/// The symbol is a few instructions that pass the return address as a ninth argument. It is
 /// followed, every [`crate::native::ENTRY_SPACING`] bytes, by an entry for each stack, which passes
 /// that stack's index instead.
 macro_rules! export {
@@ -84,12 +85,13 @@ macro_rules! export {
                 e: usize,
                 f: usize,
                 g: usize,
+                h: usize,
                 caller: usize,
                 $($float: f32,)?
             ) -> std::ffi::c_int {
                 let $entry = $crate::abi::entry::Entry {
                     symbol: &SYMBOL,
-                    args: [a, b, c, d, e, f, g],
+                    args: [a, b, c, d, e, f, g, h],
                     caller,
                 };
                 // SAFETY: the caller meets the contract of the function of this name.
@@ -103,9 +105,9 @@ macro_rules! export {
                 std::arch::naked_asm!(
                     ".cfi_startproc",
                     "2: mov r11, [rsp]",
-                    "3: push r11", // Keeps the stack aligned.
+                    "3: push r11",
                     ".cfi_adjust_cfa_offset 8",
-                    "push r11",
+                    "push qword ptr [rsp + 24]",
                     ".cfi_adjust_cfa_offset 8",
                     "push qword ptr [rsp + 24]",
                     ".cfi_adjust_cfa_offset 8",
@@ -129,13 +131,22 @@ macro_rules! export {
             #[unsafe(export_name = $name)]
             unsafe extern "C" fn symbol() {
                 std::arch::naked_asm!(
-                    "2: mov x7, x30",
-                    "b {enter}",
+                    ".cfi_startproc",
+                    "2: mov x9, x30",
+                    "3: stp x9, x30, [sp, -16]!",
+                    ".cfi_adjust_cfa_offset 16",
+                    ".cfi_rel_offset x30, 8",
+                    "bl {enter}",
+                    "ldp x9, x30, [sp], 16",
+                    ".cfi_adjust_cfa_offset -16",
+                    ".cfi_restore x30",
+                    "ret",
                     ".irp stack, 0, 1, 2, 3, 4, 5, 6, 7",
                     ".org 2b + (\\stack + 1) * {spacing}",
-                    "mov x7, \\stack",
-                    "b {enter}",
+                    "mov x9, \\stack",
+                    "b 3b",
                     ".endr",
+                    ".cfi_endproc",
                     enter = sym enter,
                     spacing = const $crate::native::ENTRY_SPACING,
                 )

@@ -8,4 +8,5 @@ mod data;
 mod entry;
 mod extensions;
 mod files;
+mod inquiries;
 mod version2;

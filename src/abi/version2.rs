@@ -8,7 +8,7 @@ use super::barriers::barrier;
 use super::data::{Form, dispatch};
 use super::entry::{Args, Entry, export, guard};
 use super::files::{self, Place};
-use crate::dispatch::Barrier;
+use crate::dispatch::{Barrier, exclusively};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Direction};
 use crate::native::netcdf::types;
@@ -93,10 +93,12 @@ unsafe fn data(entry: Entry, name: &CStr, direction: Direction, mut form: Form) 
         // The map counts bytes here, and elements there.
         let mut map = Dims::<isize>::new();
         if let Form::Varm = form {
-            let variable =
-                Stack::of(entry.caller)?.netcdf.variable(entry.int(0), entry.int(1), false)?;
+            let (stack, ncid) = (Stack::of(entry.caller)?, entry.int(0));
+            let variable = exclusively(stack, Some(ncid), || {
+                stack.netcdf.variable(ncid, entry.int(1), false)
+            })?;
             // SAFETY: promised by the caller.
-            let bytes = unsafe { ArrayArg::new(args[5] as *const isize) }.get(variable.rank());
+            let bytes = unsafe { ArrayArg::new(args[5] as *const isize).get(variable.rank()) };
             map.extend(
                 bytes
                     .unwrap_or(&[])
@@ -117,16 +119,19 @@ unsafe fn data(entry: Entry, name: &CStr, direction: Direction, mut form: Form) 
 /// The arguments are an ncid, a record number, and a buffer for each record variable.
 unsafe fn record(entry: Entry, direction: Direction) -> c_int {
     let each = || -> Result<()> {
-        let (netcdf, ncid) = (&Stack::of(entry.caller)?.netcdf, entry.int(0));
-        let (variables, unlimited) = netcdf.overview(ncid)?;
+        let (stack, ncid) = (Stack::of(entry.caller)?, entry.int(0));
+        let netcdf = &stack.netcdf;
+        let (variables, unlimited) = exclusively(stack, Some(ncid), || netcdf.overview(ncid))?;
         let mut buffers = entry.args[2] as *const usize;
         for varid in 0..variables {
-            let variable = netcdf.variable(ncid, varid, false)?;
+            let variable = exclusively(stack, Some(ncid), || netcdf.variable(ncid, varid, false))?;
             if variable.dimids.first() != Some(&unlimited) {
                 continue;
             }
-            let (mut start, mut count) =
-                (Dims::<usize>::from_elem(0, variable.rank()), netcdf.shape(&variable)?);
+            let (mut start, mut count) = (
+                Dims::<usize>::from_elem(0, variable.rank()),
+                exclusively(stack, Some(ncid), || netcdf.shape(&variable))?,
+            );
             (start[0], count[0]) = (entry.args[1], 1);
             // SAFETY: promised by the caller.
             unsafe {
@@ -136,6 +141,7 @@ unsafe fn record(entry: Entry, direction: Direction) -> c_int {
                     start.as_ptr() as usize,
                     count.as_ptr() as usize,
                     *buffers,
+                    0,
                     0,
                     0,
                 ];
@@ -180,12 +186,17 @@ version2!(data:
     "ncvarputg" (Direction::Put, Form::Varm), "ncvargetg" (Direction::Get, Form::Varm)
 );
 version2!(metadata:
-    "ncdiminq" (Barrier::Observe, 0), "ncsync" (Barrier::Change, 0),
+    "ncinquire" (Barrier::Observe, 0), "ncdimid" (Barrier::Observe, 0),
+    "ncvarid" (Barrier::Observe, 0), "ncvarinq" (Barrier::Observe, 0),
+    "ncattinq" (Barrier::Observe, 0), "ncattget" (Barrier::Observe, 0),
+    "ncattname" (Barrier::Observe, 0), "ncrecinq" (Barrier::Observe, 0),
+    "ncsetfill" (Barrier::Observe, 0),
+    "ncdiminq" (Barrier::Observe, 0), "ncsync" (Barrier::Sync, 0),
     "ncredef" (Barrier::Change, 0), "ncendef" (Barrier::Change, 0),
     "ncdimdef" (Barrier::Change, 0), "ncdimrename" (Barrier::Change, 0),
     "ncvardef" (Barrier::Change, 0), "ncvarrename" (Barrier::Change, 0),
     "ncattput" (Barrier::Change, 0), "ncattrename" (Barrier::Change, 0),
-    "ncattdel" (Barrier::Change, 0), "ncattcopy" (Barrier::Change, 3)
+    "ncattdel" (Barrier::Change, 0), "ncattcopy" (Barrier::Copy, 3)
 );
 export!("nc_put_rec", |entry| record(entry, Direction::Put));
 export!("nc_get_rec", |entry| record(entry, Direction::Get));

@@ -1,12 +1,14 @@
 //! Calls that move no values, but must find libnetcdf up to date, and the end of a file.
 
+use super::exclusion::{self, exclusively};
+use super::interception::{self, Interception};
 use super::session::{self, File, Route, file_key};
 use super::{gds, lifecycle};
 use crate::error::{Error, Result, code};
-use crate::gpu;
 use crate::native::Stack;
-use crate::sys::memory;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::{self, outside_section};
+use crate::{gpu, pipeline};
 use std::ffi::c_int;
 use std::sync::Arc;
 
@@ -16,6 +18,25 @@ pub enum Barrier {
     Observe,
     /// It can enter or leave define mode, or write to the file.
     Change,
+    /// A change that writes all that has been put.
+    Sync,
+    /// A change for which libnetcdf reads another file.
+    Copy,
+}
+
+/// Whether such a call can go straight to libnetcdf.
+#[inline]
+pub fn needs_no_barrier() -> bool {
+    exclusion::is_in_classic() || (exclusion::is_unneeded() && !session::has_pipeline())
+}
+
+/// The length of an unlimited dimension, if a get has already had to learn it.
+pub fn known_length(stack: &Stack, ncid: c_int, dimid: c_int) -> Option<usize> {
+    let lock = (interception::of(stack, ncid) == Interception::Pipeline).then(LibraryLock::take)?;
+    let session = session::get(&lock);
+    let mut files = session.files.try_borrow_mut().ok()?;
+    let file = files.get(file_key(stack, ncid)).filter(|file| file.open_disk().is_some())?;
+    file.lengths.get(session.lengths_version.get(), ncid, dimid)
 }
 
 /// Runs `real`, a call on the file of `ncid`. Its result is passed on, unless the file has failed.
@@ -25,20 +46,30 @@ pub fn barrier(
     kind: Barrier,
     real: impl FnOnce() -> c_int,
 ) -> Result<c_int> {
-    let session = session::lock();
-    let Ok(mut files) = session.files.try_borrow_mut() else { return Ok(real()) };
-    gds::tell_all(&session, &mut files);
+    if interception::of(stack, ncid) != Interception::Pipeline && kind != Barrier::Copy {
+        return Ok(exclusively(stack, Some(ncid), real));
+    }
+    let mut lock = LibraryLock::take();
+    let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else { return Ok(real()) };
     let file = files.get(file_key(stack, ncid));
-    let changes = kind == Barrier::Change && file.as_ref().is_some_and(|file| file.writable);
+    let changes = kind != Barrier::Observe && file.as_ref().is_some_and(|file| file.writable);
     let disk = file.and_then(|file| file.disk().cloned());
     drop(files);
+    if let Some(disk) = disk.as_ref().filter(|_| changes) {
+        lifecycle::watch_exit_again();
+        disk.adopt();
+        // libnetcdf's flush would drain the file too, but with no other thread let in.
+        if kind == Barrier::Sync && !disk.is_closed() {
+            pipeline::drain_file(&mut lock, disk, false);
+        }
+        disk.check()?;
+    }
+    let session = session::get(&lock);
+    gds::sync_extents(&lock, &mut session.files.borrow_mut());
     let Some(disk) = disk else { return Ok(outside_section(real)) };
     if !changes {
         return Ok(real());
     }
-    lifecycle::watch_exit_again();
-    disk.adopt();
-    disk.check()?;
     disk.expect_freeing();
     let result = real();
     session.next_epoch();
@@ -48,30 +79,37 @@ pub fn barrier(
 /// Runs `real`, which is `nc_close` or `nc_abort`.
 pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<()> {
     if signals::in_section() {
-        if !session::takes_gds_route(stack, ncid) {
+        if interception::of(stack, ncid) != Interception::Pipeline {
             return Error::check(real());
         }
         session::warn_of_interruption();
         return Err(Error::new(code::EHDFERR));
     }
-    let session = session::lock_urgently();
-    let Ok(mut files) = session.files.try_borrow_mut() else { return Error::check(real()) };
-    gds::tell_all(&session, &mut files);
-    let file = files.get(file_key(stack, ncid));
-    let disk = file.as_ref().and_then(|file| file.disk().cloned());
-    if let Some(disk) = &disk {
-        let mut cache = session.cache.borrow_mut();
-        if disk.is_closed() {
-            cache.forget_closed()
-        } else {
-            cache.drain_file(disk)
-        }
-        disk.expect_freeing();
+    let (mut lock, key) = (LibraryLock::take_urgently(), file_key(stack, ncid));
+    let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else {
+        return Error::check(real());
+    };
+    let disk = files.get(key).and_then(|file| file.disk().cloned());
+    drop(files);
+    match &disk {
+        Some(disk) if disk.is_closed() => pipeline::forget_closed(&lock),
+        Some(disk) => pipeline::drain_file(&mut lock, disk, true),
+        None => {}
     }
+    let session = session::get(&lock);
+    let mut files = session.files.borrow_mut();
+    gds::sync_extents(&lock, &mut files);
+    let file = files.get(key);
     let ours = file.as_ref().is_some_and(|file| !matches!(file.route, Route::Forward { .. }));
     let report = file.and_then(|file| file.report());
     drop(files);
-    let status = if disk.is_some() { real() } else { outside_section(real) };
+    let status = match &disk {
+        Some(disk) => {
+            disk.expect_freeing();
+            real()
+        }
+        None => outside_section(|| exclusively(stack, Some(ncid), real)),
+    };
     // libnetcdf keeps a file that it has refused to close. Only a netCDF-4 file can be asked: a
     // classic one that fails to close keeps its id and loses its state.
     let is_group = ncid & 0xffff != 0;
@@ -85,9 +123,11 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
         report.publish(&to);
     }
     let written = release(file);
-    drop(disk);
+    if disk.is_some() || !session::has_pipeline() {
+        drop(disk);
+        pipeline::release_memory(&mut lock, !session::has_pipeline());
+    }
     if !session::has_pipeline() {
-        memory::release_idle();
         gpu::release_idle();
     }
     written.and(Error::check(status))

@@ -1,12 +1,18 @@
 //! One put or get, as the exports hand it over, and its buffer.
+//!
+//! This is where the caller's promise about its pointers is kept. The buffer is lent once, for just
+//! the values that the call's own arguments name.
 
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, DeviceSpan};
-use crate::model::{Dims, Direction, Element, Reach, Slab};
-use crate::native::netcdf::{NcType, Variable, types};
-use crate::native::{ArrayArg, BufferArg, Stack};
-use crate::pipeline::User;
-use std::ffi::c_int;
+use crate::model::{Dims, Direction, Element, RangeStatus, Reach, Slab};
+use crate::native::netcdf::{NcType, VariableInfo, types};
+use crate::native::{ArrayArg, Stack};
+use crate::pipeline::CallerBuffer;
+use crate::sys::{HostSpan, HostSpanMut};
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ops::Deref;
 
 /// Which values a call names. A null count is the whole length, and a null stride is 1.
 #[derive(Clone, Copy)]
@@ -28,61 +34,140 @@ pub struct Call<'a> {
     pub ncid: c_int,
     pub varid: c_int,
     pub memory: NcType,
-    pub shape: Shape<'a>,
-    pub buffer: BufferArg<'a>,
+    shape: Shape<'a>,
+    buffer: *mut c_void,
+    is_lent: Cell<bool>,
     /// Makes the same call in libnetcdf, on the buffer given.
-    pub real: &'a dyn Fn(BufferArg) -> c_int,
+    real: &'a dyn Fn(*mut c_void) -> c_int,
+}
+
+/// The slab that a call names, unchecked.
+pub struct Request<'i> {
+    slab: Slab,
+    info: &'i VariableInfo,
+    /// Once the slab has been anchored.
+    reach: Option<Reach>,
+}
+
+impl Deref for Request<'_> {
+    type Target = Slab;
+
+    fn deref(&self) -> &Slab {
+        &self.slab
+    }
+}
+
+impl Request<'_> {
+    pub fn into_slab(self) -> Slab {
+        self.slab
+    }
 }
 
 impl<'a> Call<'a> {
+    /// # Safety
+    /// The arguments meet libnetcdf's contract for such a call throughout `'a`, except that `buffer`
+    /// may be null or device memory. `real` makes that call, on any buffer that is as large.
+    pub unsafe fn new(
+        stack: &'static Stack,
+        direction: Direction,
+        (ncid, varid): (c_int, c_int),
+        memory: NcType,
+        shape: Shape<'a>,
+        buffer: *mut c_void,
+        real: &'a dyn Fn(*mut c_void) -> c_int,
+    ) -> Self {
+        Self {
+            stack,
+            direction,
+            ncid,
+            varid,
+            memory,
+            shape,
+            buffer,
+            is_lent: Cell::new(false),
+            real,
+        }
+    }
+
+    pub fn has_buffer(&self) -> bool {
+        !self.buffer.is_null()
+    }
+
+    /// Whether it is of the `varm` family.
+    pub fn is_varm(&self) -> bool {
+        matches!(self.shape, Shape::Slab { map: Some(_), .. })
+    }
+
     pub fn forward(&self) -> Result<()> {
         Error::check((self.real)(self.buffer))
     }
 
-    /// The start of the buffer, if it is device memory.
-    pub fn on_device(&self) -> Result<Option<DeviceSpan>> {
-        if gpu::cuda_is_loaded() { gpu::classify(self.buffer.address()) } else { Ok(None) }
+    /// [`Call::forward`] on a copy of all the bytes that the request reaches.
+    pub fn forward_on(&self, request: &Request, bytes: &mut [u8]) -> Result<()> {
+        let reach = request.reach.filter(|reach| reach.before + reach.after == bytes.len());
+        let before = reach.ok_or(Error::new(code::EINTERNAL))?.before;
+        Error::check((self.real)(bytes[before..].as_mut_ptr().cast()))
     }
 
-    /// The slab, unchecked. `lengths` gives the dimensions' current lengths if they are needed.
-    #[inline]
-    pub fn slab(
-        &self,
-        variable: &Variable,
-        lengths: impl FnOnce() -> Result<Dims<usize>>,
-    ) -> Result<Slab> {
-        let rank = variable.rank();
-        let all = |value| Dims::<usize>::from_elem(value, rank);
-        let needed =
-            |start: ArrayArg<'a, usize>| start.get(rank).ok_or(Error::new(code::EINVALCOORDS));
-        match self.shape {
-            Shape::Whole => Ok(Slab::new(&all(0), &lengths()?, None, None, false)),
-            Shape::One(index) => Ok(Slab::new(needed(index)?, &all(1), None, None, false)),
-            Shape::Slab { start, count, stride, map } => {
-                let (start, stride) = (needed(start)?, stride.get(rank));
-                let slab = |count: &[usize]| {
-                    Slab::new(
-                        start,
-                        count,
-                        stride,
-                        map.and_then(|map| map.get(rank)),
-                        map.is_some(),
-                    )
-                };
-                count.get(rank).map_or_else(|| Ok(slab(&lengths()?)), |count| Ok(slab(count)))
-            }
+    /// The same call on a host buffer with no map, as `nc_put_vars` or `nc_get_vars`.
+    pub fn forward_as_strided(&self, request: &Request) -> Result<()> {
+        assert!(!request.mapped && self.is_about(request.info));
+        let netcdf = &self.stack.netcdf;
+        // SAFETY: the slab is the call's own, and with no map its values are packed.
+        unsafe {
+            netcdf.transfer_at(self.direction, request.info, request, self.memory, self.buffer)
         }
+    }
+
+    /// The start of the buffer, if it is device memory.
+    pub fn on_device(&self) -> Result<Option<DeviceSpan>> {
+        if gpu::cuda_is_loaded() { gpu::classify(self.buffer) } else { Ok(None) }
+    }
+
+    fn is_about(&self, info: &VariableInfo) -> bool {
+        (info.ncid, info.varid) == (self.ncid, self.varid)
+    }
+
+    /// `lengths` gives the dimensions' current lengths if they are needed.
+    #[inline]
+    pub fn request<'i>(
+        &self,
+        info: &'i VariableInfo,
+        lengths: impl FnOnce() -> Result<Dims<usize>>,
+    ) -> Result<Request<'i>> {
+        assert!(self.is_about(info));
+        let rank = info.rank();
+        let all = |value| Dims::<usize>::from_elem(value, rank);
+        // SAFETY: the rank is that of the call's variable.
+        let (indices, steps) = unsafe {
+            (|it: ArrayArg<'a, usize>| it.get(rank), |it: ArrayArg<'a, isize>| it.get(rank))
+        };
+        let needed = |start| indices(start).ok_or(Error::new(code::EINVALCOORDS));
+        let slab = match self.shape {
+            Shape::Whole => Slab::new(&all(0), &lengths()?, None, None, false),
+            Shape::One(index) => Slab::new(needed(index)?, &all(1), None, None, false),
+            Shape::Slab { start, count, stride, map } => {
+                let start = needed(start)?;
+                let slab = |count: &[usize]| {
+                    Slab::new(start, count, steps(stride), map.and_then(steps), map.is_some())
+                };
+                match indices(count) {
+                    Some(count) => slab(count),
+                    None => slab(&lengths()?),
+                }
+            }
+        };
+        Ok(Request { slab, info, reach: None })
     }
 
     /// Stock's verdict on the call's memory type.
-    pub fn check_type(&self, variable: &Variable) -> Result<()> {
-        if matches!(self.shape, Shape::Slab { map: Some(_), .. }) && variable.xtype > types::STRING
-        {
+    pub fn check_type(&self, info: &VariableInfo) -> Result<()> {
+        if self.is_varm() && info.xtype > types::STRING {
             return Err(Error::new(code::EMAPTYPE));
         }
-        match variable.accepts(self.memory) {
+        match info.accepts(self.memory) {
             true => Ok(()),
-            false if self.memory == types::CHAR || variable.xtype == types::CHAR => {
+            false if self.memory == types::CHAR || info.xtype == types::CHAR => {
                 Err(Error::new(code::ECHAR))
             }
             false => Err(Error::new(code::EBADTYPE)),
@@ -93,16 +178,16 @@ impl<'a> Call<'a> {
     /// mapped put, in every dimension but that of the records.
     pub fn bounds(
         &self,
-        variable: &Variable,
+        info: &VariableInfo,
         slab: &Slab,
         lengths: impl FnOnce() -> Result<Dims<usize>>,
     ) -> Result<Dims<usize>> {
         let free = match self.direction {
             Direction::Get => 0,
-            Direction::Put if slab.mapped => usize::from(variable.has_records),
-            Direction::Put => variable.rank(),
+            Direction::Put if slab.mapped => usize::from(info.has_records),
+            Direction::Put => info.rank(),
         };
-        let mut bounds = variable.limits.clone();
+        let mut bounds = info.limits.clone();
         if bounds[free..].contains(&usize::MAX) {
             bounds[free..].copy_from_slice(&lengths()?[free..]);
         }
@@ -110,53 +195,60 @@ impl<'a> Call<'a> {
     }
 
     /// One value of the buffer. The classic model has no unsigned bytes: they pass for signed ones.
-    pub fn memory_element(&self, variable: &Variable, classic_model: bool) -> Element {
-        let as_signed =
-            classic_model && self.memory == types::UBYTE && variable.xtype == types::BYTE;
-        variable.memory_element(if as_signed { types::BYTE } else { self.memory })
+    pub fn memory_element(&self, info: &VariableInfo, classic_model: bool) -> Element {
+        let as_signed = classic_model && self.memory == types::UBYTE && info.xtype == types::BYTE;
+        info.memory_element(if as_signed { types::BYTE } else { self.memory })
     }
 
-    /// Anchors a slab that is not empty, and gives its reach in the buffer.
+    /// Anchors a request that is not empty, and lends the buffer if it is fit for it.
     #[inline]
-    pub fn reach(&self, variable: &Variable, slab: &mut Slab) -> Result<Reach> {
-        if self.buffer.address().is_null() {
+    pub fn buffer(
+        &self,
+        request: &mut Request,
+        device: Option<&DeviceSpan>,
+    ) -> Result<CallerBuffer<'a>> {
+        let info = request.info;
+        assert!(self.is_about(info));
+        if !self.has_buffer() {
             return Err(Error::new(code::EINVAL));
         }
         // No buffer is that large: blame the map if there is one, and otherwise the counts.
-        let status = if slab.mapped { code::EINVAL } else { code::EEDGE };
-        slab.anchor(variable.memory_element(self.memory).size()).ok_or(Error::new(status))
+        let status = if request.mapped { code::EINVAL } else { code::EEDGE };
+        request.reach = request.slab.anchor(info.memory_element(self.memory).size());
+        let Reach { before, after } = request.reach.ok_or(Error::new(status))?;
+        if let Some(start) = device {
+            if info.indirect || self.memory == types::STRING {
+                let cause = "strings and vlens cannot be in device memory; copy them to the host";
+                return Err(Error::because(code::EINVAL, cause));
+            }
+            return start.extend(before, after).map(CallerBuffer::Device);
+        }
+        assert!(!self.is_lent.replace(true));
+        let (start, len) = (self.buffer.cast::<u8>().wrapping_sub(before), before + after);
+        // SAFETY: the caller has promised these bytes, and they are lent to nobody else.
+        Ok(unsafe {
+            match self.direction {
+                Direction::Put => CallerBuffer::Source(HostSpan::from_raw(start, len)),
+                Direction::Get => CallerBuffer::Destination(HostSpanMut::from_raw(start, len)),
+            }
+        })
     }
 
-    /// The buffer, once it is known to be fit for the call and the GPU has finished with it.
-    #[inline]
-    pub fn user(
-        &self,
-        variable: &Variable,
-        device: Option<&DeviceSpan>,
-        reach: Reach,
-    ) -> Result<User<'a>> {
-        let Some(start) = device else {
-            return Ok(User::Host(self.buffer.on_host(reach, self.direction == Direction::Get)));
-        };
-        if variable.indirect || self.memory == types::STRING {
-            let cause = "strings and vlens cannot be in device memory; copy them to the host";
-            return Err(Error::because(code::EINVAL, cause));
-        }
-        let span = start.extend(reach.before, reach.after)?;
-        span.gpu().wait_for_caller()?;
-        Ok(User::Device(span))
+    /// Ends the loan of the buffer.
+    pub fn take_back(&self, _: CallerBuffer<'a>) {
+        self.is_lent.set(false);
     }
 }
 
 /// The status of a call that moved every value.
-pub fn range_status(out_of_range: bool) -> Result<()> {
-    if out_of_range { Err(Error::new(code::ERANGE)) } else { Ok(()) }
+pub fn range_status(range: RangeStatus) -> Result<()> {
+    if range == RangeStatus::OutOfRange { Err(Error::new(code::ERANGE)) } else { Ok(()) }
 }
 
 /// The reverse of [`range_status`].
-pub fn moved(status: Result<()>) -> Result<bool> {
+pub fn range_of(status: Result<()>) -> Result<RangeStatus> {
     match status {
-        Err(error) if error.code == code::ERANGE => Ok(true),
-        other => other.map(|()| false),
+        Err(error) if error.code == code::ERANGE => Ok(RangeStatus::OutOfRange),
+        other => other.map(|()| RangeStatus::InRange),
     }
 }

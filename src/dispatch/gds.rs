@@ -8,170 +8,111 @@
 //! The real call is most of the cost of a small put, so it is made once an epoch and once a new
 //! chunk. Growth in between is told to libnetcdf before anything can observe a length.
 
-use super::call::{Call, range_status};
-use super::leftover::Leftover;
-use super::session::{File, Files, Route, Session, Var, file_key};
-use crate::driver::DiskFile;
+use super::admission::Storage;
+use super::call::{Call, Request};
+use super::session::{self, File, Files, Route, Session, Var, file_key};
+use super::via_libnetcdf::ViaLibnetcdf;
+use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Dims, Direction, Element, Quantize, Slab};
+use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
-use crate::native::netcdf::{Netcdf, Variable};
+use crate::native::netcdf::{Netcdf, VariableInfo};
 use crate::native::{Dataset, Hdf5File, Unsupported};
-use crate::pipeline::{StoreId, Transfer, User};
+use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
+use crate::report::Tally;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals;
 use std::sync::Arc;
 
-/// After a call of this many bytes, looking for new signal handlers costs nothing by comparison.
-const WORTH_A_LOOK_AT_SIGNALS: usize = 256 << 10;
+/// After a call of this many values, looking for new signal handlers costs nothing by comparison.
+const WORTH_A_LOOK_AT_SIGNALS: usize = 64 << 10;
 
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
-    Done,
+    Done(RangeStatus),
     /// The call is empty or faulty, or the file is read-only: libnetcdf knows what to say.
     Forward,
 }
 
-/// What libnetcdf has admitted on one variable.
-#[derive(Default)]
-pub struct Admission {
-    storage: Option<Storage>,
-    /// The epoch in which a put and a get last found the storage.
-    epochs: [Option<u64>; 2],
-    quantize: Option<Quantize>,
-    /// The highest index put so far, along each unlimited dimension.
-    reach: Dims<usize>,
-    /// libnetcdf has not been told of `reach`.
-    untold: bool,
+/// What is left of a call once libnetcdf has admitted it.
+enum Admitted<'a> {
+    Over(Outcome),
+    ForPipeline(PipelineWork<'a>),
 }
 
-impl Admission {
-    fn current(&self, session: &Session, direction: Direction) -> Option<StoreId> {
-        self.storage?.ok().filter(|_| self.epochs[direction as usize] == Some(session.epoch.get()))
-    }
-
-    /// Notes a put. True if it goes further than any before it.
-    fn extend(&mut self, variable: &Variable, slab: &Slab) -> bool {
-        self.reach.resize(variable.rank(), 0);
-        let mut grew = false;
-        for ((reach, axis), &limit) in self.reach.iter_mut().zip(&slab.axes).zip(&variable.limits) {
-            if limit == usize::MAX && axis.last() > *reach {
-                (*reach, grew) = (axis.last(), true);
-            }
-        }
-        grew
-    }
+struct PipelineWork<'a> {
+    variable: Arc<Variable>,
+    slab: Slab,
+    conversion: Conversion,
+    tally: Arc<Tally>,
+    buffer: CallerBuffer<'a>,
+    /// Of the values that have been moved already.
+    range: RangeStatus,
 }
 
-/// Makes the real call for one value, and stops it at HDF5's door.
-///
-/// Gives the dataset and libnetcdf's memory type, or none if a get lies past the variable's extent.
-fn probe(
-    netcdf: &Netcdf,
-    direction: Direction,
-    variable: &Variable,
-    index: &[usize],
-) -> Result<Option<(Dataset, Hid)>> {
-    let (mut found, mut value) = (None, vec![0; variable.element.size()]);
-    let status = intercept_io(
-        |io| {
-            found = Some((io.dataset, io.memory_type));
-            // A get is failed, so that libnetcdf does nothing with the value that it did not read.
-            if direction == Direction::Put { Ok(()) } else { Err(Error::new(code::EHDFERR)) }
-        },
-        || netcdf.transfer_one(direction, variable, index, &mut value),
-    );
-    if found.is_none() || direction == Direction::Put {
-        status?;
-    }
-    if found.is_none() {
-        netcdf.reclaim(variable, value);
-    }
-    Ok(found)
-}
-
-/// Tells libnetcdf how far every variable has grown.
-pub fn tell_all(session: &Session, files: &mut Files) {
-    if files.untold.is_empty() {
-        return;
-    }
-    for (key, ncid, varid) in std::mem::take(&mut files.untold) {
-        let Some(File { stack, route: Route::Gds(disk), in_hdf5: Some(in_hdf5), vars, .. }) =
-            files.get(key)
-        else {
-            continue;
-        };
-        let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
-        var.admission.untold = false;
-        let reach = var.admission.reach.clone();
-        if !(disk.has_failed() || disk.is_closed())
-            && let Err(error) =
-                admit(session, &stack.netcdf, (disk, *in_hdf5), var, Direction::Put, &reach)
-        {
-            disk.fail(format!("cannot extend a variable ({error})"));
-        }
-    }
-}
-
-/// Has libnetcdf admit a call at `index`. None if a get lies past the variable's extent.
-fn admit(
-    session: &Session,
-    netcdf: &Netcdf,
-    (disk, in_hdf5): (&Arc<DiskFile>, Hdf5File),
-    var: &mut Var,
-    direction: Direction,
-    index: &[usize],
-) -> Result<Option<(Dataset, Storage)>> {
-    let Var { variable, admission, .. } = var;
-    let last_admitted = admission.epochs[direction as usize].take();
-    let Some((dataset, memory_type)) = probe(netcdf, direction, variable, index)? else {
-        return Ok(None);
-    };
-    // The fill value, which quantizing spares, can change in any epoch before the first put.
-    if direction == Direction::Put && last_admitted != Some(session.epoch.get()) {
-        admission.quantize = netcdf.quantize(variable);
-    }
-    let storage = match admission.storage {
-        Some(known @ Err(_)) => known,
-        _ => session
-            .cache
-            .borrow_mut()
-            .attach(dataset, direction, disk, || dataset.plan(in_hdf5, variable, memory_type))?,
-    };
-    admission.storage = Some(storage);
-    admission.epochs[direction as usize] = Some(session.epoch.get());
-    Ok(Some((dataset, storage)))
-}
-
-/// A call on a file of the gds route.
+/// A call on a file of the gds route. Other threads can have the lock while its values move.
 pub fn transfer(
-    session: &Session,
-    files: &mut Files,
+    lock: &mut LibraryLock,
     call: &Call,
     device: Option<&DeviceSpan>,
 ) -> Result<Outcome> {
-    let key = file_key(call.stack, call.ncid);
-    let Some(file) = files.get(key) else { return Ok(Outcome::Forward) };
-    let Some((disk, in_hdf5)) = file.open_disk().cloned().zip(file.in_hdf5) else {
-        return Ok(Outcome::Forward);
+    loop {
+        let PipelineWork { variable, slab, conversion, tally, mut buffer, range } =
+            match admit_call(lock, call, device)? {
+                Admitted::Over(outcome) => return Ok(outcome),
+                Admitted::ForPipeline(work) => work,
+            };
+        if slab.values() >= WORTH_A_LOOK_AT_SIGNALS {
+            signals::look_again();
+        }
+        let transfer = Transfer {
+            direction: call.direction,
+            conversion: &conversion,
+            slab: &slab,
+            tally: &tally,
+        };
+        let moved = pipeline::transfer(lock, &variable, transfer, &mut buffer);
+        variable.file.check()?;
+        match moved {
+            Ok(status) => return Ok(Outcome::Done(range | status)),
+            Err(Interruption::Failed(error)) => return Err(error),
+            Err(Interruption::Detached) => call.take_back(buffer),
+        }
+    }
+}
+
+fn admit_call<'a>(
+    lock: &LibraryLock,
+    call: &Call<'a>,
+    device: Option<&DeviceSpan>,
+) -> Result<Admitted<'a>> {
+    const FORWARD: Result<Admitted> = Ok(Admitted::Over(Outcome::Forward));
+    let session = session::get(lock);
+    let files = &mut *session.files.borrow_mut();
+    let Some(file) = files.get(file_key(call.stack, call.ncid)) else { return FORWARD };
+    let Some((disk, in_hdf5)) = file.open_disk().cloned().zip(file.in_hdf5) else { return FORWARD };
+    let (writable, classic_model) = (file.writable, file.format.is_classic_model());
+    let Ok(info) = file.var(call.ncid, call.varid).map(|var| var.info.clone()) else {
+        return FORWARD;
     };
-    let (writable, classic_model) = (file.writable, file.kind.is_classic_model());
-    let Ok(var) = file.var(call.ncid, call.varid) else { return Ok(Outcome::Forward) };
-    let variable = var.variable.clone();
     disk.check()?;
     if call.direction == Direction::Put {
         if !writable {
-            return Ok(Outcome::Forward);
+            return FORWARD;
         }
         disk.adopt();
     }
-    let memory = call.memory_element(&variable, classic_model);
-    let mut job = Job { session, files, call, variable: &variable, disk: &disk, in_hdf5, memory };
     let flushes = session.flushes.get();
-    let outcome = job.run(device);
+    let admitted =
+        Admitting { lock, session, files, call, info: &info, disk: &disk, in_hdf5, classic_model }
+            .run(device);
     keep_define_mode(session, call, session.flushes.get() - flushes);
-    disk.check().and(outcome)
+    if admitted.is_err() {
+        session.forget_lengths();
+    }
+    disk.check().and(admitted)
 }
 
 /// Leaves the file in the mode that stock's one real call would have, after ours made `flushes`.
@@ -188,145 +129,236 @@ fn keep_define_mode(session: &Session, call: &Call, flushes: u64) {
     }
 }
 
-/// Who stores a variable: the pipeline, or libnetcdf.
-type Storage = std::result::Result<StoreId, Unsupported>;
-
-struct Job<'a> {
-    session: &'a Session,
-    files: &'a mut Files,
-    call: &'a Call<'a>,
-    variable: &'a Variable,
-    disk: &'a Arc<DiskFile>,
-    in_hdf5: Hdf5File,
-    memory: Element,
+/// What the real call for one value found.
+enum Probed {
+    /// With libnetcdf's memory type.
+    Dataset(Dataset, Hid),
+    /// A get past the variable's extent gave this fill value, unless it is a string or a vlen.
+    Fill(Option<Vec<u8>>),
 }
 
-impl Job<'_> {
+/// Makes the real call for one value, and stops it at HDF5's door.
+fn probe(
+    netcdf: &Netcdf,
+    direction: Direction,
+    info: &VariableInfo,
+    index: &[usize],
+) -> Result<Probed> {
+    let (mut found, mut value) = (None, vec![0; info.element.size()]);
+    let status = intercept_io(
+        |io| {
+            found = Some(Probed::Dataset(io.dataset, io.memory_type));
+            // A get is failed, so that libnetcdf does nothing with the value that it did not read.
+            if direction == Direction::Put { Ok(()) } else { Err(Error::new(code::EHDFERR)) }
+        },
+        || netcdf.transfer_one(direction, info, index, &mut value),
+    );
+    if found.is_none() || direction == Direction::Put {
+        status?;
+    }
+    if found.is_none() && info.indirect {
+        netcdf.reclaim(info, value);
+        return Ok(Probed::Fill(None));
+    }
+    Ok(found.unwrap_or(Probed::Fill(Some(value))))
+}
+
+/// Tells libnetcdf how far every variable has grown.
+#[inline]
+pub fn sync_extents(lock: &LibraryLock, files: &mut Files) {
+    if files.pending_growth.is_empty() {
+        return;
+    }
+    for (key, ncid, varid) in std::mem::take(&mut files.pending_growth) {
+        let Some(File { stack, route: Route::Gds(disk), in_hdf5: Some(in_hdf5), vars, .. }) =
+            files.get(key)
+        else {
+            continue;
+        };
+        let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
+        var.admission.has_pending_growth = false;
+        let reach = var.admission.reach.clone();
+        if !(disk.has_failed() || disk.is_closed())
+            && let Err(error) =
+                admit(lock, &stack.netcdf, (disk, *in_hdf5), var, Direction::Put, &reach)
+        {
+            disk.fail(format!("cannot extend a variable ({error})"));
+        }
+    }
+}
+
+/// Has libnetcdf admit a call at `index`. If it finds the dataset, the variable has its storage.
+fn admit(
+    lock: &LibraryLock,
+    netcdf: &Netcdf,
+    (disk, in_hdf5): (&Arc<DiskFile>, Hdf5File),
+    Var { info, admission, .. }: &mut Var,
+    direction: Direction,
+    index: &[usize],
+) -> Result<Probed> {
+    let last_admitted = admission.epochs[direction as usize].take();
+    let probed = probe(netcdf, direction, info, index)?;
+    let (Probed::Dataset(dataset, memory_type), epoch) = (&probed, session::get(lock).epoch.get())
+    else {
+        return Ok(probed);
+    };
+    // The fill value, which quantizing spares, can change in any epoch before the first put.
+    if direction == Direction::Put && last_admitted != Some(epoch) {
+        admission.quantize = netcdf.quantize(info);
+    }
+    if !matches!(admission.storage, Some(Err(_))) {
+        let plan = || dataset.plan(in_hdf5, info, *memory_type);
+        admission.storage = Some(pipeline::attach(lock, *dataset, direction, disk, plan)?);
+    }
+    admission.epochs[direction as usize] = Some(epoch);
+    Ok(probed)
+}
+
+/// A call on its way in, under the lock.
+struct Admitting<'s, 'a> {
+    lock: &'s LibraryLock,
+    session: &'s Session,
+    files: &'s mut Files,
+    call: &'s Call<'a>,
+    info: &'s VariableInfo,
+    disk: &'s Arc<DiskFile>,
+    in_hdf5: Hdf5File,
+    classic_model: bool,
+}
+
+impl<'a> Admitting<'_, 'a> {
+    fn file(&mut self) -> Result<&mut File> {
+        self.files.get(file_key(self.call.stack, self.call.ncid)).ok_or(Error::new(code::EINTERNAL))
+    }
+
     fn var(&mut self) -> Result<&mut Var> {
-        let Call { stack, ncid, varid, .. } = *self.call;
-        self.files.get(file_key(stack, ncid)).ok_or(Error::new(code::EINTERNAL))?.var(ncid, varid)
+        let Call { ncid, varid, .. } = *self.call;
+        self.file()?.var(ncid, varid)
     }
 
     fn lengths(&mut self) -> Result<Dims<usize>> {
-        tell_all(self.session, self.files);
-        self.call.stack.netcdf.shape(self.variable)
+        let (session, info, stack) = (self.session, self.info, self.call.stack);
+        if let Some(known) = self.file()?.lengths.of(session.lengths_version.get(), info) {
+            return Ok(known);
+        }
+        sync_extents(self.lock, self.files);
+        self.file()?.lengths.learn(session.lengths_version.get(), &stack.netcdf, info)
     }
 
-    fn run(&mut self, device: Option<&DeviceSpan>) -> Result<Outcome> {
-        let (call, variable, session) = (self.call, self.variable, self.session);
-        let Ok(mut slab) = call.slab(variable, || self.lengths()) else {
-            return Ok(Outcome::Forward);
+    fn run(mut self, device: Option<&DeviceSpan>) -> Result<Admitted<'a>> {
+        let (call, info, epoch) = (self.call, self.info, self.session.epoch.get());
+        let is_sound = |request: &Request| {
+            !request.is_empty()
+                && call.check_type(info).is_ok()
+                && request.check(&info.limits).is_ok()
         };
-        if slab.is_empty()
-            || call.check_type(variable).is_err()
-            || slab.check(&variable.limits).is_err()
-        {
-            return Ok(Outcome::Forward);
-        }
+        let Some(mut request) = call.request(info, || self.lengths()).ok().filter(is_sound) else {
+            return Ok(Admitted::Over(Outcome::Forward));
+        };
         // No real call is needed if HDF5 already has the last chunk of a put, or all of a get.
-        let admitted = self.var()?.admission.current(session, call.direction).filter(|&store| {
-            let cache = session.cache.borrow();
-            let mut axes = slab.axes.iter().zip(cache.extent(store)).zip(&cache.plan(store).chunk);
-            axes.all(|((axis, &extent), &chunk)| {
-                axis.last() < extent
-                    || (call.direction == Direction::Put
-                        && axis.last() < extent.next_multiple_of(chunk))
-            })
-        });
-        let within = admitted.is_some() && !(slab.mapped && call.direction == Direction::Put);
-        if !within && slab.check(&call.bounds(variable, &slab, || self.lengths())?).is_err() {
-            return Ok(Outcome::Forward);
+        let current = self.var()?.admission.current(epoch, call.direction);
+        let covered = current.is_some_and(|variable| variable.covers(call.direction, &request));
+        let within = covered && !(request.mapped && call.direction == Direction::Put);
+        if !within && request.check(&call.bounds(info, &request, || self.lengths())?).is_err() {
+            return Ok(Admitted::Over(Outcome::Forward));
         }
-        let reach = call.reach(variable, &mut slab)?;
-        let user = call.user(variable, device, reach)?;
-        if reach.after >= WORTH_A_LOOK_AT_SIGNALS {
-            signals::look_again();
+        let buffer = call.buffer(&mut request, device)?;
+        match (covered, call.direction) {
+            (true, _) => self.hand_over(request.into_slab(), buffer, RangeStatus::InRange, false),
+            (false, Direction::Put) => self.admit_put(request.into_slab(), buffer),
+            (false, Direction::Get) => self.admit_get(request.into_slab(), buffer),
         }
-        let out_of_range = match (admitted, call.direction) {
-            (Some(store), _) => self.through_pipeline(store, &slab, &user, false)?,
-            (None, Direction::Put) => self.admit_put(&slab, &user)?,
-            (None, Direction::Get) => self.admit_get(&slab, &user)?,
-        };
-        range_status(out_of_range).map(|()| Outcome::Done)
     }
 
-    /// None if a get at `index` lies past the variable's extent.
-    fn admit(&mut self, index: &[usize]) -> Result<Option<(Dataset, Storage)>> {
-        let (session, call, file) = (self.session, self.call, (self.disk, self.in_hdf5));
-        tell_all(session, self.files);
-        admit(session, &call.stack.netcdf, file, self.var()?, call.direction, index)
+    fn admit(&mut self, index: &[usize]) -> Result<Probed> {
+        let (lock, call, file) = (self.lock, self.call, (self.disk, self.in_hdf5));
+        sync_extents(lock, self.files);
+        admit(lock, &call.stack.netcdf, file, self.var()?, call.direction, index)
     }
 
-    fn admit_put(&mut self, slab: &Slab, user: &User) -> Result<bool> {
-        let known = self.var()?.admission.storage;
-        let storage = match known {
-            _ if self.variable.indirect => Err(Unsupported::INDIRECT),
-            // A put that is made in pieces must not fail at the last one for its size.
-            Some(known @ Err(_)) if Leftover::is_one_piece(self.variable, slab) => known,
-            _ => self.admit(&slab.last())?.ok_or(Error::new(code::EINTERNAL))?.1,
-        };
-        tell_all(self.session, self.files);
-        self.stored(storage, slab, user)
+    fn admit_put(mut self, slab: Slab, buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
+        let info = self.info;
+        let storage = &mut self.var()?.admission.storage;
+        if info.indirect {
+            *storage = Some(Err(Unsupported::INDIRECT));
+        }
+        // A put that libnetcdf gets in pieces must not fail at the last one for its size.
+        let needs_probe = !matches!(storage, Some(Err(_)))
+            || !(info.indirect || ViaLibnetcdf::is_one_piece(info, &slab));
+        if needs_probe && let Probed::Fill(_) = self.admit(&slab.last())? {
+            return Err(Error::new(code::EINTERNAL));
+        }
+        sync_extents(self.lock, self.files);
+        self.hand_over(slab, buffer, RangeStatus::InRange, true)
     }
 
     /// A variable can be shorter than its unlimited dimension. What lies between is fill.
-    fn admit_get(&mut self, slab: &Slab, user: &User) -> Result<bool> {
-        let (mut out_of_range, mut outside) = (false, vec![slab.clone()]);
-        if let Some((dataset, storage)) = self.admit(&slab.start())? {
-            let inside;
-            (inside, outside) = slab.clip(&dataset.extent()?);
-            if let Some(inside) = inside {
-                out_of_range = self.stored(storage, &inside, user)?;
+    fn admit_get(mut self, slab: Slab, mut buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
+        let ((inside, outside), fill) = match self.admit(&slab.start())? {
+            Probed::Dataset(dataset, _) => (slab.clip(&dataset.extent()?), None),
+            Probed::Fill(value) => ((None, vec![slab]), value),
+        };
+        let mut range = RangeStatus::InRange;
+        for rest in &outside {
+            range |= self.via_libnetcdf()?.fill(rest, fill.as_deref(), &mut buffer)?;
+        }
+        match inside {
+            Some(inside) => self.hand_over(inside, buffer, range, true),
+            None => Ok(Admitted::Over(Outcome::Done(range))),
+        }
+    }
+
+    fn via_libnetcdf(&mut self) -> Result<ViaLibnetcdf<'_>> {
+        let (lock, call, info, disk, in_hdf5) =
+            (self.lock, self.call, self.info, self.disk, self.in_hdf5);
+        let memory = call.memory_element(info, self.classic_model);
+        let conversion = Conversion { memory, file: info.element, swap: false, quantize: None };
+        let (netcdf, direction, tally) = (&call.stack.netcdf, call.direction, &self.var()?.tally);
+        Ok(ViaLibnetcdf { lock, netcdf, direction, disk, in_hdf5, info, conversion, tally })
+    }
+
+    /// Gives the slab to whoever stores the variable. `told` says that libnetcdf has just admitted it.
+    fn hand_over(
+        mut self,
+        slab: Slab,
+        mut buffer: CallerBuffer<'a>,
+        range: RangeStatus,
+        told: bool,
+    ) -> Result<Admitted<'a>> {
+        let (lock, session, call, info) = (self.lock, self.session, self.call, self.info);
+        let (direction, is_put) = (call.direction, call.direction == Direction::Put);
+        let memory = call.memory_element(info, self.classic_model);
+        let (key, may_overlap) = (file_key(call.stack, call.ncid), self.files.has_opened_twice);
+        let (File { vars, lengths, .. }, pending_growth) = self.files.with_growth(key)?;
+        let Var { admission, tally, .. } =
+            vars.get_mut(&(call.ncid, call.varid)).ok_or(Error::new(code::EINTERNAL))?;
+        if let Some(Err(why)) = admission.storage {
+            if is_put {
+                session.forget_lengths();
+            }
+            let status = self.via_libnetcdf()?.transfer(&slab, &mut buffer, why)?;
+            return Ok(Admitted::Over(Outcome::Done(range | status)));
+        }
+        let grew = is_put && admission.extend(info, &slab);
+        if grew && !told && !std::mem::replace(&mut admission.has_pending_growth, true) {
+            pending_growth.push((key, call.ncid, call.varid));
+        }
+        if grew || (is_put && told) {
+            lengths.extend(info, &slab);
+            // The same dataset may give its length to a dimension of another ncid.
+            if may_overlap || driver::has_followed_links() {
+                session.forget_lengths();
             }
         }
-        for rest in &outside {
-            out_of_range |= self.leftover(|leftover| leftover.fill(rest, user))?;
+        let Some(Storage::Ok(variable)) = &admission.storage else {
+            return Err(Error::new(code::EINTERNAL));
+        };
+        let conversion = variable.plan.conversion(memory, admission.quantize.filter(|_| is_put));
+        let transfer = Transfer { direction, conversion: &conversion, slab: &slab, tally };
+        if let Some(status) = pipeline::transfer_if_cached(lock, variable, transfer, &mut buffer) {
+            return Ok(Admitted::Over(Outcome::Done(range | status)));
         }
-        Ok(out_of_range)
-    }
-
-    fn stored(&mut self, storage: Storage, slab: &Slab, user: &User) -> Result<bool> {
-        match storage {
-            Ok(store) => self.through_pipeline(store, slab, user, true),
-            Err(why) => self.leftover(|leftover| leftover.transfer(slab, user, why)),
-        }
-    }
-
-    fn leftover(&mut self, work: impl FnOnce(Leftover) -> Result<bool>) -> Result<bool> {
-        let (session, call, variable) = (self.session, self.call, self.variable);
-        let conversion =
-            Conversion { memory: self.memory, file: variable.element, swap: false, quantize: None };
-        let (disk, in_hdf5) = (self.disk, self.in_hdf5);
-        let tally = &self.var()?.tally;
-        work(Leftover { session, disk, in_hdf5, call, variable, conversion, tally })
-    }
-
-    /// `told` says that libnetcdf has just admitted this very call.
-    fn through_pipeline(
-        &mut self,
-        store: StoreId,
-        slab: &Slab,
-        user: &User,
-        told: bool,
-    ) -> Result<bool> {
-        let (session, call, variable, memory) =
-            (self.session, self.call, self.variable, self.memory);
-        let Var { admission, tally, .. } = self.var()?;
-        let put = call.direction == Direction::Put;
-        let newly_untold = put
-            && admission.extend(variable, slab)
-            && !told
-            && !std::mem::replace(&mut admission.untold, true);
-        let mut cache = session.cache.borrow_mut();
-        let conversion = cache.plan(store).conversion(memory, admission.quantize.filter(|_| put));
-        let result = cache.transfer(
-            store,
-            Transfer { direction: call.direction, conversion: &conversion, slab, tally },
-            user,
-        );
-        if newly_untold {
-            self.files.untold.push((file_key(call.stack, call.ncid), call.ncid, call.varid));
-        }
-        result
+        let (variable, tally) = (variable.clone(), tally.clone());
+        Ok(Admitted::ForPipeline(PipelineWork { variable, slab, conversion, tally, buffer, range }))
     }
 }

@@ -1,16 +1,21 @@
 //! What happens around the calls: libnetcdf's own use of HDF5, exit, `MPI_Finalize` and `fork`.
 
+use super::exclusion::{self, FileGuard};
 use super::gds;
-use super::session::{self, Locked, Session, has_pipeline};
+use super::session::{self, has_pipeline};
 use crate::driver::{self, DiskFile};
 use crate::gpu;
+use crate::model::Direction;
 use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
+use crate::pipeline;
 use crate::sys::guard::contain;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::{process, signals, workers};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Our exit handler has run, and is not registered any more.
@@ -21,15 +26,20 @@ pub fn on_event(event: Event) {
     if !has_pipeline() {
         return;
     }
-    let session = session::lock();
-    let Ok(mut cache) = session.cache.try_borrow_mut() else { return };
+    let lock = LibraryLock::take();
+    let session = session::get(&lock);
     let changed = match event {
-        Event::Transfer(dataset, direction) => cache.yield_to(dataset, direction),
-        Event::CloseDataset(dataset) => cache.detach(dataset),
+        Event::Transfer(dataset, direction) => {
+            if direction == Direction::Put {
+                session.forget_lengths();
+            }
+            pipeline::yield_to(&lock, dataset, direction)
+        }
+        Event::CloseDataset(dataset) => pipeline::detach(&lock, dataset),
         Event::Flush(handle) => {
             signals::look_again();
             session.flushes.set(session.flushes.get() + 1);
-            DiskFile::with_handle(handle).map(|disk| cache.drain_file(&disk)).is_some()
+            DiskFile::with_handle(handle).map(|disk| drain_at_once(&lock, &disk)).is_some()
         }
         Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
         Event::Flushed(handle) | Event::CloseFile(handle) => {
@@ -40,6 +50,11 @@ pub fn on_event(event: Event) {
     if changed {
         session.next_epoch();
     }
+}
+
+/// Lets no other thread in meanwhile, since a nested lock is never released.
+fn drain_at_once(_: &LibraryLock, disk: &Arc<DiskFile>) {
+    pipeline::drain_file(&mut LibraryLock::take(), disk, false);
 }
 
 /// Call after each real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
@@ -62,13 +77,16 @@ pub fn watch_exit_again() {
     }
 }
 
-/// Call after a real create or open of a file that we have work to do for.
-pub fn watch_fork_and_mpi(stack: &'static Stack) {
-    static FORK: AtomicBool = AtomicBool::new(false);
-    static MPI: AtomicBool = AtomicBool::new(false);
-    if !FORK.swap(true, Relaxed) {
+pub fn watch_fork() {
+    static WATCHED: AtomicBool = AtomicBool::new(false);
+    if !WATCHED.swap(true, Relaxed) {
         process::at_fork(before_fork, in_parent, in_child);
     }
+}
+
+/// Call after a real create or open of a file that we have work to do for.
+pub fn watch_mpi(stack: &'static Stack) {
+    static MPI: AtomicBool = AtomicBool::new(false);
     if !MPI.load(Relaxed) && stack.hdf5().is_ok_and(|hdf5| hdf5.is_parallel()) {
         MPI.store(mpi::at_finalize(stack.library(), before_mpi_ends), Relaxed);
     }
@@ -88,16 +106,18 @@ impl Drop for WatchGpu {
 }
 
 /// Writes all that has been put, and flushes each file.
-fn flush_all(session: &Session) {
+fn flush_all(lock: &LibraryLock) {
+    let session = session::get(lock);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
-    if session.cache.try_borrow_mut().map(|mut cache| cache.forget_closed()).is_err() {
-        return;
-    }
-    gds::tell_all(session, &mut files);
+    lock.wait_for_others();
+    pipeline::forget_closed(lock);
+    gds::sync_extents(lock, &mut files);
     for file in files.all().filter(|file| file.writable) {
         if let Some((disk, in_hdf5)) = file.open_disk().zip(file.in_hdf5) {
-            session.cache.borrow_mut().drain_file(disk);
-            in_hdf5.flush();
+            drain_at_once(lock, disk);
+            if !session.unlinked.borrow().is_half_defined(disk) {
+                in_hdf5.flush();
+            }
         }
     }
     workers::quiesce();
@@ -108,6 +128,7 @@ fn flush_all(session: &Session) {
 enum Ending {
     Gpu,
     Hdf5,
+    Process,
 }
 
 /// The last chance for files that were never closed: to be written, and to say what went wrong.
@@ -120,20 +141,21 @@ fn finish(ending: Ending) {
         }
         return;
     }
-    let in_handler = signals::in_handler();
-    let session = session::lock_urgently();
-    flush_all(&session);
+    let in_handler = ending == Ending::Process && signals::in_handler();
+    let lock = LibraryLock::take_urgently();
+    let session = session::get(&lock);
+    flush_all(&lock);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
         let is_ours = |disk: &DiskFile| !disk.has_failed() && !disk.is_parents();
-        if ending == Ending::Hdf5 && file.writable && file.open_disk().is_some_and(|it| is_ours(it))
+        if ending != Ending::Gpu && file.writable && file.open_disk().is_some_and(|it| is_ours(it))
         {
             file.stack.netcdf.save_definitions(file.ncid);
         }
         if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
             error.surface();
         }
-        if ending == Ending::Hdf5 {
+        if ending != Ending::Gpu {
             file.publish_report_early();
         }
     }
@@ -142,12 +164,12 @@ fn finish(ending: Ending) {
     // Under stock, the handler would have stopped the thread that makes the calls. If it runs on
     // another because we held its signal up, that thread must not go on while HDF5 shuts down.
     if in_handler && has_pipeline() {
-        session.keep_for_ever();
+        lock.pause_others();
     }
 }
 
 extern "C" fn before_exit() {
-    contain(|| finish(Ending::Hdf5));
+    contain(|| finish(Ending::Process));
     EXITING.store(true, Relaxed);
 }
 
@@ -165,18 +187,18 @@ pub extern "C" fn before_hdf5_closes(_: *mut c_void) {
 }
 
 thread_local! {
-    /// The lock, held across `fork` so that the child gets our state whole.
-    static FORKING: Cell<Option<ManuallyDrop<Locked>>> = const { Cell::new(None) };
+    /// The locks, held across `fork` so that the child gets our state, and libnetcdf's, whole.
+    static FORKING: Cell<Option<ManuallyDrop<(Vec<FileGuard>, LibraryLock)>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
     contain(|| {
-        FORKING.set(Some(ManuallyDrop::new(session::lock_urgently())));
-        let session = session::lock();
-        flush_all(&session);
-        if let Ok(mut files) = session.files.try_borrow_mut() {
+        let lock = LibraryLock::take_urgently();
+        flush_all(&lock);
+        if let Ok(mut files) = session::get(&lock).files.try_borrow_mut() {
             files.all().filter_map(|file| file.open_disk()).for_each(|disk| disk.prepare_fork());
         }
+        FORKING.set(Some(ManuallyDrop::new((exclusion::exclude_classic(&lock), lock))));
     });
 }
 
@@ -186,8 +208,9 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     contain(|| {
-        let Some(session) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
-        session.forget_waiters();
+        let Some((_classic, lock)) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
+        let session = session::get(&lock);
+        lock.forget_others();
         workers::forget_threads();
         gpu::forget_after_fork();
         let Ok(mut files) = session.files.try_borrow_mut() else { return };

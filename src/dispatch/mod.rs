@@ -1,20 +1,37 @@
 //! Open files, and the route that each one's calls take: forward, gds or parallel.
+//!
+//! Imports point down this list.
 
+// The entry points.
 mod barrier;
-mod call;
 mod data;
-mod gds;
-mod leftover;
-mod lifecycle;
 mod open;
-mod parallel;
+
 mod select;
+
+mod lifecycle;
+
+// The routes.
+mod gds;
+mod via_libnetcdf;
+
+// What we know of open files.
 mod session;
+
+mod admission;
+mod parallel;
 mod stock;
 mod unlinked;
 
-pub use barrier::{Barrier, barrier, close};
+mod exclusion;
+
+mod interception;
+
+#[allow(unsafe_code)]
+mod call;
+
+pub use barrier::{Barrier, barrier, close, known_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
+pub use exclusion::{exclusively, needs_no_lock};
 pub use open::{Opening, open};
-pub use session::has_pipeline;

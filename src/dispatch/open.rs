@@ -1,17 +1,19 @@
 //! Creating and opening: which route a file takes.
 
-use super::lifecycle;
 use super::parallel::Parallel;
 use super::select::{Earlier, HELD_BY_HDF5, Reached, Selection};
-use super::session::{self, Driver, File, Kind, Route, Session};
-use crate::config::{Settings, Vfd};
+use super::session::{self, Driver, File, Route, Session};
+use super::{exclusion, lifecycle};
+use crate::config::{Settings, Source, Vfd};
 use crate::driver::{self, FileId};
 use crate::error::{Error, Result, code};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
 use crate::native::mpi::{Comm, CommArg};
-use crate::native::netcdf::mode;
+use crate::native::netcdf::{Format, mode};
 use crate::native::{Hdf5File, Stack, hooks};
+use crate::pipeline;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
 use std::cell::Cell;
@@ -49,7 +51,8 @@ impl Drop for UnderWay<'_> {
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
-    let session = session::lock();
+    let lock = LibraryLock::take();
+    let session = session::get(&lock);
     // libnetcdf hands some opens on to others that we export, as nc_create does to nc__create.
     let path = opening.path.map(|path| path.as_ptr() as usize);
     if (path.is_some() && session.opening.get() == path) || session.files.try_borrow_mut().is_err()
@@ -57,13 +60,14 @@ pub fn open(opening: &Opening) -> Result<()> {
         return opening.call(opening.mode).map(drop);
     }
     let _under_way = UnderWay::begin(&session.opening, path);
-    open_and_route(&session, opening)
+    open_and_route(&lock, opening)
 }
 
-fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
+fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
+    let session = session::get(lock);
     let settings = Settings::load()?;
     if session::has_pipeline() {
-        session.cache.borrow_mut().forget_closed();
+        pipeline::forget_closed(lock);
     }
     let Opening { stack, create, comm, .. } = *opening;
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
@@ -75,6 +79,10 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
             return Err(Error::new(code::EINVAL));
         }
         mode = mode & !mode::HDF5GDS | if create { mode::NETCDF4 } else { 0 };
+    }
+    if settings.vfd == Vfd::Gds || (flagged && settings.vfd != Vfd::Off) {
+        exclusion::enable();
+        lifecycle::watch_fork();
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
     let writable = create || mode & mode::WRITE != 0;
@@ -90,6 +98,7 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
     };
     let may_share = on_disk && !is_users && comm.is_none();
     let earlier = may_share.then(|| earlier_open(session, stack, path)).flatten();
+    session.files.borrow_mut().has_opened_twice |= earlier.is_some();
     let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
     let driver = earlier.as_ref().map_or(wanted, |earlier| earlier.driver.clone());
 
@@ -102,19 +111,15 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
             opening.with_driver(mode, &selection, flagged)?
         }
     };
-    let kind = match is_users {
-        true => Kind::User,
-        false if netcdf.is_hdf5(ncid) => {
-            Kind::Hdf5 { classic_model: netcdf.is_classic_model(ncid) }
-        }
-        false => Kind::Other,
-    };
-    let id = (kind.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
+    let format = if is_users { Format::User } else { netcdf.format(ncid) };
+    let id = (format.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
     let in_hdf5 = reached.in_hdf5();
     let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: comm.is_some() });
     let route = match (reached, &driver, comm) {
         _ if is_users => forward("the file has a user-defined format"),
-        _ if !kind.is_hdf5() => forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4"),
+        _ if !format.is_hdf5() => {
+            forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4")
+        }
         _ if !on_disk => forward("the file is in memory"),
         (_, Driver::Stock | Driver::Other { .. }, _) if kept_earlier => {
             forward("the file was already open with another driver")
@@ -131,7 +136,7 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
             match outside_section(|| Comm::duplicate(stack.library(), comm)) {
                 Ok(comm) => {
                     let path = std::fs::canonicalize(path).ok();
-                    let (classic_model, policy) = (kind.is_classic_model(), settings.cufile);
+                    let (classic_model, policy) = (format.is_classic_model(), settings.cufile);
                     let file = Parallel::new(comm, in_hdf5, path, writable, classic_model, policy);
                     Ok(Route::Parallel(Arc::new(file)))
                 }
@@ -153,22 +158,23 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
     let is_ours = !matches!(route, Route::Forward { .. });
-    memory::set_budget(settings.memory);
+    memory::set_budget(settings.memory, settings.sources.memory != Source::Default);
     if is_ours || gpu::cuda_is_loaded() {
         workers::set_threads(settings.threads);
         memory::fit_to_limits();
     }
     lifecycle::watch_exit(stack);
     if is_ours || settings.report.is_some() {
-        lifecycle::watch_fork_and_mpi(stack);
+        lifecycle::watch_fork();
+        lifecycle::watch_mpi(stack);
     }
-    let has_driver = kind.is_hdf5() && (is_ours || driver != Driver::Gds);
+    let has_driver = format.is_hdf5() && (is_ours || driver != Driver::Gds);
     let file = File {
         stack,
         ncid,
         path: crate::report::text(path.as_os_str().as_bytes()),
         id,
-        kind,
+        format,
         in_hdf5,
         driver: if has_driver { driver } else { Driver::Stock },
         route,
@@ -177,6 +183,7 @@ fn open_and_route(session: &Session, opening: &Opening) -> Result<()> {
         report: settings.report,
         reported: false,
         vars: Default::default(),
+        lengths: Default::default(),
     };
     session.files.borrow_mut().insert(file);
     Ok(())

@@ -7,18 +7,18 @@
 //! Whole unfiltered chunks go between the GPU and the file after HDF5's call. They are written
 //! between the barriers, since MPI-IO rewrites the gaps in a collective write with what it read.
 
-use super::call::{moved, range_status};
+use super::call::{Request, range_of, range_status};
 use super::stock::Stock;
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{CufilePolicy, DeviceSpan};
-use crate::model::{Conversion, Direction, Element, Slab};
+use crate::model::{Conversion, Direction, Element, RangeStatus, Slab};
 use crate::native::Hdf5File;
 use crate::native::hooks::{Io, intercept_io};
 use crate::native::mpi::Comm;
 use crate::native::netcdf::types;
 use crate::pipeline::direct::Direct;
-use crate::pipeline::{Transfer, User, staging};
+use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::Path;
 use crate::sys::memory::Buffer;
 use std::path::PathBuf;
@@ -89,66 +89,65 @@ impl Parallel {
 }
 
 pub fn transfer(file: &Parallel, stock: Stock) -> Result<()> {
-    let job = Job { file, stock };
-    match job.prepare() {
-        Ok(Some((slab, Some((user, bytes))))) => job.packed(&slab, &user, bytes),
-        Ok(Some((slab, None))) => job.as_it_is(&slab),
-        Ok(None) => job.join(),
-        Err(error) => job.join().and(Err(error)),
+    let call = RankCall { file, stock };
+    match call.prepare() {
+        Ok(Some((slab, Some((mut user, bytes))))) => call.packed(&slab, &mut user, bytes),
+        Ok(Some((slab, None))) => call.as_it_is(&slab),
+        Ok(None) => call.join(),
+        Err(error) => call.join().and(Err(error)),
     }
 }
 
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct RankCall<'a> {
     file: &'a Parallel,
     stock: Stock<'a>,
 }
 
 /// The slab, and the buffers of a call that libnetcdf cannot take as it is.
-type Prepared<'a> = (Slab, Option<(User<'a>, Buffer)>);
+type Prepared<'a> = (Request<'a>, Option<(CallerBuffer<'a>, Buffer)>);
 
-impl<'a> Job<'a> {
+impl<'a> RankCall<'a> {
     /// Everything that can fail on one rank alone. None if the call is empty.
     fn prepare(self) -> Result<Option<Prepared<'a>>> {
-        let Stock { call, variable, device, .. } = self.stock;
+        let Stock { call, info, device, .. } = self.stock;
         let netcdf = &call.stack.netcdf;
-        let asked =
-            (call.direction == Direction::Get).then(|| netcdf.shape(variable)).transpose()?;
-        let slab = call.slab(variable, || asked.clone().map_or_else(|| netcdf.shape(variable), Ok));
-        call.check_type(variable)?;
+        let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;
+        let slab = call.request(info, || asked.clone().map_or_else(|| netcdf.shape(info), Ok));
+        call.check_type(info)?;
         let mut slab = slab?;
-        slab.check(asked.as_ref().unwrap_or(&variable.limits))?;
+        slab.check(asked.as_ref().unwrap_or(&info.limits))?;
         if slab.is_empty() {
             return Ok(None);
         }
-        let reach = call.reach(variable, &mut slab)?;
-        let user = call.user(variable, device, reach)?;
+        let user = call.buffer(&mut slab, device)?;
+        user.wait()?;
         // Stock quantizes again as it reads, and ruins values of some precisions as it writes.
-        let requantizes = netcdf.quantize(variable).is_some_and(|how| {
-            call.direction == Direction::Get || how.stock_ruins(variable.element)
-        });
+        let requantizes = netcdf
+            .quantize(info)
+            .is_some_and(|how| call.direction == Direction::Get || how.stock_ruins(info.element));
         if device.is_none() && !slab.mapped && !requantizes {
             return Ok(Some((slab, None)));
         }
         // Its pages cost nothing unless the call turns out to need staging.
-        let bytes = Buffer::new(slab.values() * variable.element.size())?;
+        let bytes = Buffer::new(slab.values() * info.element.size())?;
         Ok(Some((slab, Some((user, bytes)))))
     }
 
     /// Takes part with nothing.
     fn join(self) -> Result<()> {
-        let Stock { call, variable, .. } = self.stock;
+        let Stock { call, info, .. } = self.stock;
         intercept_io(
             |io| {
                 io.select_nothing();
                 self.file.proceed(call.direction, &io, || io.proceed(), || ())
             },
-            || call.stack.netcdf.transfer_none(call.direction, variable, types::NAT),
+            || call.stack.netcdf.transfer_none(call.direction, info, types::NAT),
         )
     }
 
     fn proceed(self, io: &Io) -> Result<()> {
-        if matches!(self.stock.variable.element, Element::Number(_)) {
+        if matches!(self.stock.info.element, Element::Number(_)) {
             io.proceed_native()
         } else {
             io.proceed()
@@ -156,41 +155,33 @@ impl<'a> Job<'a> {
     }
 
     /// A host buffer that needs nothing from us.
-    fn as_it_is(self, slab: &Slab) -> Result<()> {
-        let Stock { call, variable, tally, .. } = self.stock;
-        let size = variable.memory_element(call.memory).size();
-        let out_of_range = moved(intercept_io(
+    fn as_it_is(self, slab: &Request) -> Result<()> {
+        let Stock { call, info, tally, .. } = self.stock;
+        let size = info.memory_element(call.memory).size();
+        let range = range_of(intercept_io(
             |io| self.file.proceed(call.direction, &io, || self.proceed(&io), || ()),
-            || {
-                call.stack.netcdf.transfer_at(
-                    call.direction,
-                    variable,
-                    slab,
-                    call.memory,
-                    call.buffer,
-                )
-            },
+            || call.forward_as_strided(slab),
         ))?;
         tally.note("host data on a parallel file goes through libnetcdf's MPI-IO");
         tally.add(call.direction, Path::Stock, slab.values() * size);
-        range_status(out_of_range)
+        range_status(range)
     }
 
     /// Values that we convert. They go straight to the file if they can, and else through `bytes`.
-    fn packed(self, slab: &Slab, user: &User, mut bytes: Buffer) -> Result<()> {
-        let Stock { call, variable, tally, .. } = self.stock;
+    fn packed(self, slab: &Slab, user: &mut CallerBuffer, mut bytes: Buffer) -> Result<()> {
+        let Stock { call, info, tally, .. } = self.stock;
         let (direction, netcdf) = (call.direction, &call.stack.netcdf);
-        let memory = call.memory_element(variable, self.file.classic_model);
-        let quantize = netcdf.quantize(variable).filter(|_| direction == Direction::Put);
-        let conversion = Conversion { memory, file: variable.element, swap: false, quantize };
+        let memory = call.memory_element(info, self.file.classic_model);
+        let quantize = netcdf.quantize(info).filter(|_| direction == Direction::Put);
+        let conversion = Conversion { memory, file: info.element, swap: false, quantize };
         let transfer = Transfer { direction, conversion: &conversion, slab, tally };
         let window = slab.packing();
         let mut direct = None;
-        let mut packed = Ok(false);
+        let mut packed = Ok(RangeStatus::InRange);
         let mut ours = None;
         let status = intercept_io(
             |io| {
-                if let User::Device(user) = user
+                if let CallerBuffer::Device(user) = &*user
                     && let Some(run) = self.direct(&io, transfer, user)
                 {
                     io.select_nothing();
@@ -204,7 +195,7 @@ impl<'a> Job<'a> {
                 if direction == Direction::Get {
                     return self.proceed(&io);
                 }
-                packed = Buffer::new(slab.values() * variable.element.size()).and_then(|values| {
+                packed = Buffer::new(slab.values() * info.element.size()).and_then(|values| {
                     staging::pack(&conversion, user, &window, ours.insert(values))
                 });
                 match (&packed, &mut ours) {
@@ -218,21 +209,21 @@ impl<'a> Job<'a> {
                 }
             },
             || {
-                if direction == Direction::Get && !netcdf.is_filled(variable) {
+                if direction == Direction::Get && !netcdf.is_filled(info) {
                     bytes.fill(0);
                 }
-                netcdf.transfer(direction, variable, slab, types::NAT, &mut bytes)
+                netcdf.transfer(direction, info, slab, types::NAT, &mut bytes)
             },
         );
-        moved(status)?;
-        let staged = if matches!(user, User::Device(_)) { Path::Staged } else { Path::Stock };
-        let (out_of_range, path) = match direct {
+        _ = range_of(status)?;
+        let staged = if user.is_on_device() { Path::Staged } else { Path::Stock };
+        let (range, path) = match direct {
             Some(done) => done?,
             None if direction == Direction::Put => (packed?, staged),
             None => (staging::unpack(&conversion, &bytes, &window, user)?, staged),
         };
         transfer.count(path);
-        range_status(out_of_range)
+        range_status(range)
     }
 
     /// The transfer between the GPU and the file, if the call allows one. Else a note says why not.
@@ -241,11 +232,11 @@ impl<'a> Job<'a> {
         io: &Io,
         transfer: Transfer<'t>,
         user: &'t DeviceSpan,
-    ) -> Option<impl FnOnce() -> Result<(bool, Path)> + use<'a, 't>> {
+    ) -> Option<impl FnOnce() -> Result<(RangeStatus, Path)> + use<'a, 't>> {
         let locate = || {
             let plan = io
                 .dataset
-                .plan(self.file.in_hdf5, self.stock.variable, io.memory_type)
+                .plan(self.file.in_hdf5, self.stock.info, io.memory_type)
                 .map_err(|_| "the storage cannot be read")?;
             let plan = plan.map_err(|unsupported| unsupported.0)?;
             let extent = io.dataset.extent().map_err(|_| "the storage cannot be read")?;
@@ -262,15 +253,14 @@ impl<'a> Job<'a> {
         Some(move || {
             let transfer = Transfer { conversion: &conversion, ..transfer };
             let path = transfer.path_to(disk, user.gpu())?;
-            let out_of_range =
-                direct.run(disk, transfer, user).map_err(|error| match error.cause {
-                    Some(_) => error,
-                    None => Error::because(
-                        code::EIO,
-                        format!("a transfer from the GPU failed ({error}); free device memory"),
-                    ),
-                })?;
-            Ok((out_of_range, path))
+            let range = direct.run(disk, transfer, user).map_err(|error| match error.cause {
+                Some(_) => error,
+                None => Error::because(
+                    code::EIO,
+                    format!("a transfer from the GPU failed ({error}); free device memory"),
+                ),
+            })?;
+            Ok((range, path))
         })
     }
 }

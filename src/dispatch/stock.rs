@@ -1,12 +1,11 @@
 //! Calls that libnetcdf carries out. All we add is staging for device memory, and the count.
 
-use super::call::{Call, Shape, moved, range_status};
+use super::call::{Call, Request, range_of, range_status};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Direction, Reach, Slab};
-use crate::native::BufferArg;
-use crate::native::netcdf::Variable;
-use crate::pipeline::{Transfer, User, staging};
+use crate::model::{Conversion, Direction, Slab};
+use crate::native::netcdf::VariableInfo;
+use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::{Path, Tally};
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub struct Stock<'a> {
     pub call: &'a Call<'a>,
-    pub variable: &'a Variable,
+    pub info: &'a VariableInfo,
     pub tally: &'a Arc<Tally>,
     pub device: Option<&'a DeviceSpan>,
 }
@@ -22,13 +21,12 @@ pub struct Stock<'a> {
 impl Stock<'_> {
     /// `why` is the note for the report. If calls may be `collective`, we make no more than stock.
     pub fn transfer(self, why: &str, collective: bool) -> Result<()> {
-        let Self { call, variable, tally, device } = self;
+        let Self { call, info, tally, device } = self;
         let netcdf = &call.stack.netcdf;
-        let harmless = device.is_none() && !call.buffer.address().is_null();
-        let may_ask = !(collective && harmless && variable.limits.contains(&usize::MAX));
-        let lengths =
-            || if may_ask { netcdf.shape(variable) } else { Err(Error::new(code::ENOPAR)) };
-        let Ok(mut slab) = call.slab(variable, lengths) else { return call.forward() };
+        let harmless = device.is_none() && call.has_buffer();
+        let may_ask = !(collective && harmless && info.limits.contains(&usize::MAX));
+        let lengths = || if may_ask { netcdf.shape(info) } else { Err(Error::new(code::ENOPAR)) };
+        let Ok(mut slab) = call.request(info, lengths) else { return call.forward() };
         if slab.overflows() && !collective {
             return self.refuse(&slab);
         }
@@ -43,22 +41,22 @@ impl Stock<'_> {
         } else {
             (Path::Staged, self.staged(&mut slab, collective))
         };
-        let out_of_range = moved(status)?;
+        let range = range_of(status)?;
         if !why.is_empty() {
             tally.note(why);
         }
         tally.add(call.direction, path, slab.values().wrapping_mul(self.size()));
-        range_status(out_of_range)
+        range_status(range)
     }
 
     fn size(self) -> usize {
-        self.variable.memory_element(self.call.memory).size()
+        self.info.memory_element(self.call.memory).size()
     }
 
     fn packed(self, slab: &Slab, bytes: &mut [u8]) -> Result<()> {
         self.call.stack.netcdf.transfer(
             self.call.direction,
-            self.variable,
+            self.info,
             slab,
             self.call.memory,
             bytes,
@@ -67,36 +65,34 @@ impl Stock<'_> {
 
     /// The status of a call that cannot be shown to libnetcdf.
     fn refuse(self, slab: &Slab) -> Result<()> {
-        let (call, variable) = (self.call, self.variable);
+        let (call, info) = (self.call, self.info);
         // These come first: a wrong type, define mode, a read-only file.
-        call.stack.netcdf.transfer_none(call.direction, variable, call.memory)?;
+        call.stack.netcdf.transfer_none(call.direction, info, call.memory)?;
         self.check(slab).and(Err(Error::new(code::EEDGE)))
     }
 
     fn check(self, slab: &Slab) -> Result<()> {
-        let Self { call, variable, .. } = self;
-        slab.check(&call.bounds(variable, slab, || call.stack.netcdf.shape(variable))?)
+        let Self { call, info, .. } = self;
+        slab.check(&call.bounds(info, slab, || call.stack.netcdf.shape(info))?)
     }
 
     /// A call whose buffer is on a GPU, or null.
-    fn staged(self, slab: &mut Slab, collective: bool) -> Result<()> {
-        let Self { call, variable, tally, device } = self;
+    fn staged(self, slab: &mut Request, collective: bool) -> Result<()> {
+        let Self { call, info, tally, device } = self;
         let faulty = !collective && self.check(slab).is_err();
-        let buffer = call
-            .reach(variable, slab)
-            .and_then(|reach| Ok((reach, call.user(variable, device, reach)?)));
-        let (reach, user) = match buffer {
-            Ok((reach, User::Device(user))) => (reach, user),
+        let buffer = call.buffer(slab, device).and_then(|buffer| buffer.wait().map(|()| buffer));
+        let user = match buffer {
+            Ok(CallerBuffer::Device(user)) => user,
             _ if faulty => return self.refuse(slab),
             other => return other.and(Err(Error::new(code::EINTERNAL))),
         };
-        if faulty || collective || call.check_type(variable).is_err() {
-            return self.in_one_call(slab, reach, &user, collective);
+        if faulty || collective || call.check_type(info).is_err() {
+            return self.in_one_call(slab, &user, collective);
         }
         let netcdf = &call.stack.netcdf;
-        let quantized = call.direction == Direction::Put && netcdf.quantize(variable).is_some();
+        let quantized = call.direction == Direction::Put && netcdf.quantize(info).is_some();
         if quantized && slab.mapped {
-            return self.in_one_call(slab, reach, &user, collective);
+            return self.in_one_call(slab, &user, collective);
         }
         let transfer = Transfer {
             direction: call.direction,
@@ -105,28 +101,26 @@ impl Stock<'_> {
             tally,
         };
         // From the classic formats, stock leaves some values that are out of range unwritten.
-        let converts = variable.memory_element(call.memory) != variable.element;
-        let keep_gaps = converts || !netcdf.is_filled(variable);
-        range_status(staging::in_pieces(transfer, &user, keep_gaps, quantized, |piece, bytes| {
-            moved(self.packed(piece, bytes))
-        })?)
+        let converts = info.memory_element(call.memory) != info.element;
+        let keep_gaps = converts || !netcdf.is_filled(info);
+        range_status(staging::in_pieces(
+            transfer,
+            &mut CallerBuffer::Device(user),
+            keep_gaps,
+            quantized,
+            |piece, bytes| range_of(self.packed(piece, bytes)),
+        )?)
     }
 
     /// Stages the whole buffer, outside the budget, so that libnetcdf sees just the call it was to.
-    fn in_one_call(
-        self,
-        slab: &Slab,
-        reach: Reach,
-        user: &DeviceSpan,
-        collective: bool,
-    ) -> Result<()> {
+    fn in_one_call(self, slab: &Request, user: &DeviceSpan, collective: bool) -> Result<()> {
         let mut bytes = Buffer::new(user.len())?;
         user.copy_to_host(&mut bytes)?;
         // The caller's own form could ask for the lengths again, which would be collective too.
-        let status = if collective && !matches!(self.call.shape, Shape::Slab { map: Some(_), .. }) {
+        let status = if collective && !self.call.is_varm() {
             self.packed(slab, &mut bytes)
         } else {
-            Error::check((self.call.real)(BufferArg::within(&mut bytes, reach)))
+            self.call.forward_on(slab, &mut bytes)
         };
         if self.call.direction == Direction::Get {
             user.copy_from_host(&bytes)?;

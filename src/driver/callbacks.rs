@@ -31,6 +31,7 @@ pub struct Handle {
     file: Arc<DiskFile>,
 }
 
+static FOLLOWED_LINKS: AtomicBool = AtomicBool::new(false);
 static ABANDONED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -51,6 +52,11 @@ pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
 pub fn noting_lockouts<R>(call: impl FnOnce() -> R) -> (R, bool) {
     LOCKED_OUT.set(false);
     (call(), LOCKED_OUT.get())
+}
+
+/// Whether HDF5 has ever opened a file by itself with this driver, as for a link or a virtual dataset.
+pub fn has_followed_links() -> bool {
+    FOLLOWED_LINKS.load(Relaxed)
 }
 
 /// From now on, HDF5 changes no file of the gds route. It is for a process that exits in the middle
@@ -100,6 +106,7 @@ pub unsafe extern "C" fn open(
             creation.iter().filter(|(ours, _)| flags & ours != 0).map(|(_, posix)| posix);
         let writable = flags & 0x1 != 0;
         let netcdf = FOR_NETCDF.get();
+        FOLLOWED_LINKS.fetch_or(netcdf.is_none(), Relaxed);
         let policy = netcdf.map_or_else(|| Settings::load().map(|settings| settings.cufile), Ok)?;
         // SAFETY: HDF5 passes the file's name.
         let path = unsafe { path(name) };

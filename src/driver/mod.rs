@@ -16,7 +16,7 @@ mod held;
 mod order;
 mod owners;
 
-pub use callbacks::{abandon_files, for_netcdf, noting_lockouts};
+pub use callbacks::{abandon_files, for_netcdf, has_followed_links, noting_lockouts};
 pub use claim::{Access, Claim, Space};
 pub use class::{plugin_class, select};
 pub use file::{DiskFile, FileId, Unwritten};

@@ -6,7 +6,7 @@ use super::{Conversion, Dims, Element, Filter, Quantize};
 pub type Key = Dims<usize>;
 
 /// Contiguous storage is handled as if it were made of chunks of at most this size.
-const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -26,7 +26,11 @@ pub struct Plan {
 impl Plan {
     /// The shape of the blocks of a contiguous variable. Each is one run of the file.
     pub fn blocks(shape: &[usize], element_size: usize) -> Dims<usize> {
-        let mut room = (BLOCK_BYTES / element_size).max(1);
+        Self::blocks_of(BLOCK_BYTES, shape, element_size)
+    }
+
+    pub fn blocks_of(bytes: usize, shape: &[usize], element_size: usize) -> Dims<usize> {
+        let mut room = (bytes / element_size).max(1);
         let mut block: Dims<usize> = shape.into();
         for length in block.iter_mut().rev() {
             let whole = (*length).max(1);
@@ -42,6 +46,12 @@ impl Plan {
 
     pub fn chunk_bytes(&self) -> usize {
         self.chunk.iter().product::<usize>() * self.element.size()
+    }
+
+    /// The size of what HDF5 allocates at once: contiguous storage, or an unfiltered chunk.
+    pub fn storage_bytes(&self) -> u64 {
+        let shape = if self.contiguous { &self.limits } else { &self.chunk };
+        (shape.iter().product::<usize>() * self.element.size()) as u64
     }
 
     /// The size of one chunk before any filter.
@@ -92,8 +102,8 @@ mod tests {
     fn a_block_is_one_run_of_bounded_size() {
         assert!(Plan::blocks(&[], 8).is_empty());
         assert_eq!(Plan::blocks(&[7, 3], 4)[..], [7, 3]);
-        assert_eq!(Plan::blocks(&[9, 1000, 1000], 4)[..], [1, 262, 1000]);
-        assert_eq!(Plan::blocks(&[9, 1 << 30], 8)[..], [1, 1 << 17]);
+        assert_eq!(Plan::blocks(&[9, 1000, 1000], 4)[..], [1, 32, 1000]);
+        assert_eq!(Plan::blocks(&[9, 1 << 30], 8)[..], [1, 1 << 14]);
         assert_eq!(Plan::blocks(&[5], 1 << 21)[..], [1]);
     }
 }

@@ -145,9 +145,6 @@ impl Slab {
 
     /// Whether two values may share a place in the caller's buffer.
     pub fn may_alias(&self) -> bool {
-        if !self.mapped {
-            return false;
-        }
         let mut axes: Dims<_> = self.axes.iter().filter(|axis| axis.count > 1).collect();
         axes.sort_unstable_by_key(|axis| axis.step.unsigned_abs());
         let mut covered = 0;
@@ -156,6 +153,18 @@ impl Slab {
             covered += (axis.count - 1) * axis.step.unsigned_abs();
             axis.step.unsigned_abs() <= inner
         })
+    }
+
+    /// How many values at a time are adjacent in an array of this shape.
+    pub fn run_in(&self, shape: &[usize]) -> usize {
+        let mut run = 1;
+        for (axis, &length) in self.axes.iter().zip(shape).rev() {
+            run *= if axis.stride == 1 { axis.count } else { 1 };
+            if axis.count != length {
+                break;
+            }
+        }
+        run
     }
 
     /// Keeps `count` indices of one dimension, after skipping `skip`.

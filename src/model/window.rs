@@ -85,6 +85,44 @@ impl Window {
         Self::new(self.user, 0, false, axes)
     }
 
+    /// Cuts the window, in order, into pieces that span at most `most` elements of the chunk, and at
+    /// most `slack` times as many as they have values.
+    pub fn pieces(&self, most: usize, slack: usize) -> impl Iterator<Item = Self> + use<> {
+        let mut shape: Dims<usize> = smallvec::smallvec![1; self.axes.len()];
+        let (mut values, mut span) = (1usize, 1);
+        for (axis, length) in self.axes.iter().zip(&mut shape).rev() {
+            let count = axis.count.min((most - span) / axis.chunk_step.max(1) + 1);
+            (values, span) = (values * count, span + (count - 1) * axis.chunk_step);
+            if span <= values.saturating_mul(slack) {
+                *length = count;
+            }
+            if *length < axis.count {
+                break;
+            }
+        }
+        let (whole, mut skips) = (self.clone(), Some(Dims::<usize>::from_elem(0, shape.len())));
+        std::iter::from_fn(move || {
+            let at = skips.as_mut()?;
+            let (mut user, mut chunk, mut odd) = (whole.user, whole.chunk, whole.odd);
+            let mut axes = whole.axes.clone();
+            for ((axis, &skip), &length) in axes.iter_mut().zip(&*at).zip(&shape) {
+                user = user.wrapping_add_signed(axis.user_step * skip as isize);
+                chunk += axis.chunk_step * skip;
+                odd ^= axis.flips && skip % 2 == 1;
+                axis.count = length.min(axis.count - skip);
+            }
+            let more =
+                at.iter_mut().zip(&shape).zip(&whole.axes).rev().any(|((skip, length), axis)| {
+                    *skip = Some(*skip + length).filter(|&next| next < axis.count).unwrap_or(0);
+                    *skip > 0
+                });
+            if !more {
+                skips = None;
+            }
+            Some(Self::new(user, chunk, odd, axes))
+        })
+    }
+
     /// Calls `visit(user, chunk, odd)` with the start of each pass through the innermost loop.
     #[inline]
     pub fn for_each_row(&self, mut visit: impl FnMut(usize, usize, bool)) {
@@ -117,5 +155,41 @@ impl Axis {
         inner.user_step.checked_mul(inner.count as isize) == Some(self.user_step)
             && inner.chunk_step.checked_mul(inner.count) == Some(self.chunk_step)
             && self.flips == (inner.flips && inner.count % 2 == 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each value's place on both sides, and its parity.
+    fn values_of(window: &Window) -> Vec<(usize, usize, bool)> {
+        let (row, mut values) = (window.row(), Vec::new());
+        window.for_each_row(|user, chunk, odd| {
+            values.extend((0..row.count).map(|i| {
+                let user = user.wrapping_add_signed(row.user_step * i as isize);
+                (user, chunk + i * row.chunk_step, odd ^ (row.flips && i % 2 == 1))
+            }));
+        });
+        values
+    }
+
+    #[test]
+    fn pieces_have_each_value_once_and_keep_their_bounds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (mut axes, mut pitch) = (Vec::new(), 1);
+            for _ in 0..random.usize(1..4) {
+                let (count, chunk_step) = (random.usize(1..7), pitch * random.usize(1..4));
+                let user_step = random.isize(-9..10);
+                axes.insert(0, Axis { count, user_step, chunk_step, flips: random.bool() });
+                pitch = count * chunk_step + random.usize(..2);
+            }
+            let window = Window::new(1000, 5, random.bool(), axes);
+            let (most, slack) = (random.usize(1..80), random.usize(1..4));
+            let pieces: Vec<Window> = window.pieces(most, slack).collect();
+            assert_eq!(pieces.iter().flat_map(values_of).collect::<Vec<_>>(), values_of(&window));
+            assert!(pieces.iter().all(|it| it.chunk_span() <= most.min(slack * it.values())));
+        }
     }
 }

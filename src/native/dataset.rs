@@ -21,6 +21,14 @@ pub enum ChunkLookup {
     },
 }
 
+/// The chunk cache that HDF5 has for a dataset, as libnetcdf and the program have set it.
+#[derive(Clone, Copy)]
+pub struct StockCache {
+    pub bytes: usize,
+    /// It holds no more chunks than this.
+    pub slots: usize,
+}
+
 pub(super) struct Dataspace {
     pub extent: Dims<usize>,
     /// How far each dimension can grow, or `usize::MAX` if it is unlimited.
@@ -55,6 +63,13 @@ impl Dataset {
         let is_null = rank == 0 && call!(hdf5, H5Sget_simple_extent_npoints(space.1))? == 0;
         let lengths = |lengths: Dims<u64>| lengths.iter().map(|&length| length as usize).collect();
         Ok(Dataspace { extent: lengths(extent), most: lengths(most), is_null })
+    }
+
+    pub fn stock_cache(&self) -> Result<StockCache> {
+        let (hdf5, mut slots, mut bytes, mut preemption) = (self.hdf5, 0, 0, 0.0);
+        let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
+        call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut preemption))?;
+        Ok(StockCache { bytes, slots })
     }
 
     /// Whether anything is stored. It takes time in proportion to the chunk count.

@@ -168,8 +168,13 @@ impl Io {
         }
     }
 
-    /// The same call on other values, in a buffer as large as the one that libnetcdf was given.
+    /// The same call on other values. Panics if they are fewer than libnetcdf was given.
     pub fn with_values<R>(&self, values: &mut [u8], f: impl FnOnce(&Self) -> R) -> R {
+        let hdf5 = self.dataset.hdf5;
+        let count = call!(hdf5, H5Sget_simple_extent_npoints(self.spaces[0])).unwrap_or(i64::MAX);
+        // SAFETY: HDF5 checks the id.
+        let size = unsafe { (hdf5.c.H5Tget_size)(self.memory_type) };
+        assert!((count as usize).saturating_mul(size) <= values.len());
         f(&Self { buffer: values.as_mut_ptr().cast(), ..*self })
     }
 

@@ -14,8 +14,8 @@ mod stack;
 mod storage;
 mod user_formats;
 
-pub use args::{ArrayArg, BufferArg};
-pub use dataset::{ChunkLookup, Dataset};
+pub use args::ArrayArg;
+pub use dataset::{ChunkLookup, Dataset, StockCache};
 pub use file::{Hdf5File, Link, OpenObject};
 pub use library::Library;
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};

@@ -1,8 +1,8 @@
 //! Safe calls into the real libnetcdf.
 
-use super::{BufferArg, Library, functions};
+use super::{Library, functions};
 use crate::error::{Error, Result, code};
-use crate::model::{Dims, Direction, Element, Number, Quantize, QuantizeMode, Reach, Slab};
+use crate::model::{Dims, Direction, Element, Number, Quantize, QuantizeMode, Slab};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
@@ -44,7 +44,9 @@ pub mod mode {
 
 const VLEN_CLASS: c_int = 13;
 const COMPOUND_CLASS: c_int = 16;
+const FORMATX_NC3: c_int = 1;
 const FORMATX_HDF5: c_int = 2;
+const FORMATX_PNETCDF: c_int = 4;
 const FORMAT_NETCDF4_CLASSIC: c_int = 4;
 const DEFAULT_REAL_FILL: f64 = 9.969_209_968_386_869e36;
 /// `NC_MAX_NAME` and the terminator.
@@ -106,9 +108,32 @@ pub struct Netcdf {
     get_vars: Vec<Vars>,
 }
 
+/// A file's format.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Hdf5 {
+        classic_model: bool,
+    },
+    /// CDF-1, 2 or 5.
+    Classic,
+    /// One that the program has registered. It may crash on any inquiry that we make.
+    User,
+    Other,
+}
+
+impl Format {
+    pub fn is_hdf5(self) -> bool {
+        matches!(self, Self::Hdf5 { .. })
+    }
+
+    pub fn is_classic_model(self) -> bool {
+        self == Self::Hdf5 { classic_model: true }
+    }
+}
+
 /// What never changes about a variable.
 #[derive(Clone, Debug)]
-pub struct Variable {
+pub struct VariableInfo {
     pub ncid: c_int,
     pub varid: c_int,
     pub xtype: NcType,
@@ -126,7 +151,7 @@ pub struct Variable {
     pub outruns_dimension: bool,
 }
 
-impl Variable {
+impl VariableInfo {
     pub fn rank(&self) -> usize {
         self.dimids.len()
     }
@@ -207,13 +232,16 @@ impl Netcdf {
         }
     }
 
-    pub fn is_hdf5(&self, ncid: c_int) -> bool {
+    pub fn format(&self, ncid: c_int) -> Format {
         let (mut format, mut mode) = (0, 0);
-        ask!(self.nc_inq_format_extended(ncid, &mut format, &mut mode)).is_ok()
-            && format == FORMATX_HDF5
+        match ask!(self.nc_inq_format_extended(ncid, &mut format, &mut mode)).map(|()| format) {
+            Ok(FORMATX_HDF5) => Format::Hdf5 { classic_model: self.is_classic_model(ncid) },
+            Ok(FORMATX_NC3 | FORMATX_PNETCDF) => Format::Classic,
+            _ => Format::Other,
+        }
     }
 
-    pub fn is_classic_model(&self, ncid: c_int) -> bool {
+    fn is_classic_model(&self, ncid: c_int) -> bool {
         let mut format = 0;
         ask!(self.nc_inq_format(ncid, &mut format)).is_ok() && format == FORMAT_NETCDF4_CLASSIC
     }
@@ -232,7 +260,7 @@ impl Netcdf {
     }
 
     /// The current lengths of a variable's dimensions. On a parallel file this can be collective.
-    pub fn shape(&self, variable: &Variable) -> Result<Dims<usize>> {
+    pub fn shape(&self, variable: &VariableInfo) -> Result<Dims<usize>> {
         let length = |(&dimid, &limit)| match limit {
             usize::MAX => self.dimension_length(variable.ncid, dimid),
             fixed => Ok(fixed),
@@ -284,7 +312,7 @@ impl Netcdf {
     }
 
     /// Never collective. Only in an `hdf5` file are other groups searched for its dimensions.
-    pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<Variable> {
+    pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<VariableInfo> {
         let (mut xtype, mut rank, no) = (0, 0, null_mut());
         ask!(self.nc_inq_var(ncid, varid, null_mut(), &mut xtype, &mut rank, no, no))?;
         let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
@@ -300,7 +328,7 @@ impl Netcdf {
             limits.first() == Some(&usize::MAX) && self.overview(ncid)?.1 == dimids[0];
         let (element, indirect) = self.describe_type(ncid, xtype)?;
         let outruns_dimension = !elsewhere.is_empty();
-        Ok(Variable {
+        Ok(VariableInfo {
             ncid,
             varid,
             xtype,
@@ -336,7 +364,7 @@ impl Netcdf {
     }
 
     /// The variable's name with the path of its group.
-    pub fn full_name(&self, variable: &Variable) -> Result<Vec<u8>> {
+    pub fn full_name(&self, variable: &VariableInfo) -> Result<Vec<u8>> {
         let (ncid, no) = (variable.ncid, null_mut());
         let text = |bytes: Vec<u8>| {
             CStr::from_bytes_until_nul(&bytes).map(CString::from).unwrap_or_default()
@@ -356,14 +384,14 @@ impl Netcdf {
         Ok(path)
     }
 
-    pub fn is_filled(&self, variable: &Variable) -> bool {
+    pub fn is_filled(&self, variable: &VariableInfo) -> bool {
         let mut no_fill = 0;
         let asked =
             ask!(self.nc_inq_var_fill(variable.ncid, variable.varid, &mut no_fill, null_mut()));
         asked.is_ok() && no_fill == 0
     }
 
-    pub fn quantize(&self, variable: &Variable) -> Option<Quantize> {
+    pub fn quantize(&self, variable: &VariableInfo) -> Option<Quantize> {
         let (ncid, varid) = (variable.ncid, variable.varid);
         let real = matches!(variable.xtype, types::FLOAT | types::DOUBLE);
         let inquire = self.c.nc_inq_var_quantize.filter(|_| real)?;
@@ -381,7 +409,7 @@ impl Netcdf {
 
     /// The fill value of floats or doubles. libnetcdf keeps one apart from the attribute, which may
     /// have been deleted, but does not tell it under `NC_NOFILL`.
-    fn real_fill(&self, &Variable { ncid, varid, xtype, .. }: &Variable) -> f64 {
+    fn real_fill(&self, &VariableInfo { ncid, varid, xtype, .. }: &VariableInfo) -> f64 {
         let (mut no_fill, mut value) = (1, [0u8; 8]);
         let _ = ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, value.as_mut_ptr().cast()));
         match (no_fill, xtype, value) {
@@ -401,31 +429,35 @@ impl Netcdf {
     pub fn transfer(
         &self,
         direction: Direction,
-        variable: &Variable,
+        variable: &VariableInfo,
         slab: &Slab,
         memory: NcType,
         buffer: &mut [u8],
     ) -> Result<()> {
         let size = variable.memory_element(memory).size();
         assert!(buffer.len() >= if slab.is_empty() { 0 } else { slab.values() * size });
-        let reach = Reach { before: 0, after: buffer.len() };
-        self.transfer_at(direction, variable, slab, memory, BufferArg::within(buffer, reach))
+        // SAFETY: checked above.
+        unsafe { self.transfer_at(direction, variable, slab, memory, buffer.as_mut_ptr().cast()) }
     }
 
-    /// [`Netcdf::transfer`] on the host buffer of a call that names `slab` with no map.
-    pub fn transfer_at(
+    /// [`Netcdf::transfer`] on a pointer.
+    ///
+    /// # Safety
+    /// `values` has the slab's values, packed, in the `memory` type.
+    pub unsafe fn transfer_at(
         &self,
         direction: Direction,
-        variable: &Variable,
+        variable: &VariableInfo,
         slab: &Slab,
         memory: NcType,
-        buffer: BufferArg,
+        values: *mut c_void,
     ) -> Result<()> {
+        assert_eq!(slab.axes.len(), variable.rank());
         let count: Dims<usize> = slab.axes.iter().map(|axis| axis.count).collect();
         let stride: Dims<isize> = slab.axes.iter().map(|axis| axis.stride as isize).collect();
         let stride = if stride.is_empty() { null() } else { stride.as_ptr() };
         let family = if direction == Direction::Put { &self.put_vars } else { &self.get_vars };
-        let (start, values) = (slab.start(), buffer.address());
+        let start = slab.start();
         // SAFETY: the arrays have the variable's rank, and the buffer holds the slab.
         Error::check(unsafe {
             family[memory as usize](
@@ -443,7 +475,7 @@ impl Netcdf {
     pub fn transfer_one(
         &self,
         direction: Direction,
-        variable: &Variable,
+        variable: &VariableInfo,
         index: &[usize],
         value: &mut [u8],
     ) -> Result<()> {
@@ -461,7 +493,7 @@ impl Netcdf {
     pub fn transfer_none(
         &self,
         direction: Direction,
-        variable: &Variable,
+        variable: &VariableInfo,
         memory: NcType,
     ) -> Result<()> {
         let zeros: Dims<usize> = smallvec::smallvec![0; variable.rank()];
@@ -476,7 +508,7 @@ impl Netcdf {
     }
 
     /// Frees what a get allocated for the one value in `value`.
-    pub fn reclaim(&self, variable: &Variable, mut value: Vec<u8>) {
+    pub fn reclaim(&self, variable: &VariableInfo, mut value: Vec<u8>) {
         if let Some(reclaim) = self.c.nc_reclaim_data.filter(|_| variable.indirect) {
             // SAFETY: the value is all zeros, or came from libnetcdf.
             unsafe { reclaim(variable.ncid, variable.xtype, value.as_mut_ptr().cast(), 1) };

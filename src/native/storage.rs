@@ -5,7 +5,7 @@
 
 use super::dataset::Dataspace;
 use super::hdf5::{Hdf5, Hid, call};
-use super::netcdf::Variable;
+use super::netcdf::VariableInfo;
 use super::{Dataset, Hdf5File};
 use crate::codec;
 use crate::error::{Error, Result, code};
@@ -51,7 +51,7 @@ impl Dataset {
     pub fn plan(
         &self,
         file: Hdf5File,
-        variable: &Variable,
+        variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
         let hdf5 = self.hdf5;

@@ -3,110 +3,69 @@
 //! Only compressed chunks are worth it, since the system reads ahead in the file by itself. A reader
 //! that jumps about never builds up a streak, and so never pays for a chunk that it does not use.
 
-use super::cache::{Cache, StoreId};
-use super::chunk::{Data, Entry, HostChunk};
-use super::get_host::claim_read;
-use crate::model::{Dims, Key, Slab, Window};
+use super::chunk::{HostChunk, claim_read};
+use super::chunks::{CachedChunk, Data};
+use super::policy::{Action, Stay};
+use super::variable::{State, Variable};
+use super::{room, sources};
+use crate::model::{Direction, Key, Part, Plan, Slab, Window};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers::{self, Task};
+use std::sync::Arc;
 
 /// Smaller chunks are decoded faster than they are handed to a thread.
 const SMALLEST: usize = 16 << 10;
 
-#[derive(Default)]
-pub struct Pattern {
-    /// The last get's start, and the index after its last.
-    last: Dims<(usize, usize)>,
-    /// The dimension along which the gets advance.
-    axis: usize,
-    streak: usize,
+/// Starts decoding the chunks that the gets after `slab` will want, but for its own last, `busy`.
+/// `lazy` says whether a get will unshuffle a window by itself, as it copies it out. It keeps the
+/// lock, and gives the memory to make room for.
+pub fn read_ahead(
+    lock: &LibraryLock,
+    variable: &Arc<Variable>,
+    slab: &Slab,
+    busy: &[Key],
+    lazy: impl Fn(&Window) -> bool,
+) -> usize {
+    let (plan, bytes) = (&variable.plan, variable.plan.chunk_bytes());
+    let worthwhile = plan.filters.iter().any(|filter| filter.compresses()) && bytes >= SMALLEST;
+    let state = &mut *variable.state();
+    if !worthwhile || state.pattern.streak == 0 || workers::threads() == 1 || state.is_detached() {
+        return 0;
+    }
+    let mut started = 0;
+    for part in upcoming(plan, state, slab, busy.len()) {
+        let key = &part.key;
+        if busy.contains(key) || state.chunks.contains(key) || state.queued.contains_key(key) {
+            continue;
+        }
+        // A fault in this chunk is for the get that wants it to find.
+        let Ok(Some(extent)) = state.layout.locate(key) else { continue };
+        let stay = match sources::decide(plan, state, &part) {
+            Action::Cache(stay) => stay,
+            _ => Stay::Until(Direction::Get, part.window.values()),
+        };
+        let (claim, plan) = (claim_read(&variable.file, extent), plan.clone());
+        let lazy = lazy(&part.window) && stay != Stay::Kept;
+        let task = Task::spawn(move || HostChunk::load(&plan, claim, extent, bytes, lazy));
+        state.chunks.give_back(key, Some(CachedChunk::clean(Data::Loading(task), stay)));
+        room::enrol(lock, variable, state, key);
+        started += Buffer::cost(bytes);
+    }
+    started
 }
 
-impl Pattern {
-    #[inline]
-    pub fn observe(&mut self, slab: &Slab) {
-        let moved = slab.axes.iter().zip(&self.last).position(|(axis, last)| axis.start != last.0);
-        match moved.filter(|&d| slab.axes[d].start == self.last[d].1) {
-            Some(d) => {
-                let mut inner = slab.axes.iter().zip(&self.last).enumerate().skip(d + 1);
-                match inner.rfind(|(_, (axis, last))| axis.start != last.0) {
-                    // A step of `d` alone, or the carry at the end of an inner dimension.
-                    None => (self.axis, self.streak) = (d, self.streak + 1),
-                    Some((inner, _)) if inner == self.axis && slab.axes[inner].start == 0 => {
-                        self.streak += 1
-                    }
-                    Some(_) => self.streak = 0,
-                }
-            }
-            None => self.streak = 0,
+fn upcoming(plan: &Plan, state: &State, slab: &Slab, chunks_a_call: usize) -> Vec<Part> {
+    let (pattern, extent) = (&state.pattern, &state.layout.extent);
+    let depth = (2 * pattern.streak - 1).min(3 * workers::threads()).max(chunks_a_call);
+    let depth = depth.min(memory::budget() / 8 / plan.chunk_bytes());
+    let (mut next, mut wanted) = (slab.clone(), Vec::new());
+    for _ in 0..depth {
+        if wanted.len() == depth || !pattern.advance(&mut next, &plan.chunk, extent) {
+            break;
         }
-        self.last.clear();
-        self.last.extend(
-            slab.axes.iter().map(|axis| (axis.start, axis.last().saturating_add(axis.stride))),
-        );
+        let Some(inside) = next.clip(extent).0 else { break };
+        wanted.extend(inside.parts(&plan.chunk).take(depth - wanted.len()));
     }
-
-    /// Moves `slab` on to the next get that reaches a new chunk. False at the end of the data.
-    fn advance(&self, slab: &mut Slab, chunk: &[usize], extent: &[usize]) -> bool {
-        for d in (0..=self.axis).rev() {
-            let axis = &mut slab.axes[d];
-            let boundary = (axis.last() / chunk[d] + 1) * chunk[d];
-            let step = axis.count.saturating_mul(axis.stride);
-            axis.start = axis.start.saturating_add((boundary - axis.last()).next_multiple_of(step));
-            if axis.start < extent[d] {
-                return true;
-            }
-            axis.start = 0;
-        }
-        false
-    }
-}
-
-impl Cache {
-    /// Starts decoding the chunks that the gets after `slab` will want, but for those in `busy`.
-    /// `lazy` says whether a get will unshuffle a window by itself, as it copies it out.
-    pub(super) fn read_ahead(
-        &mut self,
-        id: StoreId,
-        slab: &Slab,
-        busy: &[Key],
-        lazy: impl Fn(&Window) -> bool,
-    ) {
-        let store = &self.stores[id.0];
-        let (plan, bytes) = (store.plan.clone(), store.plan.chunk_bytes());
-        let worthwhile = plan.filters.iter().any(|filter| filter.compresses()) && bytes >= SMALLEST;
-        if !worthwhile || store.pattern.streak == 0 || workers::threads() == 1 {
-            return;
-        }
-        let depth = (2 * store.pattern.streak).min(3 * workers::threads()).max(busy.len());
-        let depth = depth.min(memory::budget() / 8 / bytes);
-        let (mut next, mut wanted) = (slab.clone(), Vec::new());
-        for _ in 0..depth {
-            if wanted.len() == depth
-                || !store.pattern.advance(&mut next, &plan.chunk, &store.extent)
-            {
-                break;
-            }
-            let Some(inside) = next.clip(&store.extent).0 else { break };
-            wanted.extend(inside.parts(&plan.chunk).take(depth - wanted.len()));
-        }
-        for part in wanted.into_iter().filter(|part| !busy.contains(&part.key)) {
-            let store = &mut self.stores[id.0];
-            if store.entries.contains_key(&part.key) || store.encoding.contains_key(&part.key) {
-                continue;
-            }
-            // A fault in this chunk is for the get that wants it to find.
-            let Ok(Some(extent)) = store.locate(&part.key) else { continue };
-            let values = plan.values_within(&part.key, &store.extent);
-            let (claim, plan, lazy) =
-                (claim_read(&store.file, extent), plan.clone(), lazy(&part.window));
-            let task = Task::spawn(move || HostChunk::load(&plan, claim, extent, bytes, lazy));
-            self.keep(
-                id,
-                part.key,
-                Entry { used: true, ..Entry::new(Data::Loading(task), values) },
-            );
-        }
-        self.make_room(depth * Buffer::cost(bytes), bytes);
-    }
+    wanted
 }

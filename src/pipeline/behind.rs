@@ -1,186 +1,183 @@
-//! Write-behind. A worker encodes a batch of chunks, the caller's thread gives them their addresses
-//! during some later call, in order, and a worker writes them.
+//! Write-behind. A worker encodes a batch of chunks, some later call gives them their addresses, in
+//! order, and a worker writes them.
 //!
 //! The puts have returned by then, so any failure here fails the file.
 
-use super::cache::{Cache, StoreId};
 use super::chunk::HostChunk;
-use super::device::Stages;
-use super::host;
-use super::runs::TASK_BYTES;
-use super::store::{Place, Store};
-use crate::driver::{Access, Claim, DiskFile};
-use crate::error::Result;
-use crate::gpu::{DeviceBuffer, Transport};
-use crate::model::{Direction, Filter, Key, Plan};
-use crate::report::Tally;
+use super::chunks::{CachedChunk, Data};
+use super::encode::{CufileByteCount, Encoded, Unencoded, encode, prepare_write};
+use super::layout::Layout;
+use super::policy::Absence;
+use super::runs::{Place, TASK_BYTES};
+use super::shared::{Shared, shared};
+use super::variable::{Encoding, State, Variable};
+use crate::driver::Space;
+use crate::error::{Error, Result, code};
+use crate::model::{Direction, Key, Plan};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
-use crate::sys::workers::{self, Task};
-use slab::Slab;
-use std::collections::VecDeque;
+use crate::sys::workers::{self, Job, Task};
 use std::sync::Arc;
 
 /// Smaller jobs take less time than waking a thread.
 const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
+/// Small chunks are encoded together, up to this size.
+const JOB_BYTES: usize = 256 << 10;
 
-pub enum Batch {
-    Host(Vec<HostChunk>),
-    Device(Vec<DeviceBuffer>),
+/// Why chunks are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// All their values have been put.
+    Complete,
+    Evicted,
+    /// The file is to be flushed. They stay in the cache, if there is memory for copies.
+    Sync,
+    /// They must not be in the cache: another path is about to use them.
+    InTheWay,
 }
 
-/// The bytes that have been counted as `cufile` for some chunks, in case they are staged after all.
-#[derive(Clone, Default)]
-pub struct Origin {
-    pub tally: Option<Arc<Tally>>,
-    pub bytes: usize,
-}
-
-impl Origin {
-    fn demote(&mut self, why: &str) {
-        if let Some(tally) = self.tally.take() {
-            tally.demote(Direction::Put, self.bytes, why);
+/// Takes chunks out of the cache, and has those written that are dirty. Borrowed ones are skipped.
+pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key], reason: Reason) {
+    let mut keys = keys.iter().peekable();
+    while keys.peek().is_some() {
+        let mut state = variable.state();
+        let mut batch = Outgoing::default();
+        while let Some(key) = keys.next_if(|key| batch.has_room_for(&variable.plan, &state, key)) {
+            batch.add(&variable.plan, &mut state, key, reason);
         }
-    }
-}
-
-/// A chunk as it is to be stored.
-enum Encoded {
-    Host(Buffer),
-    Device(DeviceBuffer),
-}
-
-impl Encoded {
-    fn len(&self) -> usize {
-        match self {
-            Self::Host(bytes) => bytes.len(),
-            Self::Device(bytes) => bytes.len(),
-        }
-    }
-
-    fn into_host(self) -> Result<Buffer> {
-        match self {
-            Self::Host(bytes) => Ok(bytes),
-            Self::Device(chunk) => {
-                let mut bytes = Buffer::new(chunk.len())?;
-                chunk.span().copy_to_host(&mut bytes).map(|()| bytes)
+        let job = batch.enqueue(lock, variable, &mut state);
+        drop(state);
+        if let Some((job, elsewhere)) = job {
+            start(lock, job, elsewhere);
+            // A call makes room before each batch of its own. A drain has no such limit.
+            if reason == Reason::Sync || reason == Reason::InTheWay {
+                keep_short(lock)
+            } else {
+                poll(lock)
             }
         }
     }
 }
 
-struct Job<T> {
-    store: StoreId,
-    keys: Vec<Key>,
-    bytes: usize,
-    task: Task<T>,
+/// Starts a job on a worker if it is for `elsewhere`, and otherwise runs it outside the lock.
+fn start(lock: &mut LibraryLock, job: Job, elsewhere: bool) {
+    if let Some(job) = if elsewhere { job.spawn() } else { Some(job) } {
+        lock.released(|| job.run());
+    }
 }
 
+/// Chunks that are to be encoded together.
 #[derive(Default)]
-pub struct Behind {
-    encoding: VecDeque<Job<(Vec<Encoded>, Origin)>>,
-    writing: VecDeque<Job<()>>,
-    bytes: usize,
-    /// The bytes that keep the workers busy, for the chunks that were last submitted.
-    enough: usize,
-    /// A put has waited for the queue since it was last drained.
-    stalled: bool,
-    /// The queue may take its full share of the budget. Fresh memory costs time, so that is only
-    /// once it is seen to pay: a put had to wait, and later the workers ran dry.
-    deep: bool,
+struct Outgoing {
+    keys: Vec<(Key, Option<usize>)>,
+    chunks: Option<Unencoded>,
+    counted: CufileByteCount,
 }
 
-impl Cache {
-    /// Has whole chunks written.
-    pub(super) fn submit(&mut self, id: StoreId, keys: Vec<Key>, batch: Batch, mut origin: Origin) {
-        let store = &mut self.stores[id.0];
-        let (plan, bytes) =
-            (store.plan.clone(), keys.len() * Buffer::cost(store.plan.chunk_bytes()));
-        for key in &keys {
-            *store.encoding.entry(key.clone()).or_default() += 1;
-        }
-        let trivial = plan.filters.is_empty() || bytes < WORTH_ENCODING_ELSEWHERE;
-        let behind = &mut self.behind;
-        behind.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
-        behind.deep |= matches!(batch, Batch::Device(_));
-        let encode = move || {
-            let encoded = match batch {
-                Batch::Host(chunks) => {
-                    chunks.into_iter().map(|chunk| chunk.encode(&plan).map(Encoded::Host)).collect()
-                }
-                Batch::Device(chunks) => encode_on_device(&plan, chunks, &mut origin),
-            };
-            Ok((encoded?, origin))
-        };
-        let task = if trivial { Task::run(encode) } else { Task::spawn(encode) };
-        behind.bytes += bytes;
-        behind.encoding.push_back(Job { store: id, keys, bytes, task });
-        behind.poll(&mut self.stores);
-    }
-}
-
-/// How many leading filters the GPU runs.
-pub fn device_filters(filters: &[Filter]) -> usize {
-    (0..=filters.len()).rfind(|&count| Stages::supports(&filters[..count])).unwrap_or(0)
-}
-
-/// Runs as much of the chain as it can on the GPU, and the rest on the host.
-fn encode_on_device(
-    plan: &Plan,
-    mut chunks: Vec<DeviceBuffer>,
-    origin: &mut Origin,
-) -> Result<Vec<Encoded>> {
-    let mut done = device_filters(&plan.filters);
-    if done > 0 {
-        let spans: Vec<_> = chunks.iter().map(DeviceBuffer::span).collect();
-        match Stages::of(spans[0].gpu())
-            .and_then(|stages| stages.encode(&plan.filters[..done], &spans))
-        {
-            Ok(encoded) => chunks = encoded,
-            Err(error) => {
-                origin.demote(&super::transfer::staging_note(&error));
-                done = 0;
+impl Outgoing {
+    fn has_room_for(&self, plan: &Plan, state: &State, key: &Key) -> bool {
+        match (&self.chunks, state.chunks.get(key).map(|chunk| &chunk.data)) {
+            (None, _) => true,
+            (Some(Unencoded::Host(chunks)), Some(Data::Host(_))) => {
+                (chunks.len() + 1) * plan.chunk_bytes() <= JOB_BYTES
             }
+            (Some(Unencoded::Device(chunks)), Some(Data::Device(next))) => {
+                chunks[0].span().gpu() == next.span().gpu()
+                    && (chunks.len() + 1) * plan.chunk_bytes()
+                        <= (memory::budget() / 8).min(8 * TASK_BYTES)
+            }
+            _ => false,
         }
     }
-    if done == plan.filters.len() {
-        return Ok(chunks.into_iter().map(Encoded::Device).collect());
+
+    fn add(&mut self, plan: &Plan, state: &mut State, key: &Key, reason: Reason) {
+        let chunks = &mut state.chunks;
+        let Some(cached) = chunks.get(key) else { return };
+        let copied = copy_of_dirty(plan, cached, reason == Reason::Sync);
+        let absence = match reason {
+            Reason::Complete => Some(Absence::Done(Direction::Put)),
+            Reason::Evicted | Reason::Sync => Some(Absence::Evicted),
+            Reason::InTheWay => None,
+        };
+        let taken = match copied {
+            Some(_) if reason == Reason::Sync => {
+                chunks.mark_clean(key);
+                None
+            }
+            _ => chunks.take(key, absence).filter(CachedChunk::is_dirty),
+        };
+        let (data, offset) = match (copied, taken) {
+            (Some((copy, offset)), _) => (Data::Host(copy), offset),
+            (None, Some(taken)) => {
+                self.counted.add(taken.counted);
+                (taken.data, None)
+            }
+            (None, None) => return,
+        };
+        match (&mut self.chunks, data) {
+            (Some(Unencoded::Host(chunks)), Data::Host(chunk)) => chunks.push(chunk),
+            (Some(Unencoded::Device(chunks)), Data::Device(chunk)) => chunks.push(chunk),
+            (none, Data::Host(chunk)) => *none = Some(Unencoded::Host(vec![chunk])),
+            (none, Data::Device(chunk)) => *none = Some(Unencoded::Device(vec![chunk])),
+            (_, Data::Loading(_)) => unreachable!("a chunk that is being read is clean"),
+        }
+        self.keys.push((key.clone(), offset));
     }
-    let planes = match plan.filters[..done].last() {
-        Some(&Filter::Shuffle { size }) => size,
-        _ => 1,
-    };
-    workers::map(chunks, usize::MAX, |chunk| {
-        let bytes = Encoded::Device(chunk).into_host()?;
-        host::encode(&plan.filters[done..], bytes, planes).map(Encoded::Host)
-    })
+
+    /// Gives the job that encodes the chunks, and whether it is worth a thread.
+    fn enqueue(
+        self,
+        lock: &LibraryLock,
+        variable: &Arc<Variable>,
+        state: &mut State,
+    ) -> Option<(Job, bool)> {
+        let Self { keys, chunks, mut counted } = self;
+        let (chunks, plan) = (chunks?, variable.plan.clone());
+        let memory = keys.len() * Buffer::cost(plan.chunk_bytes());
+        let elsewhere =
+            !plan.filters.is_empty() && keys.len() * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE;
+        let mut shared = shared(lock);
+        shared.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
+        shared.deep |= matches!(chunks, Unencoded::Device(_));
+        shared.queued_bytes += memory;
+        shared.encoding.push_back(variable.clone());
+        for (key, _) in &keys {
+            *state.queued.entry(key.clone()).or_default() += 1;
+        }
+        let (task, job) =
+            Task::prepare(move || Ok((encode(&plan, chunks, &mut counted)?, counted)));
+        state.queue.push_back(Encoding { keys, memory, task });
+        Some((job, elsewhere))
+    }
 }
 
-impl Behind {
-    pub fn is_empty(&self) -> bool {
-        self.encoding.is_empty() && self.writing.is_empty()
-    }
+/// A copy of what must be written of a chunk, with its offset if that is only a part. None if the
+/// chunk itself is better handed over, which it is not if it `should_stay`.
+fn copy_of_dirty(
+    plan: &Plan,
+    cached: &CachedChunk,
+    should_stay: bool,
+) -> Option<(HostChunk, Option<usize>)> {
+    let Data::Host(HostChunk { bytes, shuffled }) = &cached.data else { return None };
+    let is_part = plan.filters.is_empty() && cached.dirty.len() < bytes.len();
+    let range = if is_part { cached.dirty.clone() } else { 0..bytes.len() };
+    let pays = match should_stay {
+        true => memory::available() >= 2 * range.len(),
+        false => is_part && range.len() <= bytes.len() / 2,
+    };
+    let mut copy = (pays && cached.is_dirty()).then(|| Buffer::new(range.len()).ok())??;
+    copy.copy_from_slice(&bytes[range.clone()]);
+    Some((HostChunk { bytes: copy, shuffled: *shuffled }, is_part.then_some(range.start)))
+}
 
+impl Shared {
     fn is_full(&self) -> bool {
-        self.bytes > memory::budget() / 4 || (!self.deep && self.bytes > self.enough)
+        self.queued_bytes > memory::budget() / 4 || (!self.deep && self.queued_bytes > self.enough)
     }
 
-    /// Moves on whatever is ready, and waits if the queue is full.
-    pub fn keep_short(&mut self, stores: &mut Slab<Store>) {
-        self.poll(stores);
-        self.deep |= self.stalled && self.encoding.is_empty();
-        while self.is_full() {
-            self.stalled = true;
-            self.finish_oldest(stores);
-        }
-    }
-
-    /// Waits until nothing of these stores is left.
-    pub fn finish(&mut self, ids: &[StoreId], stores: &mut Slab<Store>) {
-        while ids.iter().any(|&id| self.has_work_for(id)) {
-            self.finish_oldest(stores);
-        }
-        self.stalled = false;
+    pub fn is_idle(&self) -> bool {
+        self.encoding.is_empty() && self.writing.is_empty()
     }
 
     /// Whether every worker has a job, and another to go on with.
@@ -188,145 +185,175 @@ impl Behind {
         self.is_full() || self.encoding.len() + self.writing.len() >= 2 * workers::threads()
     }
 
-    fn has_work_for(&self, id: StoreId) -> bool {
-        self.encoding.iter().rev().any(|job| job.store == id)
-            || self.writing.iter().rev().any(|job| job.store == id)
-    }
-
-    /// Moves on whatever is ready, without waiting.
-    fn poll(&mut self, stores: &mut Slab<Store>) {
-        while self.encoding.front().is_some_and(|job| job.task.is_done()) {
-            self.commit_oldest(stores, self.stalled && !self.deep);
-        }
-        while self.writing.front().is_some_and(|job| job.task.is_done()) {
-            self.reap_oldest(stores);
-        }
-    }
-
-    /// Waits for one job to get further.
-    pub fn finish_oldest(&mut self, stores: &mut Slab<Store>) {
-        // Writes queue up behind the encodes, so an encode is the next to end while there are any.
-        if self.encoding.is_empty() {
-            self.reap_oldest(stores);
-        } else {
-            self.commit_oldest(stores, true);
-        }
-        while self.writing.front().is_some_and(|job| job.task.is_done()) {
-            self.reap_oldest(stores);
-        }
-    }
-
-    fn reap_oldest(&mut self, stores: &Slab<Store>) {
-        let Some(job) = self.writing.pop_front() else { return };
-        self.bytes -= job.bytes;
-        if let Err(error) = job.task.wait() {
-            stores[job.store.0].file.fail(error);
-        }
-    }
-
-    /// Waits for the oldest batch to be encoded, and starts writing it. A caller that is `waiting`
-    /// for the workers anyway writes host chunks itself.
-    pub fn commit_oldest(&mut self, stores: &mut Slab<Store>, waiting: bool) {
-        let Some(job) = self.encoding.pop_front() else { return };
-        self.bytes -= job.bytes;
-        let store = &mut stores[job.store.0];
-        for key in &job.keys {
-            match store.encoding.get_mut(key) {
-                Some(versions @ 2..) => *versions -= 1,
-                _ => drop(store.encoding.remove(key)),
-            }
-        }
-        let committed = job.task.wait().and_then(|(chunks, origin)| {
-            if store.file.has_failed() {
-                return Ok(());
-            }
-            let total = job.keys.len();
-            let (mut group, mut bytes) = (Vec::new(), 0);
-            for (index, (key, chunk)) in job.keys.iter().zip(chunks).enumerate() {
-                bytes += chunk.len();
-                group.push(place(store, key, chunk)?);
-                if bytes >= TASK_BYTES || index + 1 == total {
-                    let origin = Origin {
-                        bytes: (origin.bytes * group.len()).div_ceil(total),
-                        ..origin.clone()
-                    };
-                    let chunks = std::mem::take(&mut group);
-                    bytes = 0;
-                    let held = job.bytes * chunks.len() / total;
-                    let task = start_writing(&store.file, chunks, waiting, origin);
-                    self.bytes += held;
-                    self.writing.push_back(Job {
-                        store: job.store,
-                        keys: Vec::new(),
-                        bytes: held,
-                        task,
-                    });
-                }
-            }
-            store.checkpoint();
-            Ok(())
-        });
-        if let Err(error) = committed {
-            store.file.fail(error);
+    /// Forgets the writes that are done. One that has failed has failed its file.
+    fn reap(&mut self) {
+        while let Some((_, memory)) = self.writing.front().filter(|(task, _)| task.is_done()) {
+            self.queued_bytes -= memory;
+            self.writing.pop_front();
         }
     }
 }
 
-fn place(store: &mut Store, key: &Key, mut chunk: Encoded) -> Result<(Place, Encoded)> {
-    if store.plan.filters.is_empty() {
-        return Ok((store.place(key, chunk.len())?, chunk));
+/// Moves on whatever is ready, without waiting for a worker.
+pub fn poll(lock: &mut LibraryLock) {
+    loop {
+        let mut shared = shared(lock);
+        let is_ready =
+            |it: &&Arc<Variable>| it.state().queue.front().is_none_or(|job| job.task.is_done());
+        let Some(variable) = shared.encoding.front().filter(is_ready).cloned() else {
+            return shared.reap();
+        };
+        shared.encoding.pop_front();
+        let waiting = shared.stalled && !shared.deep;
+        drop(shared);
+        store_oldest(lock, &variable, waiting);
     }
-    let old = store.replaced(key)?;
-    if let Some(skipped @ 1..) = old.map(|old| old.skipped) {
-        chunk = Encoded::Host(without_filters(&store.plan, chunk.into_host()?, skipped)?);
-    }
-    Ok((store.place_filtered(key, chunk.len(), old)?, chunk))
 }
 
-/// Encodes a chunk again, without the filters whose bits are set in `skipped`.
-fn without_filters(plan: &Plan, stored: Buffer, skipped: u32) -> Result<Buffer> {
-    let mut plain = Buffer::new(plan.chunk_bytes())?;
-    host::decode(&plan.filters, 0, stored, &mut plain)?;
-    let applied = plan.filters.iter().zip(0..u32::BITS).filter(|(_, bit)| skipped >> bit & 1 == 0);
-    host::encode(&applied.map(|(&filter, _)| filter).collect::<Vec<_>>(), plain, 1)
+/// Moves on whatever is ready, and waits while the queues are full.
+pub fn keep_short(lock: &mut LibraryLock) {
+    poll(lock);
+    let mut state = shared(lock);
+    state.deep |= state.stalled && state.encoding.is_empty();
+    drop(state);
+    while shared(lock).is_full() && !shared(lock).is_idle() {
+        shared(lock).stalled = true;
+        finish_oldest(lock);
+    }
 }
 
-fn start_writing(
-    file: &Arc<DiskFile>,
-    chunks: Vec<(Place, Encoded)>,
-    waiting: bool,
-    mut origin: Origin,
-) -> Task<()> {
-    let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
-    let end = chunks.iter().map(|(place, chunk)| place.at + chunk.len() as u64).max().unwrap_or(0);
-    let device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device(_)));
-    let claim = file.claim(start, (end - start) as usize, Access { write: true, device });
-    let bytes: usize = chunks.iter().map(|(_, chunk)| chunk.len()).sum();
-    let file = file.clone();
-    let write = move || {
-        let written = chunks
-            .into_iter()
-            .try_for_each(|(place, chunk)| write_one(&claim, place, chunk, &mut origin));
-        // The file must have failed before the claim goes, or a flush could count this as written.
-        written.map_err(|error| file.fail(error))
+/// Waits for one batch to get further.
+pub fn finish_oldest(lock: &mut LibraryLock) {
+    // Writes queue up behind the encodes, so an encode is the next to end while there are any.
+    let encoding = shared(lock).encoding.front().cloned();
+    let writing = shared(lock).writing.front().map(|(task, _)| task.watch());
+    if let Some(variable) = encoding {
+        let watch = variable.state().queue.front().map(|job| job.task.watch());
+        lock.released(|| watch.map(|watch| watch.wait()));
+        if shared(lock).encoding.pop_front_if(|front| Arc::ptr_eq(front, &variable)).is_some() {
+            store_if_encoded(lock, &variable, true);
+        }
+    } else if let Some(watch) = writing {
+        lock.released(|| watch.wait());
+    }
+    shared(lock).reap();
+}
+
+/// Gives all that the variable has in its queue now an address, and a claim on it.
+pub fn finish(lock: &mut LibraryLock, variable: &Arc<Variable>) {
+    let batches = variable.state().queue.len();
+    for _ in 0..batches {
+        store_oldest(lock, variable, true);
+    }
+}
+
+/// Waits for the variable's oldest batch to be encoded, and starts writing it. A caller that is
+/// `waiting` for the workers anyway writes host chunks itself.
+pub fn store_oldest(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: bool) {
+    let pending = variable
+        .state()
+        .queue
+        .front()
+        .filter(|job| !job.task.is_done())
+        .map(|job| job.task.watch());
+    if let Some(watch) = pending {
+        lock.released(|| watch.wait());
+    }
+    store_if_encoded(lock, variable, waiting);
+}
+
+/// Another thread may have stored the batch that this one has waited for.
+fn store_if_encoded(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: bool) {
+    let (file, mut state) = (&variable.file, variable.state());
+    let Some(Encoding { keys, memory, task }) = state.queue.pop_front_if(|job| job.task.is_done())
+    else {
+        return;
     };
-    if bytes < WORTH_WRITING_ELSEWHERE || (waiting && !device) {
-        Task::run(write)
-    } else {
-        Task::spawn(write)
+    for (key, _) in &keys {
+        match state.queued.get_mut(key) {
+            Some(versions @ 2..) => *versions -= 1,
+            _ => drop(state.queued.remove(key)),
+        }
+    }
+    shared(lock).queued_bytes -= memory;
+    let placed = task.wait().and_then(|(chunks, counted)| match file.has_failed() {
+        true => Ok((Vec::new(), counted)),
+        false => Ok((allocate(&variable.plan, &mut state.layout, &keys, chunks)?, counted)),
+    });
+    drop(state);
+    match placed {
+        Ok((chunks, counted)) => write(lock, variable, chunks, counted, memory, waiting),
+        Err(error) => drop(file.fail(error)),
+    }
+    checkpoint(lock, variable);
+}
+
+/// Gives a batch its addresses.
+fn allocate(
+    plan: &Plan,
+    layout: &mut Layout,
+    keys: &[(Key, Option<usize>)],
+    chunks: Vec<Encoded>,
+) -> Result<Vec<(Place, Encoded)>> {
+    let place = |((key, offset), mut chunk): (&(Key, Option<usize>), Encoded)| {
+        if let Some(offset) = offset {
+            let stored = layout.locate(key)?.ok_or(Error::new(code::EINTERNAL))?;
+            return Ok((Place { at: stored.at + *offset as u64, space: Space::Same }, chunk));
+        }
+        if plan.filters.is_empty() {
+            return Ok((layout.place(key)?, chunk));
+        }
+        let old = layout.replaced(key)?;
+        if let Some(skipped @ 1..) = old.map(|old| old.skipped) {
+            chunk = chunk.without_filters(plan, skipped)?;
+        }
+        Ok((layout.place_filtered(key, chunk.len(), old)?, chunk))
+    };
+    keys.iter().zip(chunks).map(place).collect()
+}
+
+fn write(
+    lock: &mut LibraryLock,
+    variable: &Variable,
+    chunks: Vec<(Place, Encoded)>,
+    counted: CufileByteCount,
+    memory: usize,
+    waiting: bool,
+) {
+    let total = chunks.len();
+    let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
+    while let Some((place, chunk)) = chunks.next() {
+        let on_device = matches!(chunk, Encoded::Device(_));
+        bytes += chunk.len();
+        group.push((place, chunk));
+        let is_last = chunks.peek().is_none();
+        if bytes < TASK_BYTES && !is_last {
+            continue;
+        }
+        let share = |whole: usize| (whole * group.len()).div_ceil(total);
+        let (memory, counted) =
+            (share(memory), CufileByteCount { bytes: share(counted.bytes), ..counted.clone() });
+        let (task, job) =
+            Task::prepare(prepare_write(&variable.file, std::mem::take(&mut group), counted));
+        shared(lock).queued_bytes += memory;
+        shared(lock).writing.push_back((task, memory));
+        let elsewhere =
+            std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE && (on_device || !waiting);
+        if is_last {
+            start(lock, job, elsewhere);
+        } else if let Some(job) = job.spawn() {
+            // The lock stays taken until every chunk that has an address has its claim.
+            job.run();
+        }
     }
 }
 
-fn write_one(claim: &Claim, place: Place, chunk: Encoded, origin: &mut Origin) -> Result<()> {
-    match chunk {
-        Encoded::Host(bytes) => claim.write(place.at, &bytes, place.space),
-        Encoded::Device(bytes) => {
-            if let Transport::Staged(why) =
-                claim.write_device(place.at, &bytes.span(), place.space)?
-            {
-                origin.demote(&why);
-            }
-            Ok(())
+/// Flushes the file if it holds too much that waits for that.
+pub fn checkpoint(_: &LibraryLock, variable: &Variable) {
+    if variable.file.needs_checkpoint() {
+        let state = variable.state();
+        if !state.is_detached() {
+            state.layout.flush_file();
         }
     }
 }

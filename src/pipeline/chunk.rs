@@ -1,15 +1,13 @@
 //! A chunk in memory, and how it gets there from the file.
 
-use super::behind::Origin;
 use super::host;
-use crate::driver::Claim;
+use super::view::View;
 use crate::driver::addresses::Extent;
-use crate::error::{Error, Result, code};
-use crate::gpu::DeviceBuffer;
-use crate::model::{Conversion, Key, Plan, Window};
-use crate::sys::HostSpan;
+use crate::driver::{Access, Claim, DiskFile};
+use crate::error::Result;
+use crate::model::{Conversion, Key, Plan, RangeStatus, Window};
 use crate::sys::memory::Buffer;
-use crate::sys::workers::Task;
+use std::sync::Arc;
 
 /// A whole chunk in host memory, with no filter applied but perhaps the leading shuffle.
 pub struct HostChunk {
@@ -47,25 +45,22 @@ impl HostChunk {
         Ok(&mut self.bytes)
     }
 
-    /// Copies a window out to the caller. True if a value was out of range.
+    /// Copies values out to the caller.
     pub fn deliver(
         &mut self,
         plan: &Plan,
         conversion: &Conversion,
-        window: &Window,
-        user: HostSpan,
-    ) -> Result<bool> {
-        let size = plan.element.size();
-        let (len, by_element) = (window.values() * size, plan.leading_shuffle() == Some(size));
-        match verbatim(conversion, window, len).filter(|_| self.shuffled && by_element) {
-            Some(offset) => {
-                user.with_run_mut(offset, len, |run| {
-                    host::unshuffle_from(size, &self.bytes, window.chunk, run)
-                });
-                Ok(false)
-            }
-            None => Ok(host::scatter(conversion, self.plain(plan)?, window, user)),
+        view: &mut View,
+    ) -> Result<RangeStatus> {
+        let (size, first) = (plan.element.size(), view.window().chunk);
+        if self.shuffled
+            && plan.leading_shuffle() == Some(size)
+            && let Some(run) = view.verbatim(conversion)
+        {
+            host::unshuffle_from(size, &self.bytes, first, run);
+            return Ok(RangeStatus::InRange);
         }
+        Ok(view.scatter(conversion, self.plain(plan)?))
     }
 
     /// The bytes to store.
@@ -75,6 +70,10 @@ impl HostChunk {
             None => host::encode(&plan.filters, self.bytes, 1),
         }
     }
+}
+
+pub fn claim_read(file: &Arc<DiskFile>, extent: Extent) -> Claim {
+    file.claim(extent.at, extent.len, Access { write: false, device: false })
 }
 
 pub fn read_stored(claim: Claim, extent: Extent) -> Result<Buffer> {
@@ -88,76 +87,4 @@ pub fn verbatim(conversion: &Conversion, window: &Window, len: usize) -> Option<
     let size = conversion.file.size();
     (conversion.is_copy() && window.is_run() && window.values() * size == len)
         .then_some(window.user * size)
-}
-
-pub enum Data {
-    Host(HostChunk),
-    /// Always unwritten: a device chunk is kept only until it has been written.
-    Device(DeviceBuffer),
-    /// Being read ahead.
-    Loading(Task<HostChunk>),
-}
-
-/// A chunk in the cache.
-pub struct Entry {
-    pub data: Data,
-    /// It holds values that the file does not.
-    pub dirty: bool,
-    /// After this many more values are put, or got if it is clean, the entry has served its purpose.
-    pub awaited: usize,
-    pub origin: Origin,
-    /// Used since eviction last passed over it.
-    pub used: bool,
-    /// Tells this entry from earlier ones of its key in the eviction queue. 0 before it is in one.
-    pub serial: u64,
-}
-
-impl Entry {
-    /// Stays until it is synced or evicted.
-    pub const KEEP: usize = usize::MAX;
-
-    pub fn new(data: Data, awaited: usize) -> Self {
-        Self { data, dirty: false, awaited, origin: Origin::default(), used: false, serial: 0 }
-    }
-
-    /// Notes a put. A chunk that the file already has is not rewritten until it must be: a kill
-    /// during the rewrite could take synced values with it.
-    pub fn wrote(&mut self, values: usize) {
-        if !std::mem::replace(&mut self.dirty, true) && self.serial != 0 {
-            self.awaited = Self::KEEP;
-        }
-        self.awaited = self.awaited.saturating_sub(values);
-        self.used = true;
-    }
-
-    pub fn was_read(&mut self, values: usize) {
-        if !self.dirty {
-            self.awaited = self.awaited.saturating_sub(values);
-        }
-        self.used = true;
-    }
-
-    /// Waits for a chunk that is being read ahead.
-    pub fn loaded(self) -> Result<Self> {
-        match self.data {
-            Data::Loading(task) => Ok(Self { data: Data::Host(task.wait()?), ..self }),
-            _ => Ok(self),
-        }
-    }
-
-    pub fn host(&mut self) -> Result<&mut HostChunk> {
-        match &mut self.data {
-            Data::Host(chunk) => Ok(chunk),
-            _ => Err(Error::new(code::EINTERNAL)),
-        }
-    }
-
-    /// The values, if they are in host memory and in order right now.
-    #[inline]
-    pub fn at_hand(&mut self) -> Option<&mut [u8]> {
-        match &mut self.data {
-            Data::Host(HostChunk { bytes, shuffled: false }) => Some(bytes),
-            _ => None,
-        }
-    }
 }

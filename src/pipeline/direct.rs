@@ -2,18 +2,19 @@
 
 use super::chunk::verbatim;
 use super::device::Stages;
-use super::put_host::written_bytes;
-use super::runs::{Runs, move_span};
-use super::store::Place;
+use super::runs::{Place, Runs, move_span};
 use super::transfer::{Transfer, staging_note};
 use super::{host, staging};
 use crate::driver::{Access, DiskFile, Space};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
-use crate::model::{Direction, Part, Plan};
+use crate::model::{Direction, Part, Plan, RangeStatus};
 use crate::native::Dataset;
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
+
+/// Contiguous storage is converted in blocks of at most this size.
+const BLOCK_BYTES: usize = 1 << 20;
 
 /// The parts of a call, each with the address of its first stored byte.
 pub struct Direct {
@@ -25,13 +26,16 @@ impl Direct {
     /// Finds the addresses, which a rank can do alone. The error is a note for the report.
     pub fn locate(
         dataset: Dataset,
-        plan: Plan,
+        mut plan: Plan,
         transfer: Transfer,
     ) -> std::result::Result<Self, &'static str> {
         if !plan.filters.is_empty() {
             return Err(
                 "parallel HDF5 filters on the host; write one file a rank to compress on the GPU",
             );
+        }
+        if plan.contiguous {
+            plan.chunk = Plan::blocks_of(BLOCK_BYTES, &plan.limits, plan.element.size());
         }
         let base = plan.contiguous.then(|| dataset.contiguous_address()).flatten();
         let locate = |mut part: Part| {
@@ -52,13 +56,21 @@ impl Direct {
         Ok(Self { plan, parts })
     }
 
-    /// Moves the values. True if one was out of range.
-    pub fn run(&self, file: &Arc<DiskFile>, transfer: Transfer, user: &DeviceSpan) -> Result<bool> {
-        let len = |part| written_bytes(&self.plan, part, !self.plan.contiguous);
+    /// Moves the values.
+    pub fn run(
+        &self,
+        file: &Arc<DiskFile>,
+        transfer: Transfer,
+        user: &DeviceSpan,
+    ) -> Result<RangeStatus> {
+        let len = |part: &Part| match self.plan.contiguous {
+            true => part.window.values() * self.plan.element.size(),
+            false => self.plan.chunk_bytes(),
+        };
         let start = self.parts.iter().map(|(_, at)| *at).min().unwrap_or(0);
         let end = self.parts.iter().map(|(part, at)| at + len(part) as u64).max().unwrap_or(0);
         let move_all = || {
-            let (mut runs, mut out_of_range) = (Runs::default(), false);
+            let (mut runs, mut range) = (Runs::default(), RangeStatus::InRange);
             for (part, at) in &self.parts {
                 let place = Place { at: *at, space: Space::Same };
                 match verbatim(transfer.conversion, &part.window, len(part))
@@ -68,7 +80,7 @@ impl Direct {
                     None => {
                         let on_gpu =
                             self.through_scratch(file, transfer, user, part, place, len(part));
-                        out_of_range |= on_gpu.or_else(|error| {
+                        range |= on_gpu.or_else(|error| {
                             transfer.tally.demote(
                                 transfer.direction,
                                 transfer.counted(&part.window),
@@ -79,7 +91,7 @@ impl Direct {
                     }
                 }
             }
-            runs.on_device(file, transfer.direction, user, transfer.tally).map(|()| out_of_range)
+            runs.on_device(file, transfer.direction, user, transfer.tally).map(|()| range)
         };
         match transfer.direction {
             Direction::Put => file.with_range_lock(start, (end - start) as usize, move_all),
@@ -95,7 +107,7 @@ impl Direct {
         part: &Part,
         place: Place,
         len: usize,
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         let (stages, scratch) = (Stages::of(user.gpu())?, user.gpu().alloc(len)?.span());
         let counted = transfer.counted(&part.window);
         let move_scratch =
@@ -108,8 +120,8 @@ impl Direct {
         if self.plan.is_padded(&part.key) {
             stages.fill(std::slice::from_ref(&scratch), self.plan.background())?;
         }
-        let out_of_range = stages.gather(transfer.conversion, user, &parts)?;
-        move_scratch().map(|()| out_of_range)
+        let range = stages.gather(transfer.conversion, user, &parts)?;
+        move_scratch().map(|()| range)
     }
 
     fn through_host(
@@ -120,7 +132,7 @@ impl Direct {
         part: &Part,
         place: Place,
         len: usize,
-    ) -> Result<bool> {
+    ) -> Result<RangeStatus> {
         let (mut bytes, write) = (Buffer::new(len)?, transfer.direction == Direction::Put);
         let claim = file.claim(place.at, len, Access { write, device: false });
         if !write {
@@ -128,8 +140,7 @@ impl Direct {
             return staging::unpack_by_rows(transfer.conversion, &bytes, &part.window, user);
         }
         host::fill(&mut bytes, self.plan.background());
-        let out_of_range =
-            staging::pack_by_rows(transfer.conversion, user, &part.window, &mut bytes)?;
-        claim.write(place.at, &bytes, place.space).map(|()| out_of_range)
+        let range = staging::pack_by_rows(transfer.conversion, user, &part.window, &mut bytes)?;
+        claim.write(place.at, &bytes, place.space).map(|()| range)
     }
 }

@@ -1,20 +1,47 @@
 //! A get into device memory. Unfiltered bytes come through cuFile. Filtered chunks are decoded by
 //! host threads, and the GPU unshuffles, converts and scatters them.
 
-use super::cache::{Cache, StoreId};
-use super::chunk::{Data, Entry, verbatim};
+use super::batch::{self, Batching, Call, Step, Worked};
+use super::chunk::verbatim;
+use super::chunks::{CachedChunk, Data};
 use super::device::Stages;
-use super::get_host::{Source, span_of};
-use super::put_device::launch_len;
-use super::runs::{Runs, move_span, threads_for};
-use super::store::Place;
-use super::transfer::Transfer;
-use crate::driver::Space;
+use super::runs::{Place, Runs, TASK_BYTES, move_span, threads_for};
+use super::sources::Source;
+use super::targets::place_within;
+use super::transfer::{Attempt, Transfer};
+use super::variable::{State, Variable};
+use super::{ahead, room};
 use crate::error::Result;
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
-use crate::model::{Direction, Key, Part, Plan, Window};
+use crate::gpu::{DeviceBuffer, DeviceSpan};
+use crate::model::{Direction, Key, Part, RangeStatus, Window};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::{lock, workers};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+
+pub fn get(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    user: &DeviceSpan,
+) -> Attempt<RangeStatus> {
+    let (plan, slab) = (&variable.plan, transfer.slab);
+    let copies =
+        if plan.filters.is_empty() { 0 } else { 2 * DeviceBuffer::cost(plan.chunk_bytes()) };
+    let batching = Batching::on_device(Direction::Get, plan, slab, copies);
+    variable.state().pattern.observe(slab);
+    let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    let mut get = DeviceGet { variable, transfer, user, wide: batching.wide, keys: Vec::new() };
+    batch::run(lock, variable, batching, parts, &mut get)
+}
+
+struct DeviceGet<'a> {
+    variable: &'a Arc<Variable>,
+    transfer: Transfer<'a>,
+    user: &'a DeviceSpan,
+    wide: bool,
+    /// The chunks of the last batch.
+    keys: Vec<Key>,
+}
 
 /// Values that are on the GPU, and have yet to reach the caller's buffer.
 #[derive(Default)]
@@ -25,157 +52,136 @@ struct Arrivals {
     missing: Vec<Window>,
 }
 
-impl Cache {
-    pub(super) fn get_device(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: &DeviceSpan,
-    ) -> Result<bool> {
-        let plan = self.stores[id.0].plan.clone();
-        self.stores[id.0].pattern.observe(transfer.slab);
-        let copies = if plan.filters.is_empty() { 1 } else { 3 };
-        let (mut parts, mut out_of_range) = (transfer.slab.parts(&plan.chunk).peekable(), false);
-        while parts.peek().is_some() {
-            let batch: Vec<Part> =
-                parts.by_ref().take(launch_len(copies * plan.chunk_bytes())).collect();
-            self.make_room_for(id, &batch, (copies - 1) * batch.len());
-            let mut arrivals = Arrivals::default();
-            let batch = self.serve_from_gpu(id, user.gpu(), batch, &mut arrivals);
-            if plan.filters.is_empty() {
-                self.read_unfiltered(id, transfer, user, batch, &mut arrivals)?;
+impl Call for DeviceGet<'_> {
+    type Item = ();
+    type Work = Source;
+
+    fn plan(&mut self, state: &mut State, part: &Part, _: &mut ()) -> Result<Step<Source>> {
+        Source::plan(&self.variable.plan, state, part, self.wide, Some(self.user.gpu()))
+    }
+
+    fn work(&mut self, batch: Vec<(Part, (), Source)>) -> Worked {
+        self.keys = batch.iter().map(|(part, ..)| part.key.clone()).collect();
+        let (plan, size) = (&self.variable.plan, self.variable.plan.element.size());
+        let (mut ranges, mut work, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (part, (), source) in batch {
+            if let Source::Range { at, slack } = source {
+                let pieces = part.window.pieces((TASK_BYTES / size).max(1), slack);
+                ranges.extend(pieces.map(|it| (place_within(plan, at, it.chunk), it.rebased())));
             } else {
-                let keys: Vec<Key> = batch.iter().map(|part| part.key.clone()).collect();
-                self.decode_and_upload(id, user.gpu(), batch, &mut arrivals)?;
-                if parts.peek().is_none() {
-                    let whole = |window: &Window| {
-                        window.values() * plan.element.size() == plan.chunk_bytes()
-                    };
-                    self.read_ahead(id, transfer.slab, &keys, whole);
-                }
-            }
-            out_of_range |= arrivals.scatter(&plan, transfer, user)?;
-        }
-        Ok(out_of_range)
-    }
-
-    /// Takes the parts whose chunks are cached on `gpu`, and gives back the others.
-    fn serve_from_gpu(
-        &self,
-        id: StoreId,
-        gpu: &Gpu,
-        mut parts: Vec<Part>,
-        arrivals: &mut Arrivals,
-    ) -> Vec<Part> {
-        parts.retain(|part| match self.stores[id.0].entries.get(&part.key) {
-            Some(Entry { data: Data::Device(chunk), .. }) if chunk.span().gpu() == gpu => {
-                arrivals.plain.push((chunk.span(), part.window.clone()));
-                false
-            }
-            _ => true,
-        });
-        parts
-    }
-
-    fn read_unfiltered(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: &DeviceSpan,
-        parts: Vec<Part>,
-        arrivals: &mut Arrivals,
-    ) -> Result<()> {
-        let (mut runs, mut spans) = (Runs::default(), Vec::new());
-        for part in parts {
-            self.write_back(id, &part.key);
-            self.await_encoding(id, &part.key);
-            let Some(chunk) = self.stores[id.0].locate(&part.key)? else {
-                arrivals.missing.push(part.window.broadcast());
-                continue;
-            };
-            let span = span_of(chunk, &part, transfer.conversion.file.size());
-            let place = Place { at: span.at, space: Space::Same };
-            match verbatim(transfer.conversion, &part.window, span.len)
-                .filter(|_| !user.is_managed())
-            {
-                Some(offset) => runs.push(place, offset, span.len),
-                None => {
-                    spans.push((place, user.gpu().alloc(span.len)?.span(), part.window.rebased()))
-                }
+                bytes += source.cost(plan, &part);
+                work.push((part, source));
             }
         }
-        let file = &self.stores[id.0].file;
-        runs.on_device(file, Direction::Get, user, transfer.tally)?;
-        let threads = threads_for(spans.iter().map(|(_, span, _)| span.len()).sum());
-        arrivals.plain.extend(workers::map(spans, threads, |(place, span, window)| {
-            let counted = transfer.counted(&window);
-            move_span(file, Direction::Get, place, &span, transfer.tally, counted)
-                .map(|()| (span, window))
-        })?);
-        Ok(())
+        let (mut worked, arrivals) = (Worked::default(), Mutex::default());
+        let uploaded = workers::map(work, threads_for(bytes), |(part, source)| {
+            let mut kept = None;
+            let uploaded = self.upload(&part, source, &mut kept, &arrivals);
+            Ok((part.key, kept, uploaded.map(|()| RangeStatus::InRange)))
+        });
+        match uploaded {
+            Ok(uploaded) => uploaded.into_iter().for_each(|one| worked.absorb(one)),
+            Err(error) => worked.note(Err(error)),
+        }
+        if worked.error.is_none() {
+            let arrivals = std::mem::take(&mut *lock(&arrivals));
+            worked.note(self.scatter(arrivals).and_then(|range| Ok(range | self.read(ranges)?)));
+        }
+        worked
     }
 
-    fn decode_and_upload(
-        &mut self,
-        id: StoreId,
-        gpu: &Gpu,
-        parts: Vec<Part>,
-        arrivals: &mut Arrivals,
-    ) -> Result<()> {
-        let (plan, file) = (self.stores[id.0].plan.clone(), self.stores[id.0].file.clone());
-        let (mut work, mut bytes) = (Vec::new(), 0);
-        let planned = parts.into_iter().try_for_each(|part| {
-            let source = self.source(id, &part)?;
-            bytes += source.cost(&plan, &part);
-            work.push((part, source));
-            Ok(())
-        });
-        let arrivals = Mutex::new(arrivals);
-        let upload = |Part { key, window }: &Part, source: Source, kept: &mut Option<Entry>| {
-            let Some(entry) = source.into_entry(&plan, &file, key, true)? else {
-                lock(&arrivals).missing.push(window.broadcast());
-                return Ok(false);
-            };
-            let entry = kept.insert(entry);
-            entry.was_read(window.values());
-            let (chunk, size) = (entry.host()?, plan.element.size());
-            let bytes = match chunk.shuffled {
-                true => &chunk.bytes[..],
-                false => &chunk.bytes[window.chunk * size..][..window.chunk_span() * size],
-            };
-            let span = gpu.alloc(bytes.len())?.span();
-            span.copy_from_host(bytes)?;
-            match chunk.shuffled {
-                true => lock(&arrivals).shuffled.push((span, window.clone())),
-                false => lock(&arrivals).plain.push((span, window.rebased())),
-            }
-            Ok(false)
-        };
-        let deliveries = workers::map(work, threads_for(bytes), |(part, source)| {
-            let mut entry = None;
-            let result = upload(&part, source, &mut entry);
-            Ok((part.key, entry, result))
-        });
-        let uploaded = self.take_back(id, deliveries.map_err(|error| file.fail(error))?);
-        planned.and(uploaded).map(drop)
+    fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
+        let plan = &self.variable.plan;
+        let whole = |window: &Window| window.values() * plan.element.size() == plan.chunk_bytes();
+        if after_work
+            && let bytes @ 1.. =
+                ahead::read_ahead(lock, self.variable, self.transfer.slab, &self.keys, whole)
+        {
+            room::make_room(lock, bytes, plan.chunk_bytes());
+        }
     }
 }
 
-impl Arrivals {
-    fn scatter(mut self, plan: &Plan, transfer: Transfer, user: &DeviceSpan) -> Result<bool> {
-        let gpu = user.gpu();
-        if let Some(fill) = plan.fill.as_ref().filter(|_| !self.missing.is_empty()) {
+impl DeviceGet<'_> {
+    /// Reads unfiltered values: straight to the caller's buffer if they need no kernel.
+    fn read(&self, mut ranges: Vec<(Place, Window)>) -> Result<RangeStatus> {
+        let (file, Transfer { conversion, tally, .. }) = (&self.variable.file, self.transfer);
+        let len = |window: &Window| window.chunk_span() * conversion.file.size();
+        let mut runs = Runs::default();
+        ranges.retain(|(place, window)| {
+            let offset =
+                verbatim(conversion, window, len(window)).filter(|_| !self.user.is_managed());
+            offset.map(|offset| runs.push(*place, offset, len(window))).is_none()
+        });
+        runs.on_device(file, Direction::Get, self.user, tally)?;
+
+        let each = ranges.iter().map(|(_, window)| DeviceBuffer::cost(len(window))).max();
+        let read_some = |some: &[(Place, Window)]| {
+            let threads = threads_for(some.iter().map(|(_, window)| len(window)).sum());
+            let plain = workers::map(some.iter().collect(), threads, |(place, window)| {
+                let scratch = self.user.gpu().alloc(len(window))?.span();
+                move_span(
+                    file,
+                    Direction::Get,
+                    *place,
+                    &scratch,
+                    tally,
+                    self.transfer.counted(window),
+                )?;
+                Ok((scratch, window.clone()))
+            })?;
+            self.scatter(Arrivals { plain, ..Arrivals::default() })
+        };
+        ranges.chunks(batch::launch_len(each.unwrap_or(1))).map(read_some).collect()
+    }
+
+    fn upload(
+        &self,
+        Part { key, window }: &Part,
+        source: Source,
+        kept: &mut Option<CachedChunk>,
+        arrivals: &Mutex<Arrivals>,
+    ) -> Result<()> {
+        let Some(chunk) = source.into_chunk(self.variable, key, true)? else {
+            lock(arrivals).missing.push(window.broadcast());
+            return Ok(());
+        };
+        let (plan, chunk) = (&self.variable.plan, kept.insert(chunk));
+        chunk.note(Direction::Get, plan, key, window);
+        if let Data::Device(cached) = &chunk.data {
+            lock(arrivals).plain.push((cached.span(), window.clone()));
+            return Ok(());
+        }
+        let (chunk, size) = (chunk.host()?, plan.element.size());
+        let bytes = match chunk.shuffled {
+            true => &chunk.bytes[..],
+            false => &chunk.bytes[window.chunk * size..][..window.chunk_span() * size],
+        };
+        let span = self.user.gpu().alloc(bytes.len())?.span();
+        span.copy_from_host(bytes)?;
+        match chunk.shuffled {
+            true => lock(arrivals).shuffled.push((span, window.clone())),
+            false => lock(arrivals).plain.push((span, window.rebased())),
+        }
+        Ok(())
+    }
+
+    fn scatter(&self, Arrivals { mut plain, shuffled, missing }: Arrivals) -> Result<RangeStatus> {
+        let (plan, gpu) = (&self.variable.plan, self.user.gpu());
+        if let Some(fill) = plan.fill.as_ref().filter(|_| !missing.is_empty()) {
             let value = gpu.alloc(fill.len())?.span();
             value.copy_from_host(fill)?;
-            self.plain.extend(self.missing.into_iter().map(|window| (value.clone(), window)));
+            plain.extend(missing.into_iter().map(|window| (value.clone(), window)));
         }
-        if let Some(size) = plan.leading_shuffle().filter(|_| !self.shuffled.is_empty()) {
-            let (chunks, windows): (Vec<_>, Vec<_>) = self.shuffled.into_iter().unzip();
-            let plain = Stages::of(gpu)?.unshuffle(size, &chunks)?;
-            self.plain.extend(plain.iter().map(DeviceBuffer::span).zip(windows));
+        if let Some(size) = plan.leading_shuffle().filter(|_| !shuffled.is_empty()) {
+            let (chunks, windows): (Vec<_>, Vec<_>) = shuffled.into_iter().unzip();
+            let unshuffled = Stages::of(gpu)?.unshuffle(size, &chunks)?;
+            plain.extend(unshuffled.iter().map(DeviceBuffer::span).zip(windows));
         }
-        let parts: Vec<_> =
-            self.plain.iter().map(|(chunk, window)| (chunk.clone(), window)).collect();
-        Ok(!parts.is_empty() && Stages::of(gpu)?.scatter(transfer.conversion, user, &parts)?)
+        if plain.is_empty() {
+            return Ok(RangeStatus::InRange);
+        }
+        let parts: Vec<_> = plain.iter().map(|(chunk, window)| (chunk.clone(), window)).collect();
+        Stages::of(gpu)?.scatter(self.transfer.conversion, self.user, &parts)
     }
 }

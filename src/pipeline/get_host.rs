@@ -1,252 +1,182 @@
 //! A get into host memory.
 
-use super::cache::{Cache, StoreId};
-use super::chunk::{Data, Entry, HostChunk, read_stored, verbatim};
-use super::host;
-use super::put_host::SMALL;
-use super::runs::{Runs, TASK_BYTES, threads_for};
-use super::store::Place;
-use super::transfer::Transfer;
+use super::batch::{self, Batching, Call, SMALL, Step, Worked};
+use super::chunk::{claim_read, read_stored};
+use super::chunks::CachedChunk;
+use super::runs::{TASK_BYTES, piece_bytes, threads_for};
+use super::sources::Source;
+use super::transfer::{Attempt, Transfer};
+use super::variable::{State, Variable};
+use super::view::View;
+use super::{ahead, host, room};
 use crate::driver::addresses::Extent;
-use crate::driver::{Access, Claim, DiskFile, Space};
 use crate::error::Result;
-use crate::model::{Conversion, Direction, Key, Part, Plan, Window};
-use crate::sys::memory::Buffer;
-use crate::sys::{HostSpan, workers};
+use crate::model::{Direction, Key, Part, RangeStatus, Window};
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::{HostSpanMut, workers};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-/// Where one chunk's part comes from.
-pub enum Source {
-    Cached(Entry),
-    /// The stored chunk, which goes in the cache until so many more values have been read.
-    Load(Extent, usize),
-    /// The stored chunk, which is not needed again.
-    Pass(Extent),
-    /// The bytes of an unfiltered chunk from the part's first value to its last.
-    Span(Extent),
-    Missing,
+/// The most ranges that are collected before they are read.
+const RANGES: usize = 1024;
+
+/// No two values of the slab may share an element of `user`.
+pub fn get(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    user: &mut HostSpanMut,
+) -> Attempt<RangeStatus> {
+    let (plan, slab) = (&variable.plan, transfer.slab);
+    let batching = Batching::on_host(Direction::Get, plan, slab, 4 * TASK_BYTES);
+    variable.state().pattern.observe(slab);
+    let parts = View::parts(user, transfer.conversion.memory.size(), slab, batching.grid(plan));
+    let (wide, keys, views) = (batching.wide, Vec::new(), PhantomData);
+    let mut get =
+        HostGet { variable, transfer, wide, keys, all_cached: true, read_ahead: 0, views };
+    batch::run(lock, variable, batching, parts, &mut get)
 }
 
-/// The entry to keep, and whether a value was out of range.
-pub type Delivery = (Key, Option<Entry>, Result<bool>);
+struct HostGet<'a, 'v> {
+    variable: &'a Arc<Variable>,
+    transfer: Transfer<'a>,
+    wide: bool,
+    /// The chunks of the batch, and whether the cache had them all.
+    keys: Vec<Key>,
+    all_cached: bool,
+    /// The memory of the chunks that are being read ahead.
+    read_ahead: usize,
+    views: PhantomData<fn(View<'v>)>,
+}
 
-impl Cache {
-    pub(super) fn get_host(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: HostSpan,
-    ) -> Result<bool> {
-        let plan = self.stores[id.0].plan.clone();
-        let (mut out_of_range, mut batch) = (false, Vec::new());
-        self.stores[id.0].pattern.observe(transfer.slab);
-        for part in transfer.slab.parts(&plan.chunk) {
-            let values = part.window.values();
-            if values * plan.element.size() < SMALL
-                && let Some(entry) = self.stores[id.0].entries.get_mut(&part.key)
-                && let Some(chunk) = entry.at_hand()
-            {
-                out_of_range |= host::scatter(transfer.conversion, chunk, &part.window, user);
-                entry.was_read(values);
-                if entry.awaited == 0 {
-                    self.write_back(id, &part.key);
-                }
+impl<'v> Call for HostGet<'_, 'v> {
+    type Item = View<'v>;
+    type Work = Source;
+
+    fn plan(&mut self, state: &mut State, part: &Part, view: &mut View) -> Result<Step<Source>> {
+        let (plan, Part { key, window }) = (&self.variable.plan, part);
+        let copy = |chunk: &mut [u8]| view.scatter(self.transfer.conversion, chunk);
+        if window.values() * plan.element.size() < SMALL
+            && let Some(range) = state.chunks.at_hand(Direction::Get, plan, key, window, copy)
+        {
+            return Ok(Step::Done(range));
+        }
+        let step = Source::plan(plan, state, part, self.wide, None)?;
+        self.all_cached &= matches!(step, Step::Work(Source::Cached(_)));
+        self.keys.push(key.clone());
+        Ok(step)
+    }
+
+    fn work(&mut self, batch: Vec<(Part, View<'v>, Source)>) -> Worked {
+        let (mut worked, mut ranges, mut work, mut bytes) = (Worked::default(), vec![], vec![], 0);
+        let plan = &self.variable.plan;
+        for (part, view, source) in batch {
+            let Source::Range { at, slack } = source else {
+                bytes += source.cost(plan, &part);
+                work.push((part.key, view, source));
                 continue;
+            };
+            let size = plan.element.size();
+            let is_verbatim = self.transfer.conversion.is_copy() && part.window.is_run();
+            let span = part.window.chunk_span() * size;
+            let most = if is_verbatim || slack == usize::MAX { span } else { piece_bytes(span) };
+            for (offset, piece) in view.pieces((most / size).max(1), slack) {
+                self.add_range(&mut ranges, at + (offset * size) as u64, piece);
+                if ranges.len() == RANGES {
+                    worked.note(self.read_ranges(std::mem::take(&mut ranges)));
+                }
             }
-            if batch.len() == Self::batch_len(&plan, 4 * TASK_BYTES) {
-                out_of_range |=
-                    self.get_batch(id, transfer, user, std::mem::take(&mut batch), false)?;
-            }
-            batch.push(part);
         }
-        Ok(out_of_range | (!batch.is_empty() && self.get_batch(id, transfer, user, batch, true)?))
-    }
-
-    pub(super) fn source(&mut self, id: StoreId, part: &Part) -> Result<Source> {
-        if let Some(entry) = self.take(id, &part.key, None) {
-            return Ok(Source::Cached(entry));
-        }
-        let store = &mut self.stores[id.0];
-        let Some(extent) = store.locate(&part.key)? else { return Ok(Source::Missing) };
-        let (values, all) =
-            (part.window.values(), store.plan.values_within(&part.key, &store.extent));
-        if store.plan.filters.is_empty() {
-            // The system caches these bytes too, so ours pays only where it saves many small reads.
-            let (span, size) = (part.window.chunk_span(), store.plan.element.size());
-            let wasteful = values < all && (span * size < SMALL || span > 8 * values);
-            if wasteful && store.is_repeat(&part.key) {
-                return Ok(Source::Load(extent, all));
-            }
-            return Ok(Source::Span(span_of(extent, part, size)));
-        }
-        Ok(match store.is_repeat(&part.key) {
-            true => Source::Load(extent, Entry::KEEP),
-            false if values < all => Source::Load(extent, all),
-            false => Source::Pass(extent),
-        })
-    }
-
-    /// Makes room for the chunks of a batch that are not in memory yet.
-    pub(super) fn make_room_for(&mut self, id: StoreId, parts: &[Part], copies: usize) {
-        let store = &self.stores[id.0];
-        let chunk = store.plan.chunk_bytes();
-        let new = parts.iter().filter(|part| !store.entries.contains_key(&part.key)).count();
-        if new + copies > 0 {
-            self.make_room((new + copies) * Buffer::cost(chunk), chunk);
-        }
-    }
-
-    fn get_batch(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: HostSpan,
-        parts: Vec<Part>,
-        last: bool,
-    ) -> Result<bool> {
-        self.make_room_for(id, &parts, 0);
-        let (plan, file) = (self.stores[id.0].plan.clone(), self.stores[id.0].file.clone());
-        let (mut runs, mut work, mut bytes) = (Runs::default(), Vec::new(), 0);
-        let planned = parts.into_iter().try_for_each(|part| {
-            let source = self.source(id, &part)?;
-            if let Source::Span(Extent { at, len, .. }) = source
-                && let Some(offset) = verbatim(transfer.conversion, &part.window, len)
-                && !transfer.slab.may_alias()
-            {
-                runs.push(Place { at, space: Space::Same }, offset, len);
-            } else {
-                bytes += source.cost(&plan, &part);
-                work.push((part, source));
-            }
-            Ok(())
+        worked.note(self.read_ranges(ranges));
+        let delivered = workers::map(work, threads_for(bytes), |(key, mut view, source)| {
+            let mut kept = None;
+            let range = self.deliver(&key, &mut view, source, &mut kept);
+            Ok((key, kept, range))
         });
-        let context = Context { plan: &plan, file: &file, conversion: transfer.conversion, user };
-        let threads = if transfer.slab.may_alias() { 1 } else { threads_for(bytes) };
-        // Reading ahead first would leave this call's own chunks to the caller's thread alone.
-        let ready = work.iter().all(|(_, source)| matches!(source, Source::Cached(_)));
-        let ahead: Vec<Key> = work.iter().map(|(part, _)| part.key.clone()).collect();
+        match delivered {
+            Ok(delivered) => delivered.into_iter().for_each(|one| worked.absorb(one)),
+            Err(error) => worked.note(Err(error)),
+        }
+        worked
+    }
+
+    /// Reading ahead first would leave this call's own chunks to the caller's thread alone.
+    fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
+        let (plan, Transfer { conversion, slab, .. }) = (&self.variable.plan, self.transfer);
         let lazy = |window: &Window| {
-            transfer.conversion.is_copy()
+            conversion.is_copy()
                 && window.is_run()
                 && window.values() * plan.element.size() >= SMALL
         };
-        if last && ready {
-            self.read_ahead(id, transfer.slab, &ahead, lazy);
+        if after_work != self.all_cached {
+            let last = &self.keys[self.keys.len().saturating_sub(RANGES)..];
+            self.read_ahead = ahead::read_ahead(lock, self.variable, slab, last, lazy);
         }
-        let deliveries =
-            workers::map(work, threads, |(part, source)| Ok(context.deliver(part, source)));
-        let delivered = self.take_back(id, deliveries.map_err(|error| file.fail(error))?);
-        if last && !ready {
-            self.read_ahead(id, transfer.slab, &ahead, lazy);
+        if after_work && self.read_ahead > 0 {
+            room::make_room(lock, self.read_ahead, plan.chunk_bytes());
         }
-        planned.and(runs.on_host(&file, Direction::Get, user)).and(delivered)
-    }
-
-    pub(super) fn take_back(&mut self, id: StoreId, deliveries: Vec<Delivery>) -> Result<bool> {
-        let mut result = Ok(false);
-        for (key, entry, out_of_range) in deliveries {
-            result = result.and_then(|earlier| Ok(earlier | out_of_range?));
-            if let Some(entry) = entry {
-                self.keep(id, key, entry);
-            }
-        }
-        result
     }
 }
 
-/// The stored bytes of an unfiltered chunk from the first value of `part` to its last.
-pub fn span_of(chunk: Extent, part: &Part, size: usize) -> Extent {
-    Extent {
-        at: chunk.at + (part.window.chunk * size) as u64,
-        len: part.window.chunk_span() * size,
-        ..chunk
-    }
-}
-
-pub fn claim_read(file: &Arc<DiskFile>, extent: Extent) -> Claim {
-    file.claim(extent.at, extent.len, Access { write: false, device: false })
-}
-
-impl Source {
-    /// The work, as bytes of plain copying.
-    pub fn cost(&self, plan: &Plan, part: &Part) -> usize {
-        const DECODING: usize = 8;
-        match self {
-            Self::Cached(_) | Self::Missing => part.window.values() * plan.element.size(),
-            Self::Span(extent) => extent.len,
-            Self::Load(..) | Self::Pass(_) => DECODING * plan.chunk_bytes(),
-        }
-    }
-
-    /// The chunk as an entry, read if need be. `lazy` is as in [`HostChunk::load`].
-    pub fn into_entry(
-        self,
-        plan: &Plan,
-        file: &Arc<DiskFile>,
-        key: &Key,
-        lazy: bool,
-    ) -> Result<Option<Entry>> {
-        let (extent, awaited) = match self {
-            Self::Cached(entry) => return entry.loaded().map(Some),
-            Self::Load(extent, awaited) => (extent, awaited),
-            Self::Pass(extent) => (extent, 0),
-            Self::Span(_) | Self::Missing => return Ok(None),
+impl<'v> HostGet<'_, 'v> {
+    /// Ranges that are adjacent on both sides, and need no conversion, become one.
+    fn add_range(&self, ranges: &mut Vec<(u64, View<'v>)>, at: u64, view: View<'v>) {
+        let conversion = self.transfer.conversion;
+        let end = |(at, last): &(u64, View)| {
+            at + (last.window().values() * conversion.file.size()) as u64
         };
-        let chunk = HostChunk::load(
-            plan,
-            claim_read(file, extent),
-            extent,
-            plan.bytes_of(key),
-            lazy && awaited == 0,
-        )?;
-        Ok(Some(Entry::new(Data::Host(chunk), awaited)))
-    }
-}
-
-struct Context<'a> {
-    plan: &'a Plan,
-    file: &'a Arc<DiskFile>,
-    conversion: &'a Conversion,
-    user: HostSpan<'a>,
-}
-
-impl Context<'_> {
-    fn deliver(&self, part: Part, source: Source) -> Delivery {
-        let mut entry = None;
-        let out_of_range = self.copy_out(&part, source, &mut entry);
-        (part.key, entry, out_of_range)
+        let rest = match ranges.last_mut().filter(|last| conversion.is_copy() && end(last) == at) {
+            Some((_, last)) => last.join(view),
+            None => Some(view),
+        };
+        ranges.extend(rest.map(|view| (at, view)));
     }
 
-    fn copy_out(
-        &self,
-        Part { key, window }: &Part,
-        source: Source,
-        kept: &mut Option<Entry>,
-    ) -> Result<bool> {
-        let Self { plan, file, conversion, user } = *self;
-        let len = plan.bytes_of(key);
-        match (source, verbatim(conversion, window, len)) {
-            (Source::Span(extent), _) => {
-                let bytes = read_stored(claim_read(file, extent), extent)?;
-                Ok(host::scatter(conversion, &bytes, &window.rebased(), user))
-            }
-            (Source::Pass(extent), Some(offset)) => {
-                let stored = read_stored(claim_read(file, extent), extent)?;
-                user.with_run_mut(offset, len, |run| {
-                    host::decode(&plan.filters, extent.skipped, stored, run)
-                })?;
-                Ok(false)
-            }
-            (source, _) => match source.into_entry(plan, file, key, false)? {
-                Some(entry) => {
-                    let entry = kept.insert(entry);
-                    entry.was_read(window.values());
-                    entry.host()?.deliver(plan, conversion, window, user)
-                }
-                None => Ok(plan.fill.as_ref().is_some_and(|fill| {
-                    host::scatter(conversion, fill, &window.broadcast(), user)
-                })),
-            },
+    fn read_ranges(&self, mut ranges: Vec<(u64, View<'v>)>) -> Result<RangeStatus> {
+        let size = self.variable.plan.element.size();
+        let bytes: usize = ranges.iter().map(|(_, view)| view.window().chunk_span() * size).sum();
+        let threads = workers::threads().min(threads_for(bytes)).max(1);
+        if ranges.len() < threads {
+            // Two threads are worth a second call, and more need some length to pay for theirs.
+            let most = bytes.div_ceil(threads.min(2.max(bytes / (1 << 20)))).div_ceil(size);
+            let split = |(at, view): (u64, View<'v>)| {
+                view.pieces(most, usize::MAX)
+                    .map(move |(offset, it)| (at + (offset * size) as u64, it))
+            };
+            ranges = ranges.into_iter().flat_map(split).collect();
         }
+        let read = workers::map(ranges, threads, |(at, mut view)| {
+            let extent = Extent { at, len: view.window().chunk_span() * size, skipped: 0 };
+            let claim = claim_read(&self.variable.file, extent);
+            match view.verbatim(self.transfer.conversion) {
+                Some(bytes) => claim.read(at, bytes).map(|()| RangeStatus::InRange),
+                None => Ok(view.scatter(self.transfer.conversion, &read_stored(claim, extent)?)),
+            }
+        });
+        Ok(read?.into_iter().collect())
+    }
+
+    fn deliver(
+        &self,
+        key: &Key,
+        view: &mut View,
+        source: Source,
+        kept: &mut Option<CachedChunk>,
+    ) -> Result<RangeStatus> {
+        let (plan, conversion) = (&self.variable.plan, self.transfer.conversion);
+        if let Source::Pass(extent) = source
+            && let Some(run) =
+                view.verbatim(conversion).filter(|run| run.len() == plan.bytes_of(key))
+        {
+            let stored = read_stored(claim_read(&self.variable.file, extent), extent)?;
+            return host::decode(&plan.filters, extent.skipped, stored, run)
+                .map(|()| RangeStatus::InRange);
+        }
+        let Some(chunk) = source.into_chunk(self.variable, key, false)? else {
+            return Ok(plan.fill.iter().map(|fill| view.fill(conversion, fill)).collect());
+        };
+        let chunk = kept.insert(chunk);
+        chunk.note(Direction::Get, plan, key, view.window());
+        chunk.host()?.deliver(plan, conversion, view)
     }
 }

@@ -1,198 +1,211 @@
 //! A put from device memory. It returns once kernels or cuFile have consumed the caller's buffer.
 
-use super::behind::{Batch, Origin};
-use super::cache::{Cache, StoreId};
-use super::chunk::{Data, Entry, verbatim};
+use super::batch::{self, Batching, Call, Step, Worked};
+use super::chunk::verbatim;
+use super::chunks::{CachedChunk, Data};
 use super::device::Stages;
-use super::put_host::{start_entry, written_bytes};
-use super::runs::{Runs, TASK_BYTES, move_span};
-use super::store::Place;
-use super::transfer::Transfer;
-use crate::driver::Space;
+use super::encode::{CufileByteCount, device_filters};
+use super::policy::Stay;
+use super::runs::{Place, Runs, TASK_BYTES, move_span};
+use super::targets::{FromDevice, Target, begin_chunk, place_within};
+use super::transfer::{Attempt, Transfer};
+use super::variable::{State, Variable};
+use crate::driver::addresses::Extent;
 use crate::error::Result;
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
-use crate::model::{Direction, Part, Plan};
+use crate::gpu::{DeviceBuffer, DeviceSpan};
+use crate::model::{Direction, Key, Part, RangeStatus, Window};
 use crate::report::Path;
-use crate::sys::{memory, workers};
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::workers;
+use std::sync::Arc;
 
-/// How many chunks of a call share their launches, if each needs `scratch` bytes.
-pub fn launch_len(scratch: usize) -> usize {
-    ((memory::budget() / 8).min(8 * TASK_BYTES) / scratch).clamp(1, 4096)
+pub fn put(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    user: &DeviceSpan,
+    path: Path,
+) -> Attempt<RangeStatus> {
+    let (plan, slab) = (&variable.plan, transfer.slab);
+    let filters = &plan.filters[..device_filters(&plan.filters)];
+    let encoding =
+        if filters.is_empty() { 0 } else { Stages::encode_scratch(filters, plan.chunk_bytes()) };
+    let batching = Batching::on_device(Direction::Put, plan, slab, encoding);
+    let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    let mut put = DevicePut { variable, transfer, user, path, wide: batching.wide };
+    batch::run(lock, variable, batching, parts, &mut put)
 }
 
-/// The parts of a batch that go through device scratch.
+struct DevicePut<'a> {
+    variable: &'a Variable,
+    transfer: Transfer<'a>,
+    user: &'a DeviceSpan,
+    path: Path,
+    wide: bool,
+}
+
+/// The parts of a batch, by how they leave the caller's buffer.
 #[derive(Default)]
-struct Scratch {
-    /// Whole chunks for write-behind.
-    whole: Vec<(Part, DeviceBuffer)>,
-    /// Runs of unfiltered stored chunks, which are written within the call.
-    runs: Vec<(Part, DeviceBuffer, Place)>,
-    cached: Vec<(Part, Entry)>,
+struct Sorted {
+    /// As they are.
+    verbatim: Runs,
+    /// Through scratch that is written within the call: its place, its size, and if it is padded.
+    converted: Vec<(Window, Place, usize, bool)>,
+    /// Into chunks, each with whether earlier puts have left values in it.
+    cached: Vec<(Part, CachedChunk, bool)>,
     /// What must be filled before values arrive.
     blank: Vec<DeviceSpan>,
 }
 
-impl Cache {
-    pub(super) fn put_device(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: &DeviceSpan,
-        path: Path,
-    ) -> Result<bool> {
-        let plan = self.stores[id.0].plan.clone();
-        let filters = &plan.filters[..super::behind::device_filters(&plan.filters)];
-        let encoding = if filters.is_empty() {
-            0
-        } else {
-            Stages::encode_scratch(filters, plan.chunk_bytes())
-        };
-        let each = DeviceBuffer::cost(plan.chunk_bytes()) + encoding;
-        let (mut parts, mut out_of_range) = (transfer.slab.parts(&plan.chunk).peekable(), false);
-        while parts.peek().is_some() {
-            let batch: Vec<Part> = parts.by_ref().take(launch_len(each)).collect();
-            let cached = |part: &&Part| self.stores[id.0].entries.contains_key(&part.key);
-            let new = batch.len() - batch.iter().filter(cached).count();
-            if new > 0 {
-                self.make_room(new * each, batch.len() * encoding);
-            }
-            let (mut scratch, unwritten) = (Scratch::default(), self.stores[id.0].file.unwritten());
-            let gathered = self
-                .sort_parts(id, transfer, user, batch, &mut scratch)
-                .and_then(|()| scratch.gather(&plan, transfer, user));
-            out_of_range |= self.finish_batch(id, transfer, path, scratch, gathered)?;
-            drop(unwritten);
-            self.stores[id.0].checkpoint();
-        }
-        Ok(out_of_range)
+impl Call for DevicePut<'_> {
+    type Item = ();
+    type Work = Target;
+
+    fn plan(&mut self, state: &mut State, part: &Part, _: &mut ()) -> Result<Step<Target>> {
+        let plan = &self.variable.plan;
+        let verbatim = self.offset_if_verbatim(&part.window, plan.bytes_of(&part.key)).is_some();
+        Target::plan(
+            plan,
+            state,
+            part,
+            self.wide,
+            Some(FromDevice { gpu: self.user.gpu(), verbatim }),
+        )
     }
 
-    /// Writes the parts that need no kernel, and gives each of the others its scratch.
-    fn sort_parts(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: &DeviceSpan,
-        parts: Vec<Part>,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        let (plan, gpu) = (self.stores[id.0].plan.clone(), user.gpu());
-        let mut runs = Runs::default();
-        let sorted = parts.into_iter().try_for_each(|part| {
-            let whole = part.window.values() == plan.values_of(&part.key);
-            let len = written_bytes(&plan, &part, whole);
-            // Managed memory may be anywhere, so DMA cannot use it.
-            let as_is =
-                verbatim(transfer.conversion, &part.window, len).filter(|_| !user.is_managed());
-            let place =
-                if whole && as_is.is_none() { None } else { self.place_in_file(id, &part, whole)? };
-            match (place, as_is) {
-                (Some(place), Some(offset)) => runs.push(place, offset, len),
-                (Some(place), None) => {
-                    scratch.runs.push((
-                        Part { window: part.window.rebased(), ..part },
-                        gpu.alloc(len)?,
-                        place,
-                    ));
-                }
-                (None, _) if whole => {
-                    let chunk = gpu.alloc(len)?;
-                    scratch.blank.extend(plan.is_padded(&part.key).then(|| chunk.span()));
-                    scratch.whole.push((part, chunk));
-                }
-                (None, _) => {
-                    let entry = match self.take(id, &part.key, Some(gpu)) {
-                        Some(entry) => entry,
-                        None => self.device_entry(id, &part, transfer, gpu, &mut scratch.blank)?,
-                    };
-                    scratch.cached.push((part, entry));
-                }
-            }
-            Ok(())
-        });
-        runs.on_device(&self.stores[id.0].file, Direction::Put, user, transfer.tally).and(sorted)
-    }
-
-    /// An entry on the GPU for a chunk that is about to be partly written.
-    fn device_entry(
-        &mut self,
-        id: StoreId,
-        part: &Part,
-        transfer: Transfer,
-        gpu: &Gpu,
-        blank: &mut Vec<DeviceSpan>,
-    ) -> Result<Entry> {
-        let store = &mut self.stores[id.0];
-        let chunk = gpu.alloc(store.plan.bytes_of(&part.key))?;
-        let Some(extent) = store.locate(&part.key)? else {
-            blank.push(chunk.span());
-            return Ok(Entry::new(Data::Device(chunk), store.plan.values_of(&part.key)));
-        };
-        if store.plan.filters.is_empty() {
-            let place = Place { at: extent.at, space: Space::Same };
-            move_span(&store.file, Direction::Get, place, &chunk.span(), transfer.tally, 0)?;
-        } else {
-            let mut stored = start_entry(&store.plan, &store.file, &part.key, Some(extent))?;
-            chunk.span().copy_from_host(&stored.host()?.bytes)?;
+    /// After a failure, only the chunks that earlier puts have changed are kept.
+    fn work(&mut self, batch: Vec<(Part, (), Target)>) -> Worked {
+        let (mut sorted, mut worked) = (Sorted::default(), Worked::default());
+        for (part, (), target) in batch {
+            worked.note(self.sort(part, target, &mut sorted).map(|()| RangeStatus::InRange));
         }
-        Ok(Entry::new(Data::Device(chunk), Entry::KEEP))
-    }
-
-    /// Hands the batch on. After a failure, only what earlier puts left in it is kept.
-    fn finish_batch(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        path: Path,
-        scratch: Scratch,
-        gathered: Result<bool>,
-    ) -> Result<bool> {
-        let tally = (path == Path::Cufile).then_some(transfer.tally);
-        let counted = |part: &Part| transfer.counted(&part.window);
-        for (part, mut entry) in scratch.cached {
-            if gathered.is_ok() {
-                entry.wrote(part.window.values());
-                entry.origin =
-                    Origin { tally: tally.cloned(), bytes: entry.origin.bytes + counted(&part) };
+        if worked.error.is_none() {
+            worked.note(self.consume(&mut sorted));
+        }
+        let tally = (self.path == Path::Cufile).then(|| self.transfer.tally.clone());
+        for (Part { key, window }, mut chunk, has_earlier_puts) in sorted.cached {
+            if worked.error.is_none() {
+                chunk.note(Direction::Put, &self.variable.plan, &key, &window);
+                chunk.counted.add(CufileByteCount {
+                    tally: tally.clone(),
+                    bytes: self.transfer.counted(&window),
+                });
             }
-            if entry.dirty {
-                self.keep(id, part.key, entry);
+            if worked.error.is_none() || has_earlier_puts {
+                worked.chunks.push((key, chunk));
             }
         }
-        let out_of_range = gathered?;
-        if !scratch.whole.is_empty() {
-            let bytes = scratch.whole.iter().map(|(part, _)| counted(part)).sum();
-            let (keys, chunks): (Vec<_>, _) =
-                scratch.whole.into_iter().map(|(part, chunk)| (part.key, chunk)).unzip();
-            for key in &keys {
-                self.stores[id.0].entries.remove(key);
-            }
-            self.submit(id, keys, Batch::Device(chunks), Origin { tally: tally.cloned(), bytes });
-        }
-        let file = &self.stores[id.0].file;
-        workers::map(scratch.runs, usize::MAX, |(part, run, place)| {
-            move_span(file, Direction::Put, place, &run.span(), transfer.tally, counted(&part))
-        })?;
-        Ok(out_of_range)
+        worked
     }
 }
 
-impl Scratch {
-    fn gather(&self, plan: &Plan, transfer: Transfer, user: &DeviceSpan) -> Result<bool> {
-        let whole = self.whole.iter().map(|(part, chunk)| (chunk.span(), &part.window));
-        let runs = self.runs.iter().map(|(part, run, _)| (run.span(), &part.window));
-        let cached = self.cached.iter().filter_map(|(part, entry)| match &entry.data {
-            Data::Device(chunk) => Some((chunk.span(), &part.window)),
-            _ => None,
-        });
-        let parts: Vec<_> = whole.chain(runs).chain(cached).collect();
+impl DevicePut<'_> {
+    /// Managed memory may be anywhere, so DMA cannot use it.
+    fn offset_if_verbatim(&self, window: &Window, len: usize) -> Option<usize> {
+        verbatim(self.transfer.conversion, window, len).filter(|_| !self.user.is_managed())
+    }
+
+    fn sort(&self, part: Part, target: Target, sorted: &mut Sorted) -> Result<()> {
+        let (plan, size) = (&self.variable.plan, self.transfer.conversion.file.size());
+        let mut write_now =
+            |window: Window, place, len, padded| match self.offset_if_verbatim(&window, len) {
+                Some(offset) => sorted.verbatim.push(place, offset, len),
+                None => sorted.converted.push((window, place, len, padded)),
+            };
+        let (chunk, needs_fill, has_earlier_puts) = match target {
+            Target::File(place) => {
+                write_now(part.window, place, plan.bytes_of(&part.key), plan.is_padded(&part.key));
+                return Ok(());
+            }
+            Target::Range(at) => {
+                for piece in part.window.pieces((TASK_BYTES / size).max(1), 1) {
+                    let (place, len) = (place_within(plan, at, piece.chunk), piece.values() * size);
+                    write_now(piece.rebased(), place, len, false);
+                }
+                return Ok(());
+            }
+            Target::Whole(stay) => {
+                (self.begin_chunk(&part.key, None, stay)?, plan.is_padded(&part.key), false)
+            }
+            Target::Uncached(stored, stay) => {
+                (self.begin_chunk(&part.key, stored, stay)?, stored.is_none(), false)
+            }
+            Target::Cached(chunk) => (chunk, false, true),
+        };
+        sorted.blank.extend(span_of(&chunk).filter(|_| needs_fill));
+        sorted.cached.push((part, chunk, has_earlier_puts));
+        Ok(())
+    }
+
+    /// A chunk on the GPU, with the `stored` values if there are any.
+    fn begin_chunk(&self, key: &Key, stored: Option<Extent>, stay: Stay) -> Result<CachedChunk> {
+        let (plan, len) = (&self.variable.plan, self.variable.plan.bytes_of(key));
+        let chunk = self.user.gpu().alloc(len)?;
+        match stored {
+            Some(extent) if plan.filters.is_empty() => {
+                let (file, place) = (&self.variable.file, place_within(plan, extent.at, 0));
+                move_span(file, Direction::Get, place, &chunk.span(), self.transfer.tally, 0)?;
+            }
+            Some(_) => {
+                let mut on_host = begin_chunk(self.variable, key, stored, stay)?;
+                chunk.span().copy_from_host(&on_host.host()?.bytes)?;
+            }
+            None => {}
+        }
+        Ok(CachedChunk::new(Data::Device(chunk), len, stay))
+    }
+
+    fn consume(&self, sorted: &mut Sorted) -> Result<RangeStatus> {
+        let (file, tally) = (&self.variable.file, self.transfer.tally);
+        std::mem::take(&mut sorted.verbatim).on_device(file, Direction::Put, self.user, tally)?;
+        let cached = sorted
+            .cached
+            .iter()
+            .filter_map(|(part, chunk, _)| Some((span_of(chunk)?, &part.window)));
+        let mut range = self.gather(&sorted.blank, &cached.collect::<Vec<_>>())?;
+
+        let each = sorted.converted.iter().map(|(_, _, len, _)| DeviceBuffer::cost(*len)).max();
+        for some in sorted.converted.chunks(batch::launch_len(each.unwrap_or(1))) {
+            let (mut blank, mut parts) = (Vec::new(), Vec::new());
+            for (window, _, len, padded) in some {
+                let scratch = self.user.gpu().alloc(*len)?.span();
+                blank.extend(padded.then(|| scratch.clone()));
+                parts.push((scratch, window));
+            }
+            range |= self.gather(&blank, &parts)?;
+            workers::map(
+                parts.into_iter().zip(some).collect(),
+                usize::MAX,
+                |((scratch, window), (_, place, ..))| {
+                    move_span(
+                        file,
+                        Direction::Put,
+                        *place,
+                        &scratch,
+                        tally,
+                        self.transfer.counted(window),
+                    )
+                },
+            )?;
+        }
+        Ok(range)
+    }
+
+    fn gather(&self, blank: &[DeviceSpan], parts: &[(DeviceSpan, &Window)]) -> Result<RangeStatus> {
         if parts.is_empty() {
-            return Ok(false);
+            return Ok(RangeStatus::InRange);
         }
-        let stages = Stages::of(user.gpu())?;
-        if !self.blank.is_empty() {
-            stages.fill(&self.blank, plan.background())?;
+        let stages = Stages::of(self.user.gpu())?;
+        if !blank.is_empty() {
+            stages.fill(blank, self.variable.plan.background())?;
         }
-        stages.gather(transfer.conversion, user, &parts)
+        stages.gather(self.transfer.conversion, self.user, parts)
+    }
+}
+
+fn span_of(chunk: &CachedChunk) -> Option<DeviceSpan> {
+    match &chunk.data {
+        Data::Device(buffer) => Some(buffer.span()),
+        _ => None,
     }
 }

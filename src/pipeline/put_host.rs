@@ -1,267 +1,178 @@
 //! A put from host memory.
 
-use super::behind::{Batch, Origin};
-use super::cache::{Cache, StoreId};
-use super::chunk::{Data, Entry, HostChunk, verbatim};
+use super::batch::{self, Batching, Call, SMALL, Step, Worked};
+use super::chunk::{HostChunk, verbatim};
+use super::chunks::{CachedChunk, Data};
 use super::host;
-use super::runs::{Runs, TASK_BYTES, threads_for};
-use super::store::Place;
-use super::transfer::Transfer;
-use crate::driver::addresses::Extent;
-use crate::driver::{Access, DiskFile, Space};
+use super::runs::{Place, Runs, TASK_BYTES, piece_bytes, threads_for};
+use super::targets::{Target, begin_chunk, place_within};
+use super::transfer::{Attempt, Transfer};
+use super::variable::{State, Variable};
+use crate::driver::Access;
 use crate::error::Result;
-use crate::model::{Conversion, Direction, Key, Part, Plan};
+use crate::model::{Conversion, Direction, Part, RangeStatus, Window};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;
 use crate::sys::{HostSpan, workers};
 use std::sync::Arc;
 
-/// Below this, a copy is made on the spot, and a chunk is better read and patched in the cache.
-pub const SMALL: usize = 32 << 10;
-/// Small chunks are encoded together, up to this size.
-const JOB_BYTES: usize = 256 << 10;
+/// The most ranges that are collected before they are written.
+const RANGES: usize = 1024;
 
-/// What becomes of one chunk's part.
-enum Target {
-    /// It is the whole chunk, which is encoded in the background.
-    Whole,
-    /// It is one unfiltered run of the file, which is written now.
-    File {
-        place: Place,
-        whole: bool,
-    },
-    Cached(Entry),
-    /// It joins the stored chunk, or a blank one, in the cache.
-    Uncached(Option<Extent>),
+pub fn put(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    user: HostSpan,
+) -> Attempt<RangeStatus> {
+    let (plan, Transfer { conversion, slab, .. }) = (&variable.plan, transfer);
+    let batching = Batching::on_host(Direction::Put, plan, slab, TASK_BYTES);
+    let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    batch::run(
+        lock,
+        variable,
+        batching,
+        parts,
+        &mut HostPut { variable, conversion, user, wide: batching.wide },
+    )
 }
 
-struct Context<'a> {
-    plan: &'a Plan,
-    file: &'a Arc<DiskFile>,
+struct HostPut<'a> {
+    variable: &'a Variable,
     conversion: &'a Conversion,
     user: HostSpan<'a>,
+    wide: bool,
 }
 
-/// An entry goes back to the cache even if its part has failed.
-struct Outcome {
-    key: Key,
-    entry: Option<Entry>,
-    whole: Option<HostChunk>,
-    out_of_range: Result<bool>,
-}
+impl Call for HostPut<'_> {
+    type Item = ();
+    type Work = Target;
 
-impl Cache {
-    pub(super) fn put_host(
-        &mut self,
-        id: StoreId,
-        transfer: Transfer,
-        user: HostSpan,
-    ) -> Result<bool> {
-        let plan = self.stores[id.0].plan.clone();
-        let (mut out_of_range, mut batch) = (false, Vec::new());
-        for part in transfer.slab.parts(&plan.chunk) {
-            let values = part.window.values();
-            if values * plan.element.size() < SMALL
-                && let Some(entry) = self.stores[id.0].entries.get_mut(&part.key)
-                && let Some(chunk) = entry.at_hand()
-            {
-                out_of_range |= host::gather(transfer.conversion, user, &part.window, chunk);
-                entry.wrote(values);
-                if entry.awaited == 0 {
-                    self.write_back(id, &part.key);
-                }
-                continue;
-            }
-            batch.push(part);
-            if batch.len() == Self::batch_len(&plan, TASK_BYTES) {
-                out_of_range |=
-                    self.put_batch(id, transfer.conversion, user, std::mem::take(&mut batch))?;
-            }
-        }
-        Ok(out_of_range
-            | (!batch.is_empty() && self.put_batch(id, transfer.conversion, user, batch)?))
-    }
-
-    /// The place of an unfiltered part that is written straight to the file, if it is one.
-    pub(super) fn place_in_file(
-        &mut self,
-        id: StoreId,
-        part: &Part,
-        whole: bool,
-    ) -> Result<Option<Place>> {
-        let plan = self.stores[id.0].plan.clone();
-        let cached = self.stores[id.0].entries.contains_key(&part.key);
-        if !plan.filters.is_empty() || !(whole || (part.window.is_solid() && !cached)) {
-            return Ok(None);
-        }
-        self.await_encoding(id, &part.key);
-        let store = &mut self.stores[id.0];
-        if whole {
-            let place = store.place(&part.key, plan.bytes_of(&part.key))?;
-            store.entries.remove(&part.key);
-            return Ok(Some(place));
-        }
-        let size = plan.element.size();
-        if part.window.values() * size < SMALL && store.is_repeat(&part.key) {
-            return Ok(None);
-        }
-        let at = |extent: Extent| extent.at + (part.window.chunk * size) as u64;
-        Ok(store.locate(&part.key)?.map(|extent| Place { at: at(extent), space: Space::Same }))
-    }
-
-    fn target(&mut self, id: StoreId, part: &Part) -> Result<Target> {
-        let whole = part.window.values() == self.plan(id).values_of(&part.key);
-        if let Some(place) = self.place_in_file(id, part, whole)? {
-            return Ok(Target::File { place, whole });
-        }
-        if whole {
-            return Ok(Target::Whole);
-        }
-        match self.take(id, &part.key, None) {
-            Some(entry) => Ok(Target::Cached(entry)),
-            None => self.stores[id.0].locate(&part.key).map(Target::Uncached),
-        }
-    }
-
-    fn put_batch(
-        &mut self,
-        id: StoreId,
-        conversion: &Conversion,
-        user: HostSpan,
-        parts: Vec<Part>,
-    ) -> Result<bool> {
-        let store = &self.stores[id.0];
-        let (plan, file) = (store.plan.clone(), store.file.clone());
-        let new = parts.iter().filter(|part| !store.entries.contains_key(&part.key)).count();
-        if new > 0 {
-            self.make_room(new * Buffer::cost(plan.chunk_bytes()), plan.chunk_bytes());
-        }
-        let (mut runs, mut work, mut bytes) = (Runs::default(), Vec::new(), 0);
-        let unwritten = file.unwritten();
-        // Whatever has been given an address is written, even if a later part fails.
-        let planned = parts.into_iter().try_for_each(|part| {
-            let target = self.target(id, &part)?;
-            if let Target::File { place, whole } = target
-                && let len = written_bytes(&plan, &part, whole)
-                && let Some(offset) = verbatim(conversion, &part.window, len)
-            {
-                runs.push(place, offset, len);
-            } else {
-                bytes += written_bytes(&plan, &part, matches!(target, Target::Uncached(_)));
-                work.push((part, target));
-            }
-            Ok(())
-        });
-        let written = runs.on_host(&file, Direction::Put, user);
-        let context = Context { plan: &plan, file: &file, conversion, user };
-        let outcomes =
-            workers::map(
-                work,
-                threads_for(bytes),
-                |(part, target)| Ok(context.apply(part, target)),
-            );
-        drop(unwritten);
-        let gathered = self.absorb(id, outcomes.map_err(|error| file.fail(error))?);
-        self.stores[id.0].checkpoint();
-        planned.and(written).and(gathered)
-    }
-
-    /// Takes in the chunks of a batch.
-    fn absorb(&mut self, id: StoreId, outcomes: Vec<Outcome>) -> Result<bool> {
-        let per_job = (JOB_BYTES / self.plan(id).chunk_bytes()).max(1);
-        let (mut keys, mut chunks, mut result) = (Vec::new(), Vec::new(), Ok(false));
-        let last = outcomes.len().wrapping_sub(1);
-        for (index, Outcome { key, entry, whole, out_of_range }) in outcomes.into_iter().enumerate()
+    fn plan(&mut self, state: &mut State, part: &Part, _: &mut ()) -> Result<Step<Target>> {
+        let (plan, Part { key, window }) = (&self.variable.plan, part);
+        let copy = |chunk: &mut [u8]| host::gather(self.conversion, self.user, window, chunk);
+        if window.values() * plan.element.size() < SMALL
+            && let Some(range) = state.chunks.at_hand(Direction::Put, plan, key, window, copy)
         {
-            result = result.and_then(|earlier| Ok(earlier | out_of_range?));
-            if let Some(chunk) = whole {
-                self.stores[id.0].entries.remove(&key);
-                keys.push(key);
-                chunks.push(chunk);
-            } else if let Some(entry) = entry {
-                self.keep(id, key, entry);
-            }
-            if chunks.len() == per_job || (index == last && !chunks.is_empty()) {
-                let batch = Batch::Host(std::mem::take(&mut chunks));
-                self.submit(id, std::mem::take(&mut keys), batch, Origin::default());
+            return Ok(Step::Done(range));
+        }
+        Target::plan(plan, state, part, self.wide, None)
+    }
+
+    fn work(&mut self, batch: Vec<(Part, (), Target)>) -> Worked {
+        let (plan, file) = (&self.variable.plan, &self.variable.file);
+        let (mut worked, mut runs, mut work, mut bytes) =
+            (Worked::default(), Runs::default(), vec![], 0);
+        for (part, (), target) in batch {
+            let len = plan.bytes_of(&part.key);
+            match (target, verbatim(self.conversion, &part.window, len)) {
+                (Target::File(place), Some(offset)) => runs.push(place, offset, len),
+                // The storage may have been allocated for these values, so they must be written.
+                (Target::Range(at), _) => worked
+                    .note(self.write_ranges(at, part.window).map_err(|error| file.fail(error))),
+                (target, _) => {
+                    let is_loaded = matches!(target, Target::Uncached(..));
+                    bytes +=
+                        if is_loaded { len } else { part.window.values() * plan.element.size() };
+                    work.push((part, target));
+                }
             }
         }
-        result
+        worked.note(runs.write(file, self.user).map(|()| RangeStatus::InRange));
+        let applied = workers::map(work, threads_for(bytes), |(part, target)| {
+            let mut kept = None;
+            let range = self.apply(&part, target, &mut kept);
+            Ok((part.key, kept, range))
+        });
+        match applied {
+            Ok(applied) => applied.into_iter().for_each(|one| worked.absorb(one)),
+            Err(error) => worked.note(Err(error)),
+        }
+        worked
     }
 }
 
-/// The stored size of a part: that of its chunk if it is `whole`, padding included.
-pub fn written_bytes(plan: &Plan, part: &Part, whole: bool) -> usize {
-    if whole { plan.bytes_of(&part.key) } else { part.window.values() * plan.element.size() }
-}
-
-impl Context<'_> {
-    fn apply(&self, part: Part, target: Target) -> Outcome {
-        let (mut entry, mut whole) = (None, None);
-        let out_of_range = match target {
-            Target::Whole => self.whole_chunk(&part).map(|(chunk, out_of_range)| {
-                whole = Some(chunk);
-                out_of_range
-            }),
-            Target::File { place, whole } => {
-                self.write(&part, place, whole).map_err(|error| self.file.fail(error))
+impl HostPut<'_> {
+    fn apply(
+        &self,
+        part: &Part,
+        target: Target,
+        kept: &mut Option<CachedChunk>,
+    ) -> Result<RangeStatus> {
+        let (plan, file) = (&self.variable.plan, &self.variable.file);
+        let chunk = match target {
+            // It may have replaced a cached version that earlier puts had changed.
+            Target::Whole(stay) => {
+                let (chunk, range) = self.whole_chunk(part).map_err(|error| file.fail(error))?;
+                *kept = Some(CachedChunk::new(Data::Host(chunk), plan.bytes_of(&part.key), stay));
+                return Ok(range);
             }
-            Target::Cached(cached) => {
-                cached.loaded().and_then(|cached| self.patch(&part, entry.insert(cached)))
+            Target::File(place) => {
+                let write = |(chunk, range): (HostChunk, _)| {
+                    self.write(place, &chunk.bytes).map(|()| range)
+                };
+                return self.whole_chunk(part).and_then(write).map_err(|error| file.fail(error));
             }
-            Target::Uncached(stored) => start_entry(self.plan, self.file, &part.key, stored)
-                .and_then(|new| self.patch(&part, entry.insert(new))),
+            Target::Range(at) => return self.write_ranges(at, part.window.clone()),
+            Target::Cached(chunk) => kept.insert(chunk.loaded()?),
+            Target::Uncached(stored, stay) => {
+                kept.insert(begin_chunk(self.variable, &part.key, stored, stay)?)
+            }
         };
-        Outcome { key: part.key, entry, whole, out_of_range }
+        let range =
+            host::gather(self.conversion, self.user, &part.window, chunk.host()?.plain(plan)?);
+        chunk.note(Direction::Put, plan, &part.key, &part.window);
+        Ok(range)
     }
 
-    fn whole_chunk(&self, part: &Part) -> Result<(HostChunk, bool)> {
-        let len = self.plan.bytes_of(&part.key);
-        let mut chunk = match self.plan.is_padded(&part.key) {
-            true => HostChunk::blank(self.plan, &part.key)?,
+    fn whole_chunk(&self, Part { key, window }: &Part) -> Result<(HostChunk, RangeStatus)> {
+        let (plan, len) = (&self.variable.plan, self.variable.plan.bytes_of(key));
+        let mut chunk = match plan.is_padded(key) {
+            true => HostChunk::blank(plan, key)?,
             false => HostChunk { bytes: Buffer::new(len)?, shuffled: false },
         };
-        if let (Some(size), Some(offset)) =
-            (self.plan.leading_shuffle(), verbatim(self.conversion, &part.window, len))
+        if let Some((size, offset)) =
+            plan.leading_shuffle().zip(verbatim(self.conversion, window, len))
         {
             host::shuffle(size, self.user.run(offset, len), &mut chunk.bytes);
-            return Ok((HostChunk { shuffled: true, ..chunk }, false));
+            return Ok((HostChunk { shuffled: true, ..chunk }, RangeStatus::InRange));
         }
-        let out_of_range = host::gather(self.conversion, self.user, &part.window, &mut chunk.bytes);
-        Ok((chunk, out_of_range))
+        let range = host::gather(self.conversion, self.user, window, &mut chunk.bytes);
+        Ok((chunk, range))
     }
 
-    fn write(&self, part: &Part, place: Place, whole: bool) -> Result<bool> {
-        let (bytes, out_of_range) = if whole {
-            self.whole_chunk(part).map(|(chunk, out_of_range)| (chunk.bytes, out_of_range))?
-        } else {
-            let mut bytes = Buffer::new(written_bytes(self.plan, part, false))?;
-            let out_of_range =
-                host::gather(self.conversion, self.user, &part.window.rebased(), &mut bytes);
-            (bytes, out_of_range)
-        };
-        let claim = self.file.claim(place.at, bytes.len(), Access { write: true, device: false });
-        claim.write(place.at, &bytes, place.space).map(|()| out_of_range)
+    /// Writes each run of adjacent values of a window on the storage at `at`.
+    fn write_ranges(&self, at: u64, window: Window) -> Result<RangeStatus> {
+        let (plan, size) = (&self.variable.plan, self.conversion.file.size());
+        let (bytes, row) = (window.values() * size, window.row());
+        let is_verbatim = self.conversion.is_copy() && window.is_run();
+        let most = if is_verbatim { bytes } else { piece_bytes(bytes) };
+        let threads =
+            if self.conversion.is_copy() && row.user_step == 1 { 1 } else { threads_for(bytes) };
+        let (mut pieces, mut range) =
+            (window.pieces((most / size).max(1), 1).peekable(), RangeStatus::InRange);
+        while pieces.peek().is_some() {
+            let written =
+                workers::map(pieces.by_ref().take(RANGES).collect(), threads, |piece: Window| {
+                    let (place, len) = (place_within(plan, at, piece.chunk), piece.values() * size);
+                    if let Some(offset) = verbatim(self.conversion, &piece, len) {
+                        return self
+                            .write(place, self.user.run(offset, len))
+                            .map(|()| RangeStatus::InRange);
+                    }
+                    let mut buffer = Buffer::new(len)?;
+                    let range =
+                        host::gather(self.conversion, self.user, &piece.rebased(), &mut buffer);
+                    self.write(place, &buffer).map(|()| range)
+                });
+            range |= written?.into_iter().collect();
+        }
+        Ok(range)
     }
 
-    fn patch(&self, part: &Part, entry: &mut Entry) -> Result<bool> {
-        let out_of_range =
-            host::gather(self.conversion, self.user, &part.window, entry.host()?.plain(self.plan)?);
-        entry.wrote(part.window.values());
-        Ok(out_of_range)
+    fn write(&self, Place { at, space }: Place, bytes: &[u8]) -> Result<()> {
+        let claim =
+            self.variable.file.claim(at, bytes.len(), Access { write: true, device: false });
+        claim.write(at, bytes, space)
     }
-}
-
-/// An entry for a chunk that is about to be partly written.
-pub fn start_entry(
-    plan: &Plan,
-    file: &Arc<DiskFile>,
-    key: &Key,
-    stored: Option<Extent>,
-) -> Result<Entry> {
-    let Some(extent) = stored else {
-        return Ok(Entry::new(Data::Host(HostChunk::blank(plan, key)?), plan.values_of(key)));
-    };
-    let claim = file.claim(extent.at, extent.len, Access { write: false, device: false });
-    let chunk = HostChunk::load(plan, claim, extent, plan.bytes_of(key), false)?;
-    Ok(Entry::new(Data::Host(chunk), Entry::KEEP))
 }

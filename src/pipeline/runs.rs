@@ -1,12 +1,11 @@
 //! Bytes that go between the caller's buffer and the file as they are, within the call.
 
-use super::store::Place;
-use crate::driver::{Access, DiskFile, PAGE};
+use crate::driver::{Access, DiskFile, PAGE, Space};
 use crate::error::Result;
 use crate::gpu::{DeviceSpan, Transport};
 use crate::model::Direction;
 use crate::report::Tally;
-use crate::sys::{HostSpan, workers};
+use crate::sys::{HostSpan, memory, workers};
 use std::sync::Arc;
 
 /// The size of one transfer: large enough for full speed, small enough to keep several in flight.
@@ -17,6 +16,20 @@ const BYTES_PER_THREAD: usize = 128 << 10;
 /// How many threads to use on `bytes` of copying.
 pub fn threads_for(bytes: usize) -> usize {
     bytes / BYTES_PER_THREAD
+}
+
+/// How many bytes to convert at a time, in a range of `total` that goes through a buffer.
+///
+/// Pieces that stay in the processor's cache are fastest, but each is a system call.
+pub fn piece_bytes(total: usize) -> usize {
+    (total / 2).clamp(1 << 20, 16 << 20).min((memory::budget() / 8).max(64 << 10))
+}
+
+/// Where bytes are to be written.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub at: u64,
+    pub space: Space,
 }
 
 #[derive(Clone, Copy)]
@@ -45,9 +58,9 @@ impl Runs {
     }
 
     /// Runs `transfer` on pieces that end at page boundaries of the file, several at a time.
-    fn each(self, threads: usize, transfer: impl Fn(Run) -> Result<()> + Sync) -> Result<()> {
+    fn each(self, transfer: impl Fn(Run) -> Result<()> + Sync) -> Result<()> {
         let total: usize = self.0.iter().map(|run| run.len).sum();
-        let threads = threads.min(threads_for(total)).max(1);
+        let threads = workers::threads().min(threads_for(total)).max(1);
         let most = total.div_ceil(threads).next_multiple_of(PAGE as usize).min(TASK_BYTES);
         let mut pieces = Vec::new();
         for mut run in self.0 {
@@ -63,19 +76,11 @@ impl Runs {
         workers::map(pieces, threads, transfer).map(drop)
     }
 
-    pub fn on_host(self, file: &Arc<DiskFile>, direction: Direction, user: HostSpan) -> Result<()> {
-        let write = direction == Direction::Put;
-        // File systems let one buffered write into a file at a time: more threads would only spin.
-        self.each(if write { 1 } else { workers::threads() }, |run| {
-            let claim = file.claim(run.place.at, run.len, Access { write, device: false });
-            match direction {
-                Direction::Put => {
-                    claim.write(run.place.at, user.run(run.user, run.len), run.place.space)
-                }
-                Direction::Get => {
-                    user.with_run_mut(run.user, run.len, |bytes| claim.read(run.place.at, bytes))
-                }
-            }
+    /// File systems let one buffered write into a file at a time, so more threads would only spin.
+    pub fn write(self, file: &Arc<DiskFile>, user: HostSpan) -> Result<()> {
+        self.0.into_iter().try_for_each(|Run { place, user: offset, len }| {
+            let claim = file.claim(place.at, len, Access { write: true, device: false });
+            claim.write(place.at, user.run(offset, len), place.space)
         })
     }
 
@@ -87,7 +92,7 @@ impl Runs {
         user: &DeviceSpan,
         tally: &Tally,
     ) -> Result<()> {
-        self.each(workers::threads(), |run| {
+        self.each(|run| {
             let span = user.slice(run.user, run.len);
             move_span(file, direction, run.place, &span, tally, run.len)
         })

@@ -1,64 +1,70 @@
 //! Moves the caller's values to and from a packed host buffer.
 
+use super::chunk::verbatim;
 use super::device::Stages;
 use super::host;
-use super::transfer::{Transfer, User};
-use crate::error::Result;
+use super::transfer::{CallerBuffer, Transfer};
+use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Axis, Conversion, Direction, Slab, Window};
-use crate::sys::HostSpan;
+use crate::model::{Axis, Conversion, Direction, RangeStatus, Slab, Window};
 use crate::sys::memory::{self, Buffer};
+use crate::sys::{HostSpan, HostSpanMut};
 
 /// The most values of `size` bytes to stage at once.
 pub fn piece_values(size: usize) -> usize {
     (memory::budget() / 8).clamp(4 << 10, 32 << 20) / size
 }
 
-/// Calls `on_host` with each piece of a device transfer, packed in host memory and not converted.
+/// Calls `on_host` with each piece of a transfer, packed in host memory and not converted.
 ///
 /// With `keep_gaps`, a get may leave some values unwritten. `even` is as in [`Slab::pieces`].
-pub fn in_pieces(
+pub fn in_pieces<E: From<Error>>(
     transfer: Transfer,
-    user: &DeviceSpan,
+    user: &mut CallerBuffer,
     keep_gaps: bool,
     even: bool,
-    mut on_host: impl FnMut(&Slab, &mut [u8]) -> Result<bool>,
-) -> Result<bool> {
+    mut on_host: impl FnMut(&Slab, &mut [u8]) -> std::result::Result<RangeStatus, E>,
+) -> std::result::Result<RangeStatus, E> {
     let size = transfer.conversion.memory.size();
-    let (copy, user) = (Conversion::copy(size), User::Device(user.clone()));
-    let mut out_of_range = false;
+    let (copy, mut range) = (Conversion::copy(size), RangeStatus::InRange);
     for piece in transfer.slab.pieces(piece_values(size), even) {
         let (mut bytes, window) = (Buffer::new(piece.values() * size)?, piece.packing());
         if transfer.direction == Direction::Put || keep_gaps {
-            pack(&copy, &user, &window, &mut bytes)?;
+            range |= pack(&copy, user, &window, &mut bytes)?;
         }
-        out_of_range |= on_host(&piece.packed(), &mut bytes)?;
+        range |= on_host(&piece.packed(), &mut bytes)?;
         if transfer.direction == Direction::Get {
-            unpack(&copy, &bytes, &window, &user)?;
+            range |= unpack(&copy, &bytes, &window, user)?;
         }
     }
-    Ok(out_of_range)
+    Ok(range)
 }
 
-/// [`host::gather`] from either kind of memory. True if a value was out of range.
+/// [`host::gather`] from either kind of memory.
 pub fn pack(
     conversion: &Conversion,
-    user: &User,
+    user: &CallerBuffer,
     window: &Window,
     packed: &mut [u8],
-) -> Result<bool> {
+) -> Result<RangeStatus> {
     let user = match user {
-        User::Host(user) => return Ok(host::gather(conversion, *user, window, packed)),
-        User::Device(user) => user,
+        CallerBuffer::Source(user) => return Ok(host::gather(conversion, *user, window, packed)),
+        CallerBuffer::Destination(user) => {
+            return Ok(host::gather(conversion, user.as_span(), window, packed));
+        }
+        CallerBuffer::Device(user) => user,
     };
-    if let Some(offset) = super::chunk::verbatim(conversion, window, packed.len()) {
-        return user.slice(offset, packed.len()).copy_to_host(packed).map(|()| false);
+    if let Some(offset) = verbatim(conversion, window, packed.len()) {
+        return user
+            .slice(offset, packed.len())
+            .copy_to_host(packed)
+            .map(|()| RangeStatus::InRange);
     }
     let mut by_kernel = || {
         let scratch = user.gpu().alloc(packed.len())?.span();
-        let out_of_range =
+        let range =
             Stages::of(user.gpu())?.gather(conversion, user, &[(scratch.clone(), window)])?;
-        scratch.copy_to_host(packed).map(|()| out_of_range)
+        scratch.copy_to_host(packed).map(|()| range)
     };
     by_kernel().or_else(|_| pack_by_rows(conversion, user, window, packed))
 }
@@ -69,26 +75,32 @@ pub(super) fn pack_by_rows(
     user: &DeviceSpan,
     window: &Window,
     packed: &mut [u8],
-) -> Result<bool> {
+) -> Result<RangeStatus> {
     by_rows(conversion, user, window, |row, span, bytes| {
         span.copy_to_host(bytes)?;
         Ok(host::gather(conversion, HostSpan::reading(bytes), row, packed))
     })
 }
 
-/// [`host::scatter`] to either kind of memory. True if a value was out of range.
+/// [`host::scatter`] to either kind of memory.
 pub fn unpack(
     conversion: &Conversion,
     packed: &[u8],
     window: &Window,
-    user: &User,
-) -> Result<bool> {
+    user: &mut CallerBuffer,
+) -> Result<RangeStatus> {
     let user = match user {
-        User::Host(user) => return Ok(host::scatter(conversion, packed, window, *user)),
-        User::Device(user) => user,
+        CallerBuffer::Source(_) => return Err(Error::new(code::EINTERNAL)),
+        CallerBuffer::Destination(user) => {
+            return Ok(host::scatter(conversion, packed, window, user));
+        }
+        CallerBuffer::Device(user) => &*user,
     };
-    if let Some(offset) = super::chunk::verbatim(conversion, window, packed.len()) {
-        return user.slice(offset, packed.len()).copy_from_host(packed).map(|()| false);
+    if let Some(offset) = verbatim(conversion, window, packed.len()) {
+        return user
+            .slice(offset, packed.len())
+            .copy_from_host(packed)
+            .map(|()| RangeStatus::InRange);
     }
     let by_kernel = || {
         let scratch = user.gpu().alloc(packed.len())?.span();
@@ -104,10 +116,10 @@ pub(super) fn unpack_by_rows(
     packed: &[u8],
     window: &Window,
     user: &DeviceSpan,
-) -> Result<bool> {
+) -> Result<RangeStatus> {
     by_rows(conversion, user, window, |row, span, bytes| {
-        let out_of_range = host::scatter(conversion, packed, row, HostSpan::writing(bytes));
-        span.copy_from_host(bytes).map(|()| out_of_range)
+        let range = host::scatter(conversion, packed, row, &mut HostSpanMut::writing(bytes));
+        span.copy_from_host(bytes).map(|()| range)
     })
 }
 
@@ -117,12 +129,12 @@ fn by_rows(
     conversion: &Conversion,
     user: &DeviceSpan,
     window: &Window,
-    mut visit: impl FnMut(&Window, DeviceSpan, &mut [u8]) -> Result<bool>,
-) -> Result<bool> {
+    mut visit: impl FnMut(&Window, DeviceSpan, &mut [u8]) -> Result<RangeStatus>,
+) -> Result<RangeStatus> {
     let (row, size) = (window.row(), conversion.memory.size());
     let most = if row.user_step == 1 { piece_values(size).clamp(1, row.count) } else { 1 };
     let mut bytes = Buffer::new(most * size)?;
-    let mut result = Ok(false);
+    let mut result = Ok(RangeStatus::InRange);
     window.for_each_row(|at, chunk, odd| {
         for skip in (0..row.count).step_by(most) {
             let Ok(earlier) = result else { return };

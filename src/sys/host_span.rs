@@ -80,6 +80,11 @@ impl<'a> HostSpanMut<'a> {
         HostSpan { start: self.start, len: self.len, memory: PhantomData }
     }
 
+    /// Tells this buffer, and its aliases, from any other.
+    pub fn start(&self) -> *const u8 {
+        self.start
+    }
+
     #[inline]
     pub fn reborrow(&mut self) -> HostSpanMut<'_> {
         HostSpanMut { start: self.start, len: self.len, memory: PhantomData }

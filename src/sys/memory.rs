@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub const DEFAULT_BUDGET: usize = 256 << 20;
 /// Buffers of this size and more are mapped, so that freeing them really shrinks the process.
@@ -18,20 +18,35 @@ const MAPPED: usize = 64 << 10;
 const CARVED: usize = 256 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
-const OVERHEAD: usize = 256;
+const OVERHEAD: usize = 640;
+/// How much may lie idle, in the pool or in the heap, before giving it back is worth the time.
+const SLACK: usize = 16 << 20;
 
 static BUDGET: AtomicUsize = AtomicUsize::new(DEFAULT_BUDGET);
 /// What a limit on the address space leaves for us.
 static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The user has set the budget, so no [`Grant`] adds to it.
+static IS_HARD: AtomicBool = AtomicBool::new(false);
+static GRANTED: AtomicUsize = AtomicUsize::new(0);
+/// What small buffers take of the heap, and the most that they have since it was last trimmed.
+static HEAP: AtomicUsize = AtomicUsize::new(0);
+static HEAP_PEAK: AtomicUsize = AtomicUsize::new(0);
+/// The bytes of the pool's idle blocks.
+static IDLE: AtomicUsize = AtomicUsize::new(0);
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
-static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new(), bytes: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new() });
 
 pub fn budget() -> usize {
     BUDGET.load(Relaxed).min(CEILING.load(Relaxed))
 }
 
-pub fn set_budget(bytes: usize) {
+pub fn set_budget(bytes: usize, is_hard: bool) {
     BUDGET.store(bytes, Relaxed);
+    IS_HARD.store(is_hard, Relaxed);
+}
+
+pub fn is_hard_limit() -> bool {
+    IS_HARD.load(Relaxed)
 }
 
 /// Under `ulimit -v`, lowers the budget to a share of the addresses that the program has left.
@@ -39,14 +54,50 @@ pub fn fit_to_limits() {
     lock(&POOL).fit_to_limits();
 }
 
-/// What is left of the budget.
+/// What is left of the budget and the grants.
 pub fn available() -> usize {
-    budget().saturating_sub(CHARGED.load(Relaxed))
+    let most = CEILING.load(Relaxed).saturating_mul(4);
+    (budget() + GRANTED.load(Relaxed)).min(most).saturating_sub(CHARGED.load(Relaxed))
 }
 
-/// Gives every idle buffer back to the system.
-pub fn release_idle() {
-    lock(&POOL).shrink_to(0);
+/// Gives idle buffers back to the system: `all`, or all but a few for the files that are still open.
+pub fn release_idle(all: bool) {
+    lock(&POOL).shrink_to(if all { 0 } else { SLACK / 2 });
+    trim_heap(SLACK / 4);
+}
+
+/// `free` keeps what lies below any live block. Has that given back, if it is more than `slack`.
+fn trim_heap(slack: usize) {
+    let used = HEAP.load(Relaxed);
+    if HEAP_PEAK.load(Relaxed) > used + slack {
+        HEAP_PEAK.store(used, Relaxed);
+        // SAFETY: has no preconditions.
+        unsafe { libc::malloc_trim(0) };
+    }
+}
+
+/// Bytes that are added to the budget until dropped, unless that is a hard limit.
+#[derive(Default)]
+pub struct Grant(usize);
+
+impl Grant {
+    pub fn bytes(&self) -> usize {
+        self.0
+    }
+
+    #[inline]
+    pub fn set(&mut self, bytes: usize) {
+        let bytes = if is_hard_limit() { 0 } else { bytes };
+        if bytes != self.0 {
+            GRANTED.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut self.0, bytes)), Relaxed);
+        }
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        self.set(0);
+    }
 }
 
 /// Bytes counted against the budget until dropped.
@@ -70,7 +121,7 @@ impl Drop for Charge {
 pub struct Buffer {
     block: Option<Block>,
     len: usize,
-    _charge: Charge,
+    charge: Charge,
 }
 
 impl Buffer {
@@ -80,7 +131,7 @@ impl Buffer {
         let block =
             if capacity < MAPPED { Block::small(capacity) } else { lock(&POOL).take(capacity) };
         let block = block.ok_or(Error::new(code::ENOMEM))?;
-        Ok(Self { block: Some(block), len, _charge: charge })
+        Ok(Self { block: Some(block), len, charge })
     }
 
     /// What a buffer of `len` bytes counts against the budget.
@@ -124,6 +175,7 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        self.charge = Charge(0);
         if let Some(block) = self.block.take().filter(|block| block.capacity >= MAPPED) {
             lock(&POOL).put(block);
         }
@@ -133,18 +185,18 @@ impl Drop for Buffer {
 /// Idle blocks by capacity. The last one in is the first out, as it is the likeliest in cache.
 struct Pool {
     idle: BTreeMap<usize, Vec<Block>>,
-    bytes: usize,
 }
 
 impl Pool {
     /// A block of `capacity`. If none is idle, idle ones of other sizes make way for new ones.
     fn take(&mut self, capacity: usize) -> Option<Block> {
         if let Some(block) = self.idle.get_mut(&capacity).and_then(Vec::pop) {
-            self.bytes -= capacity;
+            IDLE.fetch_sub(capacity, Relaxed);
             return Some(block);
         }
         self.fit_to_limits();
         self.shrink_to(available());
+        trim_heap(SLACK);
         let mut blocks = Block::mapped(capacity, capacity >= CARVED).or_else(|| {
             self.shrink_to(0);
             Block::mapped(capacity, false)
@@ -156,22 +208,24 @@ impl Pool {
 
     fn fit_to_limits(&self) {
         let spare = limits::spare_address_space().inspect(|&spare| limits::keep_reserve(spare));
-        let share = |spare: usize| ((spare + self.bytes + CHARGED.load(Relaxed)) / 8).max(4 << 10);
+        let share =
+            |spare: usize| ((spare + IDLE.load(Relaxed) + CHARGED.load(Relaxed)) / 8).max(4 << 10);
         CEILING.store(spare.map_or(usize::MAX, share), Relaxed);
     }
 
     fn put(&mut self, block: Block) {
-        self.bytes += block.capacity;
+        IDLE.fetch_add(block.capacity, Relaxed);
         self.idle.entry(block.capacity).or_default().push(block);
-        if self.bytes > budget() {
-            self.shrink_to(budget());
-        }
+        self.shrink_to(available() + SLACK);
     }
 
     fn shrink_to(&mut self, bytes: usize) {
+        if IDLE.load(Relaxed) <= bytes {
+            return;
+        }
         self.idle.retain(|capacity, blocks| {
-            while self.bytes > bytes && blocks.pop().is_some() {
-                self.bytes -= capacity;
+            while IDLE.load(Relaxed) > bytes && blocks.pop().is_some() {
+                IDLE.fetch_sub(*capacity, Relaxed);
             }
             !blocks.is_empty()
         });
@@ -191,8 +245,14 @@ unsafe impl Sync for Block {}
 
 impl Block {
     fn small(capacity: usize) -> Option<Self> {
+        // Idle blocks make way for these too.
+        if IDLE.load(Relaxed) > available() + SLACK {
+            lock(&POOL).shrink_to(available());
+        }
         // SAFETY: a plain allocation, whose failure is checked.
         let start = NonNull::new(unsafe { libc::calloc(1, capacity) })?.cast();
+        let cost = capacity + OVERHEAD;
+        HEAP_PEAK.fetch_max(HEAP.fetch_add(cost, Relaxed) + cost, Relaxed);
         Some(Self { start, capacity })
     }
 
@@ -224,6 +284,7 @@ impl Drop for Block {
         // SAFETY: frees the block the way that it was allocated.
         unsafe {
             if self.capacity < MAPPED {
+                HEAP.fetch_sub(self.capacity + OVERHEAD, Relaxed);
                 libc::free(self.start.as_ptr().cast());
             } else {
                 libc::munmap(self.start.as_ptr().cast(), self.capacity);

@@ -2,13 +2,14 @@
 
 pub mod file;
 pub mod float_env;
+pub mod futex;
 pub mod guard;
 mod host_span;
+pub mod library_lock;
 pub mod limits;
 pub mod memory;
 mod pool;
 pub mod process;
-pub mod reentrant;
 pub mod signals;
 pub mod simd;
 pub mod turn;

@@ -3,7 +3,7 @@
 //! A batch job often calls `exit` or `nc_close` from its handler for SIGTERM. If that handler ran
 //! inside one of our calls, it would find the state half changed, and could not save what was put.
 //! So those signals wait for the end of the call. We install no handler, and leave alone any signal
-//! that has none, which also spares most programs two system calls for each of ours.
+//! that has none, which spares a program without any two system calls for each of ours.
 
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -1,7 +1,7 @@
 //! Jobs for the worker threads, which never call HDF5, libnetcdf or MPI.
 
 use super::float_env::FloatEnv;
-use super::pool::{Job, Pool};
+use super::pool::{self, Pool};
 use super::{guard, lock};
 use crate::error::{Error, Result, code};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -34,7 +34,7 @@ pub fn forget_threads() {
 }
 
 /// Gives the job back if the system refuses us a thread.
-fn submit(job: impl FnOnce() + Send + 'static) -> std::result::Result<(), Job> {
+fn submit(job: impl FnOnce() + Send + 'static) -> std::result::Result<(), pool::Job> {
     let env = FloatEnv::quiet();
     let job = Box::new(move || {
         let _env = env.enter();
@@ -47,35 +47,72 @@ fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
     guard::contain(job).unwrap_or(Err(Error::new(code::EINTERNAL)))
 }
 
-/// The result of a job that runs in the background. Dropping it abandons the result.
-pub struct Task<T>(Arc<Signal<Option<Result<T>>>>);
+/// Work that has not been started. Whoever has it must see that it runs.
+#[must_use]
+pub struct Job(pool::Job);
+
+impl Job {
+    /// Hands it to a worker. Gives it back if there is to be none.
+    #[must_use]
+    pub fn spawn(self) -> Option<Self> {
+        if threads() == 1 { Some(self) } else { submit(self.0).err().map(Self) }
+    }
+
+    pub fn run(self) {
+        self.0();
+    }
+}
+
+enum Progress<T> {
+    Unfinished,
+    Done(Result<T>),
+    Taken,
+}
+
+/// The result of a job. Dropping it abandons the result.
+pub struct Task<T>(Arc<Signal<Progress<T>>>);
+
+/// A way to wait for a task that somebody else has.
+pub struct Watch<T>(Arc<Signal<Progress<T>>>);
 
 impl<T: Send + 'static> Task<T> {
-    pub fn spawn(job: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
-        if threads() == 1 {
-            return Self::run(job);
-        }
-        let slot = Arc::new(Signal::new(None));
+    pub fn prepare(work: impl FnOnce() -> Result<T> + Send + 'static) -> (Self, Job) {
+        let slot = Arc::new(Signal::new(Progress::Unfinished));
         let task = Self(slot.clone());
-        let submitted = submit(move || {
-            let result = caught(job);
-            slot.update(|slot| *slot = Some(result));
-        });
-        submitted.unwrap_or_else(|refused| refused());
+        let job = move || {
+            let result = caught(work);
+            slot.update(|slot| *slot = Progress::Done(result));
+        };
+        (task, Job(Box::new(job)))
+    }
+
+    /// Starts `work` on a worker, or does it now if there is none.
+    pub fn spawn(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        let (task, job) = Self::prepare(work);
+        job.spawn().into_iter().for_each(Job::run);
         task
     }
 
-    /// Runs a job that is too small to be worth a thread.
-    pub fn run(job: impl FnOnce() -> Result<T>) -> Self {
-        Self(Arc::new(Signal::new(Some(caught(job)))))
+    pub fn is_done(&self) -> bool {
+        !matches!(*lock(&self.0.state), Progress::Unfinished)
     }
 
-    pub fn is_done(&self) -> bool {
-        lock(&self.0.state).is_some()
+    pub fn watch(&self) -> Watch<T> {
+        Watch(self.0.clone())
     }
 
     pub fn wait(self) -> Result<T> {
-        self.0.wait(Option::take)
+        self.watch().wait();
+        match self.0.update(|slot| std::mem::replace(slot, Progress::Taken)) {
+            Progress::Done(result) => result,
+            _ => Err(Error::new(code::EINTERNAL)),
+        }
+    }
+}
+
+impl<T> Watch<T> {
+    pub fn wait(self) {
+        self.0.wait(|slot| (!matches!(slot, Progress::Unfinished)).then_some(()));
     }
 }
 
@@ -177,7 +214,9 @@ mod tests {
         let internal = Error::new(code::EINTERNAL);
         let fail = || -> Result<u8> { panic!("on purpose") };
         assert_eq!(Task::spawn(fail).wait(), Err(internal.clone()));
-        assert_eq!(Task::run(fail).wait(), Err(internal.clone()));
+        let (task, job) = Task::prepare(fail);
+        job.run();
+        assert_eq!(task.wait(), Err(internal.clone()));
         assert_eq!(map(vec![1, 2, 3], 2, |_| fail()), Err(internal));
 
         let before = guard::panics();

@@ -1,29 +1,18 @@
-//! One dataset's storage: where each chunk is in the file, or is to go.
+//! Where one dataset's bytes are in the file, or are to go. Every method here may call HDF5.
 
-use super::ahead::Pattern;
-use super::chunk::Entry;
 use super::host;
+use super::runs::Place;
 use crate::driver::addresses::{Addresses, Extent};
-use crate::driver::{DiskFile, Space, Unwritten};
+use crate::driver::{DiskFile, Space};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Key, Plan};
 use crate::native::Dataset;
-use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// From this size on, it pays to find out whether a chunk can be written where it lies.
 const WORTH_A_LOOKUP: usize = 64 << 10;
-/// Contiguous storage up to this size can wait in memory for a sync. For more, we flush the file.
+/// Storage up to this size can wait in memory for a sync. For more, we flush the file first.
 const WORTH_HOLDING: u64 = 1 << 20;
-/// How many recently touched chunks are remembered.
-const RECENT: usize = 256;
-
-/// Where bytes are to be written.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub at: u64,
-    pub space: Space,
-}
 
 /// What is known about the chunks in the file, which spares a lookup for each one that is appended.
 enum Stored {
@@ -33,36 +22,30 @@ enum Stored {
     Anywhere,
 }
 
-pub struct Store {
-    pub plan: Arc<Plan>,
-    pub file: Arc<DiskFile>,
-    /// The dataset's size when libnetcdf last admitted a call.
-    pub extent: Dims<usize>,
+pub struct Layout {
+    plan: Arc<Plan>,
+    file: Arc<DiskFile>,
     /// An id for each open of the file that has used the dataset. The last writer's is first.
     pub datasets: Vec<Dataset>,
-    pub entries: FxHashMap<Key, Entry>,
-    /// How many versions of each chunk are being encoded, and so have no address yet.
-    pub encoding: FxHashMap<Key, usize>,
-    pub pattern: Pattern,
-    recent: FxHashSet<Key>,
+    /// The dataset's size when libnetcdf last admitted a call.
+    pub extent: Dims<usize>,
     /// The address of contiguous storage, once known.
     base: Option<u64>,
     stored: Stored,
+    asked_for_flush: bool,
 }
 
-impl Store {
-    pub fn new(plan: Plan, file: Arc<DiskFile>) -> Self {
+impl Layout {
+    pub fn new(plan: Arc<Plan>, file: Arc<DiskFile>) -> Self {
+        let (datasets, extent) = (Vec::new(), Dims::new());
         Self {
-            plan: Arc::new(plan),
+            plan,
             file,
-            extent: Dims::new(),
-            datasets: Vec::new(),
-            entries: FxHashMap::default(),
-            encoding: FxHashMap::default(),
-            pattern: Pattern::default(),
-            recent: FxHashSet::default(),
+            datasets,
+            extent,
             base: None,
             stored: Stored::Unasked,
+            asked_for_flush: false,
         }
     }
 
@@ -70,51 +53,16 @@ impl Store {
         Addresses(self.datasets[0])
     }
 
-    /// Whether this chunk was missed in the cache a short while ago too. A chunk that is asked for
-    /// once is passed through; one that is asked for again is worth keeping.
-    pub fn is_repeat(&mut self, key: &Key) -> bool {
-        let repeat = self.recent.contains(key);
-        if !repeat {
-            if self.recent.len() >= RECENT {
-                self.recent.clear();
-            }
-            self.recent.insert(key.clone());
-        }
-        repeat
-    }
-
-    fn contiguous_bytes(&self) -> u64 {
-        (self.plan.limits.iter().product::<usize>() * self.plan.element.size()) as u64
-    }
-
-    fn base(&mut self) -> Result<Option<u64>> {
+    /// The address of contiguous storage, if there is any.
+    pub fn base(&mut self) -> Result<Option<u64>> {
         if self.base.is_none() {
-            let base = self.datasets[0].contiguous_address();
-            if base.is_some_and(|base| {
-                base.saturating_add(self.contiguous_bytes()) > self.file.allocated()
-            }) {
+            let (base, bytes) = (self.datasets[0].contiguous_address(), self.plan.storage_bytes());
+            if base.is_some_and(|base| base.saturating_add(bytes) > self.file.allocated()) {
                 return Err(Error::new(code::EHDFERR));
             }
             self.base = base;
         }
         Ok(self.base)
-    }
-
-    /// Makes sure that contiguous storage exists, before a put of `values` values. If the put covers
-    /// all of it, HDF5 does not fill it, and it is unwritten until the put is done.
-    pub fn prepare_put(&mut self, values: usize) -> Result<Option<Unwritten>> {
-        if !self.plan.contiguous || self.base()?.is_some() {
-            return Ok(None);
-        }
-        let bytes = self.contiguous_bytes();
-        if bytes > WORTH_HOLDING && self.file.may_reuse_space() {
-            self.datasets[0].flush_file();
-        }
-        let all = (values * self.plan.element.size()) as u64 == bytes;
-        let base = self.addresses().allocate_contiguous(all)?;
-        self.base = Some(base);
-        self.file.hold_if_reused(base, bytes).map_err(|error| self.file.fail(error))?;
-        Ok(all.then(|| self.file.unwritten()))
     }
 
     /// The stored chunk, if there is one. A size that no such chunk can have is an error.
@@ -124,18 +72,41 @@ impl Store {
             let offset = self.plan.block_offset(key);
             return Ok(self.base()?.map(|base| Extent { at: base + offset, len, skipped: 0 }));
         }
+        let found = self.addresses().find_chunk(key)?;
         let plausible = |stored| match &self.plan.filters[..] {
             [] => stored == len,
             filters => stored <= host::stored_limit(filters, len),
         };
-        match self.addresses().find_chunk(key)? {
+        match found {
             Some(extent) if !plausible(extent.len) => Err(Error::new(code::EHDFERR)),
             found => Ok(found),
         }
     }
 
-    /// Makes a place for a whole unfiltered chunk of `len` bytes. They must then be written.
-    pub fn place(&mut self, key: &Key, len: usize) -> Result<Place> {
+    /// Whether the file should be flushed before [`Layout::allocate_storage`], so that the space
+    /// cannot be one that the last sync still uses.
+    /// A flush can fail, so it is never asked for twice in a row.
+    pub fn wants_flush(&mut self) -> bool {
+        let wants = self.plan.storage_bytes() > WORTH_HOLDING && self.file.may_reuse_space();
+        self.asked_for_flush = wants && !self.asked_for_flush;
+        self.asked_for_flush
+    }
+
+    /// Allocates contiguous storage, or the unfiltered chunk at `key`, for values that are then
+    /// written where they lie. HDF5 fills contiguous storage, unless `all` of it is to be written.
+    pub fn allocate_storage(&mut self, key: &Key, all: bool) -> Result<u64> {
+        let bytes = self.plan.storage_bytes();
+        let at = match self.plan.contiguous {
+            true => *self.base.insert(self.addresses().allocate_contiguous(all)?),
+            false => self.addresses().allocate_chunk(key, bytes as usize, 0)?,
+        };
+        self.file.hold_if_reused(at, bytes).map_err(|error| self.file.fail(error))?;
+        Ok(at)
+    }
+
+    /// Makes a place for a whole unfiltered chunk. It must then be written.
+    pub fn place(&mut self, key: &Key) -> Result<Place> {
+        let len = self.plan.bytes_of(key);
         if (self.plan.contiguous || len >= WORTH_A_LOOKUP)
             && let Some(extent) = self.locate(key)?
         {
@@ -176,14 +147,10 @@ impl Store {
 
     /// Call before libnetcdf writes the dataset by itself.
     pub fn forget_contents(&mut self) {
-        self.entries.clear();
         self.stored = Stored::Anywhere;
     }
 
-    /// Flushes the file if it holds too much that waits for that.
-    pub fn checkpoint(&self) {
-        if self.file.needs_checkpoint() {
-            self.datasets[0].flush_file();
-        }
+    pub fn flush_file(&self) {
+        self.datasets[0].flush_file();
     }
 }

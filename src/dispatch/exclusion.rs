@@ -1,0 +1,82 @@
+//! What makes every netCDF call safe from any thread, once the process has opted in.
+//!
+//! Most calls take the library lock. A classic file shares no state with any other, and under stock
+//! threads can work on several at once, so its calls take only a lock of that file's.
+
+use super::interception::{self, Interception};
+use crate::native::Stack;
+use crate::sys::futex::Futex;
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::signals::outside_section;
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+type FileLock = lock_api::Mutex<Futex, ()>;
+pub type FileGuard = lock_api::MutexGuard<'static, Futex, ()>;
+
+static ENABLED: AtomicBool = AtomicBool::new(false);
+/// By the upper half of the ncid. They are taken after the library lock, never before.
+static CLASSIC: [FileLock; 64] = [const { FileLock::new(()) }; 64];
+
+thread_local! {
+    /// Inside libnetcdf's work on a classic file. The calls that it makes to us concern that file.
+    static IN_CLASSIC: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn enable() {
+    ENABLED.store(true, Relaxed);
+}
+
+/// Whether a call on a file that we only forward needs no lock.
+#[inline]
+pub fn is_unneeded() -> bool {
+    !ENABLED.load(Relaxed) || IN_CLASSIC.get()
+}
+
+/// The same for an inquiry, which libnetcdf also makes for itself, under the lock that we hold.
+#[inline]
+pub fn needs_no_lock() -> bool {
+    !ENABLED.load(Relaxed) || LibraryLock::is_held() || IN_CLASSIC.get()
+}
+
+#[inline]
+pub fn is_in_classic() -> bool {
+    ENABLED.load(Relaxed) && IN_CLASSIC.get()
+}
+
+/// Runs `real`, which is libnetcdf's own work on the file of `ncid`, or on no file.
+#[inline]
+pub fn exclusively<R>(stack: &Stack, ncid: Option<c_int>, real: impl FnOnce() -> R) -> R {
+    match ncid.map(|ncid| (ncid, interception::of(stack, ncid))) {
+        _ if is_in_classic() => real(),
+        Some(_) if is_unneeded() => real(),
+        Some((ncid, Interception::Classic | Interception::CountedClassic)) => {
+            let _guard = CLASSIC[(ncid >> 16) as usize % CLASSIC.len()].lock();
+            IN_CLASSIC.set(true);
+            let _inside = Inside;
+            outside_section(real)
+        }
+        Some((_, Interception::Pipeline)) => {
+            let _lock = LibraryLock::take();
+            real()
+        }
+        _ => {
+            let _lock = LibraryLock::take();
+            outside_section(real)
+        }
+    }
+}
+
+struct Inside;
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        IN_CLASSIC.set(false);
+    }
+}
+
+/// Waits for the calls on classic files to end, and keeps new ones out.
+pub fn exclude_classic(_: &LibraryLock) -> Vec<FileGuard> {
+    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(FileLock::lock).collect()
+}

@@ -1,0 +1,49 @@
+//! What each open file's calls need from us. Every call asks, so the answer takes no lock.
+
+use crate::native::{MAX_STACKS, Stack};
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+/// By stack, and by the upper half of the ncid.
+static FILES: [[AtomicU8; 1 << 16]; MAX_STACKS] =
+    [const { [const { AtomicU8::new(0) }; 1 << 16] }; MAX_STACKS];
+
+/// For calls whose buffer is on the host.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+pub enum Interception {
+    /// They are only forwarded. So are those with an ncid that we do not know.
+    Forward,
+    Classic,
+    /// The same, but they are counted for the report.
+    CountedClassic,
+    /// They are counted, or take the parallel route.
+    Counted,
+    Pipeline,
+}
+
+impl Interception {
+    #[inline]
+    pub fn only_forwards(self) -> bool {
+        self <= Self::Classic
+    }
+}
+
+#[inline]
+fn slot(stack: &Stack, ncid: c_int) -> &'static AtomicU8 {
+    &FILES[stack.index % MAX_STACKS][ncid as u32 as usize >> 16]
+}
+
+#[inline]
+pub fn of(stack: &Stack, ncid: c_int) -> Interception {
+    match slot(stack, ncid).load(Relaxed) {
+        0 => Interception::Forward,
+        1 => Interception::Classic,
+        2 => Interception::CountedClassic,
+        3 => Interception::Counted,
+        _ => Interception::Pipeline,
+    }
+}
+
+pub fn set(stack: &Stack, ncid: c_int, interception: Interception) {
+    slot(stack, ncid).store(interception as u8, Relaxed);
+}

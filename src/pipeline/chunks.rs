@@ -1,0 +1,245 @@
+//! One variable's chunks in memory.
+
+use super::chunk::HostChunk;
+use super::encode::CufileByteCount;
+use super::policy::{Absence, Action, Policy, Shape, Stay, Touch};
+use crate::error::{Error, Result, code};
+use crate::gpu::DeviceBuffer;
+use crate::model::{Direction, Key, Plan, Window};
+use crate::sys::memory::{self, Grant};
+use crate::sys::workers::Task;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+pub enum Data {
+    Host(HostChunk),
+    /// Always unwritten: a device chunk is kept only until it has been written.
+    Device(DeviceBuffer),
+    /// Being read ahead.
+    Loading(Task<HostChunk>),
+}
+
+pub struct CachedChunk {
+    pub data: Data,
+    /// The bytes that the file does not have: all of them, unless it has an older version.
+    pub dirty: Range<usize>,
+    pub stay: Stay,
+    pub counted: CufileByteCount,
+}
+
+impl CachedChunk {
+    /// As the file has it.
+    pub fn clean(data: Data, stay: Stay) -> Self {
+        Self { data, dirty: 0..0, stay, counted: CufileByteCount::default() }
+    }
+
+    /// Of `len` bytes, none of which the file has.
+    pub fn new(data: Data, len: usize, stay: Stay) -> Self {
+        Self { dirty: 0..len, ..Self::clean(data, stay) }
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Notes that the values of a window have been got or put.
+    #[inline]
+    pub fn note(&mut self, direction: Direction, plan: &Plan, key: &Key, window: &Window) {
+        self.stay = self.stay.after(direction, window.values(), || plan.values_of(key));
+        if direction == Direction::Put {
+            let size = plan.element.size();
+            let put = window.chunk * size..(window.chunk + window.chunk_span()) * size;
+            let before = if self.is_dirty() { &self.dirty } else { &put };
+            self.dirty = before.start.min(put.start)..before.end.max(put.end);
+        }
+    }
+
+    /// Waits for a chunk that is being read ahead.
+    pub fn loaded(self) -> Result<Self> {
+        match self.data {
+            Data::Loading(task) => Ok(Self { data: Data::Host(task.wait()?), ..self }),
+            _ => Ok(self),
+        }
+    }
+
+    pub fn host(&mut self) -> Result<&mut HostChunk> {
+        match &mut self.data {
+            Data::Host(chunk) => Ok(chunk),
+            _ => Err(Error::new(code::EINTERNAL)),
+        }
+    }
+}
+
+/// A chunk's place in the cache.
+#[derive(Default)]
+pub struct Slot {
+    /// None while a call has borrowed the chunk, or is moving it past the cache.
+    pub chunk: Option<CachedChunk>,
+    /// Used since eviction last passed over it.
+    pub used: bool,
+    /// Tells this slot from earlier ones of its key in the eviction queue. 0 before it is in one.
+    pub serial: u64,
+}
+
+pub struct Chunks {
+    slots: FxHashMap<Key, Slot>,
+    dirty: BTreeSet<Key>,
+    pub policy: Policy,
+    cost: usize,
+    /// The memory of the chunks that the policy has granted, and that are here.
+    grant: Grant,
+}
+
+fn hash(key: &Key) -> u64 {
+    FxBuildHasher.hash_one(&key[..])
+}
+
+impl Chunks {
+    pub fn new(shape: Shape) -> Self {
+        let (slots, dirty, grant) = Default::default();
+        Self { slots, dirty, policy: Policy::new(shape), cost: shape.chunk_cost, grant }
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn slot(&mut self, key: &Key) -> Option<&mut Slot> {
+        self.slots.get_mut(key)
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.slots.contains_key(key)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&CachedChunk> {
+        self.slots.get(key)?.chunk.as_ref()
+    }
+
+    pub fn is_borrowed(&self, key: &Key) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.chunk.is_none())
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.slots.keys()
+    }
+
+    /// In the order of the file.
+    pub fn dirty_keys(&self) -> Vec<Key> {
+        self.dirty.iter().cloned().collect()
+    }
+
+    /// The chunks, oldest first, that are more than the policy lets the variable keep.
+    pub fn surplus(&self) -> Vec<Key> {
+        let Some(surplus @ 1..) = self.len().checked_sub(self.policy.most_cached()) else {
+            return Vec::new();
+        };
+        let mut slots: Vec<_> = self.slots.iter().collect();
+        slots.select_nth_unstable_by_key(surplus - 1, |(_, slot)| slot.serial.wrapping_sub(1));
+        slots[..surplus].iter().map(|&(key, _)| key.clone()).collect()
+    }
+
+    /// Whether eviction must look elsewhere, because all that is here has been granted.
+    pub fn is_within_grant(&self) -> bool {
+        self.len() * self.cost <= self.grant.bytes()
+    }
+
+    /// What to do about a chunk that is not here.
+    pub fn decide(&mut self, key: &Key, touch: Touch) -> Action {
+        self.policy.decide(hash(key), touch, self.slots.len(), memory::budget())
+    }
+
+    /// Runs `copy` on a chunk's values, if they are in host memory and in order right now, and the
+    /// chunk has to stay afterwards.
+    #[inline]
+    pub fn at_hand<R>(
+        &mut self,
+        direction: Direction,
+        plan: &Plan,
+        key: &Key,
+        window: &Window,
+        copy: impl FnOnce(&mut [u8]) -> R,
+    ) -> Option<R> {
+        let slot = self.slots.get_mut(key)?;
+        let chunk = slot.chunk.as_mut()?;
+        let Data::Host(HostChunk { bytes, shuffled: false }) = &mut chunk.data else { return None };
+        if chunk.stay.after(direction, window.values(), || plan.values_of(key)).is_over() {
+            return None;
+        }
+        let result = copy(bytes);
+        if direction == Direction::Put && !chunk.is_dirty() {
+            self.dirty.insert(key.clone());
+        }
+        chunk.note(direction, plan, key, window);
+        slot.used = true;
+        Some(result)
+    }
+
+    /// Reserves the chunk for one call until [`Chunks::give_back`], and hands it over if it is here.
+    pub fn borrow(&mut self, key: &Key) -> Option<CachedChunk> {
+        match self.slots.get_mut(key) {
+            Some(slot) => slot.chunk.take(),
+            None => self.slots.insert(key.clone(), Slot::default()).and(None),
+        }
+    }
+
+    /// True if the chunk stays, for now.
+    pub fn give_back(&mut self, key: &Key, chunk: Option<CachedChunk>) -> bool {
+        let Some(mut chunk) = chunk else { return self.remove(key).is_some() };
+        if chunk.stay.is_over()
+            && self.policy.expects_returns()
+            && matches!(chunk.data, Data::Host(_))
+        {
+            chunk.stay = Stay::Kept;
+        }
+        if chunk.is_dirty() {
+            self.dirty.insert(key.clone());
+        } else if chunk.stay.is_over() {
+            self.policy.note_absent(hash(key), Absence::Done(Direction::Get));
+            return self.remove(key).is_some();
+        }
+        let slot = self.slots.entry(key.clone()).or_default();
+        (slot.chunk, slot.used) = (Some(chunk), true);
+        self.update_grant();
+        true
+    }
+
+    /// Takes a chunk out of the cache, unless it is borrowed.
+    pub fn take(&mut self, key: &Key, why: Option<Absence>) -> Option<CachedChunk> {
+        self.get(key)?;
+        if let Some(why) = why {
+            self.policy.note_absent(hash(key), why);
+        }
+        self.remove(key)
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<CachedChunk> {
+        let slot = self.slots.remove(key)?;
+        self.dirty.remove(key);
+        if self.slots.capacity() > 8 * self.slots.len() + 4096 {
+            self.slots.shrink_to(2 * self.slots.len());
+        }
+        self.update_grant();
+        slot.chunk
+    }
+
+    /// Notes that a copy of the chunk is on its way to the file.
+    pub fn mark_clean(&mut self, key: &Key) {
+        if let Some(chunk) = self.slots.get_mut(key).and_then(|slot| slot.chunk.as_mut()) {
+            chunk.dirty = 0..0;
+            self.dirty.remove(key);
+        }
+    }
+
+    /// Call only when nothing is borrowed.
+    pub fn clear(&mut self) {
+        (self.slots, self.dirty) = Default::default();
+        self.update_grant();
+    }
+
+    fn update_grant(&mut self) {
+        self.grant.set(self.policy.granted().min(self.len()) * self.cost);
+    }
+}

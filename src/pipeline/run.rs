@@ -1,0 +1,124 @@
+//! One put or get: the choice of its path, and the way round a GPU that fails.
+
+use super::batch::SMALL;
+use super::encode::device_filters;
+use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer, staging_note};
+use super::variable::Variable;
+use super::{get_device, get_host, host, put_device, put_host, staging};
+use crate::error::{Result, code};
+use crate::gpu::{DeviceSpan, Gpu};
+use crate::model::{Direction, RangeStatus};
+use crate::report::Path;
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::{HostSpan, HostSpanMut};
+use std::sync::Arc;
+
+/// Runs a transfer on the spot, if it is a few values of one chunk that the cache has at hand.
+#[inline]
+pub fn transfer_if_cached(
+    _: &LibraryLock,
+    variable: &Variable,
+    transfer: Transfer,
+    buffer: &mut CallerBuffer,
+) -> Option<RangeStatus> {
+    let (plan, Transfer { direction, conversion, slab, .. }) = (&variable.plan, transfer);
+    if buffer.is_on_device() || slab.values() * plan.element.size() >= SMALL {
+        return None;
+    }
+    let part =
+        slab.parts(&plan.chunk).next().filter(|part| part.window.values() == slab.values())?;
+    let copy = |chunk: &mut [u8]| match buffer {
+        CallerBuffer::Source(user) => host::gather(conversion, *user, &part.window, chunk),
+        CallerBuffer::Destination(user) => host::scatter(conversion, chunk, &part.window, user),
+        CallerBuffer::Device(_) => unreachable!("checked above"),
+    };
+    let mut state = variable.state();
+    let range = state.chunks.at_hand(direction, plan, &part.key, &part.window, copy)?;
+    if direction == Direction::Get && plan.chunk_bytes() >= SMALL / 2 {
+        state.pattern.observe(slab);
+    }
+    transfer.count(Path::Host);
+    Some(range)
+}
+
+/// Runs a transfer whose slab lies within the dataset.
+pub fn transfer(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    buffer: &mut CallerBuffer,
+) -> Attempt<RangeStatus> {
+    let (range, path) = match buffer {
+        CallerBuffer::Source(user) => (put_host::put(lock, variable, transfer, *user)?, Path::Host),
+        // Threads cannot share a buffer in which several values have the same place.
+        CallerBuffer::Destination(_) if transfer.slab.may_alias() => {
+            (staged(lock, variable, transfer, buffer)?, Path::Host)
+        }
+        CallerBuffer::Destination(user) => {
+            (get_host::get(lock, variable, transfer, user)?, Path::Host)
+        }
+        CallerBuffer::Device(user) => on_device(lock, variable, transfer, user)?,
+    };
+    transfer.count(path);
+    Ok(range)
+}
+
+/// Through a packed buffer on the host, a piece at a time.
+fn staged(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    buffer: &mut CallerBuffer,
+) -> Attempt<RangeStatus> {
+    let keep_gaps = variable.plan.fill.is_none();
+    staging::in_pieces(transfer, buffer, keep_gaps, false, |slab, bytes| {
+        let piece = Transfer { slab, ..transfer };
+        match transfer.direction {
+            Direction::Put => put_host::put(lock, variable, piece, HostSpan::reading(bytes)),
+            Direction::Get => {
+                get_host::get(lock, variable, piece, &mut HostSpanMut::writing(bytes))
+            }
+        }
+    })
+}
+
+fn device_path(variable: &Variable, transfer: Transfer, gpu: &Gpu) -> Result<Path> {
+    let filters = &variable.plan.filters;
+    transfer.tally.note(match transfer.direction {
+        Direction::Get if !filters.is_empty() => "filtered chunks are decoded on the host",
+        Direction::Put if device_filters(filters) < filters.len() => {
+            "this compressor runs on the host; deflate runs on the GPU"
+        }
+        _ => return transfer.path_to(&variable.file, gpu),
+    });
+    Ok(Path::Staged)
+}
+
+fn on_device(
+    lock: &mut LibraryLock,
+    variable: &Arc<Variable>,
+    transfer: Transfer,
+    user: &DeviceSpan,
+) -> Attempt<(RangeStatus, Path)> {
+    let gpu = user.gpu();
+    let path = lock
+        .released(|| gpu.wait_for_caller().and_then(|()| device_path(variable, transfer, gpu)))?;
+    let direct = match transfer.direction {
+        Direction::Put => put_device::put(lock, variable, transfer, user, path),
+        Direction::Get => get_device::get(lock, variable, transfer, user),
+    };
+    let error = match direct {
+        Err(Interruption::Failed(error)) if error.code != code::EHDFERR => error,
+        other => return other.map(|range| (range, path)),
+    };
+    // Doing the whole call again does no harm, whatever part of it was done. Until then, chunks may
+    // have an address and no contents.
+    transfer.tally.note(&staging_note(&error));
+    let _unwritten = variable.file.unwritten();
+    match staged(lock, variable, transfer, &mut CallerBuffer::Device(user.clone())) {
+        Err(Interruption::Failed(error)) if transfer.direction == Direction::Put => {
+            Err(variable.file.fail(error).into())
+        }
+        other => other.map(|range| (range, Path::Staged)),
+    }
+}

@@ -1,0 +1,42 @@
+//! What the variables of the process have in common. The library lock guards it.
+
+use super::variable::Variable;
+use crate::model::Key;
+use crate::sys::library_lock::{Guarded, LibraryLock};
+use crate::sys::workers::Task;
+use std::cell::{RefCell, RefMut};
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+static SHARED: Guarded<RefCell<Shared>> = Guarded::new();
+
+#[derive(Default)]
+pub struct Shared {
+    /// The variable of each batch that is being encoded, oldest first. A batch that has been stored
+    /// out of turn leaves one too many.
+    pub encoding: VecDeque<Arc<Variable>>,
+    /// With the memory that each holds.
+    pub writing: VecDeque<(Task<()>, usize)>,
+    /// The memory of all that is in the queues.
+    pub queued_bytes: usize,
+    /// The bytes that keep the workers busy, for the chunks that were last queued.
+    pub enough: usize,
+    /// A put has waited for the queues since they were last drained.
+    pub stalled: bool,
+    /// The queues may take their full share of the budget. Fresh memory costs time, so that is only
+    /// once it is seen to pay: a put had to wait, and later the workers ran dry.
+    pub deep: bool,
+
+    /// The cached chunks, oldest first, each with its slot's serial. Some have gone since.
+    pub eviction: VecDeque<(Weak<Variable>, Key, u64)>,
+    pub serial: u64,
+    /// The length at which `eviction` is next rid of those that have gone.
+    pub compact_at: usize,
+    /// Sums of `Policy::thrashing`.
+    pub refetched_bytes: usize,
+    pub working_bytes: usize,
+}
+
+pub fn shared(lock: &LibraryLock) -> RefMut<'_, Shared> {
+    SHARED.get(lock).borrow_mut()
+}

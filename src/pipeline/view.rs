@@ -1,0 +1,77 @@
+//! The caller's buffer, shared out among the threads of a get.
+//!
+//! The chunks of one call interleave in that memory, so it cannot be cut into slices. A [`View`] is
+//! the right to write the elements of one window, and no two views have an element in common.
+
+use super::host;
+use crate::model::{Conversion, Part, RangeStatus, Slab, Window};
+use crate::sys::HostSpanMut;
+
+pub struct View<'a> {
+    buffer: HostSpanMut<'a>,
+    window: Window,
+    /// Of one of the caller's elements.
+    size: usize,
+}
+
+impl<'a> View<'a> {
+    /// [`Slab::parts`], each with its view. Panics if two of the slab's values share an element.
+    pub fn parts(
+        buffer: &'a mut HostSpanMut,
+        size: usize,
+        slab: &'a Slab,
+        chunk: &'a [usize],
+    ) -> impl Iterator<Item = (Part, Self)> {
+        assert!(!slab.may_alias());
+        let buffer = buffer.reborrow();
+        slab.parts(chunk).map(move |part| {
+            // SAFETY: each value is in one part, and has an element of its own.
+            let view =
+                Self { buffer: unsafe { buffer.alias() }, window: part.window.clone(), size };
+            (part, view)
+        })
+    }
+
+    pub fn window(&self) -> &Window {
+        &self.window
+    }
+
+    /// [`Window::pieces`], each on a buffer that starts at its first value, with that value's offset.
+    pub fn pieces(self, most: usize, slack: usize) -> impl Iterator<Item = (usize, Self)> {
+        let Self { buffer, window, size } = self;
+        window.pieces(most, slack).map(move |piece| {
+            // SAFETY: this view is given up, and each of its values is in one piece.
+            (piece.chunk, Self { buffer: unsafe { buffer.alias() }, window: piece.rebased(), size })
+        })
+    }
+
+    /// Takes over `next`, if both are runs and it starts where this one ends. Else gives it back.
+    pub fn join(&mut self, next: Self) -> Option<Self> {
+        let values = self.window.values();
+        let continues = self.window.is_run()
+            && next.window.is_run()
+            && self.window.user + values == next.window.user
+            && (self.size, self.buffer.start()) == (next.size, next.buffer.start());
+        if continues {
+            self.window.axes[0].count += next.window.values();
+        }
+        (!continues).then_some(next)
+    }
+
+    /// The caller's bytes, if they are one run of the stored ones just as they are.
+    pub fn verbatim(&mut self, conversion: &Conversion) -> Option<&mut [u8]> {
+        let (offset, len) = (self.window.user * self.size, self.window.values() * self.size);
+        (conversion.is_copy() && self.window.is_run()).then(|| self.buffer.run_mut(offset, len))
+    }
+
+    pub fn scatter(&mut self, conversion: &Conversion, chunk: &[u8]) -> RangeStatus {
+        assert_eq!(conversion.memory.size(), self.size);
+        host::scatter(conversion, chunk, &self.window, &mut self.buffer)
+    }
+
+    /// Gives every element the one stored `value`.
+    pub fn fill(&mut self, conversion: &Conversion, value: &[u8]) -> RangeStatus {
+        assert_eq!(conversion.memory.size(), self.size);
+        host::scatter(conversion, value, &self.window.broadcast(), &mut self.buffer)
+    }
+}

@@ -1,0 +1,134 @@
+//! The lock that stands in for the one that libnetcdf lacks, and that many builds of HDF5 do.
+//!
+//! It covers every call into them, and what we know of their state. libnetcdf calls back into our
+//! exports and hooks while we hold it, so its holder may take it again.
+
+use super::futex::Futex;
+use super::signals::Section;
+use lock_api::{GetThreadId, ReentrantMutex, ReentrantMutexGuard};
+use std::cell::OnceCell;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::*};
+use std::time::Duration;
+
+static LOCK: ReentrantMutex<Futex, Pthread, ()> = ReentrantMutex::new(());
+/// How many threads are inside [`LibraryLock::released`].
+static RELEASED: AtomicUsize = AtomicUsize::new(0);
+/// How many threads wait in [`LibraryLock::take_urgently`].
+static URGENT: AtomicUsize = AtomicUsize::new(0);
+/// The thread that has called [`LibraryLock::pause_others`], or 0.
+static PAUSER: AtomicUsize = AtomicUsize::new(0);
+
+const MOMENT: Duration = Duration::from_micros(100);
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// `pthread_self`, which a forked child keeps.
+struct Pthread;
+
+// SAFETY: no two live threads have the same.
+unsafe impl GetThreadId for Pthread {
+    const INIT: Self = Self;
+
+    #[inline]
+    fn nonzero_thread_id(&self) -> NonZeroUsize {
+        // SAFETY: has no preconditions.
+        NonZeroUsize::new(unsafe { libc::pthread_self() } as usize).unwrap_or(NonZeroUsize::MAX)
+    }
+}
+
+/// The lock, with this thread's signal handlers held off.
+pub struct LibraryLock {
+    guard: ReentrantMutexGuard<'static, Futex, Pthread, ()>,
+    _section: Section,
+}
+
+impl LibraryLock {
+    #[inline]
+    pub fn take() -> Self {
+        if URGENT.load(Relaxed) | PAUSER.load(Relaxed) != 0 && !Self::is_held() {
+            give_way();
+        }
+        let _section = Section::enter();
+        Self { guard: LOCK.lock(), _section }
+    }
+
+    /// The lock is not fair: a thread that takes it again at once can keep others out for ever.
+    pub fn take_urgently() -> Self {
+        let _section = Section::enter();
+        URGENT.fetch_add(1, Relaxed);
+        let guard = LOCK.lock();
+        URGENT.fetch_sub(1, Relaxed);
+        Self { guard, _section }
+    }
+
+    /// By this thread.
+    #[inline]
+    pub fn is_held() -> bool {
+        LOCK.is_owned_by_current_thread()
+    }
+
+    /// Lets other threads have the lock during `work`, unless this thread holds it more than once.
+    /// `work` must not take it, nor wait for anything that needs it.
+    #[inline]
+    pub fn released<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        struct Counted;
+        impl Drop for Counted {
+            fn drop(&mut self) {
+                RELEASED.fetch_sub(1, Release);
+            }
+        }
+        RELEASED.fetch_add(1, Relaxed);
+        ReentrantMutexGuard::unlocked(&mut self.guard, || {
+            let _counted = Counted;
+            work()
+        })
+    }
+
+    /// Returns once no thread is inside [`LibraryLock::released`]. None then holds any other lock of
+    /// ours, nor can until this one is let go.
+    pub fn wait_for_others(&self) {
+        while RELEASED.load(Acquire) > 0 {
+            std::thread::sleep(MOMENT);
+        }
+    }
+
+    /// Holds up the calls of other threads for as long as an exit usually takes.
+    pub fn pause_others(&self) {
+        PAUSER.store(Pthread.nonzero_thread_id().get(), Relaxed);
+    }
+
+    /// In a forked child, where no other thread exists.
+    pub fn forget_others(&self) {
+        URGENT.store(0, Relaxed);
+    }
+}
+
+#[cold]
+fn give_way() {
+    while URGENT.load(Relaxed) > 0 {
+        std::thread::sleep(MOMENT);
+    }
+    if ![0, Pthread.nonzero_thread_id().get()].contains(&PAUSER.load(Relaxed)) {
+        std::thread::sleep(PAUSE);
+        PAUSER.store(0, Relaxed);
+    }
+}
+
+/// A value that only the holder of the lock can reach.
+pub struct Guarded<T>(OnceCell<T>);
+
+// SAFETY: a reference to the value borrows a `LibraryLock`, which cannot leave its thread, nor be
+// released while it is borrowed. A nested one releases nothing.
+unsafe impl<T: Send> Sync for Guarded<T> {}
+
+impl<T: Default> Guarded<T> {
+    #[expect(clippy::new_without_default, reason = "it is only for statics")]
+    pub const fn new() -> Self {
+        Self(OnceCell::new())
+    }
+
+    #[inline]
+    pub fn get<'a>(&'a self, _: &'a LibraryLock) -> &'a T {
+        self.0.get_or_init(T::default)
+    }
+}
