@@ -176,7 +176,12 @@ static void define_layout(int ncid, struct var *var, size_t values)
     }
 
     /* With two unlimited dimensions the default chunks are megabytes, which only costs time. */
-    if (percent(unlimited > 1 ? 98 : 80)) {
+    bool choose_chunks = percent(unlimited > 1 ? 98 : 80);
+    /* Stock trims the default chunk of a series to a stale length: the one that the dimension had
+     * when it was first asked for, even from within a put or get. */
+    if (var->rank == 1 && unlimited && (var->dims[0]->length > 0 || var->dims[0]->untracked))
+        choose_chunks = true;
+    if (choose_chunks) {
         size_t chunks;
         do {
             chunks = 1;
@@ -213,7 +218,14 @@ void define_fill_value(struct file *file, struct var *var)
     int ncid = group_id(file->ncid, var->group);
     int status = TRACED(nc_put_att(ncid, var->id, "_FillValue", var->type, 1, value),
                         "nc_put_att(v%td, _FillValue)", var - file->vars);
-    if (status == NC_NOERR && var->quantize) {
+    if (status != NC_NOERR)
+        return;
+    /* Stock stays in data mode to replace a _FillValue. It then recreates the dataset only at the
+     * next sync or close, and loses all that was put until then. */
+    if (var->has_fill_value)
+        TRACED(nc_redef(file->ncid), "nc_redef");
+    var->has_fill_value = true;
+    if (var->quantize) {
         var->fills[1] = var->fills[0];
         OK(nc_get_att_double(ncid, var->id, "_FillValue", &var->fills[0]));
     }

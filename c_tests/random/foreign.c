@@ -75,6 +75,8 @@ static void discover_variable(struct file *file, int group, int varid)
     var->size = size_of_atomic(var->type);
     var->big_endian = order == NC_ENDIAN_BIG;
     var->carrier = carrier_of(name);
+    if (nc_inq_attid(ncid, varid, "most_records", NULL) == NC_NOERR)
+        OK(nc_get_att_int(ncid, varid, "most_records", &var->most_records));
     if (layout != NC_CHUNKED)
         memset(var->chunk, 0, sizeof var->chunk);
 

@@ -83,7 +83,8 @@ class Maker:
 
     def add_bounded(self):
         most_records = self.lengths[RECORDS] + self.random.randint(0, 6)
-        self.create(*self.place("bounded"), self.some_dims(True), most_records)
+        dataset = self.create(*self.place("bounded"), self.some_dims(True), most_records)
+        dataset.attrs["most_records"] = most_records
 
     def add_soft_link(self):
         dataset = self.create(*self.place("aliased"), self.some_dims(self.chance(50)))

@@ -31,7 +31,9 @@ struct var {
     struct dim *dims[MAX_RANK];
     size_t extent[MAX_RANK]; /* how far this variable itself is known to reach */
     size_t chunk[MAX_RANK];  /* zeros unless chunked */
+    int most_records;        /* the maximum size of a foreign dataset; 0 if there is none */
     bool is_coordinate;
+    bool has_fill_value;
     bool unfilled;   /* what was never written has no defined value */
     bool big_endian;
     bool reopened;   /* defined before the file was last opened */
@@ -88,6 +90,8 @@ size_t size_of_atomic(nc_type type);
 void random_values(void *values, size_t count, nc_type type, size_t size, bool tame);
 /* Replaces some floats or doubles by `value`. */
 void sprinkle(void *values, size_t count, nc_type type, double value);
+/* Replaces the floats or doubles that equal `value` as floats. */
+void avoid(void *values, size_t count, nc_type type, double value);
 
 /* define.c */
 extern const char *const group_paths[MAX_GROUPS];

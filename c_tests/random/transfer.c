@@ -147,6 +147,11 @@ static bool choose_slab(const struct file *file, const struct var *var, struct c
             choose_range(call, d, limit, var->chunk[d], style);
         }
     }
+    /* Stock's mapped put fails half way at a dataset's maximum size. Ours then writes nothing. */
+    size_t most = var->most_records;
+    if (call->put && call->form == VARM && call->start[0] < most)
+        while (call->start[0] + (call->count[0] - 1) * call->stride[0] >= most)
+            call->count[0]--;
     while (is_element_wise(file, call->form) && value_count(var, call) > 600) {
         size_t *count = &call->count[below(var->rank)];
         *count = (*count + 1) / 2;
@@ -263,9 +268,15 @@ static void account(struct file *file, struct var *var, const struct call *call,
 /* Quantizing spares the variable's fill value, but not one that it had before. */
 static void add_fill_values(const struct var *var, void *values, size_t count, nc_type type)
 {
-    /* Once a variable with NC_NOFILL is reopened, stock quantizes its _FillValue. We keep it. */
-    if ((type != NC_FLOAT && type != NC_DOUBLE) || (var->unfilled && var->reopened))
+    if (type != NC_FLOAT && type != NC_DOUBLE)
         return;
+    /* Once a variable with NC_NOFILL is reopened, stock quantizes its _FillValue and spares the
+     * default one instead. */
+    if (var->quantize && var->has_fill_value && var->unfilled && var->reopened) {
+        avoid(values, count, type, var->fills[0]);
+        avoid(values, count, type, NC_FILL_DOUBLE);
+        return;
+    }
     for (size_t i = 0; i < LENGTH(var->fills); i++)
         if (var->fills[i] != 0 && percent(70))
             sprinkle(values, count, type, var->fills[i]);

@@ -41,6 +41,16 @@ void sprinkle(void *values, size_t count, nc_type type, double value)
             store((char *)values + i * size, type, size, 0, value);
 }
 
+void avoid(void *values, size_t count, nc_type type, double value)
+{
+    size_t size = size_of_atomic(type);
+    for (size_t i = 0; i < count; i++) {
+        void *at = (char *)values + i * size;
+        if ((float)(type == NC_FLOAT ? *(float *)at : *(double *)at) == (float)value)
+            store(at, type, size, 0, -1.75);
+    }
+}
+
 void random_values(void *values, size_t count, nc_type type, size_t size, bool tame)
 {
     enum { CONSTANT, RAMP, SMALL, FILLS, EDGES, NOISE };
