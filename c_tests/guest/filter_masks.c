@@ -106,3 +106,27 @@ TEST(a_chunk_with_a_mask_can_be_changed_in_part)
 {
     with_every_mask("change_parts_of_chunks");
 }
+
+/* Deflate has no largest size: a writer may pad a stream, or flush it as often as it likes. */
+STEP(use_a_padded_chunk)
+{
+    make_file(0);
+    hid_t file = H5Fopen("a.nc", H5F_ACC_RDWR, H5P_DEFAULT);
+    hid_t dataset = H5Dopen2(file, "v", H5P_DEFAULT);
+    unsigned char stored[1000 * BYTES] = {0};
+    shuffle(stored, (unsigned char *)(float[CHUNK]){1, 2, 3});
+    wrap_in_zlib(stored);
+    H5_OK(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, &(hsize_t){0}, sizeof stored, stored));
+    H5_OK(H5Dclose(dataset));
+    H5_OK(H5Fclose(file));
+
+    int ncid = open_file("a.nc", NC_WRITE);
+    OK(get_all(ncid, "/v"));
+    OK(put(ncid, "/v", 2, 1, 1000));
+    read_after_reopening(ncid);
+}
+
+TEST(a_stored_chunk_may_be_much_larger_than_its_values)
+{
+    SAME_AS_STOCK(use_a_padded_chunk, "");
+}

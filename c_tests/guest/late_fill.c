@@ -108,3 +108,43 @@ TEST(a_deleted_fill_value_is_treated_as_by_stock)
 {
     at_every_time("delete");
 }
+
+/* Replacing the fill value in data mode makes libnetcdf recreate the dataset at the next sync. */
+STEP(put_again_after_the_dataset_is_recreated)
+{
+    int ncid, time, varid;
+    OK(nc_create("a.nc", NC_NETCDF4 | gds_flag(), &ncid));
+    OK(nc_def_dim(ncid, "time", NC_UNLIMITED, &time));
+    OK(nc_def_var(ncid, "v", NC_FLOAT, 1, &time, &varid));
+    OK(nc_def_var_fill(ncid, varid, NC_FILL, &EARLY_FILL));
+    OK(get_all(ncid, "/v"));
+    OK(nc_put_att_float(ncid, varid, "_FillValue", NC_FLOAT, 1, &LATE_FILL));
+    OK(put(ncid, "/v", 0, 8, 100));
+    OK(nc_sync(ncid));
+    OK(put(ncid, "/v", 0, 2, 200));
+    OK(put(ncid, "/v", 2, 6, 300));
+    OK(nc_close(ncid));
+}
+
+TEST(a_recreated_dataset_grows_again)
+{
+    SAME_AS_STOCK(put_again_after_the_dataset_is_recreated, "");
+}
+
+/* netCDF 4.9.0 falls back into define mode as it creates a quantized variable. It makes several
+ * calls of a mapped get, and the second one leaves that mode again. */
+STEP(start_with_a_mapped_get)
+{
+    int ncid = create(true);
+    float *buffer = buffer_new(2 * sizeof values);
+    const ptrdiff_t transposed[] = {1, 2};
+    OK(nc_get_varm_float(ncid, 0, SIZES(0, 0), SIZES(2, LENGTH(values)), NULL, transposed, buffer));
+    buffer_free(buffer);
+    SAY_STATUS(nc_enddef(ncid));
+    OK(nc_close(ncid));
+}
+
+TEST(a_mapped_get_ends_define_mode_as_with_stock)
+{
+    SAME_AS_STOCK(start_with_a_mapped_get, "");
+}
