@@ -7,7 +7,8 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
 
 use super::value::{self, Parsed};
 use super::{Environment, Source, Vfd};
@@ -42,7 +43,7 @@ pub struct Rc {
 
 /// The rc files of this process, read at the first call, as libnetcdf reads them once.
 pub fn of_process() -> &'static Rc {
-    static RC: OnceLock<Rc> = OnceLock::new();
+    static RC: OnceBox<Rc> = OnceBox::new();
     RC.get_or_init(|| {
         let here = std::env::current_dir().unwrap_or_default();
         let mut rc = Rc::default();
@@ -51,7 +52,7 @@ pub fn of_process() -> &'static Rc {
                 rc.merge(&path, &bytes);
             }
         }
-        rc
+        Box::new(rc)
     })
 }
 

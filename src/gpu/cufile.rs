@@ -66,6 +66,8 @@ unsafe fn function<F>(library: Library, name: &str) -> Result<F, String> {
     Ok(unsafe { std::mem::transmute_copy::<*mut c_void, F>(&address) })
 }
 
+/// Not a race cell, since two threads must not open cuFile at once. A child that was forked in the
+/// middle never waits here: it may not use the GPU.
 static CUFILE: OnceLock<Result<Cufile, String>> = OnceLock::new();
 
 pub fn cufile_is_open() -> bool {

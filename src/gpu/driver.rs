@@ -2,10 +2,11 @@
 
 use super::loaded::{LIBCUDA, Library, cuda_is_loaded};
 use crate::error::{Error, code};
+use once_cell::race::OnceBox;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A context, stream, module or function. The driver never asks us to look inside one.
 pub(super) type Handle = usize;
@@ -137,20 +138,17 @@ driver! {
 }
 
 /// Not a `OnceLock`: a fork during its initialisation would leave the child waiting for ever.
-static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(std::ptr::null_mut());
+static DRIVER: OnceBox<Driver> = OnceBox::new();
 static IN_USE: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 impl Driver {
     /// The driver, if the program has loaded it.
     pub fn loaded() -> Option<&'static Self> {
-        if DRIVER.load(Acquire).is_null() && cuda_is_loaded() {
-            // The loser of a race leaks its table, once.
-            let bound = Box::into_raw(Box::new(Self::bind(Library::find(LIBCUDA)?)));
-            let _ = DRIVER.compare_exchange(std::ptr::null_mut(), bound, AcqRel, Acquire);
-        }
-        // SAFETY: null, or a table that is never freed.
-        unsafe { DRIVER.load(Acquire).as_ref() }
+        DRIVER.get().or_else(|| {
+            let library = cuda_is_loaded().then(|| Library::find(LIBCUDA))??;
+            Some(DRIVER.get_or_init(|| Box::new(Self::bind(library))))
+        })
     }
 
     /// Loads and initialises the driver. That is for our own commands: a guest never does it.

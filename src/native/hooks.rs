@@ -8,6 +8,7 @@ use super::{Dataset, Hdf5File, Link, MAX_STACKS, Stack};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
+use once_cell::race::OnceBox;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;
@@ -55,13 +56,14 @@ thread_local! {
     static ON_OPEN: Slot<OpenHandler<'static>> = const { Cell::new(None) };
     static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
 }
-static LISTENER: OnceLock<fn(Event)> = OnceLock::new();
+static LISTENER: OnceBox<fn(Event)> = OnceBox::new();
+/// Not race cells: a thread that patches the GOT makes it read-only again under any other.
 static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
 
 /// Hooks a stack, once. `listener` hears of every call that no handler intercepts.
 pub fn install(stack: &'static Stack, listener: fn(Event)) -> Result<&'static Hdf5> {
     let hdf5 = stack.hdf5()?;
-    LISTENER.get_or_init(|| listener);
+    LISTENER.get_or_init(|| Box::new(listener));
     let patches = [
         patch::<0>, patch::<1>, patch::<2>, patch::<3>, patch::<4>, patch::<5>, patch::<6>,
         patch::<7>,

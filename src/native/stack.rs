@@ -9,10 +9,11 @@ use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
 use crate::error::{Error, Result, code, printable, warn};
 use crate::sys::lock;
+use once_cell::race::{OnceBox, OnceRef};
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
 
 pub const MAX_STACKS: usize = 8;
 /// Each export is followed, at multiples of this, by an entry for each stack in turn.
@@ -29,9 +30,10 @@ const SONAMES: [&CStr; 6] = [
     c"libnetcdf_mpi.so",
 ];
 
-static STACKS: [OnceLock<Stack>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
+// These cells never make a thread wait, so a fork cannot catch one half filled.
+static STACKS: [OnceBox<Stack>; MAX_STACKS] = [const { OnceBox::new() }; MAX_STACKS];
 /// The usual case: one copy, in the global scope, to which every later caller is bound as well.
-static ONLY: OnceLock<&'static Stack> = OnceLock::new();
+static ONLY: OnceRef<Stack> = OnceRef::new();
 /// The best guess for a caller that has no libnetcdf of its own, such as libffi after a tail call.
 static LATEST: AtomicUsize = AtomicUsize::new(0);
 static BY_CALLER: Mutex<BTreeMap<usize, Caller>> = Mutex::new(BTreeMap::new());
@@ -51,14 +53,14 @@ pub struct Stack {
     pub index: usize,
     pub netcdf: Netcdf,
     pub(super) library: Library,
-    hdf5: OnceLock<Result<Hdf5>>,
+    hdf5: OnceBox<Result<Hdf5>>,
 }
 
 impl Stack {
     /// The stack, if there is no choice to make.
     #[inline]
     pub fn only() -> Option<&'static Self> {
-        ONLY.get().copied()
+        ONLY.get()
     }
 
     /// The stack of the code at address `caller`, or with that index.
@@ -166,7 +168,9 @@ impl Stack {
         for (index, slot) in STACKS.iter().enumerate() {
             if slot.get().is_none() {
                 let netcdf = Netcdf::bind(&library)?;
-                slot.get_or_init(|| Self { index, netcdf, library, hdf5: OnceLock::new() });
+                slot.get_or_init(|| {
+                    Box::new(Self { index, netcdf, library, hdf5: OnceBox::new() })
+                });
             }
             let same = |stack: &&Self| stack.library.symbol(WITNESS) == library.symbol(WITNESS);
             if let Some(stack) = slot.get().filter(same) {
@@ -187,7 +191,7 @@ impl Stack {
             let library = bound.chain([self.library]).find_map(|l| l.provider(Hdf5::WITNESS));
             Hdf5::bind(library, self.index)
         };
-        self.hdf5.get_or_init(bind).as_ref().map_err(Error::clone)
+        self.hdf5.get_or_init(|| Box::new(bind())).as_ref().map_err(Error::clone)
     }
 
     /// A symbol of libnetcdf or of the libraries under it.

@@ -76,18 +76,18 @@ pub fn join_planes<const N: usize>(planes: &[u8], stride: usize, elements: &mut 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use bytemuck::{bytes_of, cast, pod_read_unaligned as load};
+    use once_cell::race::OnceBool;
     use std::arch::x86_64::*;
-    use std::sync::LazyLock;
 
     #[inline]
     pub fn detected() -> bool {
-        static DETECTED: LazyLock<bool> = LazyLock::new(|| {
+        static DETECTED: OnceBool = OnceBool::new();
+        DETECTED.get_or_init(|| {
             is_x86_feature_detected!("avx2")
                 && is_x86_feature_detected!("bmi1")
                 && is_x86_feature_detected!("bmi2")
                 && is_x86_feature_detected!("lzcnt")
-        });
-        *DETECTED
+        })
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]

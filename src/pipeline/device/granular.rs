@@ -8,7 +8,7 @@ use super::jobs::Binade;
 use super::launch::declined;
 use crate::error::Result;
 use crate::pipeline::host::granular_terms;
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 
 /// One step of a mantissa moves its logarithm by about one unit in the last place, so the error
 /// of `log10` can make a term waver only this close to a threshold.
@@ -17,12 +17,12 @@ const WAVERING: u64 = 16;
 /// One entry for each power of two, from the smallest subnormal double to infinity.
 pub fn binades(mode: FloatMode) -> Result<&'static [Binade]> {
     // A thread that flushes subnormals cannot work out their entries, and never needs them.
-    static TABLES: [OnceLock<Option<Vec<Binade>>>; 2] = [const { OnceLock::new() }; 2];
+    static TABLES: [OnceBox<Option<Vec<Binade>>>; 2] = [const { OnceBox::new() }; 2];
     let table = TABLES[usize::from(mode.flushes_inputs)].get_or_init(|| {
         let infinity = f64::INFINITY.to_bits();
         let subnormal = (0..52).map(|bit| (1 << bit, (2 << bit) - 1));
         let normal = (1..2047).map(|exponent| (exponent << 52, ((exponent + 1) << 52) - 1));
-        subnormal.chain(normal).chain([(infinity, infinity)]).map(binade).collect()
+        Box::new(subnormal.chain(normal).chain([(infinity, infinity)]).map(binade).collect())
     });
     table.as_deref().ok_or_else(|| declined("this C library's log10 is not monotonic"))
 }
