@@ -1,5 +1,6 @@
 /* The library is built without HDF5's headers. This holds what it assumes in src/native and
- * src/driver against the headers of each stack, so most of it is checked by compiling. */
+ * src/driver against the headers of each stack, so most of it is checked by compiling.
+ * tests/hdf5_signatures.rs reads the IS lines of the functions that not every HDF5 has. */
 #include "support.h"
 
 #include <hdf5.h>
@@ -31,6 +32,12 @@ enum { HEAD = 0, TAIL = 216 };
 HOLDS(sizeof(H5FD_class_t) == 280);
 HOLDS(offsetof(H5O_info_t, addr) == 8 && sizeof(H5O_info_t) <= 512);
 AT(fl_map, 248);
+IS(H5Oget_info2, herr_t, hid_t, H5O_info_t *, unsigned);
+#endif
+#ifdef H5_HAVE_PARALLEL
+HOLDS(sizeof(H5FD_mpio_xfer_t) == 4 && sizeof(hbool_t) == 1);
+IS(H5Pget_dxpl_mpio, herr_t, hid_t, H5FD_mpio_xfer_t *);
+IS(H5Pset_all_coll_metadata_ops, herr_t, hid_t, hbool_t);
 #endif
 AT(name, HEAD);
 AT(terminate, HEAD + 24);
@@ -82,6 +89,8 @@ IS(H5Ewalk2, herr_t, hid_t, H5E_direction_t, H5E_walk2_t, void *);
 IS(H5Pget_alignment, herr_t, hid_t, hsize_t *, hsize_t *);
 IS(H5Pget_userblock, herr_t, hid_t, hsize_t *);
 IS(H5Pget_chunk, int, hid_t, int, hsize_t *);
+IS(H5Dget_access_plist, hid_t, hid_t);
+IS(H5Pget_chunk_cache, herr_t, hid_t, size_t *, size_t *, double *);
 IS(H5Pget_chunk_opts, herr_t, hid_t, unsigned *);
 IS(H5Pget_filter2, H5Z_filter_t, hid_t, unsigned, unsigned *, size_t *, unsigned *, size_t, char *,
    unsigned *);

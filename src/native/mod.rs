@@ -35,7 +35,7 @@ macro_rules! functions {
         }
 
         impl $table {
-            fn load(library: &$crate::native::Library) -> std::result::Result<Self, &'static str> {
+            pub(in $crate::native) fn load(library: &$crate::native::Library) -> std::result::Result<Self, &'static str> {
                 // SAFETY: the table gives each function the signature of its C declaration.
                 unsafe {
                     Ok(Self {
