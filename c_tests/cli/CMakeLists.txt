@@ -7,6 +7,12 @@ ncgds_script_test(ncgds_doctor doctor.py STACKS conda-2.x ARGS <PREFIX>)
 ncgds_script_test(ncgds_bench bench.py STACKS system conda-2.x MEMORY host device)
 ncgds_script_test(settings settings.py STACKS system conda-2.x)
 
+find_package(OpenMP COMPONENTS C)
+if(OpenMP_C_FOUND)
+    ncgds_program(openmp_model STACKS system LIBRARIES OpenMP::OpenMP_C ${CMAKE_DL_LIBS} LINKED)
+endif()
+ncgds_script_test(worker_cpus worker_cpus.py STACKS system REQUIRES <BIN>/openmp_model taskset)
+
 ncgds_test(other_drivers LIBRARIES hdf5 MEMORY host device)
 ncgds_test(hdf5_plugin STACKS conda-1.14 conda-2.x LIBRARIES hdf5 MEMORY host device
     SHIM stock preloaded ENV "HDF5_PLUGIN_PATH=${NCGDS_PLUGIN_DIR}")

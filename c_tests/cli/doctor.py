@@ -56,6 +56,13 @@ class Doctor(TestCase):
         self.assertEqual(rows["NCGDS_MEMORY"], ("1536M", "environment"))
         self.assertEqual(rows["NCGDS_CUFILE"], ("auto", "default"))
 
+    def test_the_cpus_are_shown(self):
+        cpu = str(max(os.sched_getaffinity(0)))
+        for words, source in ((["taskset", "-c", cpu], "default"),
+                              (["env", f"NCGDS_CPUS={cpu},8191"], "environment")):
+            found = json.loads(run(*words, "ncgds", "doctor", "--json").stdout)
+            self.assertIn({"name": "NCGDS_CPUS", "value": cpu, "source": source}, found["settings"])
+
     def test_each_problem_is_named_with_a_remedy(self):
         Path("libnetcdf.so").write_text("not a library")
         for words, env, named in (

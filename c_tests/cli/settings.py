@@ -59,10 +59,15 @@ class Settings(TestCase):
         self.assertFalse(Path("out.nc").exists())
 
     def test_a_bad_variable_fails_the_create_and_is_named(self):
-        for name in ("VFD", "THREADS", "MEMORY", "CUFILE", "REPORT", "PURGE_TYPES"):
+        for name in ("VFD", "THREADS", "CPUS", "MEMORY", "CUFILE", "REPORT", "PURGE_TYPES"):
             done = records(status=1, **{"NCGDS_VFD": "gds", "NCGDS_" + name: "a\nb/"})
             self.assertEqual(done.stdout, NC_EINVAL)
             self.assertOneLine(done.stderr, f"NCGDS_{name}=a\\nb/")
+
+    def test_cpus_that_the_machine_lacks_are_refused(self):
+        done = records(status=1, NCGDS_VFD="gds", NCGDS_CPUS="8190-8191")
+        self.assertEqual(done.stdout, NC_EINVAL)
+        self.assertOneLine(done.stderr, "NCGDS_CPUS=8190-8191", "online")
 
     def test_off_works_whatever_else_is_broken(self):
         Path(".ncrc").write_text("HDF5.VFD\n")

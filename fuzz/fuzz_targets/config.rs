@@ -3,6 +3,7 @@
 
 use ncgds::config::{Settings, cpus, name, ncrc::Rc, ranks};
 use ncgds::error::{Error, code};
+use ncgds::sys::CpuSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -22,16 +23,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let text = OsStr::from_bytes(bytes);
     use name::*;
-    for variable in [VFD, THREADS, MEMORY, CUFILE, REPORT, PURGE_TYPES] {
+    for variable in [VFD, THREADS, CPUS, MEMORY, CUFILE, REPORT, PURGE_TYPES] {
         match Settings::load_from(&|name| (name == variable).then(|| text.into())) {
-            Ok(settings) => assert!(settings.threads > 0 && settings.memory > 0),
+            Ok(settings) => {
+                assert!(settings.threads > 0 && settings.memory > 0 && !settings.cpus.is_empty())
+            }
             Err(error) => assert_explained(Some(error)),
         }
+    }
+
+    if let Some(set) = CpuSet::parse(bytes) {
+        assert_eq!(CpuSet::parse(set.to_string().as_bytes()), Some(set));
     }
 
     // These have no wrong answer, but must not panic.
     ranks::on_this_node(&|_| Some(text.into()));
     ranks::slurm_tasks(bytes, bytes.len() % 7);
-    cpus::cpus_in_list(bytes);
     cpus::cpus_in_quota(bytes);
 });

@@ -1,48 +1,100 @@
-//! The default thread count: this process's fair share of the CPUs.
+//! The workers' CPUs, and the default thread count: this process's fair share of those.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
 
 use super::ranks::{self, LocalRanks};
 use super::value::number;
+use crate::sys::{CpuSet, bind_workers, initial_cpus};
 
-/// What the default thread count is made from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the system and the launcher give this process.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cpus {
-    /// What this process may use: its affinity mask, capped by the cgroup's quota.
-    pub own: usize,
-    /// What all ranks on this node may use together.
-    pub job: usize,
+    /// Its affinity when it was started.
+    pub initial: CpuSet,
+    /// The whole CPUs in its cgroup's quota.
+    pub quota: Option<usize>,
     pub ranks: Option<LocalRanks>,
+    /// How many CPUs all ranks on this node may use together, if that is known.
+    pub job: Option<usize>,
 }
 
 impl Cpus {
     /// Measured at the first call.
-    pub fn of_process() -> Self {
-        static CPUS: OnceLock<Cpus> = OnceLock::new();
-        *CPUS.get_or_init(|| {
-            let own = std::thread::available_parallelism().map_or(1, usize::from);
-            let ranks = ranks::on_this_node(&|name| std::env::var_os(name));
-            Self { own, job: ranks.map_or(own, |ranks| of_job(ranks, own)), ranks }
+    pub fn of_process() -> &'static Self {
+        static CPUS: OnceBox<Cpus> = OnceBox::new();
+        CPUS.get_or_init(|| {
+            let (quota, ranks) =
+                (cgroup_quota(), ranks::on_this_node(&|name| std::env::var_os(name)));
+            let job = ranks.and_then(|ranks| of_job(ranks, quota));
+            Box::new(Self { initial: initial_cpus(), quota, ranks, job })
         })
     }
 
+    /// How many of `cpus` this process can keep busy.
+    pub fn own(&self, cpus: &CpuSet) -> usize {
+        cpus.len().min(self.quota.unwrap_or(usize::MAX))
+    }
+
     /// The job's CPUs are divided, not the rank's: a rank bound to its own cores keeps them all.
-    pub fn share(self) -> usize {
-        (self.job / self.ranks.map_or(1, |ranks| ranks.count)).min(self.own).max(1)
+    fn share(&self, cpus: &CpuSet) -> usize {
+        let (own, ranks) = (self.own(cpus), self.ranks.map_or(1, |ranks| ranks.count));
+        (self.job.unwrap_or(own) / ranks).min(own).max(1)
+    }
+
+    /// The default thread count for workers on `cpus`.
+    pub fn threads(&self, cpus: &CpuSet) -> usize {
+        // With one thread the caller does all the work, and a CPU set aside for us would stay idle.
+        let set_aside = cpus.len() == 1 && *cpus != self.initial && self.quota != Some(1);
+        if set_aside { 2 } else { self.share(cpus) }
     }
 }
 
-pub(super) fn fair_share() -> usize {
-    Cpus::of_process().share()
+/// The CPUs that a thread can be moved to: those that are online, and in our cgroup.
+pub(super) fn usable() -> &'static CpuSet {
+    static USABLE: OnceBox<CpuSet> = OnceBox::new();
+    USABLE.get_or_init(|| {
+        let folders = cgroup_folders("cpuset");
+        let of_cgroups = folders.iter().flat_map(|folder| {
+            ["cpuset.cpus.effective", "cpuset.effective_cpus"].map(|name| folder.join(name))
+        });
+        let files = of_cgroups.chain(["/sys/devices/system/cpu/online".into()]);
+        let sets = files.filter_map(|path| CpuSet::parse(&fs::read(path).ok()?));
+        let usable = sets.reduce(|common, set| common.intersection(&set));
+        Box::new(usable.unwrap_or_else(|| (0..CpuSet::LIMIT).collect()))
+    })
 }
 
-fn of_job(ranks: LocalRanks, own: usize) -> usize {
+/// The one CPU that the workers have, if they could use more. Otherwise [`UNCONFINED`].
+static CONFINED_TO: AtomicUsize = AtomicUsize::new(UNCONFINED);
+const UNCONFINED: usize = usize::MAX;
+
+pub(super) fn place_workers(cpus: &CpuSet, threads: usize) {
+    bind_workers(cpus);
+    let confined = cpus.sole().filter(|_| threads > 1 || Cpus::of_process().share(usable()) > 1);
+    CONFINED_TO.store(confined.unwrap_or(UNCONFINED), Relaxed);
+}
+
+/// A note for the report, if the workers and the calling thread all have the same single CPU, and
+/// either several threads were asked for or more CPUs could be had.
+///
+/// It costs one load, and one system call if the workers have a single CPU.
+pub fn shared_core_note() -> Option<&'static str> {
+    let confined = CONFINED_TO.load(Relaxed);
+    (confined != UNCONFINED && CpuSet::of_this_thread().sole() == Some(confined)).then_some(
+        "the workers share the calling thread's only core; start the process on more cores, \
+         or name others in NCGDS_CPUS",
+    )
+}
+
+fn of_job(ranks: LocalRanks, quota: Option<usize>) -> Option<usize> {
     let granted = std::env::var_os("SLURM_CPUS_ON_NODE").and_then(|cpus| number(cpus.as_bytes()));
-    let limits = [launcher_cpus(ranks.told_by), granted, cgroup_quota()];
-    limits.into_iter().flatten().min().unwrap_or(own)
+    let limits = [launcher_cpus(ranks.told_by), granted, quota];
+    limits.into_iter().flatten().min()
 }
 
 /// The size of the launcher's affinity mask, out of which it binds the ranks. The launcher is the
@@ -55,7 +107,7 @@ fn launcher_cpus(rank_variable: &str) -> Option<usize> {
         let field = |name: &[u8]| status.split(|c| *c == b'\n').find_map(|l| l.strip_prefix(name));
         let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         if !variables.split(|c| *c == 0).any(|entry| entry.starts_with(assignment.as_bytes())) {
-            return cpus_in_list(field(b"Cpus_allowed_list:")?);
+            return Some(CpuSet::parse(field(b"Cpus_allowed_list:")?)?.len());
         }
         pid = number(field(b"PPid:")?)?;
     }
@@ -63,30 +115,25 @@ fn launcher_cpus(rank_variable: &str) -> Option<usize> {
 
 /// The tightest CPU quota from our cgroup up to the root. All ranks of a container share it.
 fn cgroup_quota() -> Option<usize> {
-    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
     let read = |dir: &Path, name| fs::read_to_string(dir.join(name)).ok();
     let quota_in = |dir: &Path| {
         let version_1 = || Some(read(dir, "cpu.cfs_quota_us")? + &read(dir, "cpu.cfs_period_us")?);
         cpus_in_quota(read(dir, "cpu.max").or_else(version_1)?.as_bytes())
     };
-    let quotas = groups.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let mount = Path::new("/sys/fs/cgroup").join(controllers);
-        let has_quota = controllers.split(',').any(|name| matches!(name, "" | "cpu"));
-        has_quota.then(|| {
-            Path::new(group).ancestors().filter_map(|dir| quota_in(&mount.join(dir))).min()
-        })?
-    });
-    quotas.min()
+    cgroup_folders("cpu").iter().filter_map(|dir| quota_in(dir)).min()
 }
 
-/// How many CPUs a list such as `0-3,8` names.
-pub fn cpus_in_list(list: &[u8]) -> Option<usize> {
-    std::str::from_utf8(list).ok()?.trim().split(',').try_fold(0usize, |sum, range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let span = last.parse::<usize>().ok()?.checked_sub(first.parse().ok()?)?;
-        sum.checked_add(span)?.checked_add(1)
-    })
+/// The folders of our cgroup for `controller`, and of those above it, in cgroups 1 and 2.
+fn cgroup_folders(controller: &str) -> Vec<PathBuf> {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+    groups
+        .filter(|(names, _)| names.split(',').any(|name| name.is_empty() || name == controller))
+        .flat_map(|(names, group)| {
+            let mount = Path::new("/sys/fs/cgroup").join(names);
+            Path::new(group).ancestors().map(move |dir| mount.join(dir))
+        })
+        .collect()
 }
 
 /// The whole CPUs in a cgroup's `QUOTA PERIOD`; `None` for `max` or `-1`, which set no limit.
@@ -101,7 +148,22 @@ mod tests {
     use super::*;
 
     fn share(own: usize, job: usize, count: usize) -> usize {
-        Cpus { own, job, ranks: Some(LocalRanks { count, told_by: "" }) }.share()
+        let ranks = Some(LocalRanks { count, told_by: "" });
+        let cpus = Cpus { initial: (0..own).collect(), quota: None, ranks, job: Some(job) };
+        cpus.threads(&cpus.initial)
+    }
+
+    #[test]
+    fn the_thread_count_follows_the_chosen_cpus() {
+        let threads = |list: &str, quota| {
+            let cpus = Cpus { initial: (0..1).collect(), quota, ranks: None, job: None };
+            cpus.threads(&CpuSet::parse(list.as_bytes()).unwrap())
+        };
+        assert_eq!(threads("4-7,12", None), 5);
+        assert_eq!(threads("4-7,12", Some(3)), 3);
+        assert_eq!(threads("0", None), 1, "the caller's own");
+        assert_eq!(threads("1", None), 2, "the caller, and a worker beside it");
+        assert_eq!(threads("1", Some(1)), 1);
     }
 
     #[test]
@@ -114,9 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn kernel_lists_and_quotas_are_counted() {
-        assert_eq!(cpus_in_list(b"\t0-3,8,10-11\n"), Some(7));
-        assert_eq!(cpus_in_list(b"3-1"), None);
+    fn quotas_are_counted() {
         assert_eq!(cpus_in_quota(b"250000 100000\n"), Some(2));
         assert_eq!(cpus_in_quota(b"50000\n100000\n"), Some(1));
         assert_eq!(cpus_in_quota(b"max 100000"), None);

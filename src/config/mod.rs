@@ -14,13 +14,16 @@ use std::path::PathBuf;
 
 use crate::error::{Error, Result, code, printable};
 use crate::gpu::CufilePolicy;
+use crate::sys::CpuSet;
 use crate::sys::memory::DEFAULT_BUDGET;
+use cpus::Cpus;
 use ncrc::Rc;
 
 /// The names of the environment variables.
 pub mod name {
     pub const VFD: &str = "NCGDS_VFD";
     pub const THREADS: &str = "NCGDS_THREADS";
+    pub const CPUS: &str = "NCGDS_CPUS";
     pub const MEMORY: &str = "NCGDS_MEMORY";
     pub const CUFILE: &str = "NCGDS_CUFILE";
     pub const REPORT: &str = "NCGDS_REPORT";
@@ -68,6 +71,7 @@ pub struct Sources {
     pub vfd: Source,
     pub vfd_config: Source,
     pub threads: Source,
+    pub cpus: Source,
     pub memory: Source,
     pub cufile: Source,
     pub report: Source,
@@ -80,6 +84,8 @@ pub struct Settings {
     pub vfd: Vfd,
     /// How many threads encode and decode; at least 1.
     pub threads: usize,
+    /// Where the workers run.
+    pub cpus: CpuSet,
     /// The budget in bytes for all caches and queues.
     pub memory: usize,
     pub cufile: CufilePolicy,
@@ -90,31 +96,36 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Reads the environment anew. The rc files and the CPU count are read once a process.
+    /// Reads the environment anew. The rc files and the CPUs are read once a process.
     pub fn load() -> Result<Self> {
         Self::load_from(&|name| std::env::var_os(name))
     }
 
     /// [`Settings::load`], with the `NCGDS_*` variables taken from `env`.
     pub fn load_from(env: Environment) -> Result<Self> {
-        Self::resolve(env, ncrc::of_process, cpus::fair_share)
+        Self::resolve(env, ncrc::of_process, Cpus::of_process())
     }
 
-    /// `rc` and `cpus` are called only if the environment leaves their part open.
-    fn resolve<'a>(
-        env: Environment,
-        rc: impl FnOnce() -> &'a Rc,
-        cpus: impl FnOnce() -> usize,
-    ) -> Result<Self> {
+    /// Puts the workers on [`Self::cpus`], now and whenever one starts. It starts none.
+    pub fn place_workers(&self) {
+        cpus::place_workers(&self.cpus, self.threads);
+    }
+
+    /// `rc` is called only if the environment leaves the driver open.
+    fn resolve<'a>(env: Environment, rc: impl FnOnce() -> &'a Rc, process: &Cpus) -> Result<Self> {
         let mut sources = Sources::default();
         let vfd = resolve_vfd(env, rc, &mut sources)?;
         // "off" is the way out of any trouble, so nothing else may stand in its way.
         let read = Reader { env, forgiving: vfd == Vfd::Off };
+        let cpus = read
+            .get(name::CPUS, |text| value::cpus(text, cpus::usable()), &mut sources.cpus)?
+            .unwrap_or_else(|| process.initial.clone());
         Ok(Self {
             vfd,
             threads: read
                 .get(name::THREADS, value::threads, &mut sources.threads)?
-                .unwrap_or_else(cpus),
+                .unwrap_or_else(|| process.threads(&cpus)),
+            cpus,
             memory: read
                 .get(name::MEMORY, value::memory, &mut sources.memory)?
                 .unwrap_or(DEFAULT_BUDGET),
@@ -215,7 +226,11 @@ mod tests {
         let env = |name: &str| vars.iter().find(|(n, _)| *n == name).map(|(_, v)| v.into());
         let mut file = Rc::default();
         file.merge("dir/.ncrc".as_ref(), rc.as_bytes());
-        Settings::resolve(&env, || &file, || 7)
+        Settings::resolve(
+            &env,
+            || &file,
+            &Cpus { initial: (0..7).collect(), quota: None, ranks: None, job: None },
+        )
     }
 
     fn other(name: &std::ffi::CStr, config: Option<&std::ffi::CStr>) -> Vfd {
@@ -227,6 +242,7 @@ mod tests {
         let expected = Settings {
             vfd: Vfd::Unset,
             threads: 7,
+            cpus: (0..7).collect(),
             memory: 256 << 20,
             cufile: CufilePolicy::Auto,
             report: None,

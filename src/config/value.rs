@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::{ReportTo, Vfd};
 use crate::error::printable;
 use crate::gpu::CufilePolicy;
+use crate::sys::CpuSet;
 
 pub type Parsed<T> = Result<T, &'static str>;
 
@@ -41,6 +42,15 @@ pub fn threads(text: &[u8]) -> Parsed<usize> {
     number(text)
         .filter(|count| (1..=1024).contains(count))
         .ok_or("not a thread count; use a whole number from 1 to 1024")
+}
+
+/// A list of CPUs such as `4-7,12`. As with `taskset`, those that are not `usable` are left out.
+pub fn cpus(text: &[u8], usable: &CpuSet) -> Parsed<CpuSet> {
+    let listed = CpuSet::parse(text)
+        .ok_or("not a list of CPUs; use numbers and ranges from 0 to 8191, such as 4-7,12")?;
+    Some(listed.intersection(usable))
+        .filter(|cpus| !cpus.is_empty())
+        .ok_or("none of these CPUs is online and in this process's cgroup; list some that are")
 }
 
 /// A size such as `256M`, `1.5 GiB` or `1048576`. Every unit is a power of 1024.
@@ -133,6 +143,13 @@ mod tests {
         for text in ["0", "-1", "2.5", "1025", "4 threads", "99999999999999999999999"] {
             assert!(threads(text.as_bytes()).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_list_of_cpus_must_name_one_that_can_be_used() {
+        let usable = (2..6).collect();
+        assert_eq!(cpus(b"4-7,12", &usable), Ok((4..6).collect()));
+        assert!(cpus(b"0-1,12", &usable).is_err());
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! What we need from the operating system, behind safe types.
 
+mod cpu_set;
 pub mod file;
 pub mod float_env;
 pub mod futex;
 pub mod guard;
 mod host_span;
+mod initial_cpus;
 pub mod library_lock;
 pub mod limits;
 pub mod memory;
@@ -15,7 +17,10 @@ pub mod simd;
 pub mod turn;
 pub mod workers;
 
+pub use cpu_set::CpuSet;
 pub use host_span::{HostSpan, HostSpanMut};
+pub use initial_cpus::initial_cpus;
+pub use pool::bind_workers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

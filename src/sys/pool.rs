@@ -1,11 +1,12 @@
 //! The worker threads. Each starts when a job finds the others busy, and ends when it has been idle
 //! for a while: a process whose own threads have all ended lives on until ours have too.
 
+use super::cpu_set::CpuSet;
 use super::{guard, limits, lock, signals};
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 const IDLE_LIFE: Duration = Duration::from_millis(500);
@@ -28,6 +29,8 @@ struct State {
     /// Threads that wait for a job, and for the last job to end.
     sleeping: usize,
     quiescing: usize,
+    /// Where the threads run. Until it is set, each stays on the CPUs of the one that started it.
+    cpus: Option<Arc<CpuSet>>,
 }
 
 static FIRST: Pool = Pool::new();
@@ -39,10 +42,24 @@ thread_local! {
     static RETIRED: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Puts the workers on `cpus`. One that is running moves before its next job.
+pub fn bind_workers(cpus: &CpuSet) {
+    let mut state = lock(&Pool::get().state);
+    if state.cpus.as_deref() != Some(cpus) {
+        state.cpus = Some(Arc::new(cpus.clone()));
+    }
+}
+
 impl Pool {
     const fn new() -> Self {
-        let state =
-            State { queue: VecDeque::new(), jobs: 0, threads: 0, sleeping: 0, quiescing: 0 };
+        let state = State {
+            queue: VecDeque::new(),
+            jobs: 0,
+            threads: 0,
+            sleeping: 0,
+            quiescing: 0,
+            cpus: None,
+        };
         Self { state: Mutex::new(state), has_job: Condvar::new(), is_quiet: Condvar::new() }
     }
 
@@ -66,7 +83,7 @@ impl Pool {
             return Err(job);
         }
         let mut state = lock(&self.state);
-        if state.threads <= state.jobs && state.threads < most && self.start_thread() {
+        if state.threads <= state.jobs && state.threads < most && self.start_thread(&state) {
             state.threads += 1;
         }
         if state.threads == 0 {
@@ -82,17 +99,33 @@ impl Pool {
         Ok(())
     }
 
-    fn start_thread(&'static self) -> bool {
+    fn start_thread(&'static self, state: &State) -> bool {
         let builder = std::thread::Builder::new().name("ncgds".into());
-        limits::spare_address_space().is_none_or(|spare| spare >= ADDRESSES_FOR_A_THREAD)
-            && signals::all_blocked(|| builder.spawn(|| self.work())).is_ok()
+        if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
+            return false;
+        }
+        let cpus = state.cpus.clone();
+        let started = signals::all_blocked(|| builder.spawn(|| self.work(cpus)));
+        // The thread is moved from here, since it may get no turn on the caller's busy core to move
+        // itself. It cannot end while we hold the lock.
+        if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {
+            cpus.bind(thread);
+        }
+        started.is_ok()
     }
 
-    fn work(&self) {
+    fn work(&self, mut bound_to: Option<Arc<CpuSet>>) {
         let (mut state, mut expired) = (lock(&self.state), false);
         loop {
             if let Some(job) = state.queue.pop_front() {
+                let moving = state.cpus != bound_to;
+                if moving {
+                    bound_to.clone_from(&state.cpus);
+                }
                 drop(state);
+                if let (true, Some(cpus)) = (moving, &bound_to) {
+                    cpus.bind_this_thread();
+                }
                 guard::contain(job);
                 (state, expired) = (lock(&self.state), false);
                 state.jobs -= 1;

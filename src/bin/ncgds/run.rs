@@ -43,7 +43,10 @@ pub struct Args {
     /// Threads that compress; default: this process's share of the CPUs [NCGDS_THREADS]
     #[arg(long, value_name = "N")]
     threads: Option<OsString>,
-    /// Budget for all caches and queues; default: 256M [NCGDS_MEMORY]
+    /// CPUs for those threads, such as 4-7,12; default: those the program starts with [NCGDS_CPUS]
+    #[arg(long, value_name = "LIST")]
+    cpus: Option<OsString>,
+    /// Hard limit for all caches and queues; default: 256M, and more if needed [NCGDS_MEMORY]
     #[arg(long, value_name = "SIZE")]
     memory: Option<OsString>,
     /// auto (the default), require or off [NCGDS_CUFILE]
@@ -79,6 +82,7 @@ fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
     let flags = [
         (name::VFD, &args.vfd),
         (name::THREADS, &args.threads),
+        (name::CPUS, &args.cpus),
         (name::MEMORY, &args.memory),
         (name::CUFILE, &args.cufile),
         (name::REPORT, &args.report),

@@ -38,9 +38,11 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
     let purge_types = if settings.purge_types { "on" } else { "off" };
 
     let mut threads = row(name::THREADS, Some(&settings.threads.to_string()), &from.threads);
-    if let (Source::Default, Cpus { own, job, ranks: Some(ranks) }) =
+    if let (Source::Default, process @ Cpus { ranks: Some(ranks), .. }) =
         (&from.threads, Cpus::of_process())
     {
+        let own = process.own(&settings.cpus);
+        let job = process.job.unwrap_or(own);
         let (count, told_by) = (ranks.count, ranks.told_by);
         threads.source +=
             &format!(": {job} CPUs for {count} ranks by {told_by}, {own} open to this one");
@@ -52,6 +54,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
     );
     rows.extend([
         threads,
+        row(name::CPUS, Some(&settings.cpus.to_string()), &from.cpus),
         row(name::MEMORY, Some(&size(settings.memory as u64)), &from.memory),
         row(name::CUFILE, Some(cufile), &from.cufile),
         row(name::REPORT, report.as_deref(), &from.report),
