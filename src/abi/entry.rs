@@ -5,6 +5,7 @@
 //! function lacks are read from registers and stack that exist anyway, and are passed on where
 //! nobody looks at them.
 
+use crate::dispatch;
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, Symbol};
 use crate::sys::guard::contain;
@@ -41,6 +42,7 @@ impl Entry {
     pub fn with_real(&self, body: impl FnOnce(&'static Stack, usize) -> Result<c_int>) -> c_int {
         guard(|| {
             let stack = Stack::of(self.caller)?;
+            dispatch::prepare_thread(stack);
             body(stack, self.symbol.address(stack)?)
         })
     }

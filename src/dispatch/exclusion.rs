@@ -7,6 +7,7 @@ use super::interception::{self, Interception};
 use crate::native::Stack;
 use crate::sys::futex::Futex;
 use crate::sys::library_lock::LibraryLock;
+use crate::sys::process;
 use crate::sys::signals::outside_section;
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -22,6 +23,21 @@ static CLASSIC: [FileLock; 64] = [const { FileLock::new(()) }; 64];
 thread_local! {
     /// Inside libnetcdf's work on a classic file. The calls that it makes to us concern that file.
     static IN_CLASSIC: Cell<bool> = const { Cell::new(false) };
+    /// The stacks that this thread has been prepared for, one bit each.
+    static PREPARED: Cell<u8> = const { Cell::new(0) };
+}
+
+/// libnetcdf expects some of its calls to HDF5 to fail, and stops HDF5 printing that. But HDF5 keeps
+/// the setting for each thread, and libnetcdf makes it on only one.
+#[inline]
+pub fn prepare_thread(stack: &'static Stack) {
+    if ENABLED.load(Relaxed) && PREPARED.get() >> stack.index & 1 == 0 {
+        PREPARED.set(PREPARED.get() | 1 << stack.index);
+        if !process::is_main_thread() {
+            let _lock = LibraryLock::take();
+            stack.hdf5().iter().for_each(|hdf5| hdf5.silence());
+        }
+    }
 }
 
 pub fn enable() {

@@ -12,13 +12,14 @@ use super::admission::Storage;
 use super::call::{Call, Request};
 use super::session::{self, File, Files, Route, Session, Var, file_key};
 use super::via_libnetcdf::ViaLibnetcdf;
+use crate::config::cpus;
 use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
-use crate::native::netcdf::{Netcdf, VariableInfo};
+use crate::native::netcdf::{Netcdf, VariableInfo, types};
 use crate::native::{Dataset, Hdf5File, Unsupported};
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
@@ -108,25 +109,28 @@ fn admit_call<'a>(
     let admitted =
         Admitting { lock, session, files, call, info: &info, disk: &disk, in_hdf5, classic_model }
             .run(device);
-    keep_define_mode(session, call, session.flushes.get() - flushes);
+    if session.flushes.get() > flushes {
+        keep_define_mode(session, call, &info, session.flushes.get() - flushes);
+    }
     if admitted.is_err() {
         session.forget_lengths();
     }
     disk.check().and(admitted)
 }
 
-/// Leaves the file in the mode that stock's one real call would have, after ours made `flushes`.
+/// Leaves the file in the mode that stock's real calls would have, after ours made `flushes`.
 ///
 /// netCDF 4.9.0 falls back into define mode as it creates a quantized variable, and stays there
 /// until the next put or get. What becomes of a `_FillValue` that is set meanwhile depends on that.
-#[inline]
-fn keep_define_mode(session: &Session, call: &Call, flushes: u64) {
-    if flushes > 1 {
-        call.stack.netcdf.redefine(call.ncid);
+#[cold]
+fn keep_define_mode(session: &Session, call: &Call, info: &VariableInfo, flushes: u64) {
+    let netcdf = &call.stack.netcdf;
+    if call.request(info, || netcdf.shape(info)).is_ok_and(|it| it.is_several_calls_to_stock()) {
+        let _ = netcdf.transfer_none(Direction::Get, info, types::NAT);
+    } else if flushes > 1 {
+        netcdf.redefine(call.ncid);
     }
-    if flushes > 0 {
-        session.next_epoch();
-    }
+    session.next_epoch();
 }
 
 /// What the real call for one value found.
@@ -192,7 +196,7 @@ fn admit(
     lock: &LibraryLock,
     netcdf: &Netcdf,
     (disk, in_hdf5): (&Arc<DiskFile>, Hdf5File),
-    Var { info, admission, .. }: &mut Var,
+    Var { info, admission, tally }: &mut Var,
     direction: Direction,
     index: &[usize],
 ) -> Result<Probed> {
@@ -205,6 +209,15 @@ fn admit(
     // The fill value, which quantizing spares, can change in any epoch before the first put.
     if direction == Direction::Put && last_admitted != Some(epoch) {
         admission.quantize = netcdf.quantize(info);
+    }
+    // libnetcdf may have replaced the dataset with an empty one.
+    if direction == Direction::Put {
+        admission.reach = index.into();
+    }
+    if admission.storage.is_none()
+        && let Some(note) = cpus::shared_core_note()
+    {
+        tally.note(note);
     }
     if !matches!(admission.storage, Some(Err(_))) {
         let plan = || dataset.plan(in_hdf5, info, *memory_type);

@@ -82,6 +82,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     }
     if settings.vfd == Vfd::Gds || (flagged && settings.vfd != Vfd::Off) {
         exclusion::enable();
+        exclusion::prepare_thread(stack);
         lifecycle::watch_fork();
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
@@ -161,6 +162,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);
     if is_ours || gpu::cuda_is_loaded() {
         workers::set_threads(settings.threads);
+        settings.place_workers();
         memory::fit_to_limits();
     }
     lifecycle::watch_exit(stack);

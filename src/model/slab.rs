@@ -155,6 +155,14 @@ impl Slab {
         })
     }
 
+    /// Stock makes a mapped call a row at a time if rows are plain, and else a value at a time.
+    pub fn is_several_calls_to_stock(&self) -> bool {
+        let mut axes = self.axes.iter().rev();
+        self.mapped
+            && (axes.next().is_some_and(|row| !row.flips && row.count > 1)
+                || axes.any(|it| it.count > 1))
+    }
+
     /// How many values at a time are adjacent in an array of this shape.
     pub fn run_in(&self, shape: &[usize]) -> usize {
         let mut run = 1;

@@ -75,13 +75,18 @@ impl Hdf5 {
         id.map(|id| Owned(self, id))
     }
 
+    /// Stops HDF5 printing its errors on this thread.
+    pub fn silence(&self) {
+        let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
+    }
+
     /// Runs `f` without HDF5 printing its errors, which it does by default on every new thread.
     pub(super) fn quietly<R>(&self, f: impl FnOnce() -> R) -> R {
         let (mut printer, mut data) = (null_mut(), null_mut());
         let loud = call!(self, H5Eget_auto2(DEFAULT, &mut printer, &mut data)).is_ok()
             && !printer.is_null();
         if loud {
-            let _ = call!(self, H5Eset_auto2(DEFAULT, null_mut(), null_mut()));
+            self.silence();
         }
         let result = f();
         // HDF5 never frees the errors that a thread still has when it ends, or when another exits.

@@ -76,7 +76,13 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
         let cause = format!("cannot reach libnetcdf's calls to {name}; link it to a shared HDF5");
         Error::because(code::ENOTBUILT, cause)
     };
-    let imports = stack.library.imports().ok_or_else(|| refuse("HDF5"))?;
+    let imports = stack.library.imports();
+    let redirect = |name: &str, hook| {
+        let mut slots =
+            imports.iter().filter(|it| it.name.to_bytes() == name.as_bytes()).peekable();
+        // SAFETY: each hook has the signature of the function that it replaces.
+        slots.peek().is_some() && slots.all(|slot| unsafe { slot.redirect(hook) })
+    };
     for (name, hook) in [
         ("H5Dwrite", transfer::<STACK, true> as *const c_void),
         ("H5Dread", transfer::<STACK, false> as *const c_void),
@@ -86,14 +92,11 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
         ("H5Fcreate", create::<STACK> as *const c_void),
         ("H5Fopen", open::<STACK> as *const c_void),
     ] {
-        // SAFETY: each hook has the signature of the function that it replaces.
-        unsafe { imports.replace(name, hook) }.map_err(|_| refuse(name))?.discard();
+        redirect(name, hook).then_some(()).ok_or_else(|| refuse(name))?;
     }
     // Only the order of writes depends on this one, and a libnetcdf may do without the function.
     if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
-        // SAFETY: as above.
-        let replaced = unsafe { imports.replace("H5Gunlink", unlink::<STACK> as *const c_void) };
-        let _ = replaced.map(|mut replaced| replaced.discard());
+        redirect("H5Gunlink", unlink::<STACK> as *const c_void);
     }
     Ok(())
 }

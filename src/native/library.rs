@@ -1,5 +1,6 @@
 //! Shared objects of this process.
 
+use super::imports::{self, Import};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
@@ -99,17 +100,14 @@ impl Library {
     }
 
     /// The table through which this object calls others.
-    pub fn imports(&self) -> Option<plthook::ObjectFile> {
-        // SAFETY: the handle came from `dlopen`.
-        unsafe { plthook::ObjectFile::open_by_handle(self.handle as *const c_void) }.ok()
+    pub fn imports(&self) -> Vec<Import> {
+        // SAFETY: only `open` makes an object's handle, and nothing closes it.
+        unsafe { imports::of(self.handle as *mut c_void) }
     }
 
     /// Where the loader has pointed those imports whose names start with `prefix`.
     pub fn bindings(&self, prefix: &str) -> Vec<usize> {
-        let Some(imports) = self.imports() else { return Vec::new() };
-        let slots =
-            imports.symbols().filter(|slot| slot.name.to_bytes().starts_with(prefix.as_bytes()));
-        // SAFETY: each address is that of a slot in the object's GOT.
-        slots.map(|slot| unsafe { slot.func_address.cast::<usize>().read() }).collect()
+        let wanted = |import: &&Import| import.name.to_bytes().starts_with(prefix.as_bytes());
+        self.imports().iter().filter(wanted).map(Import::target).collect()
     }
 }

@@ -7,6 +7,7 @@ mod dataset;
 mod file;
 pub mod hdf5;
 pub mod hooks;
+mod imports;
 mod library;
 pub mod mpi;
 pub mod netcdf;

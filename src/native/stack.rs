@@ -145,20 +145,19 @@ impl Stack {
     /// Points an object's imports of our exports at their entries for this stack. Its later calls
     /// then need no search, and a tail call, which has another's return address, still goes right.
     fn capture(&self, object: &Library) {
-        let (Some(ours), Some(imports)) = (Self::shim(), object.imports()) else {
-            return;
-        };
-        let names: Vec<_> =
-            imports.symbols().filter_map(|slot| slot.name.into_string().ok()).collect();
-        for name in names.iter().filter(|name| name.starts_with("nc") && !name.starts_with("ncgds"))
-        {
-            if let Some(export) =
-                ours.symbol(name).filter(|&export| Some(export) == Library::global().symbol(name))
-            {
+        let Some(ours) = Self::shim() else { return };
+        for import in object.imports() {
+            let name = import
+                .name
+                .to_str()
+                .ok()
+                .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"));
+            let in_use =
+                |name| ours.symbol(name).filter(|&it| Some(it) == Library::global().symbol(name));
+            if let Some(export) = name.and_then(in_use) {
                 let entry = export.as_ptr().wrapping_byte_add((self.index + 1) * ENTRY_SPACING);
                 // SAFETY: the entry is the same function as the export.
-                let _ =
-                    unsafe { imports.replace(name, entry) }.map(|mut replaced| replaced.discard());
+                unsafe { import.redirect(entry) };
             }
         }
     }

@@ -3,6 +3,7 @@
 
 use super::behind::{self, Reason};
 use super::chunks::CachedChunk;
+use super::policy::Stay;
 use super::room;
 use super::runs::TASK_BYTES;
 use super::transfer::{Attempt, Interruption};
@@ -154,7 +155,6 @@ pub fn run<C: Call>(
         if state.is_detached() {
             return Err(Interruption::Detached);
         }
-        let thrashing = state.chunks.policy.thrashing();
         let (mut batch, mut stopped) = (Vec::new(), Ok(None));
         while let Some((part, item)) = pending.front_mut() {
             let is_taken =
@@ -178,9 +178,7 @@ pub fn run<C: Call>(
                 break;
             }
         }
-        if state.chunks.policy.thrashing() != thrashing {
-            room::note_thrashing(lock, thrashing, state.chunks.policy.thrashing());
-        }
+        room::note_thrashing(lock, &mut state);
 
         // Whatever has been given an address is written, even if a later part has failed.
         if !batch.is_empty() {
@@ -338,19 +336,23 @@ fn work_on<C: Call>(
 }
 
 /// Queues the chunks that are complete, and finds room for the others.
-fn settle(lock: &mut LibraryLock, variable: &Arc<Variable>, mut keys: Vec<Key>) {
+fn settle(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: Vec<Key>) {
     if !keys.is_empty() {
         let mut state = variable.state();
-        keys.retain(|key| {
-            let is_complete = state.chunks.get(key).is_some_and(|chunk| chunk.stay.is_over());
-            if !is_complete {
-                room::enrol(lock, variable, &mut state, key);
+        let (mut complete, mut kept) = (Vec::new(), Vec::new());
+        for key in keys {
+            match state.chunks.get(&key).map(|chunk| chunk.stay) {
+                Some(Stay::Until(_, 0)) => complete.push(key),
+                stay => {
+                    room::enrol(lock, variable, &mut state, &key);
+                    kept.extend((stay == Some(Stay::UntilWritten)).then_some(key));
+                }
             }
-            is_complete
-        });
+        }
         let is_oversized = state.chunks.policy.moves_ranges();
         drop(state);
-        behind::write_back(lock, variable, &keys, Reason::Complete);
+        behind::write_back(lock, variable, &complete, Reason::Complete);
+        behind::write_back(lock, variable, &kept, Reason::Sync);
         let surplus = variable.state().chunks.surplus();
         behind::write_back(lock, variable, &surplus, Reason::Evicted);
         if is_oversized {

@@ -2,7 +2,7 @@
 
 use super::chunk::HostChunk;
 use super::encode::CufileByteCount;
-use super::policy::{Absence, Action, Policy, Shape, Stay, Touch};
+use super::policy::{Absence, Action, Memory, Policy, Shape, Stay, Touch};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceBuffer;
 use crate::model::{Direction, Key, Plan, Window};
@@ -12,6 +12,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// How much of [`Memory::on_trust`] the open variables have spent.
+static ON_TRUST: AtomicUsize = AtomicUsize::new(0);
 
 pub enum Data {
     Host(HostChunk),
@@ -90,6 +94,14 @@ pub struct Chunks {
     cost: usize,
     /// The memory of the chunks that the policy has granted, and that are here.
     grant: Grant,
+    /// Its share of [`ON_TRUST`].
+    on_trust: usize,
+}
+
+impl Drop for Chunks {
+    fn drop(&mut self) {
+        ON_TRUST.fetch_sub(self.on_trust, Relaxed);
+    }
 }
 
 fn hash(key: &Key) -> u64 {
@@ -99,7 +111,14 @@ fn hash(key: &Key) -> u64 {
 impl Chunks {
     pub fn new(shape: Shape) -> Self {
         let (slots, dirty, grant) = Default::default();
-        Self { slots, dirty, policy: Policy::new(shape), cost: shape.chunk_cost, grant }
+        Self {
+            slots,
+            dirty,
+            policy: Policy::new(shape),
+            cost: shape.chunk_cost,
+            grant,
+            on_trust: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -148,7 +167,13 @@ impl Chunks {
 
     /// What to do about a chunk that is not here.
     pub fn decide(&mut self, key: &Key, touch: Touch) -> Action {
-        self.policy.decide(hash(key), touch, self.slots.len(), memory::budget())
+        let budget = memory::budget();
+        let on_trust = (budget / 4).saturating_sub(ON_TRUST.load(Relaxed));
+        let mut memory = Memory { budget, on_trust };
+        let action = self.policy.decide(hash(key), touch, self.slots.len(), &mut memory);
+        self.on_trust += on_trust - memory.on_trust;
+        ON_TRUST.fetch_add(on_trust - memory.on_trust, Relaxed);
+        action
     }
 
     /// Runs `copy` on a chunk's values, if they are in host memory and in order right now, and the
@@ -229,6 +254,9 @@ impl Chunks {
     pub fn mark_clean(&mut self, key: &Key) {
         if let Some(chunk) = self.slots.get_mut(key).and_then(|slot| slot.chunk.as_mut()) {
             chunk.dirty = 0..0;
+            if chunk.stay.is_over() {
+                chunk.stay = Stay::Kept;
+            }
             self.dirty.remove(key);
         }
     }

@@ -137,17 +137,49 @@ pub fn prepare_write(
     let claim = file.claim(start, (end - start) as usize, Access { write: true, device });
     let file = file.clone();
     move || {
-        let written = chunks.into_iter().try_for_each(|(Place { at, space }, chunk)| match chunk {
-            Encoded::Host(bytes) => claim.write(at, &bytes, space),
-            Encoded::Device(bytes) => {
-                claim.write_device(at, &bytes.span(), space).map(|transport| {
-                    if let Transport::Staged(why) = transport {
-                        counted.demote(&why);
-                    }
-                })
-            }
-        });
+        let written =
+            joined(chunks).into_iter().try_for_each(|(Place { at, space }, chunk)| match chunk {
+                Encoded::Host(bytes) => claim.write(at, &bytes, space),
+                Encoded::Device(bytes) => {
+                    claim.write_device(at, &bytes.span(), space).map(|transport| {
+                        if let Transport::Staged(why) = transport {
+                            counted.demote(&why);
+                        }
+                    })
+                }
+            });
         // The file must have failed before the claim goes, or a flush could count this as written.
         written.map_err(|error| file.fail(error))
     }
+}
+
+/// Makes one write of small chunks that lie side by side. Copying them costs less than a call.
+fn joined(chunks: Vec<(Place, Encoded)>) -> Vec<(Place, Encoded)> {
+    const SMALL: usize = 16 << 10;
+    let is_small = |chunk: &Encoded| matches!(chunk, Encoded::Host(bytes) if bytes.len() <= SMALL);
+    let (mut writes, mut chunks) = (Vec::new(), chunks.into_iter().peekable());
+    while let Some((first, chunk)) = chunks.next() {
+        let (mut len, may_join) = (chunk.len(), is_small(&chunk));
+        let mut run = vec![(first, chunk)];
+        while let Some((place, next)) = chunks.next_if(|(place, next)| {
+            may_join
+                && is_small(next)
+                && place.at == first.at + len as u64
+                && place.space == first.space
+        }) {
+            len += next.len();
+            run.push((place, next));
+        }
+        let Some(mut all) = (run.len() > 1).then(|| Buffer::new(len).ok()).flatten() else {
+            writes.extend(run);
+            continue;
+        };
+        for (place, chunk) in run {
+            if let Encoded::Host(bytes) = chunk {
+                all[(place.at - first.at) as usize..][..bytes.len()].copy_from_slice(&bytes);
+            }
+        }
+        writes.push((first, Encoded::Host(all)));
+    }
+    writes
 }

@@ -73,12 +73,16 @@ impl Layout {
             return Ok(self.base()?.map(|base| Extent { at: base + offset, len, skipped: 0 }));
         }
         let found = self.addresses().find_chunk(key)?;
-        let plausible = |stored| match &self.plan.filters[..] {
+        // A compressed stream can be padded to any length.
+        let plausible = |Extent { at, len: stored, .. }| match &self.plan.filters[..] {
             [] => stored == len,
+            filters if filters.iter().any(|filter| filter.compresses()) => {
+                at.saturating_add(stored as u64) <= self.file.allocated()
+            }
             filters => stored <= host::stored_limit(filters, len),
         };
         match found {
-            Some(extent) if !plausible(extent.len) => Err(Error::new(code::EHDFERR)),
+            Some(extent) if !plausible(extent) => Err(Error::new(code::EHDFERR)),
             found => Ok(found),
         }
     }
@@ -104,7 +108,8 @@ impl Layout {
         Ok(at)
     }
 
-    /// Makes a place for a whole unfiltered chunk. It must then be written.
+    /// Makes a place for a whole unfiltered chunk, which must then be written. Contiguous storage
+    /// must have been allocated, unless it is one block.
     pub fn place(&mut self, key: &Key) -> Result<Place> {
         let len = self.plan.bytes_of(key);
         if (self.plan.contiguous || len >= WORTH_A_LOOKUP)
@@ -112,7 +117,10 @@ impl Layout {
         {
             return Ok(Place { at: extent.at, space: Space::Same });
         }
-        Ok(Place { at: self.addresses().allocate_chunk(key, len, 0)?, space: Space::New })
+        Ok(match self.plan.contiguous {
+            true => Place { at: self.allocate_storage(key, true)?, space: Space::Same },
+            false => Place { at: self.addresses().allocate_chunk(key, len, 0)?, space: Space::New },
+        })
     }
 
     /// The filtered chunk that one is about to be stored in place of, damaged or not.

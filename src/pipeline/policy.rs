@@ -15,12 +15,21 @@ const TRUSTED: usize = 16;
 /// The system caches contiguous storage too, so a few blocks are enough until more are missed.
 const FEW_BLOCKS: usize = 4;
 
+/// The memory that the variables share, in bytes.
+pub struct Memory {
+    pub budget: usize,
+    /// What is left of the part of it for chunks that nobody has asked for again yet.
+    pub on_trust: usize,
+}
+
 /// What the policy knows about a variable.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub filtered: bool,
     pub contiguous: bool,
     pub has_fill: bool,
+    /// It has a fixed size, and stock's cache holds all of it.
+    pub is_small: bool,
     /// The memory that one cached chunk takes.
     pub chunk_cost: usize,
     /// How many chunks stock's cache holds. If none, it moves unfiltered values where they lie.
@@ -44,6 +53,8 @@ pub struct Touch {
 pub enum Stay {
     /// Until so many more values have been got or put.
     Until(Direction, usize),
+    /// It is complete, and is kept once it has been written.
+    UntilWritten,
     Kept,
 }
 
@@ -62,8 +73,9 @@ impl Stay {
         }
     }
 
+    /// Whether there is nothing left to wait for.
     pub fn is_over(self) -> bool {
-        matches!(self, Self::Until(_, 0))
+        matches!(self, Self::Until(_, 0) | Self::UntilWritten)
     }
 }
 
@@ -149,8 +161,8 @@ impl Policy {
         self.absent[0].insert(key, (why, self.misses));
     }
 
-    /// Decides on a chunk, while `cached` others are in the cache and the budget is `budget` bytes.
-    pub fn decide(&mut self, key: u64, touch: Touch, cached: usize, budget: usize) -> Action {
+    /// Decides on a chunk, while `cached` others are in the cache.
+    pub fn decide(&mut self, key: u64, touch: Touch, cached: usize, memory: &mut Memory) -> Action {
         let Touch { direction, values, all, solid, in_file } = touch;
         let whole = values == all;
         if self.moves_ranges() {
@@ -162,10 +174,21 @@ impl Policy {
                 false => Action::Range,
             };
         }
-        let why = self.recall(key, touch, cached, budget);
+        let why = self.recall(key, touch, cached, memory.budget);
         let came_back = why.is_some_and(|why| why != Absence::Glimpsed);
         if came_back || take_one(&mut self.keeping) {
             return Action::Cache(Stay::Kept);
+        }
+        // A small variable that is put, read and put again would be moved three times to stock's one.
+        if let Some(left) = memory.on_trust.checked_sub(self.shape.chunk_cost)
+            && (self.shape.is_small && direction == Direction::Put)
+        {
+            memory.on_trust = left;
+            return Action::Cache(if whole && self.shape.filtered {
+                Stay::UntilWritten
+            } else {
+                Stay::Kept
+            });
         }
         if whole {
             self.note_absent(key, Absence::Done(direction));
@@ -224,12 +247,19 @@ mod tests {
     /// For chunks of 100 values that take 1 MiB.
     fn policy(filtered: bool, stock_chunks: usize) -> Policy {
         let chunk_cost = 1 << 20;
-        Policy::new(Shape { filtered, contiguous: false, has_fill: true, chunk_cost, stock_chunks })
+        Policy::new(Shape {
+            filtered,
+            contiguous: false,
+            has_fill: true,
+            is_small: false,
+            chunk_cost,
+            stock_chunks,
+        })
     }
 
     fn touch(policy: &mut Policy, key: u64, direction: Direction, values: usize) -> Action {
         let touch = Touch { direction, values, all: 100, solid: true, in_file: true };
-        policy.decide(key, touch, 0, BUDGET)
+        policy.decide(key, touch, 0, &mut Memory { budget: BUDGET, on_trust: 2 << 20 })
     }
 
     #[test]
@@ -260,6 +290,13 @@ mod tests {
             [Get, Put].map(|direction| touch(&mut policy, 0, direction, 100)),
             [Action::Pass; 2]
         );
+    }
+
+    #[test]
+    fn a_small_variable_is_written_and_kept() {
+        let mut small = Policy::new(Shape { is_small: true, ..policy(true, 16).shape });
+        assert_eq!(touch(&mut small, 0, Put, 100), Action::Cache(Stay::UntilWritten));
+        assert_eq!(touch(&mut small, 1, Get, 100), Action::Pass);
     }
 
     #[test]

@@ -55,10 +55,11 @@ pub fn release_memory(lock: &mut LibraryLock, all: bool) {
 }
 
 /// Notes how the thrashing of a variable has grown. Under a hard limit, tells the user once.
-pub fn note_thrashing(lock: &LibraryLock, before: (usize, usize), after: (usize, usize)) {
+pub fn note_thrashing(lock: &LibraryLock, state: &mut State) {
     const WORTH_A_WARNING: usize = 64 << 20;
     static WARNED: AtomicBool = AtomicBool::new(false);
-    let mut shared = shared(lock);
+    let after = state.chunks.policy.thrashing();
+    let (before, mut shared) = (std::mem::replace(&mut state.thrashing, after), shared(lock));
     shared.refetched_bytes += after.0 - before.0;
     shared.working_bytes += after.1 - before.1;
     // Only when all has come round twice is it known how much is in use.

@@ -44,7 +44,9 @@ impl Target {
         device: Option<FromDevice>,
     ) -> Result<Step<Self>> {
         let (key, values) = (&part.key, part.window.values());
-        if plan.contiguous && state.layout.base()?.is_none() {
+        // A variable of one block is allocated when that is written, as a chunk is.
+        if plan.contiguous && (wide || plan.chunk != plan.limits) && state.layout.base()?.is_none()
+        {
             if state.layout.wants_flush() {
                 return Ok(Step::Wait(Obstacle::Unflushed));
             }
@@ -117,6 +119,9 @@ impl Target {
             }
             Action::Cache(_) if on_device && stored.is_some() && is_long_run(plan, part) => {
                 Action::Range
+            }
+            Action::Cache(Stay::Kept) if on_device => {
+                Action::Cache(Stay::Until(Direction::Put, plan.values_of(&part.key)))
             }
             action => action,
         };

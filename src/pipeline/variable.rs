@@ -45,6 +45,8 @@ pub(super) struct State {
     /// How many batches have borrowed chunks, and how many of those are writing past all blocks.
     pub borrowers: usize,
     pub wide_writers: usize,
+    /// [`super::policy::Policy::thrashing`], as it was last added to the sums.
+    pub thrashing: (usize, usize),
 }
 
 impl State {
@@ -57,9 +59,12 @@ impl State {
 impl Variable {
     pub(super) fn new(plan: Plan, file: Arc<DiskFile>, stock: StockCache) -> Self {
         let (bytes, plan) = (plan.chunk_bytes(), Arc::new(plan));
+        let size =
+            plan.limits.iter().try_fold(plan.element.size(), |size, &it| size.checked_mul(it));
         let shape = Shape {
             filtered: !plan.filters.is_empty(),
             contiguous: plan.contiguous,
+            is_small: !plan.contiguous && size.is_some_and(|size| size <= stock.bytes),
             has_fill: plan.fill.is_some(),
             chunk_cost: Buffer::cost(bytes),
             // For contiguous storage, HDF5 has one buffer of about a block.
@@ -73,6 +78,7 @@ impl Variable {
             queued: FxHashMap::default(),
             borrowers: 0,
             wide_writers: 0,
+            thrashing: (0, 0),
         };
         Self { plan, file, state: Mutex::new(state), given_back: Condvar::new() }
     }

@@ -15,3 +15,8 @@ pub fn write_to_stderr(text: &str) {
     // SAFETY: the text is readable.
     unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
 }
+
+pub fn is_main_thread() -> bool {
+    // SAFETY: has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+}

@@ -1,0 +1,124 @@
+//! The global offset table through which a loaded object calls others.
+//!
+//! The `plthook` crate does the same, but reads all of `/proc/self/maps` each time, which costs a
+//! small job more system calls than its own I/O does.
+
+use crate::sys::limits::page_size;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+
+/// `Elf64_Rela`.
+#[repr(C)]
+struct Relocation {
+    offset: usize,
+    kind: u32,
+    symbol: u32,
+    addend: isize,
+}
+
+/// The start of `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    name: *const c_char,
+    dynamic: *const [usize; 2],
+}
+
+/// `GLOB_DAT` and `JUMP_SLOT`: an object that is built with `-fno-plt` calls through the first.
+#[cfg(target_arch = "x86_64")]
+const CALLS: [u32; 2] = [6, 7];
+#[cfg(target_arch = "aarch64")]
+const CALLS: [u32; 2] = [1025, 1026];
+
+/// Tags of the dynamic section.
+const STRINGS: usize = 5;
+const SYMBOLS: usize = 6;
+/// The address and the size of each table of relocations: `DT_RELA`, and `DT_JMPREL`.
+const RELOCATIONS: [(usize, usize); 2] = [(7, 8), (23, 2)];
+
+/// One slot of the table.
+pub struct Import {
+    pub name: &'static CStr,
+    slot: *mut usize,
+}
+
+/// The imports of an object.
+///
+/// # Safety
+/// `handle` came from `dlopen`, and is never closed.
+pub(super) unsafe fn of(handle: *mut c_void) -> Vec<Import> {
+    let mut map = std::ptr::null::<LinkMap>();
+    // SAFETY: the loader gives its record of the object, whose tables it has used itself.
+    unsafe {
+        if libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
+            return Vec::new();
+        }
+        let LinkMap { base, dynamic, .. } = *map;
+        let entries = || (0..).map(|index| *dynamic.add(index)).take_while(|[tag, _]| *tag != 0);
+        let value = |wanted| entries().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
+        // The loader adds the base to these addresses, unless the section is read-only.
+        let address = |tag| value(tag).map(|at| if at < base { base + at } else { at });
+        let Some((strings, symbols)) = address(STRINGS).zip(address(SYMBOLS)) else {
+            return Vec::new();
+        };
+        let tables = RELOCATIONS.into_iter().filter_map(|(at, bytes)| {
+            let count = value(bytes)? / size_of::<Relocation>();
+            Some(std::slice::from_raw_parts(address(at)? as *const Relocation, count))
+        });
+        let import = |relocation: &Relocation| {
+            let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
+            let name = CStr::from_ptr((strings + symbol.st_name as usize) as *const c_char);
+            Import { name, slot: (base + relocation.offset) as *mut usize }
+        };
+        tables.flatten().filter(|it| CALLS.contains(&it.kind)).map(import).collect()
+    }
+}
+
+impl Import {
+    /// Where the loader has pointed it.
+    pub fn target(&self) -> usize {
+        // SAFETY: a slot of an object that stays loaded.
+        unsafe { self.slot.read_volatile() }
+    }
+
+    /// False if the slot cannot be written.
+    ///
+    /// # Safety
+    /// `function` has the signature of the one that is imported.
+    pub unsafe fn redirect(&self, function: *const c_void) -> bool {
+        let page = self.slot as usize & !(page_size() - 1);
+        let is_protected = is_read_only(page);
+        // SAFETY: the page is the object's own, and gets back the protection that the loader gave it.
+        unsafe {
+            let protect =
+                |access| !is_protected || libc::mprotect(page as _, page_size(), access) == 0;
+            protect(libc::PROT_READ | libc::PROT_WRITE) && {
+                self.slot.write_volatile(function as usize);
+                protect(libc::PROT_READ)
+            }
+        }
+    }
+}
+
+/// Whether the loader has protected a page after relocating it.
+fn is_read_only(page: usize) -> bool {
+    unsafe extern "C" fn check(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        page: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, with its program headers.
+        let (base, headers) = unsafe {
+            let info = &*info;
+            (info.dlpi_addr, std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
+        };
+        let whole_pages = |header: &libc::Elf64_Phdr| -> Range<usize> {
+            let (start, mask) = ((base + header.p_vaddr) as usize, !(page_size() - 1));
+            start & mask..(start + header.p_memsz as usize) & mask
+        };
+        let mut protected = headers.iter().filter(|header| header.p_type == libc::PT_GNU_RELRO);
+        protected.any(|header| whole_pages(header).contains(&(page as usize))).into()
+    }
+    // SAFETY: `check` matches the callback's type, and takes its argument for a number.
+    unsafe { libc::dl_iterate_phdr(Some(check), page as *mut c_void) != 0 }
+}
