@@ -2,8 +2,10 @@
  * back to its state at the fork. */
 #include "support.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -225,6 +227,80 @@ TEST(a_childs_close_does_not_undo_what_the_parent_synced)
         CHECK(same_files("stock.nc", "ours.nc"));
     }
     CHECK(report_pipeline("ours.nc", "/ta", "read") > 0);
+}
+
+enum { CHILD_SYNCS = 1, CHILD_CLOSES = 2, PARENT_SYNCS = 4, PARENT_CLOSES = 8, ENDINGS = 16 };
+
+static bool is_locked(const char *path)
+{
+    int file = open(path, O_RDONLY);
+    bool locked = flock(file, LOCK_EX | LOCK_NB) != 0;
+    close(file);
+    return locked;
+}
+
+/* The parent puts nothing after the fork, and ends when the child has appended. */
+STEP(end_after_the_child_has_written)
+{
+    int ending = atoi(arg);
+    struct series series = series_create("a.nc", GDS, layout);
+    OK(series_put(series, 0));
+    OK(nc_sync(series.ncid));
+    struct gate child_has_written = shut_gate(), parent_is_gone = shut_gate();
+    if (fork_child() == 0) {
+        for (int record = 1; record < 6; record++)
+            OK(series_put(series, record));
+        if (ending & CHILD_SYNCS)
+            OK(nc_sync(series.ncid));
+        if (ending & CHILD_CLOSES) {
+            OK(series_put(series, 6));
+            OK(nc_close(series.ncid));
+        }
+        close(child_has_written.key);
+        wait_at(parent_is_gone);
+        if (!(ending & CHILD_CLOSES)) {
+            CHECK(ending != (CHILD_SYNCS | PARENT_CLOSES) || is_locked("a.nc"));
+            OK(series_put(series, 6));
+            OK(nc_close(series.ncid));
+        }
+        exit(0);
+    }
+    wait_at(child_has_written);
+    if (ending & PARENT_SYNCS)
+        OK(nc_sync(series.ncid));
+    if (ending & PARENT_CLOSES)
+        OK(nc_close(series.ncid));
+}
+
+TEST(a_parent_that_has_put_nothing_leaves_the_childs_records)
+{
+    unsetenv("HDF5_USE_FILE_LOCKING");
+    adopt_orphans();
+    for (int ending = 0; ending < ENDINGS; ending++) {
+        WITH_SHIM(end_after_the_child_has_written, text("%d", ending));
+        wait_for_the_orphan();
+        if (!stock_reads_series("a.nc", 7))
+            FAIL("records are lost with ending %d", ending);
+    }
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
+}
+
+STEP(close_after_a_child_that_only_read)
+{
+    struct series series = write_and_define("ours.nc");
+    pid_t child = fork_child();
+    if (child == 0) {
+        OK(nc_set_var_chunk_cache(series.ncid, series.varid, 1 << 20, 101, 0.5f));
+        _exit(0);
+    }
+    CHECK_EQ(wait_for(child), 0);
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_child_that_writes_nothing_leaves_the_parent_its_definitions)
+{
+    WITH_SHIM(close_after_a_child_that_only_read, "");
+    check_the_childs_close();
 }
 
 static void write_own_file(const char *path)

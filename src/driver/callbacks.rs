@@ -128,7 +128,7 @@ pub unsafe extern "C" fn close(handle: *mut Handle) -> Herr {
     handle.changing(|file| {
         let closed = file.close();
         // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
-        if file.for_netcdf && !file.is_inherited() {
+        if file.for_netcdf && !file.shares_lock() {
             unlock(&handle);
         }
         closed
@@ -242,7 +242,7 @@ pub unsafe extern "C" fn write(
         if kind == RAW && !is_filling() {
             file.expect_freeing();
         }
-        let claim = file.claim(at, size, Access { write: true, device: device.is_some() });
+        let claim = file.claim_for_hdf5(at, size, Access { write: true, device: device.is_some() });
         if let Some(span) = device {
             return claim.write_device(at, &span, Space::New).map(drop);
         }

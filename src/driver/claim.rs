@@ -97,7 +97,7 @@ impl Claim {
         let synced = self.file.synced().saturating_sub(at).min(len as u64) as usize;
         match (state, space) {
             _ if !self.file.commits => 0,
-            (State::Inherited(_) | State::Failed { .. }, _) => len,
+            (State::Forked | State::Inherited | State::Failed { .. }, _) => len,
             // New metadata need not wait, but is then written in fewer calls.
             (_, Space::Metadata) if synced > 0 || held.bytes() < held::limit() / 2 => len,
             (_, Space::New) if self.file.may_reuse_space() => synced,
@@ -161,7 +161,7 @@ impl Claim {
     /// A failure of the GPU does not fail the file: the caller may have another way.
     pub fn write_device(&self, at: u64, span: &DeviceSpan, space: Space) -> Result<Transport> {
         let (state, mut held) = (self.file.state(), lock(&self.file.held));
-        if matches!(*state, State::Inherited(_) | State::Failed { .. }) {
+        if matches!(*state, State::Inherited | State::Failed { .. }) {
             return Err(Error::new(code::EHDFERR));
         }
         let written = if self.held_part(&state, &held, at, span.len(), space) == 0 {

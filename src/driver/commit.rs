@@ -30,6 +30,10 @@ pub struct Commit<'a> {
     pub synced: u64,
     /// The length that the file is to have.
     pub len: u64,
+    /// Bytes past that length may be another process's.
+    pub is_forked: bool,
+    /// So may be those up to the end that the superblock gives.
+    pub has_other_writer: bool,
 }
 
 pub struct Failure {
@@ -89,7 +93,9 @@ impl Commit<'_> {
             writer.write(Step { at, new: Bytes::Held(piece), old: None })?;
         }
         writer.flush()?;
-        let order = self.set_copies_aside(writer, &writes, superblock.as_ref(), owners)?;
+        let found = if self.is_forked { self.file.metadata()?.len() } else { 0 };
+        let len = self.len.max(found);
+        let order = self.set_copies_aside(writer, &writes, superblock.as_ref(), owners, len)?;
         let end = if order.copies.is_empty() { self.len } else { order.end };
         let on_disk = self.file.metadata()?.len();
         if on_disk < end {
@@ -100,6 +106,7 @@ impl Commit<'_> {
 
         let widened =
             superblock.as_ref().filter(|old| old.end() < end).map(|old| old.with_end(end));
+        let final_superblock;
         let mut steps = Vec::new();
         if let Some((old, new)) = superblock.as_ref().zip(widened.as_ref()) {
             steps.push(Step { at: old.at, new: Bytes::Plain(new), old: Some(&old.bytes) });
@@ -108,16 +115,22 @@ impl Commit<'_> {
         if let Some(old) = &superblock {
             let last = new_superblock.as_ref().and_then(|write| write.new.on_host());
             let last = last.unwrap_or(&old.bytes);
+            let last = &old.replaced_by(last, if self.has_other_writer { old.end() } else { 0 });
             if last != widened.as_ref().unwrap_or(&old.bytes) {
-                steps.push(Step { at: old.at, new: Bytes::Plain(last), old: Some(&old.bytes) });
+                final_superblock = last.clone();
+                steps.push(Step {
+                    at: old.at,
+                    new: Bytes::Plain(&final_superblock),
+                    old: Some(&old.bytes),
+                });
             }
         }
         steps.into_iter().try_for_each(|step| writer.write(step))?;
         writer.flush()?;
         late_error(self.file)?;
         // The commit is complete, and a file that is too long does no harm.
-        if on_disk.max(end) > self.len {
-            let _ = self.file.set_len(self.len);
+        if on_disk.max(end) > len {
+            let _ = self.file.set_len(len);
         }
         Ok(())
     }
@@ -129,8 +142,9 @@ impl Commit<'_> {
         writes: &[Overwrite],
         superblock: Option<&Superblock>,
         owners: &mut Owners,
+        len: u64,
     ) -> Result<Order> {
-        let start = self.len.max(self.synced);
+        let start = len.max(self.synced);
         let Some(superblock) = superblock else { return Ok(Order::direct(writes, start)) };
         let read = &|at, len| read_vec(self.file, at, len).ok();
         let disk = OnDisk { read, base: superblock.at, synced: self.synced };

@@ -20,7 +20,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak,
+};
 
 /// Device and inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,10 +39,12 @@ static OPEN: Mutex<Vec<Weak<DiskFile>>> = Mutex::new(Vec::new());
 /// Whose the file is to write.
 pub(super) enum State {
     Live,
-    /// Ours, but a forked child may write it before we next do.
-    Forked(Turn),
+    /// Ours, unless a forked child writes it first. All that HDF5 writes is held until that is known.
+    Forked,
     /// The parent's. All that HDF5 writes in this process is held.
-    Inherited(Option<Turn>),
+    Inherited,
+    /// Ours from the next write on, whatever another process has done to it.
+    Adopted,
     /// Nobody's. HDF5 is never told, because 1.10 crashes at exit after a failed write. It goes on
     /// in memory, and we fail the calls. At the close, the file is cut to `keep` bytes.
     Failed {
@@ -81,6 +85,10 @@ pub struct DiskFile {
     explained: AtomicBool,
     /// The descriptor, and so the lock, is shared with a parent process.
     pub(super) inherited: AtomicBool,
+    /// There is one from the first `fork` on.
+    pub(super) turn: OnceLock<Turn>,
+    /// Another process has written the file, and may have made it longer than HDF5 knows.
+    pub(super) has_other_writer: AtomicBool,
     closed: AtomicBool,
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
@@ -134,6 +142,8 @@ impl DiskFile {
             panics: guard::panics(),
             explained: AtomicBool::new(false),
             inherited: AtomicBool::new(false),
+            turn: OnceLock::new(),
+            has_other_writer: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             state: RwLock::new(State::Live),
             held: Mutex::default(),
@@ -181,9 +191,17 @@ impl DiskFile {
 
     /// Reserves `len` bytes for a transfer. Waits for earlier transfers that it conflicts with.
     pub fn claim(self: &Arc<Self>, at: u64, len: usize, access: Access) -> Claim {
+        if access.write {
+            self.before_write(true);
+        }
+        self.claim_for_hdf5(at, len, access)
+    }
+
+    /// HDF5 also writes to a file that the program has not changed, when it closes it.
+    pub(super) fn claim_for_hdf5(self: &Arc<Self>, at: u64, len: usize, access: Access) -> Claim {
         let end = at.saturating_add(len as u64);
         if access.write {
-            self.take_turn();
+            self.before_write(false);
             self.len.fetch_max(end, Relaxed);
             self.changed.store(true, Relaxed);
         }
@@ -202,9 +220,9 @@ impl DiskFile {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn set_state(&self, state: &mut State, new: State) -> State {
+    pub(super) fn set_state(&self, state: &mut State, new: State) {
         self.troubled.store(!matches!(new, State::Live), Relaxed);
-        std::mem::replace(state, new)
+        *state = new;
     }
 
     /// The error that ended this file's writing, if any. Only the first answer has the cause.
@@ -242,9 +260,11 @@ impl DiskFile {
         let state = &mut *self.state_mut();
         match state {
             State::Failed { .. } => {}
-            State::Live => drop(self.set_state(state, State::Failed { error, keep })),
+            State::Live if self.turn.get().is_none() => {
+                self.set_state(state, State::Failed { error, keep })
+            }
             // Another process may have made the file longer.
-            _ => drop(self.set_state(state, State::Failed { error, keep: u64::MAX })),
+            _ => self.set_state(state, State::Failed { error, keep: u64::MAX }),
         }
         Error::new(code::EHDFERR)
     }
@@ -330,10 +350,7 @@ impl DiskFile {
             self.freed.store(false, Relaxed);
             return Ok(());
         }
-        self.take_turn();
-        let state = self.state_mut();
-        let committed = if matches!(*state, State::Live) { self.write_held() } else { Ok(()) };
-        drop(state);
+        let committed = self.commit_in_turn(&self.state_mut());
         committed.map_err(|failure| self.commit_failed(failure))
     }
 
@@ -345,6 +362,8 @@ impl DiskFile {
             held,
             synced: self.synced(),
             len: self.len(),
+            is_forked: self.turn.get().is_some(),
+            has_other_writer: self.has_other_writer.load(Relaxed),
         }
     }
 
@@ -352,7 +371,8 @@ impl DiskFile {
         let mut held = lock(&self.held);
         self.commit_of(&mut held).run(&mut lock(&self.owners))?;
         *held = Held::default();
-        self.synced.store(self.len().min(self.allocated()), Relaxed);
+        let others = if self.has_other_writer.load(Relaxed) { self.synced() } else { 0 };
+        self.synced.store(self.len().min(self.allocated()).max(others), Relaxed);
         self.changed.store(false, Relaxed);
         self.freed.store(false, Relaxed);
         Ok(())
@@ -375,7 +395,6 @@ impl DiskFile {
 
     pub(super) fn close(&self) -> Result<()> {
         self.closed.store(true, Relaxed);
-        self.take_turn();
         let committed = self.commit();
         if let State::Failed { keep, .. } = *self.state()
             && self.commits

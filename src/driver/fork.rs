@@ -1,81 +1,112 @@
 //! Which process writes a file after a `fork`.
 
+use super::commit::Failure;
 use super::file::{DiskFile, State, synced_end};
 use crate::sys::lock;
 use crate::sys::turn::Turn;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl DiskFile {
-    pub(super) fn is_inherited(&self) -> bool {
-        self.inherited.load(Relaxed)
+    fn has_lost_turn(&self) -> bool {
+        self.turn.get().is_some_and(Turn::is_lost)
     }
 
-    /// Whether this is a child that has left the file to its parent.
+    /// Whether another process relies on the descriptor's lock.
+    pub(super) fn shares_lock(&self) -> bool {
+        self.inherited.load(Relaxed) || self.has_lost_turn()
+    }
+
+    /// Whether this process has left the file to another: a child to its parent, or a parent to a
+    /// child that has written it.
     pub fn is_parents(&self) -> bool {
-        matches!(*self.state(), State::Inherited(_))
+        match *self.state() {
+            State::Inherited => true,
+            State::Forked => self.has_lost_turn(),
+            _ => false,
+        }
     }
 
     /// Call before `fork`, once the file has been flushed.
     pub fn prepare_fork(&self) {
         let state = &mut *self.state_mut();
-        if matches!(state, State::Live)
-            && self.commits
-            && let Some(turn) = Turn::new()
-        {
-            self.set_state(state, State::Forked(turn));
+        if !self.commits || !matches!(state, State::Live | State::Adopted) {
+            return;
         }
+        if self.turn.get().is_none() {
+            let Some(turn) = Turn::new() else { return };
+            let _ = self.turn.set(turn);
+        }
+        self.set_state(state, State::Forked);
     }
 
     /// In a forked child: leave the file to the parent, whatever HDF5 does at exit.
     pub fn disown(&self) {
         self.inherited.store(true, Relaxed);
         let state = &mut *self.state_mut();
-        let new = match std::mem::replace(state, State::Live) {
-            State::Live => State::Inherited(None),
-            State::Forked(turn) => State::Inherited(Some(turn)),
-            State::Failed { error, .. } => State::Failed { error, keep: u64::MAX },
-            inherited @ State::Inherited(_) => inherited,
-        };
-        self.set_state(state, new);
-    }
-
-    /// In a parent, before it writes.
-    #[inline]
-    pub(super) fn take_turn(&self) {
-        if self.troubled.load(Relaxed) && matches!(*self.state(), State::Forked(_)) {
-            self.adopt();
+        match state {
+            State::Failed { keep, .. } => *keep = u64::MAX,
+            _ => self.set_state(state, State::Inherited),
         }
     }
 
     /// A process that changes a file on purpose after a `fork` takes it over, as under stock.
     #[inline]
     pub fn adopt(&self) {
-        if !self.troubled.load(Relaxed) || !self.commits {
-            return;
+        if self.troubled.load(Relaxed) && self.commits {
+            let state = &mut *self.state_mut();
+            if matches!(state, State::Forked | State::Inherited) {
+                self.set_state(state, State::Adopted);
+            }
         }
-        let state = &mut *self.state_mut();
-        if matches!(state, State::Live | State::Failed { .. }) {
-            return;
+    }
+
+    /// Call before a write. One that is `on_purpose` is not merely HDF5 closing the file.
+    #[inline]
+    pub(super) fn before_write(&self, on_purpose: bool) {
+        let takes_over = |state: &State| match state {
+            State::Adopted => true,
+            State::Forked => on_purpose,
+            _ => false,
+        };
+        if self.troubled.load(Relaxed) && takes_over(&self.state()) {
+            let state = &mut *self.state_mut();
+            if takes_over(state) {
+                self.take_turn();
+                self.set_state(state, State::Live);
+            }
         }
-        if let State::Forked(turn) | State::Inherited(Some(turn)) =
-            self.set_state(state, State::Live)
-        {
-            turn.take();
-        }
+    }
+
+    fn take_turn(&self) {
         // The other process may have committed meanwhile, and to space that is free to us.
-        self.synced.fetch_max(synced_end(&self.file).unwrap_or(0), Relaxed);
-        self.expect_freeing();
+        if self.turn.get().map_or(self.inherited.load(Relaxed), Turn::take) {
+            self.has_other_writer.store(true, Relaxed);
+            self.synced.fetch_max(synced_end(&self.file).unwrap_or(0), Relaxed);
+            self.expect_freeing();
+        }
+    }
+
+    /// Commits, if the file is this process's to write.
+    pub(super) fn commit_in_turn(&self, state: &State) -> Result<(), Failure> {
+        match (state, self.turn.get()) {
+            (State::Live | State::Adopted, _) => {
+                self.take_turn();
+                self.write_held()
+            }
+            (State::Forked, Some(turn)) => turn.unless_lost(|| self.write_held()).unwrap_or(Ok(())),
+            _ => Ok(()),
+        }
     }
 
     /// In a child that has closed an inherited file: saves what was defined before the fork, as a
     /// daemon expects. If the parent has written since, it has saved that, and must not be undone.
     pub fn commit_if_first(&self) {
         let state = self.state_mut();
-        let State::Inherited(Some(turn)) = &*state else { return };
+        let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
         if !self.is_closed() || !self.commit_of(&mut lock(&self.held)).changes_contents() {
             return;
         }
-        let committed = turn.if_first(|| self.write_held());
+        let committed = turn.unless_lost(|| self.write_held());
         drop(state);
         if let Some(Err(failure)) = committed {
             self.commit_failed(failure);

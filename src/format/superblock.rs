@@ -46,6 +46,13 @@ impl Superblock {
         address(&self.bytes, self.end_field).unwrap_or(0)
     }
 
+    /// `bytes`, a later version of this superblock, with an end of at least `least_end`.
+    pub fn replaced_by(&self, bytes: &[u8], least_end: u64) -> Vec<u8> {
+        let later = Self { bytes: bytes.to_vec(), ..*self };
+        let is_short = bytes.len() == self.bytes.len() && later.end() < least_end;
+        if is_short { later.with_end(least_end) } else { later.bytes }
+    }
+
     pub fn with_end(&self, end: u64) -> Vec<u8> {
         let mut bytes = self.bytes.clone();
         set_address(&mut bytes, self.end_field, end);

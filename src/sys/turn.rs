@@ -1,16 +1,24 @@
-//! After a `fork`, which process is the first to write a file that both have open.
+//! After a `fork`, which process was the last to write a file that several have open.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-const UNTAKEN: i32 = 0;
-const TAKEN: i32 = -1;
+/// Memory that forked processes share.
+struct Shared {
+    /// The process that is taking the turn, or 0.
+    busy: AtomicI32,
+    /// How often the turn has been taken.
+    count: AtomicU64,
+}
 
-/// A word of memory that forked processes share: untaken, taken, or the pid of a child at work.
-pub struct Turn(NonNull<AtomicI32>);
+pub struct Turn {
+    shared: NonNull<Shared>,
+    /// The count when this process, or its parent before the fork, last took the turn.
+    seen: AtomicU64,
+}
 
-// SAFETY: it owns a mapping that is only reached as an atomic.
+// SAFETY: it owns a mapping that is only reached as atomics.
 unsafe impl Send for Turn {}
 // SAFETY: as above.
 unsafe impl Sync for Turn {}
@@ -20,30 +28,55 @@ impl Turn {
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
         // SAFETY: a new mapping, whose failure is checked.
-        let word = unsafe { libc::mmap(std::ptr::null_mut(), 4, access, flags, -1, 0) };
-        NonNull::new(word.cast()).filter(|_| word != libc::MAP_FAILED).map(Self)
+        let at =
+            unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Shared>(), access, flags, -1, 0) };
+        let shared = NonNull::new(at.cast()).filter(|_| at != libc::MAP_FAILED)?;
+        Some(Self { shared, seen: AtomicU64::new(0) })
     }
 
-    fn word(&self) -> &AtomicI32 {
+    fn shared(&self) -> &Shared {
         // SAFETY: the mapping starts as zeros, and lives as long as `self`.
-        unsafe { self.0.as_ref() }
+        unsafe { self.shared.as_ref() }
     }
 
-    /// Runs `write` if nobody has taken the turn yet.
-    pub fn if_first<R>(&self, write: impl FnOnce() -> R) -> Option<R> {
-        self.word().compare_exchange(UNTAKEN, std::process::id() as i32, SeqCst, SeqCst).ok()?;
-        let result = write();
-        self.word().store(TAKEN, SeqCst);
-        Some(result)
+    /// Whether another process has taken the turn since this one had it.
+    pub fn is_lost(&self) -> bool {
+        self.shared().count.load(SeqCst) != self.seen.load(SeqCst)
     }
 
-    /// Takes the turn, once no other process is inside [`Turn::if_first`].
-    pub fn take(self) {
-        while let Err(pid @ 1..) = self.word().compare_exchange(UNTAKEN, TAKEN, SeqCst, SeqCst)
-            && is_running(pid)
-        {
+    /// Takes the turn and runs `write`, unless the turn is lost. Others wait until that is done.
+    pub fn unless_lost<R>(&self, write: impl FnOnce() -> R) -> Option<R> {
+        let _busy = self.enter();
+        (!self.is_lost()).then(|| self.advance()).map(|()| write())
+    }
+
+    /// Takes the turn. True if it had been lost.
+    pub fn take(&self) -> bool {
+        let _busy = self.enter();
+        let was_lost = self.is_lost();
+        self.advance();
+        was_lost
+    }
+
+    fn advance(&self) {
+        self.seen.store(self.shared().count.fetch_add(1, SeqCst) + 1, SeqCst);
+    }
+
+    fn enter(&self) -> Busy<'_> {
+        let (busy, us, mut expected) = (&self.shared().busy, std::process::id() as i32, 0);
+        while let Err(pid) = busy.compare_exchange(expected, us, SeqCst, SeqCst) {
+            expected = if is_running(pid) { 0 } else { pid };
             std::thread::sleep(Duration::from_millis(1));
         }
+        Busy(busy)
+    }
+}
+
+struct Busy<'a>(&'a AtomicI32);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, SeqCst);
     }
 }
 
@@ -56,6 +89,6 @@ fn is_running(pid: i32) -> bool {
 impl Drop for Turn {
     fn drop(&mut self) {
         // SAFETY: our own mapping.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), 4) };
+        unsafe { libc::munmap(self.shared.as_ptr().cast(), size_of::<Shared>()) };
     }
 }
