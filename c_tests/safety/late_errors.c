@@ -4,8 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,6 +49,15 @@ int close(int fd)
     return -1;
 }
 
+static long file_system = NFS_SUPER_MAGIC;
+
+int fstatfs(int fd, struct statfs *about)
+{
+    int result = syscall(SYS_fstatfs, fd, about);
+    about->f_type = file_system;
+    return result;
+}
+
 static void refuse_close(int n)
 {
     struct stat file;
@@ -70,7 +81,8 @@ static void write_records(struct outcome *outcome, struct layout layout, int n)
     refuse_close(n);
     for (int record = 1; record < RECORDS && !outcome->error; record++) {
         outcome->error = series_put(series, record);
-        if (!outcome->error && record % 2 == 1 && !(outcome->error = nc_sync(series.ncid)))
+        bool syncs = record % 2 == 1 && file_system != EXT4_SUPER_MAGIC;
+        if (!outcome->error && syncs && !(outcome->error = nc_sync(series.ncid)))
             outcome->synced = record + 1;
     }
     int status = nc_close(series.ncid);
@@ -118,4 +130,32 @@ TEST(a_late_error_keeps_the_last_sync_of_appended_chunks)
 TEST(a_late_error_keeps_the_last_sync_of_rewritten_compressed_chunks)
 {
     refuse_each_close_in_turn((struct layout){3000, 4, 1000, .deflate = 1});
+}
+
+TEST(a_file_system_that_we_do_not_know_is_asked_at_each_sync)
+{
+    file_system = 0x12345678;
+    refuse_each_close_in_turn((struct layout){.width = 3000});
+}
+
+TEST(a_local_file_system_is_asked_at_the_close)
+{
+    file_system = EXT4_SUPER_MAGIC;
+    refuse_each_close_in_turn((struct layout){3000, 4, 1000, .deflate = 1});
+}
+
+TEST(a_sync_on_a_local_file_system_keeps_the_programs_locks)
+{
+    file_system = EXT4_SUPER_MAGIC;
+    struct series series = series_create("a.nc", GDS, (struct layout){.width = 3000});
+    int file = open("a.nc", O_RDWR);
+    CHECK_EQ(lockf(file, F_LOCK, 0), 0);
+    OK(series_put(series, 0));
+    OK(nc_sync(series.ncid));
+    /* A lock of the open file conflicts with one of the process. */
+    struct flock lock = {.l_type = F_WRLCK};
+    CHECK_EQ(fcntl(file, F_OFD_GETLK, &lock), 0);
+    CHECK_EQ(lock.l_type, F_WRLCK);
+    OK(nc_close(series.ncid));
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
 }

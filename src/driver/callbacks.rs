@@ -256,7 +256,10 @@ pub unsafe extern "C" fn write(
     })
 }
 
-pub extern "C" fn flush(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
+pub extern "C" fn flush(handle: &Handle, _dxpl: Hid, closing: u8) -> Herr {
+    if closing != 0 {
+        handle.file.expect_close();
+    }
     handle.changing(|file| file.commit())
 }
 

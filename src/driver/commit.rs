@@ -30,6 +30,7 @@ pub struct Commit<'a> {
     pub synced: u64,
     /// The length that the file is to have.
     pub len: u64,
+    pub asks_late_errors: bool,
     /// Bytes past that length may be another process's.
     pub is_forked: bool,
     /// So may be those up to the end that the superblock gives.
@@ -67,6 +68,10 @@ impl Commit<'_> {
         writes.iter().any(|write| Some(write.at) != superblock)
     }
 
+    fn late_error(&self) -> io::Result<()> {
+        if self.asks_late_errors { late_error(self.file) } else { Ok(()) }
+    }
+
     fn superblock(&self) -> Option<Superblock> {
         Superblock::find(&|at, len| read_vec(self.file, at, len).ok(), self.synced)
     }
@@ -102,7 +107,7 @@ impl Commit<'_> {
             self.file.set_len(end)?;
         }
         // Nothing may point to new bytes that a network file system is about to refuse.
-        late_error(self.file)?;
+        self.late_error()?;
 
         let widened =
             superblock.as_ref().filter(|old| old.end() < end).map(|old| old.with_end(end));
@@ -127,7 +132,7 @@ impl Commit<'_> {
         }
         steps.into_iter().try_for_each(|step| writer.write(step))?;
         writer.flush()?;
-        late_error(self.file)?;
+        self.late_error()?;
         // The commit is complete, and a file that is too long does no harm.
         if on_disk.max(end) > len {
             let _ = self.file.set_len(len);

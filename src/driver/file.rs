@@ -8,7 +8,7 @@ use super::{Access, Claim, Space};
 use crate::error::{Error, Result, code, printable};
 use crate::format::Superblock;
 use crate::gpu::{CufilePolicy, DeviceFile, TransferError};
-use crate::sys::file::{late_error, read_vec};
+use crate::sys::file::{late_error, may_report_late, read_vec};
 use crate::sys::memory::Buffer;
 use crate::sys::turn::Turn;
 use crate::sys::{guard, lock};
@@ -89,6 +89,8 @@ pub struct DiskFile {
     pub(super) turn: OnceLock<Turn>,
     /// Another process has written the file, and may have made it longer than HDF5 knows.
     pub(super) has_other_writer: AtomicBool,
+    /// Commits ask for errors that the file system reports late.
+    asks_late_errors: AtomicBool,
     closed: AtomicBool,
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
@@ -128,6 +130,7 @@ impl DiskFile {
             device: DeviceFile::new(&file, writable, policy),
             descriptor: file.as_raw_fd(),
             synced: AtomicU64::new(if commits { synced_end(&file)? } else { 0 }),
+            asks_late_errors: AtomicBool::new(commits && may_report_late(&file)),
             file,
             name: printable(path.as_os_str().as_bytes()),
             for_netcdf,
@@ -362,6 +365,7 @@ impl DiskFile {
             held,
             synced: self.synced(),
             len: self.len(),
+            asks_late_errors: self.asks_late_errors.load(Relaxed),
             is_forked: self.turn.get().is_some(),
             has_other_writer: self.has_other_writer.load(Relaxed),
         }
@@ -386,6 +390,12 @@ impl DiskFile {
         self.fail_keeping(if undone { self.synced() } else { u64::MAX }, cause)
     }
 
+    /// Call before the flush that precedes a close. From then on, commits look for late errors on
+    /// any file system. That drops the program's POSIX locks on the file, as the close will.
+    pub fn expect_close(&self) {
+        self.asks_late_errors.store(true, Relaxed);
+    }
+
     /// Whether HDF5 has closed the file. `H5close` does so without a word to libnetcdf or to us,
     /// and then hands out the same ids again.
     #[inline]
@@ -395,6 +405,7 @@ impl DiskFile {
 
     pub(super) fn close(&self) -> Result<()> {
         self.closed.store(true, Relaxed);
+        self.expect_close();
         let committed = self.commit();
         if let State::Failed { keep, .. } = *self.state()
             && self.commits

@@ -30,7 +30,29 @@ pub fn read_vec(file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
     read_or_zero(file, at, &mut bytes).map(|()| bytes)
 }
 
+/// False only for the file systems that are known to report the failure of a write at once.
+pub fn may_report_late(file: &File) -> bool {
+    const LOCAL: [u32; 10] = [
+        0xef53,      // ext2, ext3 and ext4
+        0x5846_5342, // XFS
+        0x9123_683e, // Btrfs
+        0x2fc1_2fc1, // ZFS
+        0xf2f5_2010, // F2FS
+        0xca45_1a4e, // bcachefs
+        0x3153_464a, // JFS
+        0x0102_1994, // tmpfs
+        0x8584_58f6, // ramfs
+        0x794c_7630, // overlayfs, which writes only to a local one
+    ];
+    // SAFETY: an open descriptor, and a local for the answer.
+    unsafe {
+        let mut about: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &mut about) != 0 || !LOCAL.contains(&(about.f_type as u32))
+    }
+}
+
 /// Network file systems report the errors of earlier writes at any close, a duplicate's included.
+/// Like any close, this drops the POSIX locks that the process has on the file.
 pub fn late_error(file: &File) -> io::Result<()> {
     // SAFETY: closes only the descriptor that it has just made.
     let failed = unsafe {
