@@ -241,6 +241,7 @@ pub unsafe extern "C" fn write(
         let device = on_device(kind, buffer, size)?;
         if kind == RAW && !is_filling() {
             file.expect_freeing();
+            file.has_hdf5_values.store(true, Relaxed);
         }
         let claim = file.claim_for_hdf5(at, size, Access { write: true, device: device.is_some() });
         if let Some(span) = device {

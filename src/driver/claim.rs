@@ -100,7 +100,14 @@ impl Claim {
             (State::Forked | State::Inherited | State::Failed { .. }, _) => len,
             // New metadata need not wait, but is then written in fewer calls.
             (_, Space::Metadata) if synced > 0 || held.bytes() < held::limit() / 2 => len,
-            (_, Space::New) if self.file.may_reuse_space() => synced,
+            // A commit can only set a chunk aside if it holds all of it.
+            (_, Space::New) if self.file.may_reuse_space() => {
+                if synced > 0 {
+                    len
+                } else {
+                    0
+                }
+            }
             // Values stay with the held version of their chunk.
             _ => held
                 .within(at..at + synced as u64)
@@ -134,13 +141,37 @@ impl Claim {
         {
             return Ok(());
         }
-        let (waiting, now) = bytes.split_at(self.held_part(&state, &held, at, bytes.len(), space));
+        // The leaf that names such a chunk must be held too.
+        let is_node = is_block && bytes.starts_with(b"TREE") && self.file.may_reuse_space();
+        let held_part = if is_node {
+            bytes.len()
+        } else {
+            self.held_part(&state, &held, at, bytes.len(), space)
+        };
+        let (waiting, now) = bytes.split_at(held_part);
         held.forget(at..at + bytes.len() as u64);
         if !waiting.is_empty() {
             held.write(at, waiting, is_block, &self.file.file)?;
         }
         drop(held);
-        self.file.file.write_all_at(now, at + waiting.len() as u64)
+        let at = at + waiting.len() as u64;
+        self.write_now(at, now.len(), || self.file.file.write_all_at(now, at))
+    }
+
+    /// Runs `write`, which goes straight to the file.
+    fn write_now<T, E>(
+        &self,
+        at: u64,
+        len: usize,
+        write: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let (written, end) = (write(), at + len as u64);
+        if len > 0 && self.file.commits {
+            let mut known = lock(&self.file.known);
+            known.forget(at..end);
+            known.len = known.len.max(if written.is_ok() { end } else { 0 });
+        }
+        written
     }
 
     pub fn read_device(&self, at: u64, span: &DeviceSpan) -> Result<Transport> {
@@ -167,7 +198,7 @@ impl Claim {
         let written = if self.held_part(&state, &held, at, span.len(), space) == 0 {
             held.forget(at..at + span.len() as u64);
             drop(held);
-            self.file.device.write_at(span, at)
+            self.write_now(at, span.len(), || self.file.device.write_at(span, at))
         } else if span.is_scratch() {
             held.write_device(at, span.clone());
             drop(held);

@@ -1,40 +1,39 @@
 //! Takes the file on disk from one sync to the next.
 //!
 //! Between commits, nothing that the file points to is overwritten, but for unfiltered values that
-//! are replaced where they lie. Within one, [`Order`] keeps the file valid after each write, and a
-//! failure puts back what has been overwritten.
+//! are replaced where they lie. Within one, [`Redo`] and [`Order`] keep the file valid after each
+//! write, and a failure takes the writes back.
 
-use super::held::{self, Held, Piece};
-use super::order::{Copy, OnDisk, Order, Overwrite, Stage};
+use super::held::Held;
+use super::known::Known;
+use super::order::{Copy, Order};
+use super::overwrite::{OnDisk, Overwrite};
 use super::owners::Owners;
+use super::redo::Redo;
+use super::writer::{BATCH, Bytes, Old, Result, Step, Writer};
 use crate::format::Superblock;
 use crate::gpu::{DeviceFile, TransferError};
-use crate::sys::file::{free_space, late_error, read_or_zero, read_vec};
+use crate::sys::file::{free_space, late_error};
 use crate::sys::limits;
-use crate::sys::memory::Buffer;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-
-/// Adjacent small writes are joined up to this size, and large copies are cut into it.
-const BATCH: usize = 1 << 20;
-
-type Result<T = ()> = std::result::Result<T, TransferError>;
 
 pub struct Commit<'a> {
     pub file: &'a File,
     pub device: &'a DeviceFile,
     pub held: &'a Held,
+    pub known: &'a mut Known,
     /// The end of what the last commit left.
     pub synced: u64,
     /// The length that the file is to have.
     pub len: u64,
-    pub asks_late_errors: bool,
     /// Bytes past that length may be another process's.
     pub is_forked: bool,
     /// So may be those up to the end that the superblock gives.
     pub has_other_writer: bool,
+    pub asks_late_errors: bool,
+    /// HDF5 has written values itself. Those can point into a heap, or be filtered in place.
+    pub has_hdf5_values: bool,
 }
 
 pub struct Failure {
@@ -43,265 +42,215 @@ pub struct Failure {
     pub undone: bool,
 }
 
-/// One write, and the bytes under it if they are known.
-struct Step<'a> {
-    at: u64,
-    new: Bytes<'a>,
-    old: Option<&'a [u8]>,
+struct Plan {
+    redo: Redo,
+    /// Of those of the first writes that lie below the end of the last commit.
+    order: Order,
 }
 
-enum Bytes<'a> {
-    Plain(&'a [u8]),
-    Held(&'a Piece),
+impl Plan {
+    /// The first writes, below the end of the last commit and past it.
+    fn writes(&self) -> (&[Overwrite], &[Overwrite]) {
+        self.redo.first.split_at(self.order.stages.len())
+    }
 }
 
 impl Commit<'_> {
-    pub fn run(&self, owners: &mut Owners) -> std::result::Result<(), Failure> {
-        let mut writer = Writer::new(self);
-        self.write(&mut writer, owners).map_err(|error| Failure { error, undone: writer.undo() })
+    pub fn run(mut self, owners: &mut Owners) -> std::result::Result<(), Failure> {
+        let mut writer = Writer::new(self.file, self.device, self.known.len);
+        match self.write(&mut writer, owners) {
+            Ok(superblock) => {
+                self.note_written(superblock, writer.len);
+                Ok(())
+            }
+            Err(error) => Err(Failure { error, undone: writer.undo() }),
+        }
     }
 
     /// Whether the commit would change more than the superblock.
     pub fn changes_contents(&self) -> bool {
         let superblock = self.superblock().map(|superblock| superblock.at);
-        let writes = self.overwrites().unwrap_or_default();
-        writes.iter().any(|write| Some(write.at) != superblock)
+        let mut writes = self.writes().unwrap_or_default().into_iter();
+        writes.any(|it| it.at < self.synced && Some(it.at) != superblock && !it.is_unchanged())
     }
 
     fn late_error(&self) -> io::Result<()> {
         if self.asks_late_errors { late_error(self.file) } else { Ok(()) }
     }
 
-    fn superblock(&self) -> Option<Superblock> {
-        Superblock::find(&|at, len| read_vec(self.file, at, len).ok(), self.synced)
+    fn read(&self, at: u64, len: usize) -> io::Result<Vec<u8>> {
+        self.known.read(self.file, at, len)
     }
 
-    /// HDF5 rewrites many blocks as they were, and those are left out.
-    fn overwrites(&self) -> io::Result<Vec<Overwrite>> {
+    fn superblock(&self) -> Option<Superblock> {
+        let find = || Superblock::find(&|at, len| self.read(at, len).ok(), self.synced);
+        self.known.superblock.clone().or_else(find)
+    }
+
+    /// All that is held. Only a block lies on both sides of the end of the last commit.
+    fn writes(&self) -> io::Result<Vec<Overwrite>> {
         let mut writes = Vec::new();
-        for (at, new) in self.held.iter().take_while(|(at, _)| *at < self.synced) {
-            let old = new.is_block.then(|| read_vec(self.file, at, new.len)).transpose()?;
-            if old.is_none() || old.as_deref() != new.on_host() {
-                writes.push(Overwrite { at, new: new.clone(), old });
+        for (at, new) in self.held.iter() {
+            let mut write = Overwrite { at, new: new.clone(), old: None };
+            if new.is_block {
+                write.old = (at < self.synced).then(|| self.read(at, new.len)).transpose()?;
+                if !write.is_unchanged() || Order::needs_unchanged(&write) {
+                    writes.push(write);
+                }
+            } else {
+                writes.extend(write.within(0..self.synced));
+                writes.extend(write.within(self.synced..u64::MAX));
             }
         }
         Ok(writes)
     }
 
-    fn write(&self, writer: &mut Writer, owners: &mut Owners) -> Result {
-        let (superblock, mut writes) = (self.superblock(), self.overwrites()?);
-        let is_superblock =
-            |write: &Overwrite| superblock.as_ref().is_some_and(|s| s.at == write.at);
-        let new_superblock = writes.iter().position(is_superblock).map(|it| writes.remove(it));
-
-        for (at, piece) in self.held.iter().filter(|(at, _)| *at >= self.synced) {
-            writer.write(Step { at, new: Bytes::Held(piece), old: None })?;
+    /// Gives the superblock that the file then has.
+    fn write(&self, writer: &mut Writer, owners: &mut Owners) -> Result<Option<Superblock>> {
+        let (mut superblock, mut writes) = (self.superblock(), self.writes()?);
+        let last_superblock = superblock.as_ref().map(|old| {
+            let new =
+                writes.iter().position(|write| write.at == old.at).map(|it| writes.remove(it));
+            let new = new.as_ref().and_then(|write| write.new.on_host()).unwrap_or(&old.bytes);
+            old.replaced_by(new, if self.has_other_writer { old.end() } else { 0 })
+        });
+        if self.is_forked {
+            writer.len = self.file.metadata()?.len();
         }
-        writer.flush()?;
-        let found = if self.is_forked { self.file.metadata()?.len() } else { 0 };
-        let len = self.len.max(found);
-        let order = self.set_copies_aside(writer, &writes, superblock.as_ref(), owners, len)?;
-        let end = if order.copies.is_empty() { self.len } else { order.end };
-        let on_disk = self.file.metadata()?.len();
-        if on_disk < end {
-            self.file.set_len(end)?;
+        let len = if self.is_forked { self.len.max(writer.len) } else { self.len };
+
+        let start = len.max(self.synced);
+        let plan = self.prepare(writer, &writes, start, superblock.as_ref(), owners)?;
+        let end = if plan.order.end > start { plan.order.end } else { self.len };
+        if writer.len < end {
+            writer.set_len(end)?;
         }
         // Nothing may point to new bytes that a network file system is about to refuse.
         self.late_error()?;
 
-        let widened =
-            superblock.as_ref().filter(|old| old.end() < end).map(|old| old.with_end(end));
-        let final_superblock;
-        let mut steps = Vec::new();
-        if let Some((old, new)) = superblock.as_ref().zip(widened.as_ref()) {
-            steps.push(Step { at: old.at, new: Bytes::Plain(new), old: Some(&old.bytes) });
+        if let Some(superblock) = superblock.as_mut().filter(|old| old.end() < end) {
+            replace(writer, superblock, superblock.with_end(end))?;
         }
-        steps.extend(order.steps(&writes));
-        if let Some(old) = &superblock {
-            let last = new_superblock.as_ref().and_then(|write| write.new.on_host());
-            let last = last.unwrap_or(&old.bytes);
-            let last = &old.replaced_by(last, if self.has_other_writer { old.end() } else { 0 });
-            if last != widened.as_ref().unwrap_or(&old.bytes) {
-                final_superblock = last.clone();
-                steps.push(Step {
-                    at: old.at,
-                    new: Bytes::Plain(&final_superblock),
-                    old: Some(&old.bytes),
-                });
-            }
+        plan.order.steps(plan.writes().0).try_for_each(|step| writer.write(step))?;
+        if !plan.redo.chunks.is_empty() {
+            self.redo(writer, &plan.redo)?;
         }
-        steps.into_iter().try_for_each(|step| writer.write(step))?;
+        if let Some((superblock, last)) = superblock.as_mut().zip(last_superblock) {
+            replace(writer, superblock, last)?;
+        }
         writer.flush()?;
         self.late_error()?;
         // The commit is complete, and a file that is too long does no harm.
-        if on_disk.max(end) > len {
-            let _ = self.file.set_len(len);
+        if writer.len > len {
+            let _ = writer.set_len(len);
         }
-        Ok(())
+        Ok(superblock)
     }
 
-    /// Chooses the order, and writes its copies. If the file fits but they do not, it goes without.
-    fn set_copies_aside(
+    /// Plans the commit, and writes all that lies past the end of the last. If the file fits but the
+    /// detours from `start` on do not, it goes without them.
+    fn prepare(
         &self,
         writer: &mut Writer,
         writes: &[Overwrite],
+        start: u64,
         superblock: Option<&Superblock>,
         owners: &mut Owners,
-        len: u64,
-    ) -> Result<Order> {
-        let start = len.max(self.synced);
-        let Some(superblock) = superblock else { return Ok(Order::direct(writes, start)) };
-        let read = &|at, len| read_vec(self.file, at, len).ok();
-        let disk = OnDisk { read, base: superblock.at, synced: self.synced };
-        let order = Order::safe(writes, start, disk, owners);
-        if order.copies.is_empty() {
-            return Ok(order);
-        }
-        if order.end <= limits::file_size() {
-            let error = match writer.write_copies(start, &order.copies) {
-                Err(TransferError::File(error)) => error,
-                written => return written.map(|()| order),
-            };
-            self.file.set_len(start)?;
-            let is_short_of_room = match error.raw_os_error() {
-                Some(libc::ENOSPC) => free_space(self.file) < order.end - start + BATCH as u64,
-                Some(libc::EDQUOT | libc::EFBIG) => true,
-                _ => false,
-            };
-            if !is_short_of_room {
-                return Err(error.into());
+    ) -> Result<Plan> {
+        let below = |writes: &[Overwrite]| writes.partition_point(|write| write.at < self.synced);
+        if let Some(superblock) = superblock {
+            let read = &|at, len| self.read(at, len).ok();
+            let disk = OnDisk { read, base: superblock.at, synced: self.synced };
+            let redo = Redo::plan(writes, start, disk)?;
+            let mut order = Order::safe(&redo.first[..below(&redo.first)], redo.end, disk, owners);
+            if self.has_hdf5_values {
+                order.needs_undo.fill(true);
             }
-        }
-        Ok(Order::direct(writes, start))
-    }
-}
-
-impl Order {
-    fn steps<'a>(&'a self, writes: &'a [Overwrite]) -> impl Iterator<Item = Step<'a>> {
-        let overwrites = writes.iter().zip(&self.stages).map(|(write, &stage)| {
-            (stage, Step { at: write.at, new: Bytes::Held(&write.new), old: write.old.as_deref() })
-        });
-        let restorations = self.redirections.iter().filter_map(|block| {
-            let old = Some(&block.old[..]);
-            Some((block.restore?, Step { at: block.at, new: Bytes::Plain(&block.old), old }))
-        });
-        let mut staged: Vec<(Stage, Step)> = overwrites.chain(restorations).collect();
-        staged.sort_by_key(|(stage, step)| (*stage, step.at));
-        let redirections = self.redirections.iter().map(|block| Step {
-            at: block.at,
-            new: Bytes::Plain(&block.new),
-            old: Some(&block.old),
-        });
-        redirections.chain(staged.into_iter().map(|(_, step)| step))
-    }
-}
-
-/// Makes writes in the order given, and can take them back.
-struct Writer<'a> {
-    commit: &'a Commit<'a>,
-    /// Bytes that have yet to be written, and their offset.
-    joined: (u64, Vec<u8>),
-    /// What has been overwritten. None if that was too much to keep.
-    replaced: Option<Vec<(u64, Vec<u8>)>>,
-    /// The values, as against metadata, in `replaced`.
-    replaced_values: usize,
-}
-
-impl<'a> Writer<'a> {
-    fn new(commit: &'a Commit) -> Self {
-        Self { commit, joined: (0, Vec::new()), replaced: Some(Vec::new()), replaced_values: 0 }
-    }
-
-    fn write(&mut self, Step { at, new, old }: Step) -> Result {
-        let len = match new {
-            Bytes::Plain(bytes) => bytes.len(),
-            Bytes::Held(piece) => piece.len,
-        };
-        if at < self.commit.synced {
-            self.remember(at, len, old);
-        }
-        let piece = match new {
-            Bytes::Plain(bytes) => return self.join(at, bytes),
-            Bytes::Held(piece) => piece,
-        };
-        match (piece.on_host(), piece.on_device()) {
-            (Some(bytes), _) => self.join(at, bytes),
-            (_, Some(span)) => {
-                self.flush().and_then(|()| self.commit.device.write_at(&span, at).map(drop))
-            }
-            _ => self.in_batches(at, len, |part, bytes| piece.part(part).copy_to(bytes)),
-        }
-    }
-
-    fn remember(&mut self, at: u64, len: usize, old: Option<&[u8]>) {
-        self.replaced_values += if old.is_none() { len } else { 0 };
-        let fits = self.replaced_values <= 2 * held::limit();
-        let read = || read_vec(self.commit.file, at, len).ok();
-        match (&mut self.replaced, fits.then(|| old.map(<[u8]>::to_vec).or_else(read)).flatten()) {
-            (Some(replaced), Some(old)) => replaced.push((at, old)),
-            _ => self.replaced = None,
-        }
-    }
-
-    fn write_copies(&mut self, mut at: u64, copies: &[Copy]) -> Result {
-        let file = self.commit.file;
-        for copy in copies {
-            at += match copy {
-                Copy::Bytes(bytes) => self.join(at, bytes).map(|()| bytes.len() as u64)?,
-                Copy::Of(from) => {
-                    let len = from.end - from.start;
-                    self.in_batches(at, len as usize, |part, bytes| {
-                        Ok(read_or_zero(file, from.start + part.start as u64, bytes)?)
-                    })?;
-                    len
+            let plan = Plan { redo, order };
+            let detours = plan.order.end - start;
+            if detours == 0 || plan.order.end <= limits::file_size() {
+                let Err(error) = write_past_end(writer, &plan) else { return Ok(plan) };
+                if detours == 0 {
+                    return Err(error);
                 }
-            };
+                writer.set_len(start)?;
+                if !self.is_short_of_room(&error, detours) {
+                    return Err(error);
+                }
+            }
         }
-        self.flush()
+        let order = Order::direct(&writes[..below(writes)], start);
+        let plan = Plan { redo: Redo::none(writes, start), order };
+        write_past_end(writer, &plan).map(|()| plan)
     }
 
-    /// Writes `len` bytes, of which `fetch` gives one part at a time.
-    fn in_batches(
-        &mut self,
-        at: u64,
-        len: usize,
-        fetch: impl Fn(Range<usize>, &mut [u8]) -> Result,
-    ) -> Result {
-        let mut buffer = Buffer::new(len.min(BATCH))?;
-        (0..len).step_by(BATCH).try_for_each(|done| {
-            let bytes = &mut buffer[..BATCH.min(len - done)];
-            fetch(done..done + bytes.len(), bytes)?;
-            self.join(at + done as u64, bytes)
-        })
+    fn is_short_of_room(&self, error: &TransferError, wanted: u64) -> bool {
+        let TransferError::File(error) = error else { return false };
+        match error.raw_os_error() {
+            Some(libc::ENOSPC) => free_space(self.file) < wanted + BATCH as u64,
+            Some(libc::EDQUOT | libc::EFBIG) => true,
+            _ => false,
+        }
     }
 
-    fn join(&mut self, at: u64, bytes: &[u8]) -> Result {
-        let (start, joined) = &self.joined;
-        if at != start + joined.len() as u64 || joined.len() + bytes.len() > BATCH {
-            self.flush()?;
-            self.joined.0 = at;
+    /// Once the new state is complete, moves the chunks that were set aside to their places.
+    fn redo(&self, writer: &mut Writer, redo: &Redo) -> Result {
+        writer.flush()?;
+        self.late_error()?;
+        writer.give_up_undo();
+        for writes in [&redo.chunks, &redo.leaves] {
+            write_for_good(writer, writes)?;
+            writer.flush()?;
+            self.late_error()?;
         }
-        if bytes.len() >= BATCH / 4 && self.joined.1.is_empty() {
-            return Ok(self.commit.file.write_all_at(bytes, at)?);
-        }
-        self.joined.1.extend_from_slice(bytes);
         Ok(())
     }
 
-    fn flush(&mut self) -> Result {
-        let (at, joined) = &mut self.joined;
-        let written = self.commit.file.write_all_at(joined, *at);
-        joined.clear();
-        Ok(written?)
-    }
-
-    /// True if everything was put back. A part is never: it might not go with the rest.
-    fn undo(&self) -> bool {
-        let mut all_written = self.replaced.is_some();
-        for (at, old) in self.replaced.iter().flatten().rev() {
-            let is_intact = read_vec(self.commit.file, *at, old.len()).is_ok_and(|now| now == *old);
-            all_written &= is_intact || self.commit.file.write_all_at(old, *at).is_ok();
+    fn note_written(&mut self, superblock: Option<Superblock>, len: u64) {
+        let mut bytes = 0;
+        for (at, piece) in self.held.iter() {
+            self.known.forget(at..at + piece.len as u64);
+            bytes += if piece.is_block { piece.len } else { 0 };
         }
-        all_written
+        self.known.make_room(bytes);
+        for (at, piece) in self.held.iter().filter(|(_, piece)| piece.is_block) {
+            piece.on_host().inspect(|block| self.known.keep(at, block));
+        }
+        self.known.forget(self.len..u64::MAX);
+        if let Some(Superblock { at, bytes, .. }) = &superblock {
+            self.known.forget(*at..at + bytes.len() as u64);
+            self.known.keep(*at, bytes);
+        }
+        (self.known.superblock, self.known.len) = (superblock, len);
     }
+}
+
+fn replace(writer: &mut Writer, superblock: &mut Superblock, new: Vec<u8>) -> Result {
+    if new != superblock.bytes {
+        let (at, old) = (superblock.at, Old::Known(&superblock.bytes));
+        writer.write(Step { at, new: Bytes::Plain(&new), old })?;
+        superblock.bytes = new;
+    }
+    Ok(())
+}
+
+fn write_for_good(writer: &mut Writer, writes: &[Overwrite]) -> Result {
+    writes.iter().try_for_each(|Overwrite { at, new, .. }| {
+        writer.write(Step { at: *at, new: Bytes::Held(new), old: Old::NotNeeded })
+    })
+}
+
+fn write_past_end(writer: &mut Writer, plan: &Plan) -> Result {
+    write_for_good(writer, plan.writes().1)?;
+    let mut at = plan.redo.end;
+    for copy in &plan.order.copies {
+        match copy {
+            Copy::Of(from) => writer.copy(from, at)?,
+            Copy::Bytes(bytes) => {
+                writer.write(Step { at, new: Bytes::Plain(bytes), old: Old::NotNeeded })?;
+            }
+        }
+        at += copy.len();
+    }
+    writer.flush()
 }

@@ -3,6 +3,7 @@
 use super::claim::Claims;
 use super::commit::{Commit, Failure};
 use super::held::{self, Held};
+use super::known::Known;
 use super::owners::Owners;
 use super::{Access, Claim, Space};
 use crate::error::{Error, Result, code, printable};
@@ -76,6 +77,8 @@ pub struct DiskFile {
     changed: AtomicBool,
     /// HDF5 may have freed space since then, to which the file on disk still points.
     freed: AtomicBool,
+    /// HDF5 has written values by itself since then.
+    pub(super) has_hdf5_values: AtomicBool,
     /// How many [`Unwritten`] there are.
     unwritten: AtomicUsize,
     /// The state is not `Live`. Every call asks, so it takes no lock.
@@ -95,6 +98,7 @@ pub struct DiskFile {
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
     pub(super) held: Mutex<Held>,
+    pub(super) known: Mutex<Known>,
     pub(super) owners: Mutex<Owners>,
     pub(super) claims: Claims,
 }
@@ -140,6 +144,7 @@ impl DiskFile {
             len: AtomicU64::new(metadata.len()),
             changed: AtomicBool::new(false),
             freed: AtomicBool::new(false),
+            has_hdf5_values: AtomicBool::new(false),
             unwritten: AtomicUsize::new(0),
             troubled: AtomicBool::new(false),
             panics: guard::panics(),
@@ -150,6 +155,7 @@ impl DiskFile {
             closed: AtomicBool::new(false),
             state: RwLock::new(State::Live),
             held: Mutex::default(),
+            known: Mutex::new(Known::of_len(metadata.len())),
             owners: Mutex::default(),
             claims: Claims::default(),
         });
@@ -357,12 +363,14 @@ impl DiskFile {
         committed.map_err(|failure| self.commit_failed(failure))
     }
 
-    pub(super) fn commit_of<'a>(&'a self, held: &'a mut Held) -> Commit<'a> {
+    pub(super) fn commit_of<'a>(&'a self, held: &'a mut Held, known: &'a mut Known) -> Commit<'a> {
         held.forget(self.len()..u64::MAX);
         Commit {
             file: &self.file,
             device: &self.device,
             held,
+            known,
+            has_hdf5_values: self.has_hdf5_values.load(Relaxed),
             synced: self.synced(),
             len: self.len(),
             asks_late_errors: self.asks_late_errors.load(Relaxed),
@@ -373,11 +381,12 @@ impl DiskFile {
 
     pub(super) fn write_held(&self) -> std::result::Result<(), Failure> {
         let mut held = lock(&self.held);
-        self.commit_of(&mut held).run(&mut lock(&self.owners))?;
+        self.commit_of(&mut held, &mut lock(&self.known)).run(&mut lock(&self.owners))?;
         *held = Held::default();
         let others = if self.has_other_writer.load(Relaxed) { self.synced() } else { 0 };
         self.synced.store(self.len().min(self.allocated()).max(others), Relaxed);
         self.changed.store(false, Relaxed);
+        self.has_hdf5_values.store(false, Relaxed);
         self.freed.store(false, Relaxed);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::commit::Failure;
 use super::file::{DiskFile, State, synced_end};
+use super::known::Known;
 use crate::sys::lock;
 use crate::sys::turn::Turn;
 use std::sync::atomic::Ordering::Relaxed;
@@ -80,6 +81,7 @@ impl DiskFile {
     fn take_turn(&self) {
         // The other process may have committed meanwhile, and to space that is free to us.
         if self.turn.get().map_or(self.inherited.load(Relaxed), Turn::take) {
+            *lock(&self.known) = Known::default();
             self.has_other_writer.store(true, Relaxed);
             self.synced.fetch_max(synced_end(&self.file).unwrap_or(0), Relaxed);
             self.expect_freeing();
@@ -103,7 +105,9 @@ impl DiskFile {
     pub fn commit_if_first(&self) {
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
-        if !self.is_closed() || !self.commit_of(&mut lock(&self.held)).changes_contents() {
+        if !self.is_closed()
+            || !self.commit_of(&mut lock(&self.held), &mut lock(&self.known)).changes_contents()
+        {
             return;
         }
         let committed = turn.unless_lost(|| self.write_held());

@@ -43,6 +43,12 @@ impl Piece {
         Self { source: Arc::new((source, len)), offset: 0, len, is_block }
     }
 
+    pub fn on_host_from(bytes: &[u8], is_block: bool) -> crate::error::Result<Self> {
+        let mut copy = Buffer::new(bytes.len())?;
+        copy.copy_from_slice(bytes);
+        Ok(Self::new(Source::Host(copy), bytes.len(), is_block))
+    }
+
     pub fn part(&self, range: Range<usize>) -> Self {
         let (offset, len) = (self.offset + range.start, range.len());
         Self {
@@ -144,15 +150,11 @@ impl Held {
     /// values beyond twice the [`limit`] go to a temporary file, beside `file` if that is possible.
     pub fn write(&mut self, at: u64, bytes: &[u8], is_block: bool, file: &File) -> io::Result<()> {
         let spills = !is_block && (self.bytes > 2 * limit() || bytes.len() > LARGEST_COPY);
-        let source = match spills.then(|| self.spill(bytes, file)).flatten() {
-            Some(spilled) => spilled,
-            None => {
-                let mut copy = Buffer::new(bytes.len()).or(Err(io::ErrorKind::OutOfMemory))?;
-                copy.copy_from_slice(bytes);
-                Source::Host(copy)
-            }
+        let piece = match spills.then(|| self.spill(bytes, file)).flatten() {
+            Some(spilled) => Piece::new(spilled, bytes.len(), is_block),
+            None => Piece::on_host_from(bytes, is_block).or(Err(io::ErrorKind::OutOfMemory))?,
         };
-        self.insert(at, Piece::new(source, bytes.len(), is_block));
+        self.insert(at, piece);
         Ok(())
     }
 

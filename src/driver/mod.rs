@@ -13,8 +13,12 @@ mod commit;
 mod file;
 mod fork;
 mod held;
+mod known;
 mod order;
+mod overwrite;
 mod owners;
+mod redo;
+mod writer;
 
 pub use callbacks::{abandon_files, for_netcdf, has_followed_links, noting_lockouts};
 pub use claim::{Access, Claim, Space};

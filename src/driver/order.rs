@@ -10,39 +10,16 @@
 //!    object, to its new state.
 //!
 //! Then the copies are cut off, and the file is laid out just as HDF5 wanted. Most commits only
-//! append, and need no copy.
+//! append, and need no copy. Nor does a chunk that only [other chunks](super::redo) replace.
 
-use super::held::Piece;
+use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
-use crate::format::{Block, ChunkNode, Object, Outline, Read};
+use super::writer::{Bytes, Old, Step};
+use crate::format::{Block, ChunkNode, Object, Outline};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-
-/// A write over bytes that were there at the last commit.
-pub struct Overwrite {
-    pub at: u64,
-    pub new: Piece,
-    /// What it replaces, if it is a block of metadata.
-    pub old: Option<Vec<u8>>,
-}
-
-impl Overwrite {
-    fn end(&self) -> u64 {
-        self.at + self.new.len as u64
-    }
-
-    /// The two versions, if one block replaces another of its kind.
-    fn versions(&self) -> Option<(&[u8], &[u8])> {
-        let (old, new) = (self.old.as_deref()?, self.new.on_host()?);
-        (old.get(..4)? == new.get(..4)?).then_some((old, new))
-    }
-
-    fn starts_with(&self, signature: &[u8]) -> bool {
-        self.new.is_block && self.new.on_host().is_some_and(|new| new.starts_with(signature))
-    }
-}
 
 /// When an overwrite is made, earliest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +44,15 @@ pub enum Copy {
     Bytes(Vec<u8>),
 }
 
+impl Copy {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Of(range) => range.end - range.start,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+}
+
 /// A block that is pointed at copies for a while.
 pub struct Redirection {
     pub at: u64,
@@ -79,19 +65,12 @@ pub struct Redirection {
 pub struct Order {
     /// One for each overwrite.
     pub stages: Vec<Stage>,
+    /// One for each overwrite: whether the last commit may need the bytes under it.
+    pub needs_undo: Vec<bool>,
     /// They lie one after another, up to `end`.
     pub copies: Vec<Copy>,
     pub end: u64,
     pub redirections: Vec<Redirection>,
-}
-
-/// The file as the last commit left it.
-#[derive(Clone, Copy)]
-pub struct OnDisk<'a> {
-    pub read: Read<'a>,
-    /// The offset of the superblock.
-    pub base: u64,
-    pub synced: u64,
 }
 
 /// Blocks that [`Object`] knows, but for the header. One that no object owns is in free space.
@@ -99,7 +78,14 @@ const OWNED: [&[u8]; 9] =
     [b"OCHK", b"BTHD", b"BTIN", b"BTLF", b"FRHP", b"FHIB", b"FHDB", b"FSHD", b"FSSE"];
 
 impl Order {
-    /// With no detour. `writes` are disjoint and in the order of their offsets, here and below.
+    /// Whether it matters that HDF5 has written a block just as it was. An index is, when a
+    /// filtered chunk is replaced by one of the same size.
+    pub fn needs_unchanged(write: &Overwrite) -> bool {
+        ![b"OHDR", b"GCOL"].iter().any(|signature| write.starts_with(*signature))
+            && !OWNED.iter().any(|signature| write.starts_with(signature))
+    }
+
+    /// With no detour.
     pub fn direct(writes: &[Overwrite], end: u64) -> Self {
         let stage = |write: &Overwrite| match write.versions() {
             _ if write.starts_with(b"GCOL") => Stage::GlobalHeap,
@@ -112,6 +98,7 @@ impl Order {
         };
         Self {
             stages: writes.iter().map(stage).collect(),
+            needs_undo: vec![true; writes.len()],
             copies: vec![],
             end,
             redirections: vec![],
@@ -121,13 +108,54 @@ impl Order {
     /// With copies from `end` on.
     pub fn safe(writes: &[Overwrite], end: u64, disk: OnDisk, owners: &mut Owners) -> Self {
         let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
+        let changes_objects = writes.iter().any(|write| {
+            may_change_objects(write) || owners.is_deleted(write.at.wrapping_sub(disk.base))
+        });
+        // Otherwise values go over free space, older values of the same elements, or a chunk at risk.
+        let is_opaque = |stage: &Stage| matches!(stage, Stage::GlobalHeap | Stage::Other);
+        planner
+            .order
+            .needs_undo
+            .fill(changes_objects || planner.order.stages.iter().any(is_opaque));
         planner.protect_chunks();
-        let is_over_deleted =
-            |write: &Overwrite| owners.is_deleted(write.at.wrapping_sub(disk.base));
-        if writes.iter().any(|write| may_change_objects(write) || is_over_deleted(write)) {
+        if changes_objects {
             planner.protect_objects(owners);
         }
         planner.order
+    }
+
+    /// The redirections, and then the overwrites.
+    pub fn steps<'a>(&'a self, writes: &'a [Overwrite]) -> impl Iterator<Item = Step<'a>> {
+        let redirected: FxHashMap<u64, &[u8]> =
+            self.redirections.iter().map(|block| (block.at, &block.new[..])).collect();
+        let mut staged = Vec::with_capacity(writes.len());
+        for (index, write) in writes.iter().enumerate() {
+            let old = match (redirected.get(&write.at), &write.old) {
+                (Some(now), _) if now.len() == write.new.len => Old::Known(now),
+                (Some(_), _) => Old::Unknown,
+                _ if write.is_unchanged() => continue,
+                (_, Some(old)) => Old::Known(old),
+                _ if self.needs_undo[index] => Old::Unknown,
+                _ => Old::NotNeeded,
+            };
+            staged.push((
+                self.stages[index],
+                Step { at: write.at, new: Bytes::Held(&write.new), old },
+            ));
+        }
+        let step = |at, new: &'a [u8], old: &'a [u8]| Step {
+            at,
+            new: Bytes::Plain(new),
+            old: Old::Known(old),
+        };
+        for block in &self.redirections {
+            staged
+                .extend(block.restore.map(|stage| (stage, step(block.at, &block.old, &block.new))));
+        }
+        staged.sort_by_key(|(stage, step)| (*stage, step.at));
+        let redirections =
+            self.redirections.iter().map(move |block| step(block.at, &block.new, &block.old));
+        redirections.chain(staged.into_iter().map(|(_, step)| step))
     }
 }
 
@@ -138,6 +166,7 @@ fn stage_of_object(is_group: bool) -> Stage {
 /// False for all that appending or rewriting values leads to, which spares reading every object.
 fn may_change_objects(write: &Overwrite) -> bool {
     match write.versions() {
+        Some((old, new)) if old == new => false,
         Some((old, new)) if write.starts_with(b"OHDR") => {
             Outline::of_header(old) != Outline::of_header(new)
         }
@@ -153,8 +182,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn is_overwritten(&self, range: Range<u64>) -> bool {
-        let next = self.writes.partition_point(|write| write.end() <= range.start);
-        self.writes.get(next).is_some_and(|write| write.at < range.end)
+        !overlapping(self.writes, &range).is_empty()
     }
 
     fn write_at(&self, at: u64) -> Option<usize> {
@@ -164,22 +192,17 @@ impl Planner<'_> {
     /// Gives the copy's offset.
     fn copy(&mut self, copy: Copy) -> u64 {
         let at = self.order.end;
-        self.order.end += match &copy {
-            Copy::Of(range) => range.end - range.start,
-            Copy::Bytes(bytes) => bytes.len() as u64,
-        };
+        self.order.end += copy.len();
         self.order.copies.push(copy);
         at
     }
 
-    /// A chunk only loses its space when its entry changes, so the nodes that change name every
-    /// chunk at risk. A node whose border moves must switch together with its parent.
+    /// A chunk only loses its space when its entry is renewed, so the nodes that are written name
+    /// every chunk at risk. A node whose border moves must switch together with its parent.
     fn protect_chunks(&mut self) {
-        let (base, synced) = (self.disk.base, self.disk.synced);
-        let parse = |(index, write): (usize, &Overwrite)| {
-            let (old, new) = write.versions()?;
-            Some((index, ChunkNode::parse(old)?, ChunkNode::parse(new)?))
-        };
+        let base = self.disk.base;
+        let parse =
+            |(index, write): (usize, &Overwrite)| write.nodes().map(|(old, new)| (index, old, new));
         let mut nodes: Vec<_> = self.writes.iter().enumerate().filter_map(parse).collect();
         nodes.sort_by_key(|(_, old, _)| old.level);
         // By offset: the write, the old node with its children redirected, and if its border moves.
@@ -187,12 +210,12 @@ impl Planner<'_> {
         for (index, old, new) in nodes {
             let mut node = old.clone();
             for child in 0..old.children {
-                let (address, len) = old.child(child);
-                let at = address.saturating_add(base);
-                let chunk = at..at.saturating_add(len);
+                let at = old.child(child).0.saturating_add(base);
                 let copy = if old.level == 0 {
-                    (chunk.end <= synced && self.is_overwritten(chunk.clone()))
-                        .then_some(Copy::Of(chunk))
+                    self.disk.chunk_at_risk((&old, &new), child, self.writes).map(|chunk| {
+                        self.order.needs_undo[overlapping(self.writes, &chunk)].fill(true);
+                        Copy::Of(chunk)
+                    })
                 } else if matches!(unmoved.get(&at), Some((_, _, true))) {
                     unmoved.remove(&at).map(|(write, child, _)| {
                         self.order.stages[write] = Stage::Unreferenced;

@@ -45,6 +45,14 @@ impl ChunkNode {
         (address.unwrap_or(0), number(&self.bytes, key, 4).unwrap_or(0))
     }
 
+    /// Whether `later` gives the child at `index` the same key and address.
+    pub fn has_same_entry(&self, later: &Self, index: usize) -> bool {
+        let entry = self.key_at(index)..self.key_at(index + 1);
+        (self.level, self.key_len) == (later.level, later.key_len)
+            && index < later.children
+            && self.bytes[entry.clone()] == later.bytes[entry]
+    }
+
     pub fn set_child(&mut self, index: usize, address: u64) {
         let field = self.key_at(index) + self.key_len;
         set_address(&mut self.bytes, field, address);

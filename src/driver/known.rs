@@ -1,0 +1,71 @@
+//! What the file on disk is known to hold, so that a commit need not read it.
+
+use crate::format::Superblock;
+use crate::sys::file::read_vec;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Known {
+    /// Blocks of metadata that recent commits wrote. They are disjoint.
+    blocks: BTreeMap<u64, Vec<u8>>,
+    bytes: usize,
+    pub superblock: Option<Superblock>,
+    /// The file is at least this long.
+    pub len: u64,
+}
+
+impl Known {
+    pub fn of_len(len: u64) -> Self {
+        Self { len, ..Self::default() }
+    }
+
+    pub fn read(&self, file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
+        let known = self.blocks.get(&at).and_then(|block| block.get(..len));
+        known.map_or_else(|| read_vec(file, at, len), |bytes| Ok(bytes.to_vec()))
+    }
+
+    /// Call for every write to the file.
+    pub fn forget(&mut self, range: Range<u64>) {
+        while let Some((&at, block)) = self.blocks.range(..range.end).next_back()
+            && at + block.len() as u64 > range.start
+        {
+            self.bytes -= block.len();
+            self.blocks.remove(&at);
+        }
+    }
+
+    /// Makes room for the blocks of one commit, which the next is the most likely to replace.
+    pub fn make_room(&mut self, bytes: usize) {
+        if self.bytes + bytes > MOST_BYTES {
+            self.blocks.clear();
+            self.bytes = 0;
+        }
+    }
+
+    /// Keeps a block, if there is room, in a place that has been forgotten.
+    pub fn keep(&mut self, at: u64, block: &[u8]) {
+        if self.bytes + block.len() <= MOST_BYTES {
+            self.bytes += block.len();
+            self.blocks.insert(at, block.to_vec());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_to_any_part_of_a_block_sends_reads_to_the_file() {
+        let (file, mut known) = (tempfile::tempfile().unwrap(), Known::default());
+        [0, 4, 8].into_iter().for_each(|at| known.keep(at, b"TREE"));
+        known.forget(7..8);
+        let read = |at| known.read(&file, at, 4).unwrap();
+        assert_eq!([read(0), read(4), read(8)], [b"TREE", &[0; 4], b"TREE"]);
+    }
+}
