@@ -1,5 +1,6 @@
 /* A sync that replaces filtered chunks is cut short: by a kill in the middle of a write, or by a
- * failed write and then a second fault while that is undone. Each record stays old or new. */
+ * failed write and then a second fault while that is undone. Each record stays old or new.
+ * So do strings, while their heap has room for both. */
 #include "support.h"
 
 #include <errno.h>
@@ -124,4 +125,56 @@ TEST(an_undo_that_fails_leaves_a_good_file)
         for (int later = 1; later <= 4; later++)
             CHECK(is_cut_short(true, (struct faults){.fails = n, .fails_too = n + later}));
     }
+}
+
+enum { STRINGS = 4 };
+static const char *strings[2][STRINGS] = {{"a", "old b", "the old c", "d was here before"},
+                                          {"new a", "b is longer now", "c", "new d"}};
+
+static void put_strings(int ncid, int version)
+{
+    OK(nc_put_var_string(ncid, 0, strings[version]));
+    OK(nc_put_att_string(ncid, 0, "history", 1, strings[version]));
+    OK(nc_sync(ncid));
+}
+
+STEP(rewrite_strings)
+{
+    int ncid, dimid, varid;
+    OK(nc_create("a.nc", GDS, &ncid));
+    OK(nc_def_dim(ncid, "x", STRINGS, &dimid));
+    OK(nc_def_var(ncid, "s", NC_STRING, 1, &dimid, &varid));
+    put_strings(ncid, 0);
+    armed.tears = atoi(arg);
+    put_strings(ncid, 1);
+    OK(nc_close(ncid));
+}
+
+STEP(each_string_is_old_or_new_and_can_be_replaced)
+{
+    int ncid;
+    char *seen[STRINGS + 1];
+    OK(nc_open("a.nc", NC_WRITE, &ncid));
+    for (int oldest = 0; oldest < 2; oldest++) {
+        OK(nc_get_var_string(ncid, 0, seen));
+        OK(nc_get_att_string(ncid, 0, "history", &seen[STRINGS]));
+        for (int i = 0; i <= STRINGS; i++)
+            CHECK(seen[i] && (!strcmp(seen[i], strings[oldest][i % STRINGS]) ||
+                              !strcmp(seen[i], strings[1][i % STRINGS])));
+        OK(nc_free_string(STRINGS + 1, seen));
+        put_strings(ncid, 1);
+    }
+    OK(nc_close(ncid));
+}
+
+TEST(a_kill_while_strings_are_overwritten_leaves_old_or_new_ones)
+{
+    (void)rewrite_strings;
+    for (int n = 1, status = -1; status != 0; n++) {
+        CHECK(n < MAX_WRITES);
+        status = run_step(SHIM, "rewrite_strings", text("%d", n));
+        CHECK(status == 128 + SIGKILL || (status == 0 && n > 1));
+        WITHOUT_SHIM(each_string_is_old_or_new_and_can_be_replaced, "");
+    }
+    CHECK(strcmp(report_driver("a.nc"), "gds") == 0);
 }

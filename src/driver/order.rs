@@ -15,7 +15,7 @@
 use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
-use crate::format::{Block, ChunkNode, Object, Outline};
+use crate::format::{Block, ChunkNode, Object, Outline, heap_with_both};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,8 +34,10 @@ pub enum Stage {
     Other,
     /// After its index, so that a record appears only once its values are there.
     Dataset,
-    /// Last, since it may gain links to any of the above.
+    /// After those, since it may gain links to any of them.
     Group,
+    /// A heap of strings and vlens that loses objects, once nothing points to those.
+    PrunedHeap,
 }
 
 /// What is put past the end of the file.
@@ -53,7 +55,7 @@ impl Copy {
     }
 }
 
-/// A block that is pointed at copies for a while.
+/// A block that is pointed at copies for a while, or a heap that has both old and new objects.
 pub struct Redirection {
     pub at: u64,
     pub old: Vec<u8>,
@@ -71,6 +73,8 @@ pub struct Order {
     pub copies: Vec<Copy>,
     pub end: u64,
     pub redirections: Vec<Redirection>,
+    /// They are written with the other heaps. One that grows may need the redirections first.
+    interim_heaps: Vec<Redirection>,
 }
 
 /// Blocks that [`Object`] knows, but for the header. One that no object owns is in free space.
@@ -102,6 +106,7 @@ impl Order {
             copies: vec![],
             end,
             redirections: vec![],
+            interim_heaps: vec![],
         }
     }
 
@@ -118,6 +123,7 @@ impl Order {
             .needs_undo
             .fill(changes_objects || planner.order.stages.iter().any(is_opaque));
         planner.protect_chunks();
+        planner.protect_heaps();
         if changes_objects {
             planner.protect_objects(owners);
         }
@@ -126,8 +132,12 @@ impl Order {
 
     /// The redirections, and then the overwrites.
     pub fn steps<'a>(&'a self, writes: &'a [Overwrite]) -> impl Iterator<Item = Step<'a>> {
-        let redirected: FxHashMap<u64, &[u8]> =
-            self.redirections.iter().map(|block| (block.at, &block.new[..])).collect();
+        let redirected: FxHashMap<u64, &[u8]> = self
+            .redirections
+            .iter()
+            .chain(&self.interim_heaps)
+            .map(|block| (block.at, &block.new[..]))
+            .collect();
         let mut staged = Vec::with_capacity(writes.len());
         for (index, write) in writes.iter().enumerate() {
             let old = match (redirected.get(&write.at), &write.old) {
@@ -151,6 +161,9 @@ impl Order {
         for block in &self.redirections {
             staged
                 .extend(block.restore.map(|stage| (stage, step(block.at, &block.old, &block.new))));
+        }
+        for heap in &self.interim_heaps {
+            staged.push((Stage::GlobalHeap, step(heap.at, &heap.new, &heap.old)));
         }
         staged.sort_by_key(|(stage, step)| (*stage, step.at));
         let redirections =
@@ -238,6 +251,20 @@ impl Planner<'_> {
                     new: node.bytes,
                     restore: None,
                 });
+            }
+        }
+    }
+
+    /// What points into a heap cannot be redirected, so the heap serves both versions meanwhile.
+    fn protect_heaps(&mut self) {
+        for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
+            if *stage == Stage::GlobalHeap
+                && let Some((old, new)) = write.versions()
+                && let Some(new) = heap_with_both(old, new)
+            {
+                *stage = Stage::PrunedHeap;
+                let (at, old) = (write.at, old.to_vec());
+                self.order.interim_heaps.push(Redirection { at, old, new, restore: None });
             }
         }
     }

@@ -7,12 +7,14 @@
 mod btree;
 mod checksum;
 mod chunk_node;
+mod global_heap;
 mod header;
 mod heap;
 mod object;
 mod superblock;
 
 pub use chunk_node::ChunkNode;
+pub use global_heap::heap_with_both;
 pub use header::Outline;
 pub use object::{Block, Object};
 pub use superblock::{SIGNATURE, Superblock};
