@@ -106,6 +106,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
     let status = match &disk {
         Some(disk) => {
             disk.expect_freeing();
+            disk.expect_close();
             real()
         }
         None => outside_section(|| exclusively(stack, Some(ncid), real)),
