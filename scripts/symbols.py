@@ -18,6 +18,11 @@ filter must get the filter's.
 |---|---|---|"""
 
 FAMILY = r"nc_(put|get)_var[1asm]?"
+LOCKED = (
+    r"nc_inq(?!_dim$|_dimlen$).*|nc_get_.*|nc_set_(?!var_chunk_cache).*|nc_def_(var_.*|user_format)"
+    r"|nc_(initialize|finalize|delete.*|show_metadata|var_par_access|put_vlen_element)"
+    r"|nc_(reclaim|copy|dump)_data.*|nc(inquire|dimid|varid|varinq|att(inq|get|name)|recinq|setfill)"
+)
 GROUPS = [
     ("Put and get", "The data path", rf"{FAMILY}(_[a-z]+)?"),
     ("Version 2 data", "The data path", r"ncvar(put|get)[1sg]?|ncrec(put|get)|nc_(put|get)_rec"),
@@ -25,6 +30,7 @@ GROUPS = [
     ("Close", "To drain, report and return late errors", r"nc_?(close|abort).*"),
     ("Internal", "Ours, for the HDF5 plugin alone", r"ncgds_hdf5_driver_class"),
     ("Extensions", "Ours", r"ncgds_.*"),
+    ("Inquiries and settings", "To be safe from any thread", LOCKED),
     ("Barriers", "They can see a length, or change the mode or the file", r"nc.*"),
 ]
 

@@ -2,7 +2,7 @@
 
 use super::chunk::HostChunk;
 use super::encode::CufileByteCount;
-use super::policy::{Absence, Action, Memory, Policy, Shape, Stay, Touch};
+use super::policy::{Absence, Action, Commons, Policy, Shape, Stay, Touch};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceBuffer;
 use crate::model::{Direction, Key, Plan, Window};
@@ -14,8 +14,9 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// How much of [`Memory::on_trust`] the open variables have spent.
+/// How much of [`Commons::on_trust`] the open variables have spent.
 static ON_TRUST: AtomicUsize = AtomicUsize::new(0);
+static ALIKE: AtomicUsize = AtomicUsize::new(0);
 
 pub enum Data {
     Host(HostChunk),
@@ -169,10 +170,11 @@ impl Chunks {
     pub fn decide(&mut self, key: &Key, touch: Touch) -> Action {
         let budget = memory::budget();
         let on_trust = (budget / 4).saturating_sub(ON_TRUST.load(Relaxed));
-        let mut memory = Memory { budget, on_trust };
-        let action = self.policy.decide(hash(key), touch, self.slots.len(), &mut memory);
-        self.on_trust += on_trust - memory.on_trust;
-        ON_TRUST.fetch_add(on_trust - memory.on_trust, Relaxed);
+        let mut commons = Commons { budget, on_trust, alike: ALIKE.load(Relaxed) };
+        let action = self.policy.decide(hash(key), touch, self.slots.len(), &mut commons);
+        self.on_trust += on_trust - commons.on_trust;
+        ON_TRUST.fetch_add(on_trust - commons.on_trust, Relaxed);
+        ALIKE.store(commons.alike, Relaxed);
         action
     }
 

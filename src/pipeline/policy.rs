@@ -15,11 +15,14 @@ const TRUSTED: usize = 16;
 /// The system caches contiguous storage too, so a few blocks are enough until more are missed.
 const FEW_BLOCKS: usize = 4;
 
-/// The memory that the variables share, in bytes.
-pub struct Memory {
+/// What the variables share.
+pub struct Commons {
+    /// In bytes.
     pub budget: usize,
     /// What is left of the part of it for chunks that nobody has asked for again yet.
     pub on_trust: usize,
+    /// How many more variables are expected to be used like one whose first chunk came back.
+    pub alike: usize,
 }
 
 /// What the policy knows about a variable.
@@ -162,7 +165,13 @@ impl Policy {
     }
 
     /// Decides on a chunk, while `cached` others are in the cache.
-    pub fn decide(&mut self, key: u64, touch: Touch, cached: usize, memory: &mut Memory) -> Action {
+    pub fn decide(
+        &mut self,
+        key: u64,
+        touch: Touch,
+        cached: usize,
+        commons: &mut Commons,
+    ) -> Action {
         let Touch { direction, values, all, solid, in_file } = touch;
         let whole = values == all;
         if self.moves_ranges() {
@@ -174,16 +183,23 @@ impl Policy {
                 false => Action::Range,
             };
         }
-        let why = self.recall(key, touch, cached, memory.budget);
+        let why = self.recall(key, touch, cached, commons.budget);
         let came_back = why.is_some_and(|why| why != Absence::Glimpsed);
+        match self.misses {
+            1 if take_one(&mut commons.alike) => {
+                self.keeping = TRUSTED.min(self.shape.stock_chunks)
+            }
+            2 if came_back => commons.alike = TRUSTED,
+            _ => {}
+        }
         if came_back || take_one(&mut self.keeping) {
             return Action::Cache(Stay::Kept);
         }
         // A small variable that is put, read and put again would be moved three times to stock's one.
-        if let Some(left) = memory.on_trust.checked_sub(self.shape.chunk_cost)
+        if let Some(left) = commons.on_trust.checked_sub(self.shape.chunk_cost)
             && (self.shape.is_small && direction == Direction::Put)
         {
-            memory.on_trust = left;
+            commons.on_trust = left;
             return Action::Cache(if whole && self.shape.filtered {
                 Stay::UntilWritten
             } else {
@@ -259,7 +275,7 @@ mod tests {
 
     fn touch(policy: &mut Policy, key: u64, direction: Direction, values: usize) -> Action {
         let touch = Touch { direction, values, all: 100, solid: true, in_file: true };
-        policy.decide(key, touch, 0, &mut Memory { budget: BUDGET, on_trust: 2 << 20 })
+        policy.decide(key, touch, 0, &mut Commons { budget: BUDGET, on_trust: 2 << 20, alike: 0 })
     }
 
     #[test]
