@@ -11,7 +11,8 @@ static struct traffic traffic_so_far(void)
     FILE *io = fopen("/proc/self/io", "r");
     if (!io)
         skip("the kernel does not count I/O");
-    CHECK_EQ(fscanf(io, "%*s %lld %*s %lld %*s %lld %*s %lld", &read, &written, &reads, &writes), 4);
+    int found = fscanf(io, "%*s %lld %*s %lld %*s %lld %*s %lld", &read, &written, &reads, &writes);
+    CHECK_EQ(found, 4);
     fclose(io);
     return (struct traffic){read + written, reads + writes};
 }
@@ -30,7 +31,8 @@ static const struct pattern {
 static void put_round(struct series series, const struct pattern *pattern, size_t round)
 {
     float *values = malloc(series.width * sizeof *values);
-    size_t first = pattern->records ? 0 : round, end = pattern->records ? pattern->records : round + 1;
+    size_t first = pattern->records ? 0 : round;
+    size_t end = pattern->records ? pattern->records : round + 1;
     for (size_t record = first; record < end; record++) {
         for (size_t x = 0; x < series.width; x++)
             values[x] = rand() % 5000;
@@ -59,7 +61,8 @@ static void compare(int pattern)
 {
     WITHOUT_SHIM(play, text("%d", pattern));
     WITH_SHIM(play, text("%d", pattern));
-    struct traffic *stock = (void *)read_file("stock", NULL), *ours = (void *)read_file("ours", NULL);
+    struct traffic *stock = (void *)read_file("stock", NULL);
+    struct traffic *ours = (void *)read_file("ours", NULL);
     printf("%s: %lld bytes in %lld calls, and stock %lld in %lld\n", patterns[pattern].name,
            ours->bytes, ours->calls, stock->bytes, stock->calls);
     CHECK(report_pipeline("a.nc", "/ta", "written") > 0);

@@ -94,7 +94,8 @@ static bool is_cut_short(bool deflate, struct faults faults)
     captured_stderr();
     CHECK(status == 0 || status == (faults.tears ? 128 + SIGKILL : FAILED));
     if (run_step(STOCK, "each_record_is_old_or_new", status ? "or old" : "") != 0)
-        FAIL("write %d torn, writes %d and %d failed", faults.tears, faults.fails, faults.fails_too);
+        FAIL("write %d torn, writes %d and %d failed", faults.tears, faults.fails,
+             faults.fails_too);
     if (status == 0)
         CHECK_EQ(report_pipeline("a.nc", "/v", "written"), 2 * RECORDS * WIDTH * sizeof(int));
     return status != 0;

@@ -147,8 +147,8 @@ impl Commit<'_> {
         Ok(superblock)
     }
 
-    /// Plans the commit, and writes all that lies past the end of the last. If the file fits but the
-    /// detours from `start` on do not, it goes without them.
+    /// Plans the commit, and writes all that lies past the end of the last. If the file fits but
+    /// the detours from `start` on do not, it goes without them.
     fn prepare(
         &self,
         writer: &mut Writer,

@@ -40,7 +40,7 @@ static OPEN: Mutex<Vec<Weak<DiskFile>>> = Mutex::new(Vec::new());
 /// Whose the file is to write.
 pub(super) enum State {
     Live,
-    /// Ours, unless a forked child writes it first. All that HDF5 writes is held until that is known.
+    /// Ours, unless a forked child writes it first. What HDF5 writes is held until we know.
     Forked,
     /// The parent's. All that HDF5 writes in this process is held.
     Inherited,

@@ -116,7 +116,7 @@ impl Order {
         let changes_objects = writes.iter().any(|write| {
             may_change_objects(write) || owners.is_deleted(write.at.wrapping_sub(disk.base))
         });
-        // Otherwise values go over free space, older values of the same elements, or a chunk at risk.
+        // Otherwise values replace only free space, the same elements, or a chunk at risk.
         let is_opaque = |stage: &Stage| matches!(stage, Stage::GlobalHeap | Stage::Other);
         planner
             .order

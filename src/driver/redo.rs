@@ -1,8 +1,8 @@
 //! A detour for new chunks whose place still holds an old chunk that the file points to.
 //!
 //! Such a chunk is first written past the end of the file, and the commit is made with its leaf
-//! pointing there. That frees its place, so it can be written again, and then its leaf as HDF5 wants
-//! it. No old chunk is read.
+//! pointing there. That frees its place, so it can be written again, and then its leaf as HDF5
+//! wants it. No old chunk is read.
 
 use super::held::Piece;
 use super::overwrite::{OnDisk, Overwrite, overlapping};
