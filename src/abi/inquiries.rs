@@ -13,8 +13,8 @@ use std::ffi::c_int;
 unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     #[inline(never)]
     unsafe fn slowly(entry: &Entry, ncid: Option<c_int>) -> c_int {
-        // SAFETY: promised by the caller.
         entry.with_real(|stack, real| {
+            // SAFETY: promised by the caller.
             Ok(dispatch::exclusively(stack, ncid, || unsafe { forward(real, entry.args) }))
         })
     }

@@ -38,6 +38,7 @@ pub enum Outcome {
 }
 
 /// What is left of a call once libnetcdf has admitted it.
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each call")]
 enum Admitted<'a> {
     Over(Outcome),
     ForPipeline(PipelineWork<'a>),

@@ -186,9 +186,11 @@ pub extern "C" fn before_hdf5_closes(_: *mut c_void) {
     contain(|| finish(Ending::Hdf5));
 }
 
+type AllLocks = (Vec<FileGuard>, LibraryLock);
+
 thread_local! {
-    /// The locks, held across `fork` so that the child gets our state, and libnetcdf's, whole.
-    static FORKING: Cell<Option<ManuallyDrop<(Vec<FileGuard>, LibraryLock)>>> = const { Cell::new(None) };
+    /// Held across `fork`, so that the child gets our state, and libnetcdf's, whole.
+    static FORKING: Cell<Option<ManuallyDrop<AllLocks>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {

@@ -264,7 +264,7 @@ impl DiskFile {
         if !self.for_netcdf {
             return Error::because(code::EHDFERR, message);
         }
-        let remedy = "it keeps its last synced state, so close it and open it again";
+        let remedy = "it keeps all that was synced, so close it and open it again";
         let error = Error::because(code::EHDFERR, format!("{message}; {remedy}"));
         let state = &mut *self.state_mut();
         match state {

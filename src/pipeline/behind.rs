@@ -230,7 +230,8 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
     if let Some(variable) = encoding {
         let watch = variable.state().queue.front().map(|job| job.task.watch());
         lock.released(|| watch.map(|watch| watch.wait()));
-        if shared(lock).encoding.pop_front_if(|front| Arc::ptr_eq(front, &variable)).is_some() {
+        if shared(lock).encoding.front().is_some_and(|front| Arc::ptr_eq(front, &variable)) {
+            shared(lock).encoding.pop_front();
             store_if_encoded(lock, &variable, true);
         }
     } else if let Some(watch) = writing {
@@ -265,10 +266,10 @@ pub fn store_oldest(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: b
 /// Another thread may have stored the batch that this one has waited for.
 fn store_if_encoded(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: bool) {
     let (file, mut state) = (&variable.file, variable.state());
-    let Some(Encoding { keys, memory, task }) = state.queue.pop_front_if(|job| job.task.is_done())
-    else {
+    if state.queue.front().is_some_and(|job| !job.task.is_done()) {
         return;
-    };
+    }
+    let Some(Encoding { keys, memory, task }) = state.queue.pop_front() else { return };
     for (key, _) in &keys {
         match state.queued.get_mut(key) {
             Some(versions @ 2..) => *versions -= 1,

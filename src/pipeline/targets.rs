@@ -65,13 +65,13 @@ impl Target {
             (Data::Host(_) | Data::Loading(_), None) => true,
             _ => false,
         });
-        let is_queued = state.queued.contains_key(key);
+        // The queue keeps the order of a filtered chunk's versions. Any other use needs the last.
+        let can_follow_queue = whole && !plan.filters.is_empty();
         let target = match is_usable {
-            // The queue keeps the order of a filtered chunk's versions. Any other use needs the last.
-            _ if is_queued && is_usable != Some(true) && !(whole && !plan.filters.is_empty()) => {
+            Some(true) => None,
+            _ if !can_follow_queue && state.queued.contains_key(key) => {
                 return Ok(Step::Wait(Obstacle::Queued));
             }
-            Some(true) => None,
             Some(false) if !whole => return Ok(Step::Wait(Obstacle::Cached)),
             _ if whole => Some(Self::of_whole(plan, state, part, device)?),
             _ => match Self::of_part(plan, state, part, device.is_some())? {

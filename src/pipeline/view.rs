@@ -26,8 +26,8 @@ impl<'a> View<'a> {
         let buffer = buffer.reborrow();
         slab.parts(chunk).map(move |part| {
             // SAFETY: each value is in one part, and has an element of its own.
-            let view =
-                Self { buffer: unsafe { buffer.alias() }, window: part.window.clone(), size };
+            let buffer = unsafe { buffer.alias() };
+            let view = Self { buffer, window: part.window.clone(), size };
             (part, view)
         })
     }
