@@ -103,3 +103,20 @@ TEST(we_add_next_to_nothing_to_stocks_growth)
 }
 
 #endif
+
+/* Each large chunk takes far longer to deflate than the small file takes to close. */
+TEST(a_close_frees_its_descriptor_while_another_file_is_being_compressed)
+{
+    setenv("NCGDS_THREADS", "2", 1);
+    struct series slow = series_create("slow.nc", GDS, (struct layout){1 << 19, .deflate = 9});
+    int before = descriptors();
+    for (int record = 0; record < 4; record++) {
+        struct series brief = series_create("brief.nc", GDS, (struct layout){16, .deflate = 1});
+        OK(series_put(slow, record));
+        OK(series_put(brief, 0));
+        OK(nc_close(brief.ncid));
+        CHECK_EQ(descriptors(), before);
+    }
+    OK(nc_close(slow.ncid));
+    CHECK(report_pipeline("brief.nc", "/ta", "written") > 0);
+}

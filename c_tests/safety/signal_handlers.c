@@ -173,3 +173,18 @@ TEST(nc_close_inside_our_call_fails_and_keeps_the_last_sync)
     interrupt_a_write(close_and_leave);
     RETURNS(ledger->close_status, NC_EHDFERR);
 }
+
+static void fork_and_leave(int number)
+{
+    (void)number;
+    pid_t pid = fork();
+    if (pid == 0)
+        exit(0);
+    _exit(wait_for(pid));
+}
+
+/* As a crash reporter's handler does. */
+TEST(a_fork_inside_our_call_does_not_hang_and_keeps_the_last_sync)
+{
+    interrupt_a_write(fork_and_leave);
+}

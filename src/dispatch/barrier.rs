@@ -50,6 +50,8 @@ pub fn barrier(
         return Ok(exclusively(stack, Some(ncid), real));
     }
     let mut lock = LibraryLock::take();
+    // Either file may be a classic one, and the inquiries within the call take no lock.
+    let _classic = (kind == Barrier::Copy).then(|| exclusion::exclude_classic(&lock));
     let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else { return Ok(real()) };
     let file = files.get(file_key(stack, ncid));
     let changes = kind != Barrier::Observe && file.as_ref().is_some_and(|file| file.writable);

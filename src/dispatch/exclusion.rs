@@ -6,15 +6,15 @@
 use super::interception::{self, Interception};
 use crate::native::Stack;
 use crate::sys::futex::Futex;
-use crate::sys::library_lock::LibraryLock;
+use crate::sys::library_lock::{LibraryLock, Pthread};
 use crate::sys::process;
 use crate::sys::signals::outside_section;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-type FileLock = lock_api::Mutex<Futex, ()>;
-pub type FileGuard = lock_api::MutexGuard<'static, Futex, ()>;
+type FileLock = lock_api::ReentrantMutex<Futex, Pthread, ()>;
+pub type FileGuard = lock_api::ReentrantMutexGuard<'static, Futex, Pthread, ()>;
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 /// By the upper half of the ncid. They are taken after the library lock, never before.
@@ -92,7 +92,7 @@ impl Drop for Inside {
     }
 }
 
-/// Waits for the calls on classic files to end, and keeps new ones out.
+/// Waits for the calls on classic files to end, and keeps other threads' new ones out.
 pub fn exclude_classic(_: &LibraryLock) -> Vec<FileGuard> {
     CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(FileLock::lock).collect()
 }

@@ -193,7 +193,12 @@ thread_local! {
     static FORKING: Cell<Option<ManuallyDrop<AllLocks>>> = const { Cell::new(None) };
 }
 
+/// A fork can also come from the middle of one of our calls, such as from a handler of SIGSEGV.
+/// Nothing can be waited for then, and the child must leave every file alone.
 extern "C" fn before_fork() {
+    if signals::in_section() {
+        return;
+    }
     contain(|| {
         let lock = LibraryLock::take_urgently();
         flush_all(&lock);
@@ -210,11 +215,13 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     contain(|| {
-        let Some((_classic, lock)) = FORKING.take().map(ManuallyDrop::into_inner) else { return };
-        let session = session::get(&lock);
-        lock.forget_others();
         workers::forget_threads();
         gpu::forget_after_fork();
+        let Some((_classic, lock)) = FORKING.take().map(ManuallyDrop::into_inner) else {
+            return driver::abandon_files();
+        };
+        let session = session::get(&lock);
+        lock.forget_others();
         let Ok(mut files) = session.files.try_borrow_mut() else { return };
         for file in files.all() {
             file.report = None;

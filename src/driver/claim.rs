@@ -4,7 +4,8 @@
 //! claimed. A direct transfer never shares a page with any other, which cuFile forbids.
 //!
 //! A background job is handed its claim when it is queued. If it took the claim itself, every
-//! worker could end up waiting for a job that is still behind them in the queue.
+//! worker could end up waiting for a job that is still behind them in the queue. A caller's helpers
+//! do take claims, so the pool never gives them all of its threads.
 
 use super::file::State;
 use super::held::{self, Held};

@@ -185,6 +185,13 @@ impl Shared {
         self.is_full() || self.encoding.len() + self.writing.len() >= 2 * workers::threads()
     }
 
+    /// The variable of the oldest batch, if that has been encoded.
+    fn pop_encoded(&mut self) -> Option<Arc<Variable>> {
+        let is_ready =
+            self.encoding.front()?.state().queue.front().is_none_or(|it| it.task.is_done());
+        if is_ready { self.encoding.pop_front() } else { None }
+    }
+
     /// Forgets the writes that are done. One that has failed has failed its file.
     fn reap(&mut self) {
         while let Some((_, memory)) = self.writing.front().filter(|(task, _)| task.is_done()) {
@@ -198,12 +205,7 @@ impl Shared {
 pub fn poll(lock: &mut LibraryLock) {
     loop {
         let mut shared = shared(lock);
-        let is_ready =
-            |it: &&Arc<Variable>| it.state().queue.front().is_none_or(|job| job.task.is_done());
-        let Some(variable) = shared.encoding.front().filter(is_ready).cloned() else {
-            return shared.reap();
-        };
-        shared.encoding.pop_front();
+        let Some(variable) = shared.pop_encoded() else { return shared.reap() };
         let waiting = shared.stalled && !shared.deep;
         drop(shared);
         store_oldest(lock, &variable, waiting);
@@ -230,10 +232,9 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
     if let Some(variable) = encoding {
         let watch = variable.state().queue.front().map(|job| job.task.watch());
         lock.released(|| watch.map(|watch| watch.wait()));
-        if shared(lock).encoding.front().is_some_and(|front| Arc::ptr_eq(front, &variable)) {
-            shared(lock).encoding.pop_front();
-            store_if_encoded(lock, &variable, true);
-        }
+        // Another thread may have stored that batch meanwhile.
+        let encoded = shared(lock).pop_encoded();
+        encoded.inspect(|variable| store_if_encoded(lock, variable, true));
     } else if let Some(watch) = writing {
         lock.released(|| watch.wait());
     }

@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 /// The most ranges that are collected before they are read.
 const RANGES: usize = 1024;
+/// How many of a call's chunks the read-ahead is told of.
+const RECENT: usize = 1024;
 
 /// No two values of the slab may share an element of `user`.
 pub fn get(
@@ -41,7 +43,7 @@ struct HostGet<'a, 'v> {
     variable: &'a Arc<Variable>,
     transfer: Transfer<'a>,
     wide: bool,
-    /// The chunks of the batch, and whether the cache had them all.
+    /// The last chunks of the call, and whether the cache had them all.
     keys: Vec<Key>,
     all_cached: bool,
     /// The memory of the chunks that are being read ahead.
@@ -63,6 +65,9 @@ impl<'v> Call for HostGet<'_, 'v> {
         }
         let step = Source::plan(plan, state, part, self.wide, None)?;
         self.all_cached &= matches!(step, Step::Work(Source::Cached(_)));
+        if self.keys.len() == 2 * RECENT {
+            self.keys.drain(..RECENT);
+        }
         self.keys.push(key.clone());
         Ok(step)
     }
@@ -109,7 +114,7 @@ impl<'v> Call for HostGet<'_, 'v> {
                 && window.values() * plan.element.size() >= SMALL
         };
         if after_work != self.all_cached {
-            let last = &self.keys[self.keys.len().saturating_sub(RANGES)..];
+            let last = &self.keys[self.keys.len().saturating_sub(RECENT)..];
             self.read_ahead = ahead::read_ahead(lock, self.variable, slab, last, lazy);
         }
         if after_work && self.read_ahead > 0 {

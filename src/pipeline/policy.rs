@@ -95,7 +95,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
     /// A part of it has been moved as a range.
-    Glimpsed,
+    Glimpsed(Direction),
     /// All of its values have been got, or put.
     Done(Direction),
     Evicted,
@@ -184,7 +184,7 @@ impl Policy {
             };
         }
         let why = self.recall(key, touch, cached, commons.budget);
-        let came_back = why.is_some_and(|why| why != Absence::Glimpsed);
+        let came_back = why.is_some_and(|why| !matches!(why, Absence::Glimpsed(_)));
         match self.misses {
             1 if take_one(&mut commons.alike) => {
                 self.keeping = TRUSTED.min(self.shape.stock_chunks)
@@ -210,14 +210,17 @@ impl Policy {
             self.note_absent(key, Absence::Done(direction));
             return Action::Pass;
         }
-        if why.is_some() {
+        // Values that are got, changed and put back are no sign that their neighbours are wanted.
+        let is_put_back = self.shape.contiguous
+            && (why, direction) == (Some(Absence::Glimpsed(Direction::Get)), Direction::Put);
+        if why.is_some() && !is_put_back {
             self.loading = TRUSTED / 2;
             return Action::Cache(Stay::Until(direction, (all - values).max(values + 1)));
         }
         let is_one_range =
             !self.shape.filtered && in_file && (solid || direction == Direction::Get);
         if is_one_range && !take_one(&mut self.loading) {
-            self.note_absent(key, Absence::Glimpsed);
+            self.note_absent(key, Absence::Glimpsed(direction));
             return Action::Range;
         }
         Action::Cache(Stay::Until(direction, all))
@@ -240,7 +243,7 @@ impl Policy {
         if replaced || since > stock_chunks.max(budget / 2 / chunk_cost).max(1) {
             return None;
         }
-        if why != Absence::Glimpsed {
+        if !matches!(why, Absence::Glimpsed(_)) {
             self.keeping = (self.keeping + TRUSTED).min(stock_chunks);
             self.returned += usize::from(since <= stock_chunks);
         }
@@ -333,6 +336,13 @@ mod tests {
         assert_eq!(touch(&mut small, 0, Get, 10), Action::Cache(Stay::Until(Get, 90)));
         assert_eq!(touch(&mut small, 1, Get, 10), Action::Cache(Stay::Until(Get, 100)));
         assert!([Get, Put, Get].iter().all(|&it| touch(&mut large, 0, it, 10) == Action::Range));
+    }
+
+    #[test]
+    fn contiguous_values_that_are_got_and_put_back_load_no_block() {
+        let mut policy = Policy::new(Shape { contiguous: true, ..policy(false, 1).shape });
+        assert_eq!([Get, Put].map(|it| touch(&mut policy, 0, it, 1)), [Action::Range; 2]);
+        assert_eq!(touch(&mut policy, 0, Get, 1), Action::Cache(Stay::Until(Get, 99)));
     }
 
     #[test]

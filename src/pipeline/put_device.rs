@@ -11,7 +11,7 @@ use super::targets::{FromDevice, Target, begin_chunk, place_within};
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use crate::driver::addresses::Extent;
-use crate::error::Result;
+use crate::error::{Result, code};
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Direction, Key, Part, RangeStatus, Window};
 use crate::report::Path;
@@ -73,11 +73,16 @@ impl Call for DevicePut<'_> {
         )
     }
 
-    /// After a failure, only the chunks that earlier puts have changed are kept.
+    /// After a failure of the GPU, the call is made again, so only the chunks that earlier puts have
+    /// changed are kept. After a chunk that cannot be read it is not, so the other parts go ahead.
     fn work(&mut self, batch: Vec<(Part, (), Target)>) -> Worked {
         let (mut sorted, mut worked) = (Sorted::default(), Worked::default());
+        let mut unreadable = None;
         for (part, (), target) in batch {
-            worked.note(self.sort(part, target, &mut sorted).map(|()| RangeStatus::InRange));
+            match self.sort(part, target, &mut sorted) {
+                Err(error) if error.code == code::EHDFERR => unreadable = Some(error),
+                result => worked.note(result.map(|()| RangeStatus::InRange)),
+            }
         }
         if worked.error.is_none() {
             worked.note(self.consume(&mut sorted));
@@ -95,7 +100,7 @@ impl Call for DevicePut<'_> {
                 worked.chunks.push((key, chunk));
             }
         }
-        worked
+        Worked { error: worked.error.or(unreadable), ..worked }
     }
 }
 

@@ -113,6 +113,7 @@ pub fn detach(_: &LibraryLock, dataset: Dataset) -> bool {
     state.layout.datasets.retain(|other| other.id != dataset.id);
     if state.is_detached() {
         state.chunks.clear();
+        shared(lock).forget(&variable, state.thrashing);
         let mut pipeline = pipeline(lock);
         pipeline.variables.remove(&identity);
         if pipeline.variables.is_empty() {

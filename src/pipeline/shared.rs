@@ -37,6 +37,15 @@ pub struct Shared {
     pub working_bytes: usize,
 }
 
+impl Shared {
+    /// Call once a variable has been drained for the last time. It would keep its file open.
+    pub fn forget(&mut self, variable: &Arc<Variable>, thrashing: (usize, usize)) {
+        self.encoding.retain(|other| !Arc::ptr_eq(other, variable));
+        self.refetched_bytes -= thrashing.0;
+        self.working_bytes -= thrashing.1;
+    }
+}
+
 pub fn shared(lock: &LibraryLock) -> RefMut<'_, Shared> {
     SHARED.get(lock).borrow_mut()
 }

@@ -23,7 +23,7 @@ const MOMENT: Duration = Duration::from_micros(100);
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// `pthread_self`, which a forked child keeps.
-struct Pthread;
+pub struct Pthread;
 
 // SAFETY: no two live threads have the same.
 unsafe impl GetThreadId for Pthread {
@@ -78,10 +78,14 @@ impl LibraryLock {
             }
         }
         RELEASED.fetch_add(1, Relaxed);
-        ReentrantMutexGuard::unlocked(&mut self.guard, || {
+        let result = ReentrantMutexGuard::unlocked(&mut self.guard, || {
             let _counted = Counted;
             work()
-        })
+        });
+        if PAUSER.load(Relaxed) != 0 {
+            ReentrantMutexGuard::unlocked(&mut self.guard, wait_out_pause);
+        }
+        result
     }
 
     /// Returns once no thread is inside [`LibraryLock::released`]. None then holds any other lock of
@@ -108,6 +112,11 @@ fn give_way() {
     while URGENT.load(Relaxed) > 0 {
         std::thread::sleep(MOMENT);
     }
+    wait_out_pause();
+}
+
+#[cold]
+fn wait_out_pause() {
     if ![0, Pthread.nonzero_thread_id().get()].contains(&PAUSER.load(Relaxed)) {
         std::thread::sleep(PAUSE);
         PAUSER.store(0, Relaxed);

@@ -56,8 +56,7 @@ pub fn fit_to_limits() {
 
 /// What is left of the budget and the grants.
 pub fn available() -> usize {
-    let most = CEILING.load(Relaxed).saturating_mul(4);
-    (budget() + GRANTED.load(Relaxed)).min(most).saturating_sub(CHARGED.load(Relaxed))
+    (budget() + GRANTED.load(Relaxed)).saturating_sub(CHARGED.load(Relaxed))
 }
 
 /// Gives idle buffers back to the system: `all`, or all but a few for the files that are still open.
@@ -87,7 +86,10 @@ impl Grant {
 
     #[inline]
     pub fn set(&mut self, bytes: usize) {
-        let bytes = if is_hard_limit() { 0 } else { bytes };
+        // Under `ulimit -v`, grants and budget together stay well within half of what it leaves.
+        let most = CEILING.load(Relaxed).saturating_mul(3).saturating_sub(2 * SLACK);
+        let others = GRANTED.load(Relaxed).saturating_sub(self.0);
+        let bytes = if is_hard_limit() { 0 } else { bytes.min(most.saturating_sub(others)) };
         if bytes != self.0 {
             GRANTED.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut self.0, bytes)), Relaxed);
         }

@@ -15,6 +15,15 @@ const ADDRESSES_FOR_A_THREAD: usize = 512 << 20;
 
 pub type Job = Box<dyn FnOnce() + Send>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// It waits for no other job.
+    Background,
+    /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
+    /// So one thread is always left for those.
+    Helper,
+}
+
 pub struct Pool {
     state: Mutex<State>,
     has_job: Condvar,
@@ -22,9 +31,10 @@ pub struct Pool {
 }
 
 struct State {
-    queue: VecDeque<Job>,
-    /// Jobs that are queued or running.
+    queue: VecDeque<(Kind, Job)>,
+    /// Jobs that are queued or running, and the helpers among them.
     jobs: usize,
+    helpers: usize,
     threads: usize,
     /// Threads that wait for a job, and for the last job to end.
     sleeping: usize,
@@ -55,6 +65,7 @@ impl Pool {
         let state = State {
             queue: VecDeque::new(),
             jobs: 0,
+            helpers: 0,
             threads: 0,
             sleeping: 0,
             quiescing: 0,
@@ -78,19 +89,23 @@ impl Pool {
     }
 
     /// Queues a job for one of up to `most` threads. Gives it back if there can be no thread.
-    pub fn submit(&'static self, most: usize, job: Job) -> Result<(), Job> {
+    pub fn submit(&'static self, most: usize, kind: Kind, job: Job) -> Result<(), Job> {
         if RETIRED.get() {
             return Err(job);
         }
         let mut state = lock(&self.state);
+        if kind == Kind::Helper && state.helpers + 1 >= most {
+            return Err(job);
+        }
         if state.threads <= state.jobs && state.threads < most && self.start_thread(&state) {
             state.threads += 1;
         }
-        if state.threads == 0 {
+        if state.threads <= state.helpers {
             return Err(job);
         }
         state.jobs += 1;
-        state.queue.push_back(job);
+        state.helpers += usize::from(kind == Kind::Helper);
+        state.queue.push_back((kind, job));
         let wake = state.sleeping > 0;
         drop(state);
         if wake {
@@ -117,7 +132,7 @@ impl Pool {
     fn work(&self, mut bound_to: Option<Arc<CpuSet>>) {
         let (mut state, mut expired) = (lock(&self.state), false);
         loop {
-            if let Some(job) = state.queue.pop_front() {
+            if let Some((kind, job)) = state.queue.pop_front() {
                 let moving = state.cpus != bound_to;
                 if moving {
                     bound_to.clone_from(&state.cpus);
@@ -126,9 +141,13 @@ impl Pool {
                 if let (true, Some(cpus)) = (moving, &bound_to) {
                     cpus.bind_this_thread();
                 }
-                guard::contain(job);
+                guard::contain(|| {
+                    let _section = signals::Section::enter();
+                    job();
+                });
                 (state, expired) = (lock(&self.state), false);
                 state.jobs -= 1;
+                state.helpers -= usize::from(kind == Kind::Helper);
                 if state.jobs == 0 && state.quiescing > 0 {
                     self.is_quiet.notify_all();
                 }

@@ -20,8 +20,12 @@ const ENDING: [c_int; 8] = {
 static WANTED: AtomicBool = AtomicBool::new(false);
 /// Those of [`ENDING`] that have a handler, one bit each.
 static HANDLED: AtomicU64 = AtomicU64::new(0);
-/// The tick of the coarse clock at which `HANDLED` was found, or 0.
+/// The tick of the coarse clock at which `HANDLED` was found, and how often it was in that tick.
 static SEEN_AT: AtomicU64 = AtomicU64::new(0);
+static LOOKS: AtomicU64 = AtomicU64::new(0);
+static IS_STALE: AtomicBool = AtomicBool::new(false);
+/// A look takes eight system calls, which a tight loop of syncs would feel.
+const LOOKS_A_TICK: u64 = 8;
 
 thread_local! {
     /// Within a [`Section`]: the signals that it has blocked.
@@ -36,7 +40,7 @@ pub fn set_deferring(wanted: bool) {
 
 /// Has the next section look for handlers, which is otherwise done every few milliseconds.
 pub fn look_again() {
-    SEEN_AT.store(0, Relaxed);
+    IS_STALE.store(LOOKS.load(Relaxed) < LOOKS_A_TICK, Relaxed);
 }
 
 /// Whether this thread is inside a [`Section`]. At the start of `exit` or `nc_close`, that means
@@ -111,9 +115,11 @@ fn handled() -> u64 {
     // SAFETY: stores the time in a local.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
     let tick = (now.tv_sec as u64) << 30 | now.tv_nsec as u64;
-    if SEEN_AT.load(Relaxed) != tick {
+    if SEEN_AT.load(Relaxed) != tick || IS_STALE.load(Relaxed) {
+        IS_STALE.store(false, Relaxed);
         HANDLED.store(bits(has_handler), Relaxed);
-        SEEN_AT.store(tick, Relaxed);
+        let earlier = if SEEN_AT.swap(tick, Relaxed) == tick { LOOKS.load(Relaxed) } else { 0 };
+        LOOKS.store(earlier + 1, Relaxed);
     }
     HANDLED.load(Relaxed)
 }

@@ -1,7 +1,7 @@
 //! Jobs for the worker threads, which never call HDF5, libnetcdf or MPI.
 
 use super::float_env::FloatEnv;
-use super::pool::{self, Pool};
+use super::pool::{self, Kind, Pool};
 use super::{guard, lock};
 use crate::error::{Error, Result, code};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -33,14 +33,14 @@ pub fn forget_threads() {
     Pool::replace();
 }
 
-/// Gives the job back if the system refuses us a thread.
-fn submit(job: impl FnOnce() + Send + 'static) -> std::result::Result<(), pool::Job> {
+/// Gives the job back if there is no thread for it.
+fn submit(kind: Kind, job: impl FnOnce() + Send + 'static) -> std::result::Result<(), pool::Job> {
     let env = FloatEnv::quiet();
     let job = Box::new(move || {
         let _env = env.enter();
         job();
     });
-    Pool::get().submit(threads(), job)
+    Pool::get().submit(threads(), kind, job)
 }
 
 fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -55,7 +55,7 @@ impl Job {
     /// Hands it to a worker. Gives it back if there is to be none.
     #[must_use]
     pub fn spawn(self) -> Option<Self> {
-        if threads() == 1 { Some(self) } else { submit(self.0).err().map(Self) }
+        if threads() == 1 { Some(self) } else { submit(Kind::Background, self.0).err().map(Self) }
     }
 
     pub fn run(self) {
@@ -153,7 +153,7 @@ fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
     let shared = Arc::new(Signal::new(Shared { work: Some(lent), running: 0 }));
     for _ in 0..helpers {
         let shared = shared.clone();
-        let _ = submit(move || {
+        let _ = submit(Kind::Helper, move || {
             if let Some(work) = shared.update(|s| s.work.inspect(|_| s.running += 1)) {
                 work();
                 shared.update(|s| s.running -= 1);
@@ -220,7 +220,7 @@ mod tests {
         assert_eq!(map(vec![1, 2, 3], 2, |_| fail()), Err(internal));
 
         let before = guard::panics();
-        assert!(submit(|| panic!("on purpose")).is_ok());
+        assert!(submit(Kind::Background, || panic!("on purpose")).is_ok());
         quiesce();
         assert_eq!(guard::panics(), before + 1);
         assert_eq!(Task::spawn(|| Ok(7)).wait(), Ok(7));
