@@ -120,7 +120,7 @@ static void open_chunks_read(const char *path)
     OK(nc_close(ncid));
 }
 
-/* Six unfiltered chunks of 64 MiB. */
+/* Three unfiltered chunks of 128 MiB, which is more than stock will cache. */
 
 enum { TALL_ROWS = 24576, TALL_COLUMNS = 4096 };
 
@@ -128,7 +128,7 @@ static void make_large_chunks(const char *path)
 {
     int ncid = create(path);
     size_t rows = scaled(TALL_ROWS), columns = scaled(TALL_COLUMNS), band = rows / 48;
-    define(ncid, 1, (struct shape){2, {rows, columns}, {rows / 6, columns}, false});
+    define(ncid, 1, (struct shape){2, {rows, columns}, {rows / 3, columns}, false});
     for (size_t row = 0; row < rows; row += band)
         OK(nc_put_vara_float(ncid, 0, SIZES(row, 0), SIZES(band, columns), field_window(row)));
     OK(nc_close(ncid));
@@ -353,9 +353,9 @@ const struct pattern patterns[] = {
      CPU_AGAINST_STOCK, NULL, open_chunks_write},
     {"forty-read", "Read 40 variables, each with 8 MiB of open chunks",
      CPU_AGAINST_STOCK, open_chunks_write, open_chunks_read},
-    {"columns", "Read columns of unfiltered 64 MiB chunks",
+    {"columns", "Read columns of unfiltered 128 MiB chunks",
      CPU_AGAINST_STOCK, make_large_chunks, get_columns},
-    {"points", "Read random points of unfiltered 64 MiB chunks",
+    {"points", "Read random points of unfiltered 128 MiB chunks",
      CPU_AGAINST_STOCK, make_large_chunks, get_points},
     {"small-puts", "Write 256 bytes a call to 200 contiguous variables",
      CPU_AGAINST_STOCK, NULL, small_puts},

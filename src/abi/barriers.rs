@@ -2,8 +2,6 @@
 
 use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Barrier};
-use crate::error::code;
-use crate::sys::guard::contain;
 use crate::sys::signals::outside_section;
 use std::ffi::c_int;
 
@@ -59,15 +57,12 @@ export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, re
 export!("nc_copy_att", |entry| barrier(entry, Barrier::Copy, 3, false));
 export!("nc_copy_var", |entry| barrier(entry, Barrier::Copy, 2, false));
 export!("nc_inq_dimlen", |entry| {
-    let (length, stack) = (entry.args[2] as *mut usize, entry.known().map(|(stack, _)| stack));
-    let known = stack.filter(|_| !length.is_null() && !dispatch::needs_no_barrier());
-    match known
-        .and_then(|stack| contain(|| dispatch::known_length(stack, entry.int(0), entry.int(1)))?)
-    {
-        Some(known) => {
-            length.write(known);
-            code::NOERR
-        }
-        None => barrier(entry, Barrier::Observe, 0, false),
+    let length = entry.args[2] as *mut usize;
+    if length.is_null() || dispatch::needs_no_barrier() {
+        return barrier(entry, Barrier::Observe, 0, false);
     }
+    entry.with_real(|stack, real| {
+        let (store, real) = (|known| length.write(known), || forward(real, entry.args));
+        dispatch::inquire_length(stack, (entry.int(0), entry.int(1)), store, real)
+    })
 });

@@ -30,10 +30,23 @@ pub fn needs_no_barrier() -> bool {
     exclusion::is_in_classic() || (exclusion::is_unneeded() && !session::has_pipeline())
 }
 
-/// The length of an unlimited dimension, if a get has already had to learn it.
-pub fn known_length(stack: &Stack, ncid: c_int, dimid: c_int) -> Option<usize> {
-    let lock = (interception::of(stack, ncid) == Interception::Pipeline).then(LibraryLock::take)?;
-    let session = session::get(&lock);
+/// Runs `real`, which is `nc_inq_dimlen`, unless a get has already had to learn the length. That then
+/// goes to `store`.
+pub fn inquire_length(
+    stack: &Stack,
+    (ncid, dimid): (c_int, c_int),
+    store: impl FnOnce(usize),
+    real: impl FnOnce() -> c_int,
+) -> Result<c_int> {
+    let lock = (interception::of(stack, ncid) == Interception::Pipeline).then(LibraryLock::take);
+    match lock.as_ref().and_then(|lock| known_length(lock, stack, ncid, dimid)).map(store) {
+        Some(()) => Ok(code::NOERR),
+        None => barrier(stack, ncid, Barrier::Observe, real),
+    }
+}
+
+fn known_length(lock: &LibraryLock, stack: &Stack, ncid: c_int, dimid: c_int) -> Option<usize> {
+    let session = session::get(lock);
     let mut files = session.files.try_borrow_mut().ok()?;
     let file = files.get(file_key(stack, ncid)).filter(|file| file.open_disk().is_some())?;
     file.lengths.get(session.lengths_version.get(), ncid, dimid)

@@ -41,19 +41,21 @@ pub fn prepare_thread(stack: &'static Stack) {
 }
 
 pub fn enable() {
-    ENABLED.store(true, Relaxed);
+    if !ENABLED.swap(true, Relaxed) {
+        process::watch_threads();
+    }
 }
 
 /// Whether a call on a file that we only forward needs no lock.
 #[inline]
 pub fn is_unneeded() -> bool {
-    !ENABLED.load(Relaxed) || IN_CLASSIC.get()
+    !ENABLED.load(Relaxed) || process::is_single_threaded() || IN_CLASSIC.get()
 }
 
 /// The same for an inquiry, which libnetcdf also makes for itself, under the lock that we hold.
 #[inline]
 pub fn needs_no_lock() -> bool {
-    !ENABLED.load(Relaxed) || LibraryLock::is_held() || IN_CLASSIC.get()
+    is_unneeded() || LibraryLock::is_held()
 }
 
 #[inline]
@@ -66,7 +68,7 @@ pub fn is_in_classic() -> bool {
 pub fn exclusively<R>(stack: &Stack, ncid: Option<c_int>, real: impl FnOnce() -> R) -> R {
     match ncid.map(|ncid| (ncid, interception::of(stack, ncid))) {
         _ if is_in_classic() => real(),
-        Some(_) if is_unneeded() => real(),
+        Some(_) if !ENABLED.load(Relaxed) => real(),
         Some((ncid, Interception::Classic | Interception::CountedClassic)) => {
             let _guard = CLASSIC[(ncid >> 16) as usize % CLASSIC.len()].lock();
             IN_CLASSIC.set(true);

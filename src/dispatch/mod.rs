@@ -30,7 +30,7 @@ mod interception;
 #[allow(unsafe_code)]
 mod call;
 
-pub use barrier::{Barrier, barrier, close, known_length, needs_no_barrier};
+pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
 pub use exclusion::{exclusively, needs_no_lock, prepare_thread};

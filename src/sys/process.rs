@@ -1,4 +1,6 @@
-//! The end of the process, and `fork`. This library is never unloaded.
+//! The process's threads, its end, and `fork`. This library is never unloaded.
+
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler stays mapped for the life of the process.
@@ -19,4 +21,21 @@ pub fn write_to_stderr(text: &str) {
 pub fn is_main_thread() -> bool {
     // SAFETY: has no preconditions.
     unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+}
+
+/// glibc's `__libc_single_threaded`, once it has been looked for and if it exists.
+static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Lets [`is_single_threaded`] say yes.
+pub fn watch_threads() {
+    // SAFETY: the name is a C string.
+    let flag = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr()) };
+    SINGLE_THREADED.store(flag.cast(), Relaxed);
+}
+
+/// Whether the process is known never to have had a second thread.
+#[inline]
+pub fn is_single_threaded() -> bool {
+    // SAFETY: it is null, or a byte that lives as long as the C library.
+    unsafe { SINGLE_THREADED.load(Relaxed).as_ref() }.is_some_and(|flag| flag.load(Relaxed) != 0)
 }
