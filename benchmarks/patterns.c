@@ -224,18 +224,31 @@ static void put_scalar(const char *path)
 
 /* Very many variables. Only the calls in question are timed. */
 
-static void sync_many_variables(const char *path)
+static void put_and_sync_many(const char *path, bool is_sync_alone)
 {
     /* In sets, because HDF5 is slow to attach many variables to one dimension. */
     enum { SET = 50, SETS = 400 };
     int ncid = create(path);
     for (size_t set = 0; set < scaled(SETS); set++)
         define(ncid, SET, (struct shape){3, {4, 16, 16}, {4, 16, 16}, true});
-    put_records(ncid, scaled(SETS) * SET, 1, 16);
+    OK(nc_enddef(ncid));
     start_clock();
+    put_records(ncid, scaled(SETS) * SET, 1, 16);
+    if (is_sync_alone)
+        start_clock();
     OK(nc_sync(ncid));
     stop_clock();
     OK(nc_close(ncid));
+}
+
+static void sync_many_variables(const char *path)
+{
+    put_and_sync_many(path, true);
+}
+
+static void put_and_sync_many_variables(const char *path)
+{
+    put_and_sync_many(path, false);
 }
 
 enum { RECORD_VARIABLES = 1630 };
@@ -371,8 +384,10 @@ const struct pattern patterns[] = {
      CPU_AGAINST_STOCK, put_again, inquire},
     {"scalar", "Write one scalar 50,000 times",
      CPU_AGAINST_STOCK, NULL, put_scalar},
-    {"sync", "One `nc_sync` with 20,000 variables",
+    {"sync", "The first `nc_sync` of 20,000 variables, each one deflated chunk of 4 KiB",
      CPU_AGAINST_STOCK, NULL, sync_many_variables},
+    {"puts-and-sync", "The same, with the puts before it",
+     CPU_AGAINST_STOCK, NULL, put_and_sync_many_variables},
     {"record-variables", "Read records in a file of 1,630 record variables",
      CPU_AGAINST_STOCK, make_record_variables, get_among_record_variables},
     {"classic", "Write single values to a classic file",

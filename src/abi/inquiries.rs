@@ -21,7 +21,9 @@ unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     // SAFETY: promised by the caller.
     unsafe {
         match entry.known() {
-            Some((_, real)) if takes_ncid && dispatch::needs_no_lock() => forward(real, entry.args),
+            Some((stack, real)) if takes_ncid && dispatch::needs_no_lock() => {
+                dispatch::without_lock(stack, entry.int(0), || forward(real, entry.args))
+            }
             _ => slowly(&entry, takes_ncid.then(|| entry.int(0))),
         }
     }

@@ -8,7 +8,7 @@ use crate::native::Stack;
 use crate::sys::futex::Futex;
 use crate::sys::library_lock::{LibraryLock, Pthread};
 use crate::sys::process;
-use crate::sys::signals::outside_section;
+use crate::sys::signals::{Section, outside_section};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -56,6 +56,16 @@ pub fn is_unneeded() -> bool {
 #[inline]
 pub fn needs_no_lock() -> bool {
     is_unneeded() || LibraryLock::is_held()
+}
+
+/// Runs such an inquiry. A signal handler that closes a file of ours must still wait for its end.
+#[inline]
+pub fn without_lock(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> c_int {
+    if interception::of(stack, ncid) != Interception::Pipeline {
+        return real();
+    }
+    let _section = Section::enter();
+    real()
 }
 
 #[inline]

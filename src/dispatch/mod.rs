@@ -33,5 +33,5 @@ mod call;
 pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
-pub use exclusion::{exclusively, needs_no_lock, prepare_thread};
+pub use exclusion::{exclusively, needs_no_lock, prepare_thread, without_lock};
 pub use open::{Opening, open};

@@ -44,9 +44,9 @@ pub fn release_memory(lock: &mut LibraryLock, all: bool) {
         while !shared(lock).is_idle() {
             behind::finish_oldest(lock);
         }
-        let serial = shared(lock).serial;
-        let eviction = std::mem::take(&mut shared(lock).eviction);
-        *shared(lock) = Shared { serial, eviction, ..Shared::default() };
+        let mut shared = shared(lock);
+        (shared.encoding, shared.writing) = Default::default();
+        (shared.stalled, shared.deep, shared.compact_at) = Default::default();
     }
     let mut shared = shared(lock);
     shared.eviction.retain(|(variable, ..)| variable.strong_count() > 0);

@@ -39,26 +39,40 @@ unsafe impl GetThreadId for Pthread {
 /// The lock, with this thread's signal handlers held off.
 pub struct LibraryLock {
     guard: ReentrantMutexGuard<'static, Futex, Pthread, ()>,
+    is_nested: bool,
     _section: Section,
 }
 
 impl LibraryLock {
     #[inline]
     pub fn take() -> Self {
-        if URGENT.load(Relaxed) | PAUSER.load(Relaxed) != 0 && !Self::is_held() {
-            give_way();
+        let is_nested = Self::is_held();
+        while URGENT.load(Relaxed) > 0 && !is_nested {
+            std::thread::sleep(MOMENT);
         }
         let _section = Section::enter();
-        Self { guard: LOCK.lock(), _section }
+        let mut lock = Self { guard: LOCK.lock(), is_nested, _section };
+        lock.heed_pause();
+        lock
     }
 
     /// The lock is not fair: a thread that takes it again at once can keep others out for ever.
     pub fn take_urgently() -> Self {
-        let _section = Section::enter();
+        let (is_nested, _section) = (Self::is_held(), Section::enter());
         URGENT.fetch_add(1, Relaxed);
         let guard = LOCK.lock();
         URGENT.fetch_sub(1, Relaxed);
-        Self { guard, _section }
+        let mut lock = Self { guard, is_nested, _section };
+        lock.heed_pause();
+        lock
+    }
+
+    /// Call on getting the lock, since a pause may have begun while this thread waited for it.
+    #[inline]
+    fn heed_pause(&mut self) {
+        if PAUSER.load(Relaxed) != 0 && !self.is_nested {
+            ReentrantMutexGuard::unlocked(&mut self.guard, wait_out_pause);
+        }
     }
 
     /// By this thread.
@@ -82,9 +96,7 @@ impl LibraryLock {
             let _counted = Counted;
             work()
         });
-        if PAUSER.load(Relaxed) != 0 {
-            ReentrantMutexGuard::unlocked(&mut self.guard, wait_out_pause);
-        }
+        self.heed_pause();
         result
     }
 
@@ -105,14 +117,6 @@ impl LibraryLock {
     pub fn forget_others(&self) {
         URGENT.store(0, Relaxed);
     }
-}
-
-#[cold]
-fn give_way() {
-    while URGENT.load(Relaxed) > 0 {
-        std::thread::sleep(MOMENT);
-    }
-    wait_out_pause();
 }
 
 #[cold]
