@@ -73,6 +73,13 @@ TEST(points_in_large_unfiltered_chunks)
                .walk = RANDOM, .steps = 200);
 }
 
+TEST(scattered_values_in_a_chunk_that_no_cache_holds)
+{
+    CHECK_COST(.variables = 1, .rank = 3, .shape = {11000, 4, 800}, .storage = UNFILTERED,
+               .no_fill = true, .contents = A_VALUE_IN_EACH_CHUNK, .action = PUT_THEN_GET,
+               .count = {20, 4, 12}, .stride = {300, 1, 50}, .walk = ANYWHERE, .steps = 20);
+}
+
 TEST(points_got_and_put_in_a_contiguous_variable)
 {
     CHECK_COST(CONTIGUOUS_FIELD, .contents = ONLY_THE_LAST_VALUE, .action = GET_THEN_PUT,

@@ -85,7 +85,9 @@ TEST(a_child_uses_netcdf_whatever_the_other_threads_were_doing)
     output = series_create("output.nc", GDS, deflated);
     put_and_get(output);
 
+    capture_stderr();
     run_crew(fork_or_work);
+    CHECK(!*captured_stderr());
 
     OK(nc_close(input.ncid));
     OK(nc_close(output.ncid));

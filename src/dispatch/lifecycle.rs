@@ -196,6 +196,8 @@ thread_local! {
 /// A fork can also come from the middle of one of our calls, such as from a handler of SIGSEGV.
 /// Nothing can be waited for then, and the child must leave every file alone.
 extern "C" fn before_fork() {
+    // The child must remember the answer.
+    process::is_main_thread();
     if signals::in_section() {
         return;
     }

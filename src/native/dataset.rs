@@ -27,6 +27,8 @@ pub struct StockCache {
     pub bytes: usize,
     /// It holds no more chunks than this.
     pub slots: usize,
+    /// Scattered values of a larger unfiltered chunk are moved 64 KiB at a time, not one by one.
+    pub sieves: bool,
 }
 
 pub(super) struct Dataspace {
@@ -69,7 +71,7 @@ impl Dataset {
         let (hdf5, mut slots, mut bytes, mut preemption) = (self.hdf5, 0, 0, 0.0);
         let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
         call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut preemption))?;
-        Ok(StockCache { bytes, slots })
+        Ok(StockCache { bytes, slots, sieves: hdf5.version >= (2, 0, 0) })
     }
 
     /// Whether anything is stored. It takes time in proportion to the chunk count.

@@ -85,7 +85,11 @@ impl<'v> Call for HostGet<'_, 'v> {
             let is_verbatim = self.transfer.conversion.is_copy() && part.window.is_run();
             let span = part.window.chunk_span() * size;
             let most = if is_verbatim || slack == usize::MAX { span } else { piece_bytes(span) };
-            for (offset, piece) in view.pieces((most / size).max(1), slack) {
+            let (most, slack) = match self.variable.sieve_for(&part.window) {
+                Some(most) => (most, usize::MAX),
+                None => ((most / size).max(1), slack),
+            };
+            for (offset, piece) in view.pieces(most, slack) {
                 self.add_range(&mut ranges, at + (offset * size) as u64, piece);
                 if ranges.len() == RANGES {
                     worked.note(self.read_ranges(std::mem::take(&mut ranges)));

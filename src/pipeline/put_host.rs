@@ -1,7 +1,7 @@
 //! A put from host memory.
 
 use super::batch::{self, Batching, Call, SMALL, Step, Worked};
-use super::chunk::{HostChunk, verbatim};
+use super::chunk::{HostChunk, claim_read, read_stored, verbatim};
 use super::chunks::{CachedChunk, Data};
 use super::host;
 use super::runs::{Place, Runs, TASK_BYTES, piece_bytes, threads_for};
@@ -9,6 +9,7 @@ use super::targets::{Target, begin_chunk, place_within};
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use crate::driver::Access;
+use crate::driver::addresses::Extent;
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Part, RangeStatus, Window};
 use crate::sys::library_lock::LibraryLock;
@@ -143,6 +144,12 @@ impl HostPut<'_> {
 
     /// Writes each run of adjacent values of a window on the storage at `at`.
     fn write_ranges(&self, at: u64, window: Window) -> Result<RangeStatus> {
+        if let Some(most) = self.variable.sieve_for(&window) {
+            return window
+                .pieces(most, usize::MAX)
+                .map(|it| self.write_with_gaps(at, it))
+                .collect();
+        }
         let (plan, size) = (&self.variable.plan, self.conversion.file.size());
         let (bytes, row) = (window.values() * size, window.row());
         let is_verbatim = self.conversion.is_copy() && window.is_run();
@@ -168,6 +175,20 @@ impl HostPut<'_> {
             range |= written?.into_iter().collect();
         }
         Ok(range)
+    }
+
+    /// One read and one write for all that a window spans. Its chunk is borrowed, so no other put
+    /// can change the gaps meanwhile.
+    fn write_with_gaps(&self, at: u64, window: Window) -> Result<RangeStatus> {
+        let place = place_within(&self.variable.plan, at, window.chunk);
+        let len = window.chunk_span() * self.conversion.file.size();
+        let extent = Extent { at: place.at, len, skipped: 0 };
+        let mut bytes = match window.is_solid() {
+            true => Buffer::new(len)?,
+            false => read_stored(claim_read(&self.variable.file, extent), extent)?,
+        };
+        let range = host::gather(self.conversion, self.user, &window.rebased(), &mut bytes);
+        self.write(place, &bytes).map(|()| range)
     }
 
     fn write(&self, Place { at, space }: Place, bytes: &[u8]) -> Result<()> {

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::pattern::Pattern;
 use super::policy::Shape;
 use crate::driver::DiskFile;
-use crate::model::{Direction, Key, Plan, Slab};
+use crate::model::{Direction, Key, Plan, Slab, Window};
 use crate::native::StockCache;
 use crate::sys::memory::Buffer;
 use crate::sys::workers::Task;
@@ -23,6 +23,7 @@ use std::sync::Arc;
 pub struct Variable {
     pub plan: Arc<Plan>,
     pub file: Arc<DiskFile>,
+    sieves: bool,
     state: Mutex<State>,
     given_back: Condvar,
 }
@@ -80,7 +81,16 @@ impl Variable {
             wide_writers: 0,
             thrashing: (0, 0),
         };
-        Self { plan, file, state: Mutex::new(state), given_back: Condvar::new() }
+        let sieves = stock.sieves && !plan.contiguous && shape.stock_chunks == 0;
+        Self { plan, file, sieves, state: Mutex::new(state), given_back: Condvar::new() }
+    }
+
+    /// If stock would move the gaps of an uncached window too: how many elements at a time.
+    pub(super) fn sieve_for(&self, window: &Window) -> Option<usize> {
+        const SIEVE_BYTES: usize = 64 << 10;
+        let (most, values) = (SIEVE_BYTES / self.plan.element.size(), window.values());
+        let has_short_runs = || window.pieces(values, 1).take(1).all(|run| run.values() < most / 2);
+        (self.sieves && !window.is_solid() && has_short_runs()).then_some(most)
     }
 
     #[inline]

@@ -18,9 +18,14 @@ pub fn write_to_stderr(text: &str) {
     unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
 }
 
+/// A thread keeps its first answer in a forked child, where the system takes it for the main one.
 pub fn is_main_thread() -> bool {
-    // SAFETY: has no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+    thread_local! {
+        // SAFETY: has no preconditions.
+        static IS_MAIN: bool =
+            unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) };
+    }
+    IS_MAIN.with(|is_main| *is_main)
 }
 
 /// glibc's `__libc_single_threaded`, once it has been looked for and if it exists.
