@@ -21,9 +21,10 @@ pub fn write_to_stderr(text: &str) {
 /// A thread keeps its first answer in a forked child, where the system takes it for the main one.
 pub fn is_main_thread() -> bool {
     thread_local! {
-        // SAFETY: has no preconditions.
-        static IS_MAIN: bool =
-            unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) };
+        static IS_MAIN: bool = {
+            // SAFETY: has no preconditions.
+            unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) }
+        };
     }
     IS_MAIN.with(|is_main| *is_main)
 }
