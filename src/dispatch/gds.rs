@@ -38,10 +38,9 @@ pub enum Outcome {
 }
 
 /// What is left of a call once libnetcdf has admitted it.
-#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each call")]
 enum Admitted<'a> {
     Over(Outcome),
-    ForPipeline(PipelineWork<'a>),
+    ForPipeline(Box<PipelineWork<'a>>),
 }
 
 struct PipelineWork<'a> {
@@ -64,7 +63,7 @@ pub fn transfer(
         let PipelineWork { variable, slab, conversion, tally, mut buffer, range } =
             match admit_call(lock, call, device)? {
                 Admitted::Over(outcome) => return Ok(outcome),
-                Admitted::ForPipeline(work) => work,
+                Admitted::ForPipeline(work) => *work,
             };
         if slab.values() >= WORTH_A_LOOK_AT_SIGNALS {
             signals::look_again();
@@ -373,6 +372,7 @@ impl<'a> Admitting<'_, 'a> {
             return Ok(Admitted::Over(Outcome::Done(range | status)));
         }
         let (variable, tally) = (variable.clone(), tally.clone());
-        Ok(Admitted::ForPipeline(PipelineWork { variable, slab, conversion, tally, buffer, range }))
+        let work = PipelineWork { variable, slab, conversion, tally, buffer, range };
+        Ok(Admitted::ForPipeline(Box::new(work)))
     }
 }

@@ -15,6 +15,9 @@ const TRUSTED: usize = 16;
 /// The system caches contiguous storage too, so a few blocks are enough until more are missed.
 const FEW_BLOCKS: usize = 4;
 
+/// A larger filtered chunk that is put whole is not kept on trust, which would take a slow copy.
+const WORTH_A_COPY: usize = 2 << 20;
+
 /// What the variables share.
 pub struct Commons {
     /// In bytes.
@@ -198,6 +201,7 @@ impl Policy {
         // A small variable that is put, read and put again would be moved three times to stock's one.
         if let Some(left) = commons.on_trust.checked_sub(self.shape.chunk_cost)
             && (self.shape.is_small && direction == Direction::Put)
+            && !(whole && self.shape.filtered && self.shape.chunk_cost > WORTH_A_COPY)
         {
             commons.on_trust = left;
             return Action::Cache(if whole && self.shape.filtered {

@@ -23,15 +23,19 @@ unsafe extern "C-unwind" {
 /// Runs `body`. None if it panicked.
 #[inline(always)]
 pub fn contain<R>(body: impl FnOnce() -> R) -> Option<R> {
-    let mut before = 0;
-    // SAFETY: a valid state, and a place for the old one.
-    unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before) };
+    let (mut before, may_be_cancelled) = (0, !super::process::is_single_threaded());
+    if may_be_cancelled {
+        // SAFETY: a valid state, and a place for the old one.
+        unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before) };
+    }
     let result = catch_unwind(AssertUnwindSafe(body)).ok();
     if result.is_none() {
         PANICS.fetch_add(1, Relaxed);
     }
-    // SAFETY: as above.
-    unsafe { pthread_setcancelstate(before, &mut before) };
+    if may_be_cancelled {
+        // SAFETY: as above.
+        unsafe { pthread_setcancelstate(before, &mut before) };
+    }
     result
 }
 
