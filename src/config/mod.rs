@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::error::{Error, Result, code, printable};
-use crate::gpu::CufilePolicy;
+use crate::gpu::{CufilePolicy, DeviceLimit};
 use crate::sys::CpuSet;
 use crate::sys::memory::DEFAULT_BUDGET;
 use cpus::Cpus;
@@ -25,6 +25,7 @@ pub mod name {
     pub const THREADS: &str = "NCGDS_THREADS";
     pub const CPUS: &str = "NCGDS_CPUS";
     pub const MEMORY: &str = "NCGDS_MEMORY";
+    pub const DEVICE_MEMORY: &str = "NCGDS_DEVICE_MEMORY";
     pub const CUFILE: &str = "NCGDS_CUFILE";
     pub const REPORT: &str = "NCGDS_REPORT";
     pub const PURGE_TYPES: &str = "NCGDS_PURGE_TYPES";
@@ -73,6 +74,7 @@ pub struct Sources {
     pub threads: Source,
     pub cpus: Source,
     pub memory: Source,
+    pub device_memory: Source,
     pub cufile: Source,
     pub report: Source,
     pub purge_types: Source,
@@ -88,6 +90,7 @@ pub struct Settings {
     pub cpus: CpuSet,
     /// The budget in bytes for all caches and queues.
     pub memory: usize,
+    pub device_memory: DeviceLimit,
     pub cufile: CufilePolicy,
     pub report: Option<ReportTo>,
     /// Whether a close purges the conversion paths that HDF5 1.12.1 to 1.14.3 leak.
@@ -120,15 +123,18 @@ impl Settings {
         let cpus = read
             .get(name::CPUS, |text| value::cpus(text, cpus::usable()), &mut sources.cpus)?
             .unwrap_or_else(|| process.initial.clone());
+        let memory = read.get(name::MEMORY, value::memory, &mut sources.memory)?;
+        let device_memory = read
+            .get(name::DEVICE_MEMORY, value::memory, &mut sources.device_memory)?
+            .map(DeviceLimit::Hard);
         Ok(Self {
             vfd,
             threads: read
                 .get(name::THREADS, value::threads, &mut sources.threads)?
                 .unwrap_or_else(|| process.threads(&cpus)),
             cpus,
-            memory: read
-                .get(name::MEMORY, value::memory, &mut sources.memory)?
-                .unwrap_or(DEFAULT_BUDGET),
+            memory: memory.unwrap_or(DEFAULT_BUDGET),
+            device_memory: device_memory.or(memory.map(DeviceLimit::Soft)).unwrap_or_default(),
             cufile: read
                 .get(name::CUFILE, value::cufile, &mut sources.cufile)?
                 .unwrap_or(CufilePolicy::Auto),
@@ -244,12 +250,21 @@ mod tests {
             threads: 7,
             cpus: (0..7).collect(),
             memory: 256 << 20,
+            device_memory: DeviceLimit::Automatic,
             cufile: CufilePolicy::Auto,
             report: None,
             purge_types: true,
             sources: Sources::default(),
         };
         assert_eq!(resolve(&[(name::VFD, ""), (name::MEMORY, " ")], ""), Ok(expected));
+    }
+
+    #[test]
+    fn the_limit_on_device_memory_follows_the_hosts_unless_it_is_set() {
+        let limit = |vars| resolve(vars, "").unwrap().device_memory;
+        assert_eq!(limit(&[(name::MEMORY, "8M")]), DeviceLimit::Soft(8 << 20));
+        let both = [(name::MEMORY, "8M"), (name::DEVICE_MEMORY, "2G")];
+        assert_eq!(limit(&both), DeviceLimit::Hard(2 << 30));
     }
 
     #[test]

@@ -6,9 +6,9 @@ use super::session::{self, File, Route, file_key};
 use super::{gds, lifecycle};
 use crate::error::{Error, Result, code};
 use crate::native::Stack;
+use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::{self, outside_section};
-use crate::{gpu, pipeline};
 use std::ffi::c_int;
 use std::sync::Arc;
 
@@ -142,9 +142,6 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
     if disk.is_some() || !session::has_pipeline() {
         drop(disk);
         pipeline::release_memory(&mut lock, !session::has_pipeline());
-    }
-    if !session::has_pipeline() {
-        gpu::release_idle();
     }
     written.and(Error::check(status))
 }

@@ -161,6 +161,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);
     if is_ours || gpu::cuda_is_loaded() {
+        gpu::set_device_limit(settings.device_memory);
         workers::set_threads(settings.threads);
         settings.place_workers();
         memory::fit_to_limits();

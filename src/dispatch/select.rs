@@ -3,7 +3,7 @@
 use super::lifecycle;
 use super::session::Driver;
 use crate::config::Settings;
-use crate::driver::{self, DiskFile, PAGE};
+use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code, printable};
 use crate::gpu::{self, CufilePolicy};
 use crate::native::hdf5::{Hdf5, Hid};
@@ -12,8 +12,12 @@ use crate::native::{Hdf5File, Stack, mpi};
 use std::ffi::CStr;
 use std::sync::Arc;
 
-/// Objects of this size and more start on a page, for DMA. That costs under 1% of their space.
-const ALIGNED_FROM: u64 = 256 << 10;
+/// Objects of so many pages and more start on a page, for DMA. That costs under 1% of their space.
+const ALIGNED_FROM: u64 = 64;
+
+fn page() -> u64 {
+    crate::sys::limits::page_size() as u64
+}
 pub const HELD_BY_HDF5: &str =
     "HDF5 already had this file open, or one that it may lead to; close that one first";
 
@@ -81,7 +85,7 @@ impl Selection<'_> {
     pub fn open(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         if self.parallel {
             // Every rank must choose the same, whether or not it has a GPU.
-            let _ = hdf5.align(open.fapl, ALIGNED_FROM, PAGE);
+            let _ = hdf5.align(open.fapl, ALIGNED_FROM * page(), page());
             hdf5.read_metadata_independently(open.fapl)?;
             let id = (open.proceed)();
             return Ok((id, Reached::Parallel(Hdf5File { hdf5, id })));
@@ -122,7 +126,7 @@ impl Selection<'_> {
             hdf5.at_close(lifecycle::before_hdf5_closes);
         }
         if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
-            hdf5.align(open.fapl, ALIGNED_FROM, PAGE)?;
+            hdf5.align(open.fapl, ALIGNED_FROM * page(), page())?;
         }
         let id = driver::for_netcdf(policy, open.proceed);
         let file = Hdf5File { hdf5, id };

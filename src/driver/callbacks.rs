@@ -1,7 +1,7 @@
 //! What HDF5 calls.
 
 use super::addresses::{intercept, is_filling};
-use super::{Access, DiskFile, Space};
+use super::{Access, DiskFile, Place, Space};
 use crate::config::Settings;
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
@@ -245,7 +245,7 @@ pub unsafe extern "C" fn write(
         }
         let claim = file.claim_for_hdf5(at, size, Access { write: true, device: device.is_some() });
         if let Some(span) = device {
-            return claim.write_device(at, &span, Space::New).map(drop);
+            return claim.write_device(&[(Place { at, space: Space::New }, span)]).map(drop);
         }
         // SAFETY: HDF5 passes `size` bytes.
         let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };

@@ -1,21 +1,15 @@
 //! The right to transfer a range of the file, and the transfers themselves.
-//!
-//! Claims keep two rules. Transfers of the same bytes happen in the order in which they were
-//! claimed. A direct transfer never shares a page with any other, which cuFile forbids.
-//!
-//! A background job is handed its claim when it is queued. If it took the claim itself, every
-//! worker could end up waiting for a job that is still behind them in the queue. A caller's helpers
-//! do take claims, so the pool never gives them all of its threads.
 
+use super::DiskFile;
 use super::file::State;
 use super::held::{self, Held};
-use super::{DiskFile, PAGE};
+use super::ledger::Wanted;
 use crate::error::{Error, Result, code};
-use crate::gpu::{DeviceSpan, TransferError, Transport};
+use crate::gpu::{DeviceSpan, Placed, TransferError, Transport};
 use crate::sys::file::read_or_zero;
 use crate::sys::lock;
 use crate::sys::memory::Buffer;
-use crate::sys::workers::Signal;
+use crate::sys::workers::{Job, Task};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -37,39 +31,11 @@ pub enum Space {
     Metadata,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
-    pub write: bool,
-    pub device: bool,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-struct Wanted {
-    range: Range<u64>,
-    access: Access,
-}
-
-impl Wanted {
-    fn conflicts(&self, other: &Self) -> bool {
-        let (a, b) = (self.access, other.access);
-        let unit = if a.device || b.device { PAGE } else { 1 };
-        let before = |x: &Self, y: &Self| x.range.end.div_ceil(unit) <= y.range.start / unit;
-        (a.write || b.write || unit > 1) && !before(self, other) && !before(other, self)
-    }
-}
-
-pub(super) struct Claims(Signal<Vec<Wanted>>);
-
-impl Default for Claims {
-    fn default() -> Self {
-        Self(Signal::new(Vec::new()))
-    }
-}
-
-impl Claims {
-    pub fn wait_for_writes(&self) {
-        self.0.wait(|held| held.iter().all(|claim| !claim.access.write).then_some(()));
-    }
+/// Where bytes are to be written.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub at: u64,
+    pub space: Space,
 }
 
 pub struct Claim {
@@ -78,12 +44,21 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(file: Arc<DiskFile>, range: Range<u64>, access: Access) -> Self {
-        let wanted = Wanted { range, access };
-        file.claims.0.wait(|held| {
-            held.iter().all(|other| !other.conflicts(&wanted)).then(|| held.push(wanted.clone()))
-        });
+    pub(super) fn new(file: Arc<DiskFile>, wanted: Wanted) -> Self {
+        file.ledger.enter(&wanted);
         Self { file, wanted }
+    }
+
+    /// Gives the job too if it can start now. Otherwise it is started in its turn.
+    pub(super) fn for_job(
+        file: &Arc<DiskFile>,
+        wanted: Wanted,
+        work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+    ) -> (Task<()>, Option<Job>) {
+        let claim = Self { file: file.clone(), wanted: wanted.clone() };
+        // The file must have failed before the claim goes, or a flush could count this as written.
+        let (task, job) = Task::prepare(move || work(&claim).map_err(|why| claim.file.fail(why)));
+        (task, file.ledger.enter_job(wanted, job))
     }
 
     pub fn read(&self, at: u64, buffer: &mut [u8]) -> Result<()> {
@@ -156,23 +131,18 @@ impl Claim {
         }
         drop(held);
         let at = at + waiting.len() as u64;
-        self.write_now(at, now.len(), || self.file.file.write_all_at(now, at))
+        let written = self.file.file.write_all_at(now, at);
+        self.note_write(at..at + now.len() as u64, written.is_ok());
+        written
     }
 
-    /// Runs `write`, which goes straight to the file.
-    fn write_now<T, E>(
-        &self,
-        at: u64,
-        len: usize,
-        write: impl FnOnce() -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
-        let (written, end) = (write(), at + len as u64);
-        if len > 0 && self.file.commits {
+    /// Call after each write that goes straight to the file.
+    fn note_write(&self, range: Range<u64>, succeeded: bool) {
+        if !range.is_empty() && self.file.commits {
             let mut known = lock(&self.file.known);
-            known.forget(at..end);
-            known.len = known.len.max(if written.is_ok() { end } else { 0 });
+            known.len = known.len.max(if succeeded { range.end } else { 0 });
+            known.forget(range);
         }
-        written
     }
 
     pub fn read_device(&self, at: u64, span: &DeviceSpan) -> Result<Transport> {
@@ -190,31 +160,44 @@ impl Claim {
         })
     }
 
-    /// A failure of the GPU does not fail the file: the caller may have another way.
-    pub fn write_device(&self, at: u64, span: &DeviceSpan, space: Space) -> Result<Transport> {
+    /// Writes disjoint spans of one GPU, and gives the reason if any was staged. A failure of the
+    /// GPU does not fail the file: the caller may have another way.
+    pub fn write_device(&self, spans: &[(Place, DeviceSpan)]) -> Result<Option<Arc<str>>> {
         let (state, mut held) = (self.file.state(), lock(&self.file.held));
         if matches!(*state, State::Inherited | State::Failed { .. }) {
             return Err(Error::new(code::EHDFERR));
         }
-        let written = if self.held_part(&state, &held, at, span.len(), space) == 0 {
-            held.forget(at..at + span.len() as u64);
-            drop(held);
-            self.write_now(at, span.len(), || self.file.device.write_at(span, at))
-        } else if span.is_scratch() {
-            held.write_device(at, span.clone());
-            drop(held);
-            Ok(self.file.device.prepare(span.gpu())?)
-        } else {
-            drop((state, held));
-            return staged(at, span, |at, part, bytes| {
+        let (mut now, mut on_host, mut is_new) = (Vec::new(), Vec::new(), true);
+        for (Place { at, space }, span) in spans.iter().cloned() {
+            let gpu = span.gpu();
+            if self.held_part(&state, &held, at, span.len(), space) == 0 {
+                held.forget(at..at + span.len() as u64);
+                is_new &= space == Space::New;
+                now.push(Placed { at, span });
+            } else if span.is_scratch() && held.bytes() + span.len() <= gpu.limit() / 4 {
+                held.write_device(at, span);
+            } else {
+                on_host.push((at, space, span));
+            }
+        }
+        drop(held);
+        let fresh = if is_new && self.file.commits { self.file.synced() } else { u64::MAX };
+        let written = (!now.is_empty()).then(|| self.file.device.write(&mut now, fresh));
+        let succeeded = !matches!(written, Some(Err(_)));
+        now.iter().for_each(|piece| self.note_write(piece.at..piece.end(), succeeded));
+        drop(state);
+        let mut why = match written.transpose() {
+            Ok(transport) => transport.and_then(Transport::why_staged),
+            Err(TransferError::File(error)) => return Err(self.file.write_failed(error)),
+            Err(TransferError::Gpu(error)) => return Err(error),
+        };
+        for (at, space, span) in on_host {
+            let transport = staged(at, &span, |at, part, bytes| {
                 part.copy_to_host(bytes).and_then(|()| self.write(at, bytes, space))
             });
-        };
-        drop(state);
-        written.map_err(|error| match error {
-            TransferError::File(error) => self.file.write_failed(error),
-            TransferError::Gpu(error) => error,
-        })
+            why = transport?.why_staged();
+        }
+        Ok(why)
     }
 }
 
@@ -234,25 +217,6 @@ fn staged(
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.file.claims.0.update(|held| {
-            if let Some(index) = held.iter().position(|claim| *claim == self.wanted) {
-                held.swap_remove(index);
-            }
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn neighbours_conflict_only_when_a_direct_transfer_shares_their_page() {
-        let claim = |range, write, device| Wanted { range, access: Access { write, device } };
-        assert!(!claim(0..10, true, false).conflicts(&claim(10..20, true, false)));
-        assert!(!claim(0..10, false, false).conflicts(&claim(5..20, false, false)));
-        assert!(claim(0..11, true, false).conflicts(&claim(10..20, false, false)));
-        assert!(claim(0..10, false, true).conflicts(&claim(4095..5000, false, false)));
-        assert!(!claim(0..4096, true, true).conflicts(&claim(4096..5000, true, true)));
+        self.file.ledger.leave(&self.wanted);
     }
 }

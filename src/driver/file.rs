@@ -1,9 +1,9 @@
 //! One open file: its descriptor, its size, and whether it can still be written.
 
-use super::claim::Claims;
 use super::commit::{Commit, Failure};
 use super::held::{self, Held};
 use super::known::Known;
+use super::ledger::{Ledger, Wanted};
 use super::owners::Owners;
 use super::{Access, Claim, Space};
 use crate::error::{Error, Result, code, printable};
@@ -12,6 +12,7 @@ use crate::gpu::{CufilePolicy, DeviceFile, TransferError};
 use crate::sys::file::{late_error, may_report_late, read_vec};
 use crate::sys::memory::Buffer;
 use crate::sys::turn::Turn;
+use crate::sys::workers::{Job, Task};
 use crate::sys::{guard, lock};
 use std::ffi::c_int;
 use std::fs::{File, Metadata};
@@ -100,7 +101,7 @@ pub struct DiskFile {
     pub(super) held: Mutex<Held>,
     pub(super) known: Mutex<Known>,
     pub(super) owners: Mutex<Owners>,
-    pub(super) claims: Claims,
+    pub(super) ledger: Ledger,
 }
 
 /// While this lives, HDF5 has given out space that is neither written nor claimed, so that a flush
@@ -157,7 +158,7 @@ impl DiskFile {
             held: Mutex::default(),
             known: Mutex::new(Known::of_len(metadata.len())),
             owners: Mutex::default(),
-            claims: Claims::default(),
+            ledger: Ledger::default(),
         });
         let mut open = lock(&OPEN);
         open.retain(|file| file.strong_count() > 0);
@@ -208,17 +209,34 @@ impl DiskFile {
 
     /// HDF5 also writes to a file that the program has not changed, when it closes it.
     pub(super) fn claim_for_hdf5(self: &Arc<Self>, at: u64, len: usize, access: Access) -> Claim {
+        Claim::new(self.clone(), self.want(at, len, access))
+    }
+
+    /// [`Self::claim`] for a background write, which does not wait. If no job is given, it will be
+    /// started when its turn comes. A failure of `work` fails the file.
+    pub fn claim_for_job(
+        self: &Arc<Self>,
+        at: u64,
+        len: usize,
+        device: bool,
+        work: impl FnOnce(&Claim) -> Result<()> + Send + 'static,
+    ) -> (Task<()>, Option<Job>) {
+        self.before_write(true);
+        Claim::for_job(self, self.want(at, len, Access { write: true, device }), work)
+    }
+
+    fn want(self: &Arc<Self>, at: u64, len: usize, access: Access) -> Wanted {
         let end = at.saturating_add(len as u64);
         if access.write {
             self.before_write(false);
             self.len.fetch_max(end, Relaxed);
             self.changed.store(true, Relaxed);
         }
-        Claim::new(self.clone(), at..end, access)
+        Wanted { range: at..end, access }
     }
 
     pub fn wait_for_writes(&self) {
-        self.claims.wait_for_writes();
+        self.ledger.wait_for_writes();
     }
 
     pub(super) fn state(&self) -> RwLockReadGuard<'_, State> {

@@ -14,6 +14,7 @@ mod file;
 mod fork;
 mod held;
 mod known;
+mod ledger;
 mod order;
 mod overwrite;
 mod owners;
@@ -21,8 +22,7 @@ mod redo;
 mod writer;
 
 pub use callbacks::{abandon_files, for_netcdf, has_followed_links, noting_lockouts};
-pub use claim::{Access, Claim, Space};
+pub use claim::{Claim, Place, Space};
 pub use class::{plugin_class, select};
 pub use file::{DiskFile, FileId, Unwritten};
-
-pub const PAGE: u64 = crate::sys::file::PAGE as u64;
+pub use ledger::Access;

@@ -1,8 +1,8 @@
 //! The writes of a commit, each with what it replaces.
 
-use super::PAGE;
 use super::held::Piece;
 use crate::format::{ChunkNode, Read};
+use crate::sys::limits::page_size;
 use std::ops::Range;
 
 /// Slices of these are disjoint, and in the order of their offsets.
@@ -82,7 +82,8 @@ impl OnDisk<'_> {
         let is_safe = match &writes[overlapping(writes, &chunk)] {
             [] => true,
             [only] => {
-                only.at / PAGE == (only.end() - 1) / PAGE
+                let page = page_size() as u64;
+                only.at / page == (only.end() - 1) / page
                     && only.new.on_host().is_some()
                     && old.has_same_entry(new, child)
             }

@@ -1,8 +1,8 @@
 //! The CUDA contexts that the program's buffers live in.
 
-use super::driver::{Call, Driver, Failure, Handle, begin_use, forked, in_use, status};
+use super::arena::Arena;
+use super::driver::{Call, Driver, Failure, Handle, begin_use, status};
 use super::pinned::Pinned;
-use super::scratch::Slabs;
 use super::stream::Modules;
 use crate::error::Result;
 use crate::sys::lock;
@@ -21,21 +21,6 @@ thread_local! {
 /// Names the one stream that this thread's calls wait for. `None` means all of the context's work.
 pub fn set_caller_stream(stream: Option<usize>) {
     CALLER_STREAM.set(stream);
-}
-
-/// Frees the pooled device scratch, pinned buffers and streams. Kernels stay loaded, because
-/// compiling them again for the next file would be slow.
-pub fn release_idle() {
-    if forked() || !in_use() {
-        return;
-    }
-    let gpus = lock(&GPUS).clone();
-    for gpu in gpus {
-        gpu.release_scratch(0);
-        drop(std::mem::take(&mut *lock(&gpu.0.pinned)));
-        let streams = std::mem::take(&mut *lock(&gpu.0.streams));
-        streams.into_iter().for_each(|stream| gpu.context().destroy_stream(stream));
-    }
 }
 
 /// One life of a context. Its handle and its addresses are used again after the program destroys
@@ -120,9 +105,10 @@ pub(super) struct State {
     pub device: c_int,
     ordinal: c_int,
     primary: bool,
-    pub scratch: Mutex<Slabs>,
+    pub arena: Arena,
     pub pinned: Mutex<Vec<Pinned>>,
-    pub streams: Mutex<Vec<Handle>>,
+    /// The idle ones, by their [`super::Priority`].
+    pub streams: Mutex<[Vec<Handle>; 2]>,
     pub modules: Mutex<Modules>,
 }
 
@@ -152,12 +138,13 @@ impl Gpu {
         }
         let device = cuda.device(ordinal)?;
         let primary = retain_primary(cuda, device, handle)?;
+        let context = Context::of(cuda, primary.unwrap_or(handle))?;
         let gpu = Self(Arc::new(State {
-            context: Context::of(cuda, primary.unwrap_or(handle))?,
+            context,
             device,
             ordinal,
             primary: primary.is_some(),
-            scratch: Mutex::default(),
+            arena: Arena::new(context),
             pinned: Mutex::default(),
             streams: Mutex::default(),
             modules: Mutex::default(),

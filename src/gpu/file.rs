@@ -1,18 +1,19 @@
 //! Transfers between device memory and a file: through cuFile where it works, else staged.
 
 use super::context::Gpu;
-use super::cufile::{self, Cufile};
-use super::driver::{Handle, begin_use, forked};
+use super::driver::begin_use;
+use super::pages::{self, Placed, WORTH_CUFILE};
+use super::registered::Registered;
 use super::span::DeviceSpan;
 use super::staging;
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
-use std::ffi::c_int;
+use crate::sys::file::extend;
+use crate::sys::workers;
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::{Arc, OnceLock};
 
 /// `NCGDS_CUFILE`.
@@ -33,6 +34,15 @@ pub enum Transport {
     Compatibility,
     /// Through our own host buffers. The text says why, and what would avoid it.
     Staged(Arc<str>),
+}
+
+impl Transport {
+    pub fn why_staged(self) -> Option<Arc<str>> {
+        match self {
+            Self::Staged(why) => Some(why),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -57,8 +67,8 @@ type Transferred = std::result::Result<Transport, TransferError>;
 
 /// The device side of an open file.
 ///
-/// Transfers may run on several threads at once, but never on the same 4096-byte page of the file,
-/// nor on a page that an ordinary read or write is using. They are not ordered with any stream.
+/// Transfers may run on several threads at once, but a write never on the same bytes as another
+/// transfer, and a read never on the same page. They are not ordered with any stream.
 pub struct DeviceFile {
     ordinary: ManuallyDrop<File>,
     writable: bool,
@@ -117,130 +127,71 @@ impl DeviceFile {
 
     /// Writes all of `src` at `offset`, and says how.
     pub fn write_at(&self, src: &DeviceSpan, offset: u64) -> Transferred {
-        self.transfer(Direction::Put, src, offset)
+        self.write(&mut [Placed { at: offset, span: src.clone() }], u64::MAX)
+    }
+
+    /// Writes disjoint pieces of one GPU's memory, of which there is at least one, and says how.
+    /// From `fresh` on, the bytes between them may be written again as they are.
+    pub fn write(&self, pieces: &mut [Placed], fresh: u64) -> Transferred {
+        pieces.iter().try_for_each(|piece| check_range(piece.at, &piece.span))?;
+        let gpu = pieces[0].span.gpu().clone();
+        let route = self.route(&gpu)?.and_then(|registered| registered.working(Direction::Put));
+        // The stream is dropped first, and then has finished with what it packs.
+        let mut packed = Vec::new();
+        let stream = gpu.stream()?;
+        pages::pack(&self.ordinary, &stream, pieces, fresh, &mut packed)?;
+        let registered = match route {
+            Ok(registered) => registered,
+            Err(why) => {
+                return staging::write(&self.ordinary, &stream, &packed)
+                    .map(|()| Transport::Staged(why));
+            }
+        };
+
+        let (mut pages, mut rest) = (Vec::new(), Vec::new());
+        packed.iter().for_each(|piece| piece.cut(&mut pages, &mut rest));
+        staging::write(&self.ordinary, &stream, &rest)?;
+        if let Some(last) = pages.last() {
+            // Direct writes that make a file longer take turns.
+            extend(&self.ordinary, last.at..last.end())?;
+        }
+        let mut how = transport(registered, &packed[0].span);
+        let outcomes = workers::map(pages.iter().collect(), usize::MAX, |piece: &Placed| {
+            Ok(registered.transfer(Direction::Put, &piece.span, piece.at))
+        })?;
+        // Nothing says how much of a failed transfer was done, and cuFile's errno may be wrong,
+        // while POSIX gives the true one.
+        for (piece, outcome) in pages.iter().zip(outcomes) {
+            if let Err(why) = outcome {
+                staging::write(&self.ordinary, &stream, std::slice::from_ref(piece))?;
+                how = Transport::Staged(why);
+            }
+        }
+        Ok(how)
     }
 
     /// Fills `dst` from `offset`, with zeros past the end of the file, and says how.
     pub fn read_at(&self, dst: &DeviceSpan, offset: u64) -> Transferred {
-        self.transfer(Direction::Get, dst, offset)
-    }
-
-    fn transfer(&self, direction: Direction, span: &DeviceSpan, offset: u64) -> Transferred {
-        if offset.checked_add(span.len() as u64).is_none_or(|end| end > i64::MAX as u64) {
-            return Err(io::Error::from_raw_os_error(libc::EFBIG).into());
-        }
-        let why = match self.route(span.gpu())? {
-            Err(why) => why,
-            Ok(registered) => match registered.transfer(direction, span, offset) {
-                Ok(transport) => return Ok(transport),
-                Err(why) => why.into(),
+        check_range(offset, dst)?;
+        let how = match self.route(dst.gpu())? {
+            Err(why) => Transport::Staged(why),
+            Ok(registered) if dst.len() < WORTH_CUFILE => transport(registered, dst),
+            Ok(registered) => match registered.transfer(Direction::Get, dst, offset) {
+                Ok(()) => return Ok(transport(registered, dst)),
+                Err(why) => Transport::Staged(why),
             },
         };
-        // After a failure this repeats the whole transfer: nothing says how much of it was done,
-        // and cuFile's errno may be wrong, while POSIX gives the true one.
-        match direction {
-            Direction::Get => staging::read(&self.ordinary, span, offset),
-            Direction::Put => staging::write(&self.ordinary, span, offset),
-        }?;
-        Ok(Transport::Staged(why))
+        staging::read(&self.ordinary, dst, offset).map(|()| how)
     }
 }
 
-/// A descriptor that only cuFile uses, and cuFile's handle for it.
-struct Registered {
-    cufile: &'static Cufile,
-    file: File,
-    handle: Handle,
-    obstacle: Option<&'static str>,
+fn transport(registered: &Registered, span: &DeviceSpan) -> Transport {
+    if registered.has_dma_with(span) { Transport::Dma } else { Transport::Compatibility }
 }
 
-impl Registered {
-    fn new(ordinary: &File, writable: bool) -> std::result::Result<Self, String> {
-        let cufile = Cufile::get()?;
-        // This opens the same inode, whatever has become of its name. A duplicate would share
-        // O_DIRECT with the ordinary descriptor, and cuFile refuses one.
-        let path = format!("/proc/self/fd/{}", ordinary.as_raw_fd());
-        let open =
-            |flags| File::options().read(true).write(writable).custom_flags(flags).open(&path);
-        let (file, obstacle) = match open(libc::O_DIRECT) {
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => (
-                open(0),
-                Some("this file system has no O_DIRECT; use one that `gdscheck -p` lists"),
-            ),
-            direct => (direct, cufile.obstacle_to_dma(ordinary)),
-        };
-        let file = file.map_err(|error| {
-            format!(
-                "cuFile needs a second descriptor ({error}); check the file's mode and ulimit -n"
-            )
-        })?;
-        Ok(Self { cufile, handle: cufile.register_file(&file)?, file, obstacle })
+fn check_range(offset: u64, span: &DeviceSpan) -> io::Result<()> {
+    if offset.checked_add(span.len() as u64).is_none_or(|end| end > i64::MAX as u64) {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
     }
-
-    fn obstacle_to_dma(&self, gpu: &Gpu) -> Option<&'static str> {
-        const GPU_DIRECT_RDMA_SUPPORTED: c_int = 116;
-        self.obstacle.or_else(|| {
-            let capable = gpu.context().cuda.attribute(gpu.0.device, GPU_DIRECT_RDMA_SUPPORTED);
-            (!matches!(capable, Ok(1)))
-                .then_some("this GPU has no GPUDirect RDMA; use one that has")
-        })
-    }
-
-    fn transfer(
-        &self,
-        direction: Direction,
-        span: &DeviceSpan,
-        offset: u64,
-    ) -> std::result::Result<Transport, String> {
-        let _entered = span.gpu().context().enter().map_err(|failure| failure.to_string())?;
-        // cuFile copies managed memory through a buffer, since its pages may be anywhere.
-        let dma = !span.is_managed() && self.obstacle_to_dma(span.gpu()).is_none();
-        // A registered buffer is recognised by its base address alone.
-        let base = span.scratch.as_ref().map_or(span.address(), |piece| {
-            if dma {
-                piece.memory.register(self.cufile);
-            }
-            piece.memory.start
-        });
-        let (name, call) = match direction {
-            Direction::Get => ("cuFileRead", self.cufile.read),
-            Direction::Put => ("cuFileWrite", self.cufile.write),
-        };
-        let mut done = 0;
-        while done < span.len() {
-            let (left, at) = (span.len() - done, offset + done as u64);
-            let inside = (span.address() - base) as i64 + done as i64;
-            // SAFETY: the handle is registered, and the bytes lie inside the span.
-            match unsafe { call(self.handle, base, left, at as i64, inside) } {
-                moved if moved > 0 && moved as usize <= left => done += moved as usize,
-                -1 => return Err(format!("{name} failed: {}", io::Error::last_os_error())),
-                code @ ..-1 => return Err(cufile::explain(name, code.unsigned_abs() as c_int)),
-                0 if matches!(direction, Direction::Get) && self.ends_by(at) => {
-                    zero(&span.slice(done, left)).map_err(|error| error.to_string())?;
-                    break;
-                }
-                moved => return Err(format!("{name} moved {moved} bytes of {left}")),
-            }
-        }
-        Ok(if dma { Transport::Dma } else { Transport::Compatibility })
-    }
-
-    fn ends_by(&self, offset: u64) -> bool {
-        self.file.metadata().is_ok_and(|about| about.len() <= offset)
-    }
-}
-
-fn zero(span: &DeviceSpan) -> Result<()> {
-    let stream = span.gpu().stream()?;
-    stream.fill(span, 0)?;
-    stream.synchronize()
-}
-
-impl Drop for Registered {
-    fn drop(&mut self) {
-        if !forked() {
-            // SAFETY: the handle is ours, and its descriptor is still open.
-            unsafe { self.cufile.deregister_file(self.handle) };
-        }
-    }
+    Ok(())
 }

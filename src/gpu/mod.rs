@@ -5,25 +5,30 @@
 //! status codes in enums, which makes a newer driver's code undefined behaviour. Nothing safe was
 //! left for it to do. Every driver call used here is in CUDA 12.0.
 
+mod arena;
 mod context;
 mod cufile;
 mod driver;
 mod file;
 mod loaded;
+mod pages;
 mod pinned;
+mod registered;
 mod scratch;
 mod span;
 mod staging;
 mod stream;
 mod survey;
 
-pub use context::{Gpu, release_idle, set_caller_stream};
+pub use arena::{DeviceLimit, set_device_limit};
+pub use context::{Gpu, set_caller_stream};
 pub use cufile::cufile_is_open;
 pub use driver::forget_after_fork;
 pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};
 pub use loaded::cuda_is_loaded;
+pub use pages::Placed;
 pub use pinned::Flag;
-pub use scratch::DeviceBuffer;
+pub use scratch::{DeviceBuffer, Promise};
 pub use span::{DeviceSpan, classify};
-pub use stream::{Function, Stream};
+pub use stream::{Function, Priority, Stream};
 pub use survey::{GpuSurvey, Survey, SurveyedTransport, survey};

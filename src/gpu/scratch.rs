@@ -1,33 +1,34 @@
-//! Pooled device memory. Allocating is slow and freeing stalls the whole GPU, so both are rare.
+//! Buffers from the [arena](super::arena), and the room that is left for more.
+//!
+//! Taking a buffer never waits. The pipeline looks at [`Gpu::available`], and makes room first.
 
-use super::context::{Context, Gpu};
-use super::cufile::Cufile;
-use super::driver::{Call, begin_use, forked, status};
+use super::arena::{Block, Need};
+use super::context::Gpu;
+use super::driver::{begin_use, forked};
+use super::pages::WORTH_CUFILE;
 use super::span::DeviceSpan;
 use crate::error::{Error, Result, code};
-use crate::sys::file::PAGE;
-use crate::sys::lock;
-use crate::sys::memory::{self, Charge};
-use std::sync::{Arc, OnceLock};
+use crate::sys::limits::page_size;
+use crate::sys::memory::Charge;
+use std::ops::Range;
+use std::sync::Arc;
 
-/// Pieces up to this size share a slab. A larger one is a slab by itself.
-const SHARED: usize = 128 << 10;
-const SLAB: usize = 1 << 20;
 const SMALLEST: usize = 256;
+/// What DMA asks of an address on the GPU, whatever the size of the system's pages.
+const DMA_ALIGNMENT: usize = 4096;
 
-/// Device scratch, holding whatever its last user left. It returns to the pool when it and all
+/// Device scratch, holding whatever its last user left. It returns to the arena when it and all
 /// its spans are dropped, so work that is queued on it must be finished by then.
 #[derive(Debug)]
 pub struct DeviceBuffer(DeviceSpan);
 
 impl DeviceBuffer {
-    /// What a buffer of `len` bytes counts against the budget. The rounding lets near sizes share.
+    /// What the books on one buffer count against the host's budget.
+    pub const HOST_COST: usize = 640;
+
+    /// What a buffer of `len` bytes takes of the arena.
     pub fn cost(len: usize) -> usize {
-        let Some(power) = len.checked_next_power_of_two() else { return usize::MAX };
-        if power <= SHARED {
-            return power.max(SMALLEST);
-        }
-        len.next_multiple_of((power / 16).min(2 << 20))
+        len.max(1).checked_next_multiple_of(alignment(len)).unwrap_or(usize::MAX)
     }
 
     pub fn span(&self) -> DeviceSpan {
@@ -41,160 +42,99 @@ impl DeviceBuffer {
     pub fn is_empty(&self) -> bool {
         self.0.len == 0
     }
+}
 
-    pub fn truncate(&mut self, len: usize) {
-        self.0.len = self.0.len.min(len);
-    }
+fn alignment(len: usize) -> usize {
+    if len > DMA_ALIGNMENT / 2 { DMA_ALIGNMENT } else { SMALLEST }
 }
 
 impl Gpu {
-    /// Scratch aligned to 256 bytes, and to 4096 if it is longer than 2048. A full GPU gives
-    /// `NC_ENOMEM`.
+    /// Scratch aligned to 256 bytes, and to 4096 if it is longer than 2048. A full GPU, or a hard
+    /// limit, gives `NC_ENOMEM`.
     pub fn alloc(&self, len: usize) -> Result<DeviceBuffer> {
+        self.take(len, alignment(len), Need::Essential).map(DeviceBuffer)
+    }
+
+    /// Scratch for the `len` bytes of a file from `at` on, whose pages begin where the file's do.
+    /// It is only given within the limit, unless it is `essential`.
+    pub fn alloc_like_file(&self, at: u64, len: usize, essential: bool) -> Result<DeviceSpan> {
+        let (page, need) = (page_size(), if essential { Need::Essential } else { Need::Optional });
+        let alignment = if len < WORTH_CUFILE { alignment(len) } else { page };
+        let before = (at % alignment as u64) as usize;
+        Ok(self.take(len.saturating_add(before), alignment, need)?.slice(before, len))
+    }
+
+    fn take(&self, len: usize, alignment: usize, need: Need) -> Result<DeviceSpan> {
         begin_use()?;
-        let capacity = DeviceBuffer::cost(len);
-        if capacity >= 1 << 60 {
+        let cost = DeviceBuffer::cost(len);
+        if cost >= 1 << 60 {
             return Err(Error::new(code::ENOMEM));
         }
-        let charge = Charge::new(capacity);
-        let reused = lock(&self.0.scratch).take(capacity);
-        let (memory, address) = match reused {
-            Some(piece) => piece,
-            None => self.grow(capacity)?,
-        };
-        let piece = Piece { gpu: self.clone(), memory, address, _charge: charge };
-        let scratch = Some(Arc::new(piece));
-        Ok(DeviceBuffer(DeviceSpan { gpu: self.clone(), address, len, managed: false, scratch }))
+        let (block, range) = self.0.arena.take(cost, alignment, need)?;
+        let (address, _books) = (range.start, Charge::new(DeviceBuffer::HOST_COST));
+        let scratch = Some(Arc::new(Piece { gpu: self.clone(), block, range, _books }));
+        Ok(DeviceSpan { gpu: self.clone(), address, len, managed: false, scratch })
     }
 
-    /// Adds a slab of pieces of `capacity`, and takes the first.
-    fn grow(&self, capacity: usize) -> Call<(Arc<Allocation>, u64)> {
-        self.release_scratch(memory::available());
-        let len = if capacity <= SHARED { SLAB.min(capacity * 64) } else { capacity };
-        let memory = Arc::new(match Allocation::aligned(self.context(), len) {
-            Err(failure) if failure.status == status::OUT_OF_MEMORY => {
-                self.release_scratch(0);
-                Allocation::aligned(self.context(), len)
-            }
-            other => other,
-        }?);
-        let start = memory.start;
-        let free = (capacity..len).step_by(capacity).map(|offset| start + offset as u64).collect();
-        lock(&self.0.scratch).0.push(Slab { memory: memory.clone(), capacity, free });
-        Ok((memory, start))
+    /// How much of this GPU's memory we may have.
+    pub fn limit(&self) -> usize {
+        self.0.arena.limit()
     }
 
-    /// Frees idle slabs until at most `keep` bytes of them are left.
-    pub(super) fn release_scratch(&self, keep: usize) {
-        let freed = lock(&self.0.scratch).shrink_to(keep);
-        drop(freed);
+    /// What is left of the limit, after buffers and promises.
+    pub fn available(&self) -> usize {
+        self.limit().saturating_sub(self.0.arena.books(|books| books.committed))
+    }
+
+    /// Waits until `bytes` are available, or no write is left that could free any.
+    pub fn wait_for_room(&self, bytes: usize) {
+        let most = self.limit().saturating_sub(bytes);
+        self.0.arena.wait_until(|books| books.committed <= most || books.writes == 0);
+    }
+
+    /// Sets aside `bytes` for work that has been queued.
+    pub fn promise(&self, bytes: usize) -> Promise {
+        self.0.arena.books(|books| books.committed += bytes);
+        Promise { gpu: self.clone(), bytes, writes: 0 }
+    }
+
+    /// Notes a write that needs no caller to finish, and so is worth waiting for.
+    pub fn promise_to_write(&self) -> Promise {
+        self.0.arena.books(|books| books.writes += 1);
+        Promise { gpu: self.clone(), bytes: 0, writes: 1 }
     }
 }
 
-/// A piece of a slab that is in use.
+/// It holds until it is dropped.
+pub struct Promise {
+    gpu: Gpu,
+    bytes: usize,
+    writes: usize,
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if !forked() {
+            self.gpu.0.arena.books(|books| {
+                books.committed -= self.bytes;
+                books.writes -= self.writes;
+            });
+        }
+    }
+}
+
+/// A range of the arena that is in use.
 pub(super) struct Piece {
     gpu: Gpu,
-    pub memory: Arc<Allocation>,
-    address: u64,
-    _charge: Charge,
+    pub block: Arc<Block>,
+    range: Range<u64>,
+    _books: Charge,
 }
 
 impl Drop for Piece {
     fn drop(&mut self) {
         if !forked() {
-            lock(&self.gpu.0.scratch).give_back(&self.memory, self.address);
-            self.gpu.release_scratch(memory::budget());
+            self.gpu.0.arena.give_back(&self.block, self.range.clone());
         }
-    }
-}
-
-struct Slab {
-    memory: Arc<Allocation>,
-    capacity: usize,
-    free: Vec<u64>,
-}
-
-impl Slab {
-    fn is_idle(&self) -> bool {
-        self.free.len() * self.capacity == self.memory.len
-    }
-}
-
-/// The slabs of one context, oldest first.
-#[derive(Default)]
-pub(super) struct Slabs(Vec<Slab>);
-
-impl Slabs {
-    fn take(&mut self, capacity: usize) -> Option<(Arc<Allocation>, u64)> {
-        let mut fitting = self.0.iter_mut().rev().filter(|slab| slab.capacity == capacity);
-        fitting.find_map(|slab| slab.free.pop().map(|address| (slab.memory.clone(), address)))
-    }
-
-    fn give_back(&mut self, memory: &Arc<Allocation>, address: u64) {
-        if let Some(slab) = self.0.iter_mut().rfind(|slab| Arc::ptr_eq(&slab.memory, memory)) {
-            slab.free.push(address);
-        }
-    }
-
-    /// The slabs to free, which the caller does once it has let go of the lock.
-    fn shrink_to(&mut self, keep: usize) -> Vec<Slab> {
-        let mut idle: usize = self.0.iter().filter(|s| s.is_idle()).map(|s| s.memory.len).sum();
-        let surplus = |slab: &mut Slab| {
-            let goes = idle > keep && slab.is_idle();
-            idle -= if goes { slab.memory.len } else { 0 };
-            goes
-        };
-        self.0.extract_if(.., surplus).collect()
-    }
-}
-
-/// One `cuMemAlloc`, of which `len` bytes from the page boundary `start` are used.
-pub(super) struct Allocation {
-    context: Context,
-    base: u64,
-    pub start: u64,
-    len: usize,
-    registered: OnceLock<Option<&'static Cufile>>,
-}
-
-impl Allocation {
-    /// The driver promises only 256-byte alignment. Padding is not the first try, because it
-    /// gives large blocks more than that, and would round the padding up to 2 MiB.
-    fn aligned(context: Context, len: usize) -> Call<Self> {
-        let exact = Self::padded(context, len, 0)?;
-        if exact.start == exact.base {
-            return Ok(exact);
-        }
-        drop(exact);
-        Self::padded(context, len, PAGE)
-    }
-
-    fn padded(context: Context, len: usize, padding: usize) -> Call<Self> {
-        let mut base = 0;
-        // SAFETY: stores one address.
-        context.run(|cuda| unsafe { cuda.cuMemAlloc_v2(&mut base, len + padding) })?;
-        let start = base.next_multiple_of(PAGE as u64);
-        Ok(Self { context, base, start, len, registered: OnceLock::new() })
-    }
-
-    /// Pins the memory for DMA, if it is large enough to repay that. Otherwise cuFile passes the
-    /// data through a device buffer of its own. The context must be current.
-    pub fn register(&self, cufile: &'static Cufile) {
-        self.registered.get_or_init(|| {
-            (self.len >= SLAB && cufile.register_buffer(self.start, self.len)).then_some(cufile)
-        });
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        if let Some(cufile) = self.registered.take().flatten() {
-            self.context.release(|_| {
-                cufile.deregister_buffer(self.start);
-                Ok(())
-            });
-        }
-        // SAFETY: the allocation is ours, and no piece of it is left.
-        self.context.release(|cuda| unsafe { cuda.cuMemFree_v2(self.base) });
     }
 }

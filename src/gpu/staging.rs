@@ -4,8 +4,10 @@
 use super::context::Gpu;
 use super::driver::forked;
 use super::file::TransferError;
+use super::pages::Placed;
 use super::pinned::{PIECE, Pinned};
 use super::span::DeviceSpan;
+use super::stream::Stream;
 use crate::error::Result;
 use crate::sys::file::read_or_zero;
 use crate::sys::lock;
@@ -22,9 +24,9 @@ struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    fn new(span: &'a DeviceSpan) -> Result<Self> {
-        let gpu = span.gpu();
-        let count = span.len().div_ceil(PIECE).min(2);
+    /// For a transfer in so many `pieces`.
+    fn new(gpu: &'a Gpu, pieces: usize) -> Result<Self> {
+        let count = pieces.min(2);
         let pinned: Vec<_> = (0..count).map_while(|_| Pinned::take(gpu).ok()).collect();
         let pageable = (pinned.len()..count).map(|_| Buffer::new(PIECE)).collect::<Result<_>>()?;
         Ok(Self { gpu, _charge: Charge::new(pinned.len() * PIECE), pinned, pageable })
@@ -56,25 +58,53 @@ fn piece(span: &DeviceSpan, index: usize) -> Option<DeviceSpan> {
 
 type Transfer = std::result::Result<(), TransferError>;
 
-pub(super) fn write(file: &File, from: &DeviceSpan, offset: u64) -> Transfer {
-    let mut relay = Relay::new(from)?;
-    let stream = from.gpu().stream()?;
-    for index in 0..=from.len().div_ceil(PIECE) {
-        if let Some(next) = piece(from, index) {
-            // SAFETY: the buffer is left alone until the wait below, and outlives the stream.
-            unsafe { stream.queue_download(&next, relay.buffer(index, next.len())) }?;
+/// Sorts the pieces into loads, each of which fits one buffer.
+fn loads_of(pieces: &[Placed]) -> Vec<Vec<Placed>> {
+    let (mut loads, mut room) = (Vec::<Vec<Placed>>::new(), 0);
+    for whole in pieces {
+        for at in (whole.at..whole.end()).step_by(PIECE) {
+            let part = whole.part(at..whole.end().min(at + PIECE as u64));
+            if part.span.len() > room {
+                loads.push(Vec::new());
+                room = PIECE;
+            }
+            room -= part.span.len();
+            loads.last_mut().into_iter().for_each(|load| load.push(part.clone()));
         }
-        if let Some(arrived) = index.checked_sub(1) {
-            let bytes = relay.buffer(arrived, PIECE.min(from.len() - arrived * PIECE));
-            file.write_all_at(bytes, offset + (arrived * PIECE) as u64)?;
+    }
+    loads
+}
+
+/// Writes pieces once `stream` has finished what it has. Small ones share that one wait.
+pub(super) fn write(file: &File, stream: &Stream, pieces: &[Placed]) -> Transfer {
+    let loads = loads_of(pieces);
+    let mut relay = Relay::new(stream.gpu(), loads.len())?;
+    for index in 0..=loads.len() {
+        if let Some(load) = loads.get(index) {
+            let mut buffer = relay.buffer(index, PIECE);
+            for Placed { span, .. } in load {
+                let (bytes, rest) = buffer.split_at_mut(span.len());
+                // SAFETY: the buffer is left alone until the wait below. A failure waits too.
+                unsafe { stream.queue_download(span, bytes) }?;
+                buffer = rest;
+            }
         }
+        let written = index.checked_sub(1).map_or(Ok(()), |arrived| {
+            let mut buffer = &*relay.buffer(arrived, PIECE);
+            loads[arrived].iter().try_for_each(|Placed { at, span }| {
+                let (bytes, rest) = buffer.split_at(span.len());
+                buffer = rest;
+                file.write_all_at(bytes, *at)
+            })
+        });
         stream.synchronize()?;
+        written?;
     }
     Ok(())
 }
 
 pub(super) fn read(file: &File, to: &DeviceSpan, offset: u64) -> Transfer {
-    let mut relay = Relay::new(to)?;
+    let mut relay = Relay::new(to.gpu(), to.len().div_ceil(PIECE))?;
     let stream = to.gpu().stream()?;
     for (index, next) in (0..).map_while(|index| piece(to, index)).enumerate() {
         let bytes = relay.buffer(index, next.len());

@@ -1,6 +1,6 @@
 //! Our own streams, and the kernels and copies that we queue on them.
 
-use super::context::{Context, Gpu};
+use super::context::Gpu;
 use super::driver::{Call, Driver, Handle, begin_use, forked};
 use super::span::DeviceSpan;
 use crate::error::{Error, Result, code};
@@ -57,28 +57,34 @@ impl Gpu {
         Ok(*functions.entry(name.into()).or_insert(Function { handle, context: self.id() }))
     }
 
-    /// An idle stream, which is ordered with none of the program's.
+    /// An idle stream for work that a caller is waiting for.
     pub fn stream(&self) -> Result<Stream> {
+        self.stream_with(Priority::High)
+    }
+
+    /// An idle stream, which is ordered with none of the program's.
+    pub fn stream_with(&self, priority: Priority) -> Result<Stream> {
         begin_use()?;
-        let mut handle = lock(&self.0.streams).pop().unwrap_or(0);
+        let mut handle = lock(&self.0.streams)[priority as usize].pop().unwrap_or(0);
         if handle == 0 {
-            // SAFETY: stores one handle.
-            self.context().run(|cuda| unsafe { cuda.cuStreamCreate(&mut handle, NON_BLOCKING) })?;
+            // SAFETY: these store two integers and one handle.
+            self.context().run(|cuda| unsafe {
+                let (mut least, mut greatest) = (0, 0);
+                cuda.cuCtxGetStreamPriorityRange(&mut least, &mut greatest)?;
+                let level = if priority == Priority::High { greatest } else { least };
+                cuda.cuStreamCreateWithPriority(&mut handle, NON_BLOCKING, level)
+            })?;
         }
-        Ok(Stream {
-            gpu: self.clone(),
-            handle,
-            busy: Cell::new(false),
-            uploads: RefCell::default(),
-        })
+        let (busy, uploads) = Default::default();
+        Ok(Stream { gpu: self.clone(), handle, priority, busy, uploads })
     }
 }
 
-impl Context {
-    pub(super) fn destroy_stream(self, stream: Handle) {
-        // SAFETY: the stream is ours, and is not used again.
-        self.release(|cuda| unsafe { cuda.cuStreamDestroy_v2(stream) });
-    }
+/// Whether work goes ahead of the program's own kernels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    High,
+    Background,
 }
 
 /// A queue of work on the GPU. Its work is finished when any of its calls fails and when it is
@@ -86,6 +92,7 @@ impl Context {
 pub struct Stream {
     gpu: Gpu,
     handle: Handle,
+    priority: Priority,
     busy: Cell<bool>,
     /// The sources of the uploads that are under way.
     uploads: RefCell<Vec<Vec<u8>>>,
@@ -149,6 +156,15 @@ impl Stream {
         self.synchronize()
     }
 
+    /// Queues a copy between spans of one length.
+    pub fn copy(&self, from: &DeviceSpan, to: &DeviceSpan) -> Result<()> {
+        assert_eq!(from.len, to.len, "a copy between different lengths");
+        // SAFETY: both are device memory of that length.
+        self.queue(|cuda| unsafe {
+            cuda.cuMemcpyDtoDAsync_v2(to.address, from.address, to.len, self.handle)
+        })
+    }
+
     /// Queues setting every byte of `to`.
     pub fn fill(&self, to: &DeviceSpan, byte: u8) -> Result<()> {
         // SAFETY: the span is device memory of that length.
@@ -198,7 +214,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         if !forked() {
             let _ = self.synchronize();
-            lock(&self.gpu.0.streams).push(self.handle);
+            lock(&self.gpu.0.streams)[self.priority as usize].push(self.handle);
         }
     }
 }

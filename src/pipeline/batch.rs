@@ -3,14 +3,14 @@
 
 use super::behind::{self, Reason};
 use super::chunks::CachedChunk;
+use super::encode::{launch_len, visits_host};
 use super::policy::Stay;
 use super::room;
-use super::runs::TASK_BYTES;
 use super::transfer::{Attempt, Interruption};
 use super::variable::{State, Variable};
 use crate::driver::Unwritten;
 use crate::error::{Error, Result};
-use crate::gpu::DeviceBuffer;
+use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
@@ -93,43 +93,49 @@ pub trait Call {
 
 /// How a call is cut into batches.
 #[derive(Clone, Copy)]
-pub struct Batching {
+pub struct Batching<'a> {
     pub direction: Direction,
     /// The call is one part, on the whole of contiguous storage.
     pub wide: bool,
     pub parts: usize,
-    /// The memory that a part needs if its chunk is not cached, and that every part needs besides.
-    pub new_bytes: usize,
-    pub scratch_bytes: usize,
+    /// The host memory that a part needs if its chunk is not cached.
+    new_bytes: usize,
+    /// For device memory: its GPU, and what each part needs there besides its chunk.
+    device: Option<(&'a Gpu, usize)>,
 }
 
-impl Batching {
+impl<'a> Batching<'a> {
     /// For host memory, with about `bytes` in a batch.
     pub fn on_host(direction: Direction, plan: &Plan, slab: &Slab, bytes: usize) -> Self {
         let chunk = plan.chunk_bytes();
         let wanted = (bytes / chunk).max(2 * workers::threads());
         let parts = wanted.min(memory::budget() / 8 / chunk).clamp(1, 1024);
         let wide = plan.contiguous && slab.run_in(&plan.limits) * plan.element.size() >= WIDE;
-        Self { direction, wide, parts, new_bytes: Buffer::cost(chunk), scratch_bytes: 0 }
+        Self { direction, wide, parts, new_bytes: Buffer::cost(chunk), device: None }
     }
 
     /// For device memory, where each part needs `scratch` bytes besides its chunk.
-    pub fn on_device(direction: Direction, plan: &Plan, slab: &Slab, scratch: usize) -> Self {
-        let chunk = DeviceBuffer::cost(plan.chunk_bytes());
-        let (parts, on_host) =
-            (launch_len(chunk + scratch), Self::on_host(direction, plan, slab, 0));
-        Self { parts, new_bytes: chunk, scratch_bytes: scratch, ..on_host }
+    pub fn on_device(
+        direction: Direction,
+        plan: &Plan,
+        slab: &Slab,
+        gpu: &'a Gpu,
+        scratch: usize,
+    ) -> Self {
+        let chunk = plan.chunk_bytes();
+        let parts = launch_len(gpu, DeviceBuffer::cost(chunk).saturating_add(scratch));
+        let on_host = Self::on_host(direction, plan, slab, usize::MAX);
+        let (parts, new_bytes) = match visits_host(direction, plan) {
+            true => (parts.min(on_host.parts), on_host.new_bytes),
+            false => (parts, DeviceBuffer::HOST_COST),
+        };
+        Self { parts, new_bytes, device: Some((gpu, scratch)), ..on_host }
     }
 
     /// The shape by which the slab is cut into parts.
-    pub fn grid<'a>(&self, plan: &'a Plan) -> &'a [usize] {
+    pub fn grid<'p>(&self, plan: &'p Plan) -> &'p [usize] {
         if self.wide { &plan.limits } else { &plan.chunk }
     }
-}
-
-/// How many chunks of a call share their launches, if each needs `scratch` bytes.
-pub fn launch_len(scratch: usize) -> usize {
-    ((memory::budget() / 8).min(8 * TASK_BYTES) / scratch).clamp(1, 4096)
 }
 
 /// Runs a call over its parts.
@@ -146,6 +152,10 @@ pub fn run<C: Call>(
         pending.extend(parts.by_ref().take(batching.parts - pending.len()));
         let Some((first, _)) = pending.front() else { return Ok(range) };
         if batching.wide {
+            if let Some((gpu, _)) = batching.device {
+                let bytes = first.window.values() * variable.plan.element.size();
+                room::make_room_on(lock, gpu, (2 * bytes).min(gpu.limit() / 4), |_, _| false);
+            }
             clear_the_way(lock, variable, first);
         } else {
             make_room_for(lock, variable, batching, &pending);
@@ -206,11 +216,17 @@ fn make_room_for<T>(
     let is_new = |(part, _): &&(Part, T)| {
         !state.chunks.policy.moves_ranges() && !state.chunks.contains(&part.key)
     };
-    let bytes = parts.iter().filter(is_new).count() * batching.new_bytes
-        + parts.len() * batching.scratch_bytes;
+    let (new, chunk) = (parts.iter().filter(is_new).count(), variable.plan.chunk_bytes());
     drop(state);
-    if bytes > 0 {
-        room::make_room(lock, bytes, variable.plan.chunk_bytes());
+    if new > 0 {
+        room::make_room(lock, new * batching.new_bytes, chunk);
+    }
+    if let Some((gpu, scratch)) = batching.device {
+        let scratch = parts.len().saturating_mul(scratch).min(gpu.limit() / 4);
+        let is_wanted = |owner: &Variable, key: &Key| {
+            std::ptr::eq(owner, variable) && parts.iter().any(|(part, _)| part.key == *key)
+        };
+        room::make_room_on(lock, gpu, new * DeviceBuffer::cost(chunk) + scratch, is_wanted);
     }
 }
 

@@ -5,14 +5,18 @@
 
 use super::chunk::HostChunk;
 use super::chunks::{CachedChunk, Data};
-use super::encode::{CufileByteCount, Encoded, Unencoded, encode, prepare_write};
+use super::encode::{
+    CufileByteCount, Encoded, Unencoded, device_scratch, encode, launch_len, queue_write,
+    visits_host,
+};
 use super::layout::Layout;
 use super::policy::Absence;
-use super::runs::{Place, TASK_BYTES};
+use super::runs::TASK_BYTES;
 use super::shared::{Shared, shared};
 use super::variable::{Encoding, State, Variable};
-use crate::driver::Space;
+use crate::driver::{Place, Space};
 use crate::error::{Error, Result, code};
+use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
@@ -40,7 +44,15 @@ pub enum Reason {
 /// Takes chunks out of the cache, and has those written that are dirty. Borrowed ones are skipped.
 pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key], reason: Reason) {
     let mut keys = keys.iter().peekable();
-    while keys.peek().is_some() {
+    while let Some(first) = keys.peek() {
+        let gpu = match variable.state().chunks.get(first).map(|chunk| &chunk.data) {
+            Some(Data::Device(chunk)) => Some(chunk.span().gpu().clone()),
+            _ => None,
+        };
+        if let Some(gpu) = gpu {
+            let scratch = keys.len().saturating_mul(device_scratch(&variable.plan));
+            wait_for_room(lock, &gpu, scratch.min(gpu.limit() / 8));
+        }
         let mut state = variable.state();
         let mut batch = Outgoing::default();
         while let Some(key) = keys.next_if(|key| batch.has_room_for(&variable.plan, &state, key)) {
@@ -83,9 +95,12 @@ impl Outgoing {
                 (chunks.len() + 1) * plan.chunk_bytes() <= JOB_BYTES
             }
             (Some(Unencoded::Device(chunks)), Some(Data::Device(next))) => {
-                chunks[0].span().gpu() == next.span().gpu()
-                    && (chunks.len() + 1) * plan.chunk_bytes()
-                        <= (memory::budget() / 8).min(8 * TASK_BYTES)
+                let (next, count, scratch) = (next.span(), chunks.len() + 1, device_scratch(plan));
+                let fits_host = count * plan.chunk_bytes() <= memory::budget() / 8;
+                chunks[0].span().gpu() == next.gpu()
+                    && count <= launch_len(next.gpu(), next.len() + scratch)
+                    && count * scratch <= next.gpu().available()
+                    && (fits_host || !visits_host(Direction::Put, plan))
             }
             _ => false,
         }
@@ -134,19 +149,31 @@ impl Outgoing {
     ) -> Option<(Job, bool)> {
         let Self { keys, chunks, mut counted } = self;
         let (chunks, plan) = (chunks?, variable.plan.clone());
-        let memory = keys.len() * Buffer::cost(plan.chunk_bytes());
+        let scratch = match &chunks {
+            Unencoded::Device(all) => {
+                Some(all[0].span().gpu().promise(all.len() * device_scratch(&plan)))
+            }
+            Unencoded::Host(_) => None,
+        };
+        let memory = keys.len()
+            * match scratch.is_some() && !visits_host(Direction::Put, &plan) {
+                true => DeviceBuffer::HOST_COST,
+                false => Buffer::cost(plan.chunk_bytes()),
+            };
         let elsewhere =
             !plan.filters.is_empty() && keys.len() * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE;
         let mut shared = shared(lock);
         shared.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
-        shared.deep |= matches!(chunks, Unencoded::Device(_));
+        shared.deep |= scratch.is_some();
         shared.queued_bytes += memory;
         shared.encoding.push_back(variable.clone());
         for (key, _) in &keys {
             *state.queued.entry(key.clone()).or_default() += 1;
         }
-        let (task, job) =
-            Task::prepare(move || Ok((encode(&plan, chunks, &mut counted)?, counted)));
+        let (task, job) = Task::prepare(move || {
+            let _scratch = scratch;
+            Ok((encode(&plan, chunks, &mut counted)?, counted))
+        });
         state.queue.push_back(Encoding { keys, memory, task });
         Some((job, elsewhere))
     }
@@ -222,6 +249,17 @@ pub fn keep_short(lock: &mut LibraryLock) {
         shared(lock).stalled = true;
         finish_oldest(lock);
     }
+}
+
+/// Moves the queues on until `bytes` of a GPU's arena are free. False if that is not enough.
+pub fn wait_for_room(lock: &mut LibraryLock, gpu: &Gpu, bytes: usize) -> bool {
+    while gpu.available() < bytes && !shared(lock).is_idle() {
+        finish_oldest(lock);
+    }
+    if gpu.available() < bytes {
+        lock.released(|| gpu.wait_for_room(bytes));
+    }
+    gpu.available() >= bytes
 }
 
 /// Waits for one batch to get further.
@@ -325,22 +363,23 @@ fn write(
     let total = chunks.len();
     let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
     while let Some((place, chunk)) = chunks.next() {
-        let on_device = matches!(chunk, Encoded::Device(_));
+        let on_device = matches!(chunk, Encoded::Device { .. });
         bytes += chunk.len();
         group.push((place, chunk));
         let is_last = chunks.peek().is_none();
-        if bytes < TASK_BYTES && !is_last {
+        // A batch on the GPU is packed as a whole.
+        if (bytes < TASK_BYTES || on_device) && !is_last {
             continue;
         }
         let share = |whole: usize| (whole * group.len()).div_ceil(total);
         let (memory, counted) =
             (share(memory), CufileByteCount { bytes: share(counted.bytes), ..counted.clone() });
-        let (task, job) =
-            Task::prepare(prepare_write(&variable.file, std::mem::take(&mut group), counted));
+        let (task, job) = queue_write(&variable.file, std::mem::take(&mut group), counted);
         shared(lock).queued_bytes += memory;
         shared(lock).writing.push_back((task, memory));
         let elsewhere =
             std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE && (on_device || !waiting);
+        let Some(job) = job else { continue };
         if is_last {
             start(lock, job, elsewhere);
         } else if let Some(job) = job.spawn() {

@@ -2,10 +2,10 @@
 
 use super::chunk::verbatim;
 use super::device::Stages;
-use super::runs::{Place, Runs, move_span};
+use super::runs::{Runs, move_span};
 use super::transfer::{Transfer, staging_note};
 use super::{host, staging};
-use crate::driver::{Access, DiskFile, Space};
+use crate::driver::{Access, DiskFile, Place, Space};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Part, Plan, RangeStatus};

@@ -4,15 +4,14 @@
 use super::chunk::HostChunk;
 use super::device::Stages;
 use super::host;
-use super::runs::Place;
 use super::transfer::staging_note;
-use crate::driver::{Access, DiskFile};
+use crate::driver::{DiskFile, Place};
 use crate::error::Result;
-use crate::gpu::{DeviceBuffer, Transport};
+use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Promise};
 use crate::model::{Direction, Filter, Plan};
 use crate::report::Tally;
-use crate::sys::memory::Buffer;
-use crate::sys::workers;
+use crate::sys::memory::{self, Buffer};
+use crate::sys::workers::{self, Job, Task};
 use std::sync::Arc;
 
 pub enum Unencoded {
@@ -43,24 +42,25 @@ impl CufileByteCount {
 /// A chunk as it is to be stored.
 pub enum Encoded {
     Host(Buffer),
-    Device(DeviceBuffer),
+    Device { span: DeviceSpan, for_packing: Promise },
 }
 
 impl Encoded {
+    pub fn on_device(span: DeviceSpan) -> Self {
+        Self::Device { for_packing: span.gpu().promise(span.len()), span }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Host(bytes) => bytes.len(),
-            Self::Device(bytes) => bytes.len(),
+            Self::Device { span, .. } => span.len(),
         }
     }
 
     fn into_host(self) -> Result<Buffer> {
         match self {
             Self::Host(bytes) => Ok(bytes),
-            Self::Device(chunk) => {
-                let mut bytes = Buffer::new(chunk.len())?;
-                chunk.span().copy_to_host(&mut bytes).map(|()| bytes)
-            }
+            Self::Device { span, .. } => download(&span),
         }
     }
 
@@ -73,6 +73,32 @@ impl Encoded {
         let filters: Vec<Filter> = applied.map(|(&filter, _)| filter).collect();
         host::encode(&filters, plain, 1).map(Self::Host)
     }
+}
+
+fn download(span: &DeviceSpan) -> Result<Buffer> {
+    let mut bytes = Buffer::new(span.len())?;
+    span.copy_to_host(&mut bytes).map(|()| bytes)
+}
+
+/// The device memory that storing a chunk takes, besides the chunk.
+pub fn device_scratch(plan: &Plan) -> usize {
+    match &plan.filters[..device_filters(&plan.filters)] {
+        [] => DeviceBuffer::cost(plan.chunk_bytes()),
+        filters => Stages::encode_scratch(filters, plan.chunk_bytes()),
+    }
+}
+
+/// How many chunks share their launches, if each needs `bytes` of the GPU's memory.
+pub fn launch_len(gpu: &Gpu, bytes: usize) -> usize {
+    // Tables and checksums come on top of a chunk whose size is a power of two.
+    let share = gpu.limit() / 4 + gpu.limit() / 64;
+    (share / bytes).min(memory::budget() / 8 / DeviceBuffer::HOST_COST).clamp(1, 4096)
+}
+
+/// Whether the host has filters to run on the chunks of a call with device memory.
+pub fn visits_host(direction: Direction, plan: &Plan) -> bool {
+    let on_device = if direction == Direction::Put { device_filters(&plan.filters) } else { 0 };
+    on_device < plan.filters.len()
 }
 
 /// How many leading filters the GPU runs.
@@ -113,44 +139,50 @@ fn encode_on_device(
         }
     }
     if done == plan.filters.len() {
-        return Ok(chunks.into_iter().map(Encoded::Device).collect());
+        return Ok(chunks.iter().map(|chunk| Encoded::on_device(chunk.span())).collect());
     }
     let planes = match plan.filters[..done].last() {
         Some(&Filter::Shuffle { size }) => size,
         _ => 1,
     };
     workers::map(chunks, usize::MAX, |chunk| {
-        let bytes = Encoded::Device(chunk).into_host()?;
+        let bytes = download(&chunk.span())?;
         host::encode(&plan.filters[done..], bytes, planes).map(Encoded::Host)
     })
 }
 
-/// Claims the places of some chunks now, and gives the work of writing them.
-pub fn prepare_write(
+/// Claims the places of some chunks, without waiting. Gives the job that writes them, unless that
+/// has to wait for its turn, when it is started by itself.
+pub fn queue_write(
     file: &Arc<DiskFile>,
     chunks: Vec<(Place, Encoded)>,
     mut counted: CufileByteCount,
-) -> impl FnOnce() -> Result<()> + Send + use<> {
+) -> (Task<()>, Option<Job>) {
     let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
     let end = chunks.iter().map(|(place, chunk)| place.at + chunk.len() as u64).max().unwrap_or(0);
-    let device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device(_)));
-    let claim = file.claim(start, (end - start) as usize, Access { write: true, device });
-    let file = file.clone();
-    move || {
-        let written =
-            joined(chunks).into_iter().try_for_each(|(Place { at, space }, chunk)| match chunk {
-                Encoded::Host(bytes) => claim.write(at, &bytes, space),
-                Encoded::Device(bytes) => {
-                    claim.write_device(at, &bytes.span(), space).map(|transport| {
-                        if let Transport::Staged(why) = transport {
-                            counted.demote(&why);
-                        }
-                    })
+    let under_way = chunks.iter().find_map(|(_, chunk)| match chunk {
+        Encoded::Device { span, .. } => Some(span.gpu().promise_to_write()),
+        Encoded::Host(_) => None,
+    });
+    file.claim_for_job(start, (end - start) as usize, under_way.is_some(), move |claim| {
+        // Locals are dropped last to first, so the memory is back before anyone stops waiting.
+        let (_under_way, mut promises, mut spans) = (under_way, Vec::new(), Vec::new());
+        for (place, chunk) in joined(chunks) {
+            match chunk {
+                Encoded::Host(bytes) => claim.write(place.at, &bytes, place.space)?,
+                Encoded::Device { span, for_packing } => {
+                    spans.push((place, span));
+                    promises.push(for_packing);
                 }
-            });
-        // The file must have failed before the claim goes, or a flush could count this as written.
-        written.map_err(|error| file.fail(error))
-    }
+            }
+        }
+        if !spans.is_empty()
+            && let Some(why) = claim.write_device(&spans)?
+        {
+            counted.demote(&why);
+        }
+        Ok(())
+    })
 }
 
 /// Makes one write of small chunks that lie side by side. Copying them costs less than a call.

@@ -5,12 +5,14 @@ use super::batch::{self, Batching, Call, Step, Worked};
 use super::chunk::verbatim;
 use super::chunks::{CachedChunk, Data};
 use super::device::Stages;
-use super::runs::{Place, Runs, TASK_BYTES, move_span, threads_for};
+use super::encode::launch_len;
+use super::runs::{Runs, TASK_BYTES, move_span, threads_for};
 use super::sources::Source;
 use super::targets::place_within;
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use super::{ahead, room};
+use crate::driver::Place;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Direction, Key, Part, RangeStatus, Window};
@@ -27,7 +29,7 @@ pub fn get(
     let (plan, slab) = (&variable.plan, transfer.slab);
     let copies =
         if plan.filters.is_empty() { 0 } else { 2 * DeviceBuffer::cost(plan.chunk_bytes()) };
-    let batching = Batching::on_device(Direction::Get, plan, slab, copies);
+    let batching = Batching::on_device(Direction::Get, plan, slab, user.gpu(), copies);
     variable.state().pattern.observe(slab);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
     let mut get = DeviceGet { variable, transfer, user, wide: batching.wide, keys: Vec::new() };
@@ -132,7 +134,7 @@ impl DeviceGet<'_> {
             })?;
             self.scatter(Arrivals { plain, ..Arrivals::default() })
         };
-        ranges.chunks(batch::launch_len(each.unwrap_or(1))).map(read_some).collect()
+        ranges.chunks(launch_len(self.user.gpu(), each.unwrap_or(1))).map(read_some).collect()
     }
 
     fn upload(

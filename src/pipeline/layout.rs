@@ -1,9 +1,8 @@
 //! Where one dataset's bytes are in the file, or are to go. Every method here may call HDF5.
 
 use super::host;
-use super::runs::Place;
 use crate::driver::addresses::{Addresses, Extent};
-use crate::driver::{DiskFile, Space};
+use crate::driver::{DiskFile, Place, Space};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Key, Plan};
 use crate::native::Dataset;

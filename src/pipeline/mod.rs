@@ -39,6 +39,7 @@ mod variable;
 mod chunks;
 mod encode;
 mod layout;
+mod outbound;
 mod pattern;
 mod policy;
 

@@ -1,22 +1,21 @@
-//! A put from device memory. It returns once kernels or cuFile have consumed the caller's buffer.
+//! A put from device memory. It returns once the caller's values are in the arena.
 
 use super::batch::{self, Batching, Call, Step, Worked};
 use super::chunk::verbatim;
 use super::chunks::{CachedChunk, Data};
-use super::device::Stages;
-use super::encode::{CufileByteCount, device_filters};
+use super::encode::device_scratch;
+use super::outbound::{Converted, Outbound};
 use super::policy::Stay;
-use super::runs::{Place, Runs, TASK_BYTES, move_span};
+use super::runs::{Runs, move_span};
 use super::targets::{FromDevice, Target, begin_chunk, place_within};
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use crate::driver::addresses::Extent;
 use crate::error::{Result, code};
-use crate::gpu::{DeviceBuffer, DeviceSpan};
+use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Key, Part, RangeStatus, Window};
 use crate::report::Path;
 use crate::sys::library_lock::LibraryLock;
-use crate::sys::workers;
 use std::sync::Arc;
 
 pub fn put(
@@ -27,12 +26,11 @@ pub fn put(
     path: Path,
 ) -> Attempt<RangeStatus> {
     let (plan, slab) = (&variable.plan, transfer.slab);
-    let filters = &plan.filters[..device_filters(&plan.filters)];
-    let encoding =
-        if filters.is_empty() { 0 } else { Stages::encode_scratch(filters, plan.chunk_bytes()) };
-    let batching = Batching::on_device(Direction::Put, plan, slab, encoding);
+    let batching =
+        Batching::on_device(Direction::Put, plan, slab, user.gpu(), device_scratch(plan));
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
-    let mut put = DevicePut { variable, transfer, user, path, wide: batching.wide };
+    let out = Outbound { variable, transfer, user, path };
+    let mut put = DevicePut { variable, transfer, user, out, wide: batching.wide };
     batch::run(lock, variable, batching, parts, &mut put)
 }
 
@@ -40,7 +38,7 @@ struct DevicePut<'a> {
     variable: &'a Variable,
     transfer: Transfer<'a>,
     user: &'a DeviceSpan,
-    path: Path,
+    out: Outbound<'a>,
     wide: bool,
 }
 
@@ -49,8 +47,7 @@ struct DevicePut<'a> {
 struct Sorted {
     /// As they are.
     verbatim: Runs,
-    /// Through scratch that is written within the call: its place, its size, and if it is padded.
-    converted: Vec<(Window, Place, usize, bool)>,
+    converted: Vec<Converted>,
     /// Into chunks, each with whether earlier puts have left values in it.
     cached: Vec<(Part, CachedChunk, bool)>,
     /// What must be filled before values arrive.
@@ -87,14 +84,10 @@ impl Call for DevicePut<'_> {
         if worked.error.is_none() {
             worked.note(self.consume(&mut sorted));
         }
-        let tally = (self.path == Path::Cufile).then(|| self.transfer.tally.clone());
         for (Part { key, window }, mut chunk, has_earlier_puts) in sorted.cached {
             if worked.error.is_none() {
                 chunk.note(Direction::Put, &self.variable.plan, &key, &window);
-                chunk.counted.add(CufileByteCount {
-                    tally: tally.clone(),
-                    bytes: self.transfer.counted(&window),
-                });
+                chunk.counted.add(self.out.counted(self.transfer.counted(&window)));
             }
             if worked.error.is_none() || has_earlier_puts {
                 worked.chunks.push((key, chunk));
@@ -112,20 +105,20 @@ impl DevicePut<'_> {
 
     fn sort(&self, part: Part, target: Target, sorted: &mut Sorted) -> Result<()> {
         let (plan, size) = (&self.variable.plan, self.transfer.conversion.file.size());
-        let mut write_now =
-            |window: Window, place, len, padded| match self.offset_if_verbatim(&window, len) {
+        let mut send =
+            |window: Window, place, len, is_padded| match self.offset_if_verbatim(&window, len) {
                 Some(offset) => sorted.verbatim.push(place, offset, len),
-                None => sorted.converted.push((window, place, len, padded)),
+                None => sorted.converted.push(Converted { window, place, len, is_padded }),
             };
         let (chunk, needs_fill, has_earlier_puts) = match target {
             Target::File(place) => {
-                write_now(part.window, place, plan.bytes_of(&part.key), plan.is_padded(&part.key));
+                send(part.window, place, plan.bytes_of(&part.key), plan.is_padded(&part.key));
                 return Ok(());
             }
             Target::Range(at) => {
-                for piece in part.window.pieces((TASK_BYTES / size).max(1), 1) {
+                for piece in part.window.pieces((self.out.load() / size).max(1), 1) {
                     let (place, len) = (place_within(plan, at, piece.chunk), piece.values() * size);
-                    write_now(piece.rebased(), place, len, false);
+                    send(piece.rebased(), place, len, false);
                 }
                 return Ok(());
             }
@@ -161,50 +154,13 @@ impl DevicePut<'_> {
     }
 
     fn consume(&self, sorted: &mut Sorted) -> Result<RangeStatus> {
-        let (file, tally) = (&self.variable.file, self.transfer.tally);
-        std::mem::take(&mut sorted.verbatim).on_device(file, Direction::Put, self.user, tally)?;
+        self.out.copy(std::mem::take(&mut sorted.verbatim))?;
         let cached = sorted
             .cached
             .iter()
             .filter_map(|(part, chunk, _)| Some((span_of(chunk)?, &part.window)));
-        let mut range = self.gather(&sorted.blank, &cached.collect::<Vec<_>>())?;
-
-        let each = sorted.converted.iter().map(|(_, _, len, _)| DeviceBuffer::cost(*len)).max();
-        for some in sorted.converted.chunks(batch::launch_len(each.unwrap_or(1))) {
-            let (mut blank, mut parts) = (Vec::new(), Vec::new());
-            for (window, _, len, padded) in some {
-                let scratch = self.user.gpu().alloc(*len)?.span();
-                blank.extend(padded.then(|| scratch.clone()));
-                parts.push((scratch, window));
-            }
-            range |= self.gather(&blank, &parts)?;
-            workers::map(
-                parts.into_iter().zip(some).collect(),
-                usize::MAX,
-                |((scratch, window), (_, place, ..))| {
-                    move_span(
-                        file,
-                        Direction::Put,
-                        *place,
-                        &scratch,
-                        tally,
-                        self.transfer.counted(window),
-                    )
-                },
-            )?;
-        }
-        Ok(range)
-    }
-
-    fn gather(&self, blank: &[DeviceSpan], parts: &[(DeviceSpan, &Window)]) -> Result<RangeStatus> {
-        if parts.is_empty() {
-            return Ok(RangeStatus::InRange);
-        }
-        let stages = Stages::of(self.user.gpu())?;
-        if !blank.is_empty() {
-            stages.fill(blank, self.variable.plan.background())?;
-        }
-        stages.gather(self.transfer.conversion, self.user, parts)
+        let range = self.out.gather(&sorted.blank, &cached.collect::<Vec<_>>())?;
+        Ok(range | self.out.convert(std::mem::take(&mut sorted.converted))?)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Keeping the cached chunks of all variables within one budget.
 
 use super::behind::{self, Reason};
+use super::chunks::Data;
 use super::shared::{Shared, shared};
 use super::variable::{State, Variable};
 use crate::error::warn;
+use crate::gpu::Gpu;
 use crate::model::Key;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{memory, workers};
@@ -23,16 +25,39 @@ pub fn enrol(lock: &LibraryLock, variable: &Arc<Variable>, state: &mut State, ke
 /// Frees memory for `bytes`, and for the scratch that workers need on chunks of `chunk` bytes.
 pub fn make_room(lock: &mut LibraryLock, bytes: usize, chunk: usize) {
     let needed = bytes + (workers::threads() * chunk).min(memory::budget() / 4);
+    let is_not_granted = |_: &Variable, state: &State, _: &Key| !state.chunks.is_within_grant();
     behind::keep_short(lock);
     while memory::available() < needed {
         // Evicting a dirty chunk frees nothing at once, but gives idle workers a job.
         let is_busy = shared(lock).is_busy();
-        let victim = if is_busy { None } else { shared(lock).next_victim() };
+        let victim = if is_busy { None } else { shared(lock).next_victim(is_not_granted) };
         match victim {
             Some((variable, key)) => behind::write_back(lock, &variable, &[key], Reason::Evicted),
             None if shared(lock).is_idle() => break,
             None => behind::finish_oldest(lock),
         }
+    }
+    shared(lock).compact();
+}
+
+/// Frees `bytes` of the arena, if that can be done without evicting a chunk that `is_wanted`.
+pub fn make_room_on(
+    lock: &mut LibraryLock,
+    gpu: &Gpu,
+    bytes: usize,
+    is_wanted: impl Fn(&Variable, &Key) -> bool,
+) {
+    // Storing an evicted chunk takes memory before it frees any.
+    let needed = bytes.saturating_add(gpu.limit() / 8);
+    let can_go = |variable: &Variable, state: &State, key: &Key| {
+        let data = state.chunks.get(key).map(|chunk| &chunk.data);
+        matches!(data, Some(Data::Device(it)) if it.span().gpu() == gpu)
+            && !is_wanted(variable, key)
+    };
+    behind::poll(lock);
+    while !behind::wait_for_room(lock, gpu, needed) {
+        let Some((variable, key)) = shared(lock).next_victim(can_go) else { break };
+        behind::write_back(lock, &variable, &[key], Reason::Evicted);
     }
     shared(lock).compact();
 }
@@ -75,17 +100,20 @@ pub fn note_thrashing(lock: &LibraryLock, state: &mut State) {
 }
 
 impl Shared {
-    /// The oldest chunk that has not been used since it last came up, and has not been granted.
-    fn next_victim(&mut self) -> Option<(Arc<Variable>, Key)> {
+    /// The oldest chunk that has not been used since it last came up, and `can_go`.
+    fn next_victim(
+        &mut self,
+        can_go: impl Fn(&Variable, &State, &Key) -> bool,
+    ) -> Option<(Arc<Variable>, Key)> {
         for _ in 0..2 * self.eviction.len() {
             let (weak, key, serial) = self.eviction.pop_front()?;
             let Some(variable) = weak.upgrade() else { continue };
             let mut state = variable.state();
-            let is_granted = state.chunks.is_within_grant();
+            let must_stay = !can_go(&variable, &state, &key);
             let Some(slot) = state.chunks.slot(&key).filter(|slot| slot.serial == serial) else {
                 continue;
             };
-            if is_granted || slot.chunk.is_none() || std::mem::take(&mut slot.used) {
+            if must_stay || slot.chunk.is_none() || std::mem::take(&mut slot.used) {
                 self.eviction.push_back((weak, key, serial));
                 continue;
             }

@@ -1,10 +1,11 @@
 //! Bytes that go between the caller's buffer and the file as they are, within the call.
 
-use crate::driver::{Access, DiskFile, PAGE, Space};
+use crate::driver::{Access, DiskFile, Place};
 use crate::error::Result;
-use crate::gpu::{DeviceSpan, Transport};
+use crate::gpu::DeviceSpan;
 use crate::model::Direction;
 use crate::report::Tally;
+use crate::sys::limits::page_size;
 use crate::sys::{HostSpan, memory, workers};
 use std::sync::Arc;
 
@@ -25,23 +26,22 @@ pub fn piece_bytes(total: usize) -> usize {
     (total / 2).clamp(1 << 20, 16 << 20).min((memory::budget() / 8).max(64 << 10))
 }
 
-/// Where bytes are to be written.
 #[derive(Clone, Copy)]
-pub struct Place {
-    pub at: u64,
-    pub space: Space,
-}
-
-#[derive(Clone, Copy)]
-struct Run {
-    place: Place,
-    user: usize,
-    len: usize,
+pub struct Run {
+    pub place: Place,
+    pub user: usize,
+    pub len: usize,
 }
 
 /// Runs that are adjacent on both sides are joined.
 #[derive(Default)]
 pub struct Runs(Vec<Run>);
+
+impl From<Vec<Run>> for Runs {
+    fn from(runs: Vec<Run>) -> Self {
+        Self(runs)
+    }
+}
 
 impl Runs {
     pub fn push(&mut self, place: Place, user: usize, len: usize) {
@@ -57,15 +57,13 @@ impl Runs {
         }
     }
 
-    /// Runs `transfer` on pieces that end at page boundaries of the file, several at a time.
-    fn each(self, transfer: impl Fn(Run) -> Result<()> + Sync) -> Result<()> {
-        let total: usize = self.0.iter().map(|run| run.len).sum();
-        let threads = workers::threads().min(threads_for(total)).max(1);
-        let most = total.div_ceil(threads).next_multiple_of(PAGE as usize).min(TASK_BYTES);
-        let mut pieces = Vec::new();
+    /// Pieces of about `most` bytes, which end at page boundaries of the file.
+    pub fn cut(self, most: usize) -> Vec<Run> {
+        let (page, mut pieces) = (page_size(), Vec::new());
+        let most = most.next_multiple_of(page);
         for mut run in self.0 {
             while run.len > most {
-                let len = most - (run.place.at % PAGE) as usize;
+                let len = most - (run.place.at % page as u64) as usize;
                 pieces.push(Run { len, ..run });
                 run.place.at += len as u64;
                 run.user += len;
@@ -73,6 +71,14 @@ impl Runs {
             }
             pieces.push(run);
         }
+        pieces
+    }
+
+    /// Runs `transfer` on several pieces at a time.
+    fn each(self, transfer: impl Fn(Run) -> Result<()> + Sync) -> Result<()> {
+        let total: usize = self.0.iter().map(|run| run.len).sum();
+        let threads = workers::threads().min(threads_for(total)).max(1);
+        let pieces = self.cut(total.div_ceil(threads).min(TASK_BYTES));
         workers::map(pieces, threads, transfer).map(drop)
     }
 
@@ -113,11 +119,11 @@ pub fn move_span(
         span.len(),
         Access { write: direction == Direction::Put, device: true },
     );
-    let transport = match direction {
-        Direction::Put => claim.write_device(place.at, span, place.space)?,
-        Direction::Get => claim.read_device(place.at, span)?,
+    let staged = match direction {
+        Direction::Put => claim.write_device(&[(place, span.clone())])?,
+        Direction::Get => claim.read_device(place.at, span)?.why_staged(),
     };
-    if let Transport::Staged(why) = transport {
+    if let Some(why) = staged {
         tally.demote(direction, counted, &why);
     }
     Ok(())

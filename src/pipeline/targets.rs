@@ -4,10 +4,9 @@ use super::batch::{Obstacle, SMALL, Step};
 use super::chunk::{HostChunk, claim_read};
 use super::chunks::{CachedChunk, Data};
 use super::policy::{Action, Stay, Touch};
-use super::runs::Place;
 use super::variable::{State, Variable};
-use crate::driver::Space;
 use crate::driver::addresses::Extent;
+use crate::driver::{Place, Space};
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::model::{Direction, Key, Part, Plan};
@@ -15,9 +14,9 @@ use crate::model::{Direction, Key, Part, Plan};
 pub enum Target {
     /// It is the whole chunk, which goes to the cache, and from there to the queue if it is not kept.
     Whole(Stay),
-    /// It is the whole chunk, unfiltered, which is written now.
+    /// It is the whole chunk, unfiltered, which goes past the cache.
     File(Place),
-    /// Unfiltered values, which are written now, where they lie in the storage at this address.
+    /// Unfiltered values, which are written where they lie in the storage at this address.
     Range(u64),
     Cached(CachedChunk),
     /// It joins the stored chunk, or a blank one, in the cache.

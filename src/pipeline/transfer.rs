@@ -87,7 +87,7 @@ impl Transfer<'_> {
 /// The note for data that was staged because the GPU's stages failed.
 pub fn staging_note(error: &Error) -> String {
     match error.code {
-        code::ENOMEM => "the GPU is out of memory; free some, or lower NCGDS_MEMORY".into(),
+        code::ENOMEM => "the GPU is out of memory; free some, or raise NCGDS_DEVICE_MEMORY".into(),
         _ => format!("the GPU's stages failed: {error}"),
     }
 }

@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-
-/// The unit of DMA, and of the rule that direct and buffered transfers keep apart.
-pub const PAGE: usize = 4096;
 
 /// Reads, with zeros past the end of the file.
 pub fn read_or_zero(file: &File, mut at: u64, mut buffer: &mut [u8]) -> io::Result<()> {
@@ -28,6 +26,21 @@ pub fn read_vec(file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
     bytes.try_reserve_exact(len)?;
     bytes.resize(len, 0);
     read_or_zero(file, at, &mut bytes).map(|()| bytes)
+}
+
+/// Makes the file reach the end of `range`, whose bytes the caller is about to write. Setting the
+/// length would not do: it cuts off what another thread or process has appended meanwhile.
+pub fn extend(file: &File, range: Range<u64>) -> io::Result<()> {
+    let len = file.metadata()?.len();
+    if len >= range.end {
+        return Ok(());
+    }
+    let from = len.max(range.start);
+    // SAFETY: an open descriptor.
+    match unsafe { libc::fallocate(file.as_raw_fd(), 0, from as i64, (range.end - from) as i64) } {
+        0 => Ok(()),
+        _ => file.write_all_at(&[0], range.end - 1),
+    }
 }
 
 /// False only for the file systems that are known to report the failure of a write at once.

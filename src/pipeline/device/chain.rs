@@ -5,7 +5,7 @@ use super::jobs::{
 };
 use super::launch::{Kernel, Queue, declined, narrow, threads_for};
 use crate::error::{Error, Result, code};
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
+use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::Filter;
 
 const CHECKSUM: usize = 4;
@@ -64,10 +64,9 @@ impl Chain {
         buffers.iter().chain(&[size_of::<Chunk>()]).map(|&len| DeviceBuffer::cost(len)).sum()
     }
 
-    pub fn encode(&self, gpu: &Gpu, chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
+    pub fn encode(&self, mut queue: Queue, chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
         let Some(data_bytes) = chunks.first().map(DeviceSpan::len) else { return Ok(Vec::new()) };
         let bytes = self.stream_bytes(data_bytes);
-        let mut queue = Queue::on(gpu)?;
         let target_bytes = if self.deflate.is_some() { slots_for(bytes) } else { bytes };
         let (plain, targets) = batch_of(&mut queue, chunks, target_bytes)?;
 
@@ -91,9 +90,12 @@ impl Chain {
     }
 }
 
-pub fn unshuffle(gpu: &Gpu, size: usize, chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
+pub fn unshuffle(
+    mut queue: Queue,
+    size: usize,
+    chunks: &[DeviceSpan],
+) -> Result<Vec<DeviceBuffer>> {
     let Some(bytes) = chunks.first().map(DeviceSpan::len) else { return Ok(Vec::new()) };
-    let mut queue = Queue::on(gpu)?;
     let (batch, targets) = batch_of(&mut queue, chunks, bytes)?;
     let batch = batch.shuffled(size);
     launch_tiled(&queue, Kernel::Unshuffle, batch, batch.plane_bytes, SHUFFLE_TILE)?;

@@ -159,7 +159,8 @@ fn transfers(
     target_len: usize,
 ) -> Result<bool> {
     let mut expected = vec![0xa5; target_len];
-    let (from, to) = (uploaded(gpu, source)?, uploaded(gpu, &expected)?);
+    let (mut queue, [from]) = uploading(gpu, source)?;
+    let to = queue.upload(&expected)?;
     let conversion = &transfer.conversion;
     let mut range = RangeStatus::InRange;
     for window in windows {
@@ -174,7 +175,7 @@ fn transfers(
     }
     let (user, chunk) = transfer.direction.order(&from, &to);
     let parts: Vec<_> = windows.iter().map(|window| (chunk.clone(), window)).collect();
-    Ok(transfer.run(gpu, user, &parts)? == range && holds(&to, &expected)?)
+    Ok(transfer.run(queue, user, &parts)? == range && holds(&to, &expected)?)
 }
 
 /// More than one block's worth for every filter, and not a whole number of elements.
@@ -183,7 +184,8 @@ const FILTER_BYTES: usize = 33_003;
 fn filters(gpu: &Gpu, filters: &[Filter]) -> Result<bool> {
     let mut chunk = Buffer::new(FILTER_BYTES)?;
     chunk.copy_from_slice(&samples::noise(FILTER_BYTES));
-    let results = Chain::of(filters)?.encode(gpu, &[uploaded(gpu, &chunk)?])?;
+    let (queue, chunks) = uploading(gpu, &chunk)?;
+    let results = Chain::of(filters)?.encode(queue, &chunks)?;
     holds(&results[0].span(), &host::encode(filters, chunk, 1)?)
 }
 
@@ -191,7 +193,8 @@ fn unshuffles(gpu: &Gpu) -> Result<bool> {
     let shuffled = samples::noise(FILTER_BYTES);
     let mut expected = vec![0; FILTER_BYTES];
     host::unshuffle(4, &shuffled, &mut expected);
-    let results = chain::unshuffle(gpu, 4, &[uploaded(gpu, &shuffled)?])?;
+    let (queue, chunks) = uploading(gpu, &shuffled)?;
+    let results = chain::unshuffle(queue, 4, &chunks)?;
     holds(&results[0].span(), &expected)
 }
 
@@ -201,7 +204,8 @@ fn deflates(gpu: &Gpu) -> Result<bool> {
     let stream = [samples::compressible(SEGMENT_BYTES as usize), samples::noise(301)].concat();
     let mut chunk = vec![0; stream.len()];
     host::unshuffle(4, &stream, &mut chunk);
-    let results = match Chain::of(&filters)?.encode(gpu, &[uploaded(gpu, &chunk)?]) {
+    let (queue, chunks) = uploading(gpu, &chunk)?;
+    let results = match Chain::of(&filters)?.encode(queue, &chunks) {
         Err(error) if error == chain::impossible_length() => return Ok(false),
         other => other?,
     };
@@ -214,9 +218,11 @@ fn deflates(gpu: &Gpu) -> Result<bool> {
     }
 }
 
-fn uploaded(gpu: &Gpu, bytes: &[u8]) -> Result<DeviceSpan> {
-    let span = gpu.alloc(bytes.len())?.span();
-    span.copy_from_host(bytes).map(|()| span)
+/// A queue that begins by uploading a chunk.
+fn uploading(gpu: &Gpu, bytes: &[u8]) -> Result<(Queue, [DeviceSpan; 1])> {
+    let mut queue = Queue::on(gpu)?;
+    let chunk = queue.upload(bytes)?;
+    Ok((queue, [chunk]))
 }
 
 /// Whether `span` holds exactly `expected`.

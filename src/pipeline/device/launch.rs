@@ -2,7 +2,7 @@
 
 use super::jobs::{MOST_ITEMS, MOST_THREADS};
 use crate::error::{Error, Result, code};
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Stream};
+use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Priority, Stream};
 use bytemuck::Pod;
 use std::fmt::Display;
 
@@ -72,6 +72,11 @@ pub struct Queue {
 impl Queue {
     pub fn on(gpu: &Gpu) -> Result<Self> {
         Ok(Self { stream: gpu.stream()?, kept: Vec::new() })
+    }
+
+    /// For work that should not hold up the program's kernels.
+    pub fn in_background(gpu: &Gpu) -> Result<Self> {
+        Ok(Self { stream: gpu.stream_with(Priority::Background)?, kept: Vec::new() })
     }
 
     pub fn alloc(&mut self, len: usize) -> Result<DeviceBuffer> {

@@ -19,6 +19,7 @@ use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Conversion, Filter, RangeStatus, Window};
 use chain::Chain;
 use check::Check;
+use launch::Queue;
 use transfer::{Direction, Transfer};
 
 /// The kernels of one GPU. Each is checked against the host stage before its first use.
@@ -60,7 +61,7 @@ impl Stages {
         parts: &[(DeviceSpan, &Window)],
     ) -> Result<RangeStatus> {
         Check::of_transfer(transfer).require(&self.gpu)?;
-        transfer.run(&self.gpu, user, parts)
+        transfer.run(Queue::on(&self.gpu)?, user, parts)
     }
 
     /// Repeats `pattern` all over each chunk. An empty pattern stands for zeros.
@@ -74,13 +75,13 @@ impl Stages {
     pub fn encode(&self, filters: &[Filter], chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
         let chain = Chain::of(filters)?;
         Check::of_chain(&chain).try_for_each(|check| check.require(&self.gpu))?;
-        chain.encode(&self.gpu, chunks)
+        chain.encode(Queue::in_background(&self.gpu)?, chunks)
     }
 
     /// Undoes the shuffle of elements of `size` bytes, for chunks of one length.
     pub fn unshuffle(&self, size: usize, chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
         Check::Unshuffle.require(&self.gpu)?;
-        chain::unshuffle(&self.gpu, size, chunks)
+        chain::unshuffle(Queue::on(&self.gpu)?, size, chunks)
     }
 
     /// Whether [`Self::encode`] can run this chain.

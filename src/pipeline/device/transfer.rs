@@ -55,12 +55,11 @@ impl Transfer {
 
     pub fn run(
         &self,
-        gpu: &Gpu,
+        mut queue: Queue,
         user: &DeviceSpan,
         parts: &[(DeviceSpan, &Window)],
     ) -> Result<RangeStatus> {
-        let flag = self.numbers.map(|_| gpu.flag()).transpose()?;
-        let mut queue = Queue::on(gpu)?;
+        let flag = self.numbers.map(|_| queue.stream.gpu().flag()).transpose()?;
         let mut routes = Routes::default();
         queue.reach(user)?;
         for (chunk, window) in parts {

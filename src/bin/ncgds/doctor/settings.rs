@@ -2,7 +2,7 @@
 
 use ncgds::config::cpus::Cpus;
 use ncgds::config::{ReportTo, Settings, Source, Vfd, name};
-use ncgds::gpu::CufilePolicy;
+use ncgds::gpu::{CufilePolicy, DeviceLimit};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -35,6 +35,10 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         ReportTo::Stderr => "stderr".into(),
         ReportTo::File(path) => path.to_string_lossy(),
     });
+    let device_memory = match settings.device_memory {
+        DeviceLimit::Automatic => None,
+        DeviceLimit::Soft(bytes) | DeviceLimit::Hard(bytes) => Some(size(bytes as u64)),
+    };
     let purge_types = if settings.purge_types { "on" } else { "off" };
 
     let mut threads = row(name::THREADS, Some(&settings.threads.to_string()), &from.threads);
@@ -56,6 +60,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         threads,
         row(name::CPUS, Some(&settings.cpus.to_string()), &from.cpus),
         row(name::MEMORY, Some(&size(settings.memory as u64)), &from.memory),
+        row(name::DEVICE_MEMORY, device_memory.as_deref(), &from.device_memory),
         row(name::CUFILE, Some(cufile), &from.cufile),
         row(name::REPORT, report.as_deref(), &from.report),
         row(name::PURGE_TYPES, Some(purge_types), &from.purge_types),

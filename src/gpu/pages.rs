@@ -1,0 +1,125 @@
+//! Lays device data out as the file has it, and cuts it at the file's pages.
+//!
+//! cuFile must only ever be given whole pages to write. With DMA it reads, patches and rewrites a
+//! partial page with no lock, and if that page is the last it then cuts the file short.
+
+use super::file::TransferError;
+use super::span::DeviceSpan;
+use super::stream::Stream;
+use crate::sys::file::read_vec;
+use crate::sys::limits::page_size;
+use std::fs::File;
+use std::ops::Range;
+
+/// For less, a direct transfer takes longer than a copy through the host and the page cache.
+pub const WORTH_CUFILE: usize = 16 << 10;
+/// The most that one cuFile call is given. cuFile cuts up anything larger by itself.
+const LARGEST: usize = 16 << 20;
+/// A node of a chunk index is smaller than this.
+const LARGEST_NODE: usize = 16 << 10;
+
+/// Device memory, and the offset in the file at which it belongs.
+#[derive(Clone)]
+pub struct Placed {
+    pub at: u64,
+    pub span: DeviceSpan,
+}
+
+impl Placed {
+    pub fn end(&self) -> u64 {
+        self.at + self.span.len() as u64
+    }
+
+    pub(super) fn part(&self, range: Range<u64>) -> Self {
+        let (offset, len) = ((range.start - self.at) as usize, (range.end - range.start) as usize);
+        Self { at: range.start, span: self.span.slice(offset, len) }
+    }
+
+    /// Adds the whole pages to `pages`, a call's worth at a time, and what is left to `rest`.
+    pub(super) fn cut(&self, pages: &mut Vec<Self>, rest: &mut Vec<Self>) {
+        let Some(whole) = whole_pages(self.at..self.end(), page_size()) else {
+            return rest.push(self.clone());
+        };
+        let ends = [self.at..whole.start, whole.end..self.end()];
+        rest.extend(ends.into_iter().filter(|end| !end.is_empty()).map(|end| self.part(end)));
+        let call = |at: u64| self.part(at..whole.end.min(at + LARGEST as u64));
+        pages.extend(whole.clone().step_by(LARGEST).map(call));
+    }
+
+    /// Whether DMA would miss the boundaries of its pages in memory.
+    fn is_askew(&self) -> bool {
+        let page = page_size();
+        whole_pages(self.at..self.end(), page).is_some()
+            && self.span.address() % page as u64 != self.at % page as u64
+    }
+}
+
+/// The whole pages of a range, if they are worth a call of cuFile's.
+fn whole_pages(range: Range<u64>, page: usize) -> Option<Range<u64>> {
+    let page = page as u64;
+    let whole = range.start.next_multiple_of(page)..range.end / page * page;
+    (whole.end >= whole.start + WORTH_CUFILE as u64).then_some(whole)
+}
+
+/// Queues copies that join neighbouring pieces, and gives what is to be written once `stream` has
+/// finished. Pieces stay as they are where the arena has no room.
+///
+/// From `fresh` on, a small gap does not part neighbours. HDF5 puts index nodes and padding between
+/// chunks, and these are written again as `file` has them.
+pub(super) fn pack(
+    file: &File,
+    stream: &Stream,
+    pieces: &mut [Placed],
+    fresh: u64,
+    packed: &mut Vec<Placed>,
+) -> Result<(), TransferError> {
+    pieces.sort_unstable_by_key(|piece| piece.at);
+    let widest_gap = (LARGEST_NODE + page_size()) as u64;
+    let are_neighbours = |first: &Placed, next: &Placed| {
+        let gap = if first.end() >= fresh { widest_gap } else { 0 };
+        (first.end()..=first.end() + gap).contains(&next.at)
+    };
+    for run in pieces.chunk_by(are_neighbours) {
+        let (at, end) = (run[0].at, run[run.len() - 1].end());
+        let pays = run.len() > 1 || (run[0].span.is_scratch() && run[0].is_askew());
+        let room = pays.then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, false));
+        let Some(Ok(span)) = room else {
+            packed.extend_from_slice(run);
+            continue;
+        };
+        let all = Placed { at, span };
+        packed.push(all.clone());
+        let mut done = at;
+        for piece in run {
+            if done < piece.at {
+                copy_gap(file, stream, &all.part(done..piece.at))?;
+            }
+            stream.copy(&piece.span, &all.part(piece.at..piece.end()).span)?;
+            done = piece.end();
+        }
+    }
+    Ok(())
+}
+
+fn copy_gap(file: &File, stream: &Stream, gap: &Placed) -> Result<(), TransferError> {
+    let bytes = read_vec(file, gap.at, gap.span.len())?;
+    if bytes.iter().all(|&byte| byte == 0) {
+        return Ok(stream.fill(&gap.span, 0)?);
+    }
+    Ok(stream.upload(&gap.span, &bytes)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_enough_whole_pages_go_to_cufile() {
+        assert_eq!(whole_pages(1..40_000, 4096), Some(4096..36_864));
+        assert_eq!(whole_pages(4096..20_480, 4096), Some(4096..20_480));
+        assert_eq!(whole_pages(4097..20_480, 4096), None);
+        assert_eq!(whole_pages(5..9, 4096), None);
+        assert_eq!(whole_pages(1..131_071, 65_536), None);
+        assert_eq!(whole_pages(1..131_072, 65_536), Some(65_536..131_072));
+    }
+}
