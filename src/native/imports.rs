@@ -3,7 +3,6 @@
 //! The `plthook` crate does the same, but reads all of `/proc/self/maps` each time, which costs a
 //! small job more system calls than its own I/O does.
 
-use crate::sys::limits::page_size;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 
@@ -98,6 +97,12 @@ impl Import {
             }
         }
     }
+}
+
+/// The unit in which the loader maps and protects objects.
+fn page_size() -> usize {
+    // SAFETY: has no preconditions.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }
 
 /// Whether the loader has protected a page after relocating it.
