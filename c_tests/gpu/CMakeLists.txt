@@ -1,4 +1,7 @@
 ncgds_test(simulator_is_strict STACKS system MEMORY simulator SHIM stock LIBRARIES cuda-driver)
+ncgds_test(cufile_is_strict STACKS system MEMORY simulator SHIM stock LIBRARIES cuda-driver)
+ncgds_test(cufile_is_strict_with_large_pages PROGRAM cufile_is_strict STACKS system
+    MEMORY simulator SHIM stock ENV SIMGPU_PAGE=65536)
 ncgds_test(cuda_stays_unloaded STACKS system MEMORY device)
 ncgds_test(deflate_size STACKS system MEMORY device LIBRARIES hdf5
     ARGS "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}" nccopy)
@@ -11,9 +14,16 @@ field_test(kinds_of_memory STACKS system MEMORY device)
 field_test(streams STACKS system MEMORY device)
 field_test(fallbacks STACKS system MEMORY simulator)
 
-foreach(program device_to_file kinds_of_memory)
+# A quick subset. `NCGDS_TEST_SEEDS=1-200 ctest -R page_sharing` plays more.
+ncgds_test(page_sharing SOURCES page_sharing.c ../random/random.c STACKS system MEMORY device
+    LIBRARIES cuda-driver TIMEOUT 3600)
+ncgds_test(page_sharing_with_large_pages PROGRAM page_sharing STACKS system MEMORY simulator
+    ENV SIMGPU_PAGE=65536 TIMEOUT 3600)
+
+foreach(program device_to_file kinds_of_memory page_sharing)
     ncgds_test(${program}_with_real_cufile PROGRAM ${program} STACKS system MEMORY simulator
-        ENV WITH_REAL_CUFILE=1 WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile)
+        ENV WITH_REAL_CUFILE=1 WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile
+        TIMEOUT 600)
 endforeach()
 
 ncgds_test(offline_archive STACKS system MEMORY simulator SHIM stock TIMEOUT 600

@@ -1,8 +1,6 @@
 /* The other tests prove something only if the simulator punishes mistakes. */
 #include "cuda_support.h"
 
-#include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -105,27 +103,60 @@ TEST(the_chosen_call_fails)
     CHECK_EQ(counted(SIMGPU_FAULTS_INJECTED), 1);
 }
 
-static void *write_header(void *fd)
+TEST(streams_of_high_priority_are_counted)
 {
-    while (pwrite(*(int *)fd, "header", 6, 0) == 6)
-        continue;
-    return NULL;
+    CUstream stream;
+    int least, greatest;
+    start();
+    CU(cuCtxGetStreamPriorityRange(&least, &greatest));
+    CU(cuStreamCreateWithPriority(&stream, 0, least));
+    CHECK_EQ(counted(SIMGPU_HIGH_PRIORITY_STREAMS_MADE), 0);
+    CU(cuStreamCreateWithPriority(&stream, 0, greatest));
+    CHECK_EQ(counted(SIMGPU_HIGH_PRIORITY_STREAMS_MADE), 1);
 }
 
-static void share_a_page(void)
+static CUcontext destroyed_context(void)
 {
-    void *cufile = dlopen("libcufile.so.0", RTLD_NOW), *handle;
-    long (*register_file)(void **, int *) = dlsym(cufile, "cuFileHandleRegister");
-    ssize_t (*write_file)(void *, CUdeviceptr, size_t, off_t, off_t) = dlsym(cufile, "cuFileWrite");
-    int fd = open("file", O_RDWR | O_CREAT, 0644);
-    pthread_t other;
-    CHECK_EQ(register_file(&handle, (int[6]){1, 0, fd}), 0);
-    CHECK_EQ(pthread_create(&other, NULL, write_header, &fd), 0);
-    for (;;)
-        CHECK_EQ(write_file(handle, memory, 100, 2000, 0), 100);
+    CUcontext context;
+    CU(cuCtxCreate(&context, 0, 0));
+    CU(cuCtxDestroy(context));
+    return context;
 }
 
-TEST(direct_and_buffered_writes_may_not_share_a_page)
+static void ask_for_its_id(void)
 {
-    CHECK_EQ(status_of(share_a_page), 128 + SIGABRT);
+    cuCtxGetId(destroyed_context(), &(unsigned long long){0});
+}
+
+static void make_it_current(void)
+{
+    cuCtxSetCurrent(destroyed_context());
+}
+
+TEST(the_handle_of_a_destroyed_context_may_not_be_used)
+{
+    CHECK_EQ(status_of(ask_for_its_id), 128 + SIGABRT);
+    CHECK_EQ(status_of(make_it_current), 128 + SIGABRT);
+}
+
+TEST(a_destroyed_context_that_is_still_current_gives_errors)
+{
+    CUcontext context;
+    start();
+    CU(cuCtxCreate(&context, 0, 0));
+    CU(cuCtxPushCurrent(context));
+    CU(cuCtxDestroy(context));
+    CHECK_EQ(cuCtxSynchronize(), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+}
+
+TEST(the_handle_of_a_primary_context_survives_a_reset)
+{
+    unsigned long long before, after;
+    CUcontext context = use_device(0);
+    CU(cuCtxGetId(context, &before));
+    CU(cuDevicePrimaryCtxReset(0));
+    CHECK_EQ(cuCtxGetId(context, &after), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    CHECK(use_device(0) == context);
+    CU(cuCtxGetId(context, &after));
+    CHECK(after != before);
 }

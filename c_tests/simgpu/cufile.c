@@ -202,53 +202,139 @@ status cuFileBufDeregister(uintptr_t base)
     return SUCCESS;
 }
 
+struct transfer {
+    bool writes;
+    uintptr_t handle, base;
+    size_t size;
+    off_t offset, inside;
+};
+
 /* The descriptor to use, or a negated code. */
-static int check_transfer(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
+static int check_transfer(struct transfer t, bool *registered)
 {
     SIMGPU_LOCKED;
-    const struct entry *file = *link_to(&files, handle), *buffer = *link_to(&buffers, base);
+    const struct entry *file = *link_to(&files, t.handle), *buffer = *link_to(&buffers, t.base);
+    *registered = buffer != NULL;
     if (!file)
         return -HANDLE_NOT_REGISTERED;
-    if (!base || offset < 0 || inside < 0)
+    if (!t.base || t.offset < 0 || t.inside < 0 || (!buffer && t.inside != 0))
         return -INVALID_VALUE;
-    if (buffer && (size_t)inside + size > buffer->size)
+    if (buffer && (size_t)t.inside + t.size > buffer->size)
         return -INVALID_MAPPING_RANGE;
     return simgpu_has_context() ? file->buffered : -CUDA_DRIVER_ERROR;
 }
 
-static ssize_t transfer(const char *function, bool writes, uintptr_t handle, uintptr_t base,
-                        size_t size, off_t offset, off_t inside)
+static bool is_whole_pages(off_t offset, size_t size)
+{
+    return ((size_t)offset | size) % simgpu_page_size() == 0;
+}
+
+static void count_write(int fd, off_t offset, size_t size)
+{
+    struct stat about;
+    bool extends = fstat(fd, &about) == 0 && about.st_size < offset + (off_t)size;
+    simgpu_add(SIMGPU_CUFILE_EXTENDING_WRITES, extends);
+    simgpu_add(SIMGPU_CUFILE_PARTIAL_WRITES, !is_whole_pages(offset, size));
+}
+
+static bool is_held(void)
+{
+    SIMGPU_LOCKED;
+    return strcmp(simgpu_setting("HOLD", "0"), "0") != 0;
+}
+
+static void wait_while_held(void)
+{
+    if (!is_held())
+        return;
+    simgpu_add(SIMGPU_CUFILE_WRITES_HELD, 1);
+    while (is_held())
+        usleep(200);
+    simgpu_add(SIMGPU_CUFILE_WRITES_HELD, -1);
+}
+
+/* A disk takes about this long, and other threads go on meanwhile. */
+static void wait_for_the_disk(void)
+{
+    usleep(200);
+}
+
+static bool read_page(int fd, char *page, off_t offset, bool *met_the_end)
+{
+    ssize_t got = simgpu_direct_io(false, fd, page, simgpu_page_size(), offset);
+    *met_the_end |= got < (ssize_t)simgpu_page_size();
+    return got >= 0;
+}
+
+/* DMA moves whole pages, so a partial one is read, patched and written back, with no lock. If such
+ * a read meets the end of the file, the file is then cut to the end of this write. */
+static ssize_t rewrite_pages(int fd, const void *bytes, size_t size, off_t offset)
+{
+    size_t page = simgpu_page_size(), before = (size_t)offset % page;
+    size_t whole = (before + size + page - 1) / page * page, last = whole - page;
+    off_t start = offset - (off_t)before;
+    char *pages = calloc(1, whole);
+    if (!pages)
+        SIMGPU_FATAL("out of host memory");
+    bool met_the_end = false;
+    bool has_head = before == 0 || read_page(fd, pages, start, &met_the_end);
+    bool has_tail =
+        before + size == whole || read_page(fd, pages + last, start + (off_t)last, &met_the_end);
+    ssize_t written = -1;
+    if (has_head && has_tail) {
+        memcpy(pages + before, bytes, size);
+        wait_for_the_disk();
+        written = simgpu_direct_io(true, fd, pages, whole, start);
+    }
+    free(pages);
+    if (written < (ssize_t)(before + size))
+        return written > (ssize_t)before ? written - (ssize_t)before : -1;
+    if (!met_the_end)
+        return (ssize_t)size;
+    wait_for_the_disk();
+    return ftruncate(fd, offset + (off_t)size) == 0 ? (ssize_t)size : -1;
+}
+
+static ssize_t transfer(const char *function, struct transfer t)
 {
     int code = 1;
-    bool failing = fails(function, &code);
-    int fd = check_transfer(handle, base, size, offset, inside);
-    if (fd < 0 || size == 0)
+    bool failing = fails(function, &code), registered;
+    int fd = check_transfer(t, &registered);
+    if (fd < 0 || t.size == 0)
         return fd < 0 ? fd : 0;
-    void *bytes = simgpu_view(base + (uintptr_t)inside, size);
+    if (t.writes) {
+        count_write(fd, t.offset, t.size);
+        wait_while_held();
+    }
+    uintptr_t address = t.base + (uintptr_t)t.inside;
+    void *bytes = simgpu_view(address, t.size);
     if (failing) {
         /* A failed read may have spoilt its buffer, and errno may hold one of cuFile's codes. */
-        if (!writes)
-            memset(bytes, 0x5a, size);
+        if (!t.writes)
+            memset(bytes, 0x5a, t.size);
         errno = CUDA_DRIVER_ERROR;
         return -code;
     }
-    if (simgpu_call_is_short(function))
-        size = (size + 1) / 2;
-    ssize_t moved = simgpu_direct_io(writes, fd, bytes, size, offset);
+    bool rewrites = t.writes && mode_is("dma") && !is_whole_pages(t.offset, t.size);
+    size_t size = simgpu_call_is_short(function) ? (t.size + 1) / 2 : t.size;
+    ssize_t moved = rewrites ? rewrite_pages(fd, bytes, size, t.offset)
+                             : simgpu_direct_io(t.writes, fd, bytes, size, t.offset);
     if (moved > 0) {
-        simgpu_add(writes ? SIMGPU_CUFILE_BYTES_WRITTEN : SIMGPU_CUFILE_BYTES_READ, moved);
-        if (((base + (uintptr_t)inside) | (size_t)offset | size) % 4096 == 0)
+        simgpu_add(t.writes ? SIMGPU_CUFILE_BYTES_WRITTEN : SIMGPU_CUFILE_BYTES_READ, moved);
+        if (address % 4096 == 0 && is_whole_pages(t.offset, size))
             simgpu_add(SIMGPU_CUFILE_BYTES_ALIGNED, moved);
+        if (!registered)
+            simgpu_add(SIMGPU_CUFILE_BYTES_UNREGISTERED, moved);
     }
     return moved;
 }
 
 ssize_t cuFileRead(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
 {
-    return transfer(__func__, false, handle, base, size, offset, inside);
+    return transfer(__func__, (struct transfer){false, handle, base, size, offset, inside});
 }
 
 ssize_t cuFileWrite(uintptr_t handle, uintptr_t base, size_t size, off_t offset, off_t inside)
 {
-    return transfer(__func__, true, handle, base, size, offset, inside);
+    return transfer(__func__, (struct transfer){true, handle, base, size, offset, inside});
 }

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PAGE = 4096 };
-
 struct transfer {
     struct transfer *next;
     bool direct, writes;
@@ -56,9 +54,10 @@ static void begin(struct transfer *transfer, bool writes, int fd, size_t size, o
     struct stat about;
     if (!watching || !size || fstat(fd, &about) != 0 || !about.st_ino)
         return;
+    off_t page = (off_t)simgpu_page_size();
     pthread_mutex_lock(&lock);
     *transfer = (struct transfer){under_way, in_direct_io, writes, about.st_dev, about.st_ino,
-                                  offset / PAGE, (offset + (off_t)size - 1) / PAGE};
+                                  offset / page, (offset + (off_t)size - 1) / page};
     for (const struct transfer *other = under_way; other; other = other->next) {
         if (collide(transfer, other))
             SIMGPU_FATAL("%zu bytes at %ld share a page with a transfer under way", size, offset);

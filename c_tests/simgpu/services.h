@@ -28,6 +28,7 @@ bool simgpu_has_context(void);
 /* Where these bytes really are: host memory is its own view. Out of bounds is fatal. */
 void *simgpu_view(uint64_t address, size_t size);
 
+size_t simgpu_page_size(void);
 /* A pread or pwrite that stands for direct I/O: it is fatal for another transfer to use one of its
  * pages meanwhile, unless both only read. */
 ssize_t simgpu_direct_io(bool writes, int fd, void *buffer, size_t size, off_t offset);

@@ -1,11 +1,12 @@
 /* Preloaded. It presents what cuFile expects of a GPU node and a sandbox may lack: a list of
- * kernel modules, and udev's record of the disk. */
+ * kernel modules, udev's record of the disk, and large pages. */
 #include "services.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -67,4 +68,29 @@ EXPORTED int fstatfs(int fd, struct statfs *about)
     if (magic && result == 0)
         about->f_type = strtol(magic, NULL, 0);
     return result;
+}
+
+/* The kernel and the loader keep their own pages, which getauxval goes on reporting. */
+size_t simgpu_page_size(void)
+{
+    const char *chosen = getenv("SIMGPU_PAGE");
+    size_t real = getauxval(AT_PAGESZ), size = chosen ? strtoul(chosen, NULL, 0) : real;
+    if (size < real || size & (size - 1))
+        SIMGPU_FATAL("SIMGPU_PAGE is \"%s\", not a power of two from %zu up", chosen, real);
+    return size;
+}
+
+EXPORTED int getpagesize(void)
+{
+    return (int)simgpu_page_size();
+}
+
+/* glibc's second name for it. An allocator may ask while it starts, when dlsym cannot be used. */
+long __sysconf(int name);
+
+EXPORTED long sysconf(int name)
+{
+    if (name == _SC_PHYS_PAGES || name == _SC_AVPHYS_PAGES)
+        return __sysconf(name) / (long)(simgpu_page_size() / getauxval(AT_PAGESZ));
+    return name == _SC_PAGESIZE ? (long)simgpu_page_size() : __sysconf(name);
 }

@@ -116,8 +116,10 @@ driver! {
     cuCtxGetCurrent(context: &mut Handle);
     cuCtxSetCurrent(context: Handle);
     cuCtxSynchronize();
+    cuCtxGetStreamPriorityRange(least: &mut c_int, greatest: &mut c_int);
     cuPointerGetAttributes(count: c_uint, which: *const c_int, values: *const *mut c_void, at: u64);
     cuMemGetAddressRange_v2(base: &mut u64, size: &mut usize, address: u64);
+    cuMemGetInfo_v2(free: &mut usize, total: &mut usize);
     cuMemAlloc_v2(address: &mut u64, size: usize);
     cuMemFree_v2(address: u64);
     cuMemHostAlloc(start: &mut *mut u8, size: usize, flags: c_uint);
@@ -126,6 +128,7 @@ driver! {
     cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, size: usize, stream: Handle);
     cuMemsetD8Async(to: u64, value: u8, size: usize, stream: Handle);
     cuStreamCreate(stream: &mut Handle, flags: c_uint);
+    cuStreamCreateWithPriority(stream: &mut Handle, flags: c_uint, priority: c_int);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);
     cuModuleLoadData(module: &mut Handle, image: *const c_char);

@@ -14,10 +14,21 @@ CUcontext current_context(void)
     return depth ? stack[depth - 1] : NULL;
 }
 
+/* The real driver frees a destroyed context, so passing its handle is undefined. A primary
+ * context's handle stays valid through a reset. */
 static CUresult check_handle(CUcontext context)
 {
-    uintptr_t offset = (uintptr_t)context - (uintptr_t)contexts;
-    return offset < sizeof contexts ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+    REQUIRE((uintptr_t)context - (uintptr_t)contexts < sizeof contexts, CUDA_ERROR_INVALID_CONTEXT);
+    if (context >= contexts + MOST_DEVICES && !context->id)
+        SIMGPU_FATAL("the handle of a destroyed context was passed to the driver");
+    return CUDA_SUCCESS;
+}
+
+/* A destroyed context may still be current on a thread, and that is only an error. */
+CUresult check_current_context(void)
+{
+    REQUIRE(current_context(), CUDA_ERROR_INVALID_CONTEXT);
+    return current_context()->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 CUresult check_context(CUcontext context)
@@ -29,7 +40,7 @@ CUresult check_context(CUcontext context)
 bool simgpu_has_context(void)
 {
     SIMGPU_LOCKED;
-    return check_context(current_context()) == CUDA_SUCCESS;
+    return check_current_context() == CUDA_SUCCESS;
 }
 
 static void destroy(CUcontext context)
@@ -167,16 +178,15 @@ CUresult cuCtxGetFlags(unsigned *flags)
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 {
     API(INIT);
-    context = context ? context : current_context();
-    TRY(check_context(context));
-    *id = context->id;
+    TRY(context ? check_context(context) : check_current_context());
+    *id = (context ? context : current_context())->id;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetApiVersion(CUcontext context, unsigned *version)
 {
     API(INIT);
-    TRY(check_context(context ? context : current_context()));
+    TRY(context ? check_context(context) : check_current_context());
     *version = 3020;
     return CUDA_SUCCESS;
 }
@@ -187,7 +197,7 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
     if (least)
         *least = 0;
     if (greatest)
-        *greatest = 0;
+        *greatest = -5;
     return CUDA_SUCCESS;
 }
 

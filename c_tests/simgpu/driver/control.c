@@ -66,6 +66,7 @@ static struct setting {
 } settings[] = {
     {.name = "FAIL"},       {.name = "SHORT"}, {.name = "DEVICES"}, {.name = "MEMORY"},
     {.name = "CAPABILITY"}, {.name = "RDMA"},  {.name = "CUFILE"},  {.name = "SKIP_KERNEL"},
+    {.name = "HOLD"},
 };
 
 static void assign(struct setting *setting, const char *value)
@@ -180,7 +181,7 @@ CUresult admit(const char *function, enum needs needs)
     if (simgpu_call_fails(function, &status))
         return status;
     REQUIRE(needs == NOTHING || (initialised && !forked), CUDA_ERROR_NOT_INITIALIZED);
-    return needs == CONTEXT ? check_context(current_context()) : CUDA_SUCCESS;
+    return needs == CONTEXT ? check_current_context() : CUDA_SUCCESS;
 }
 
 __attribute__((visibility("default"))) const struct simgpu simgpu_controls = {

@@ -123,6 +123,8 @@ CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                       CUcontext from_context, size_t size)
 {
     API(CONTEXT);
+    TRY(check_context(to_context));
+    TRY(check_context(from_context));
     finish_context(to_context);
     finish_context(from_context);
     TRY(cuMemcpyPeerAsync(to, to_context, from, from_context, size, NULL));

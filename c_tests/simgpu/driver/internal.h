@@ -39,6 +39,8 @@ struct CUctx_st {
     int retained;
 };
 CUcontext current_context(void);
+CUresult check_current_context(void);
+/* For a handle that the program passed. */
 CUresult check_context(CUcontext context);
 void destroy_streams_of(CUcontext context);
 void destroy_memory_of(CUcontext context);

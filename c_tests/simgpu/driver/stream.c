@@ -35,7 +35,7 @@ CUresult resolve_stream(CUstream *handle)
         }
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    TRY(check_context(current_context()));
+    TRY(check_current_context());
     unsigned kind = *handle == CU_STREAM_PER_THREAD ? PER_THREAD : LEGACY;
     for (CUstream s = streams; s; s = s->next) {
         bool ours = kind == LEGACY || s->thread == &this_thread;
@@ -145,19 +145,26 @@ void destroy_streams_of(CUcontext context)
     free_finished_streams();
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+/* A lower number is a higher priority. It is counted, and changes no order. */
+static CUresult create(CUstream *stream, unsigned flags, int priority)
 {
-    API(CONTEXT);
     VALID(flags <= CU_STREAM_NON_BLOCKING);
     *stream = new_stream(flags ? NON_BLOCKING : BLOCKING);
     simgpu_add(SIMGPU_STREAMS, 1);
+    simgpu_add(SIMGPU_HIGH_PRIORITY_STREAMS_MADE, priority < 0);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    API(CONTEXT);
+    return create(stream, flags, 0);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
 {
-    (void)priority;
-    return cuStreamCreate(stream, flags);
+    API(CONTEXT);
+    return create(stream, flags, priority);
 }
 
 CUresult cuStreamDestroy(CUstream stream)

@@ -11,8 +11,11 @@
  *   FAIL         FUNCTION:N[+][=STATUS]: the Nth call from now fails, and with + every later one.
  *                FUNCTION needs no _v2, and may end in * to count all that start that way
  *   SHORT        FUNCTION:N[+]: that cuFileRead or cuFileWrite moves half of its bytes
- * SIMGPU_FILE_SYSTEM, in the environment only, is the magic number that fstatfs gives (ext4's),
- * and SIMGPU_PROC_MODULES=0 hides /proc/modules.
+ *   HOLD         1 makes every cuFileWrite wait, before it reads its buffer, until this is cleared
+ * These are in the environment only:
+ *   SIMGPU_PAGE          the page size, for cuFile and from sysconf and getpagesize (the system's)
+ *   SIMGPU_FILE_SYSTEM   the magic number that fstatfs gives (ext4's)
+ *   SIMGPU_PROC_MODULES  0 hides /proc/modules
  */
 #ifndef SIMGPU_H
 #define SIMGPU_H
@@ -27,8 +30,15 @@ enum simgpu_counter {
     SIMGPU_BYTES_TO_DEVICE,
     SIMGPU_CUFILE_BYTES_READ,
     SIMGPU_CUFILE_BYTES_WRITTEN,
-    /* Of those two, the bytes of transfers whose offsets and size are multiples of 4096 */
+    /* Of those two, the bytes that moved as whole pages, at a GPU address aligned to 4096 */
     SIMGPU_CUFILE_BYTES_ALIGNED,
+    /* Of the same two, the bytes whose buffer was not registered */
+    SIMGPU_CUFILE_BYTES_UNREGISTERED,
+    /* Calls of cuFileWrite that were not for whole pages at a page offset */
+    SIMGPU_CUFILE_PARTIAL_WRITES,
+    /* Calls of cuFileWrite that reached past the end that the file had when they were made */
+    SIMGPU_CUFILE_EXTENDING_WRITES,
+    SIMGPU_HIGH_PRIORITY_STREAMS_MADE,
     SIMGPU_LAUNCHES,
     SIMGPU_FAULTS_INJECTED,
     /* What exists now */
@@ -41,6 +51,7 @@ enum simgpu_counter {
     SIMGPU_CUFILE_HANDLES,
     SIMGPU_CUFILE_BUFFERS,
     SIMGPU_QUEUED_OPERATIONS,
+    SIMGPU_CUFILE_WRITES_HELD,
     /* The most that SIMGPU_DEVICE_BYTES has been */
     SIMGPU_PEAK_DEVICE_BYTES,
     SIMGPU_COUNTERS
