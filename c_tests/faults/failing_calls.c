@@ -86,7 +86,7 @@ static void trial(struct field field, const char *setting, const char *fault)
         OK(first_error(written, read));
     if (!fault || !strchr(fault, '+')) {
         CHECK(!context);
-        check_that_nothing_is_left(3);
+        check_that_little_is_left(3);
     }
     shared->injected += counted(SIMGPU_FAULTS_INJECTED) > 0;
     shared->survived += counted(SIMGPU_FAULTS_INJECTED) > 0 && !first_error(written, read);

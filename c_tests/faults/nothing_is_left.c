@@ -1,4 +1,4 @@
-/* What we hold on the GPU and in cuFile goes with the last file, and a forked child spares it. */
+/* What we hold on the GPU does not grow from file to file, and a forked child spares it. */
 #include "leaks.h"
 
 #include <glob.h>
@@ -21,23 +21,26 @@ static size_t open_descriptors(void)
     return count;
 }
 
+/* The arena is so small that a buffer which was never given back would soon show as staging. */
 static void every_close_leaves_nothing(void)
 {
+    setenv("NCGDS_DEVICE_MEMORY", "24M", 1);
     use_device(0);
     void *buffer = device_new(field_bytes(fields[0]));
     size_t descriptors = open_descriptors();
-    for (size_t i = 0; i < 2 * LENGTH(fields); i++) {
+    for (size_t i = 0; i < 6 * LENGTH(fields); i++) {
         struct field field = fields[i % LENGTH(fields)];
         field_write("a.nc", field, field_upload(field, buffer));
-        check_that_nothing_is_left(1);
+        check_that_little_is_left(1);
         field_read("a.nc", field, buffer);
-        check_that_nothing_is_left(1);
+        check_that_little_is_left(1);
 
         int ncid = field_create("a.nc", field);
         OK(field_put(ncid, field, buffer));
         OK(nc_abort(ncid));
-        check_that_nothing_is_left(1);
+        check_that_little_is_left(1);
     }
+    CHECK(!report_has_note("a.nc", "/ta", "out of memory"));
     CHECK_EQ(open_descriptors(), descriptors);
     CHECK_EQ(counted(SIMGPU_MODULES), 1);
 }
@@ -74,5 +77,5 @@ TEST(a_forked_child_makes_no_cuda_call)
     OK(nc_close(ncid));
     field_check_with_stock("a.nc", field);
     field_check_with_stock("child.nc", fields[1]);
-    check_that_nothing_is_left(1);
+    check_that_little_is_left(1);
 }

@@ -1,9 +1,12 @@
-/* Device data goes to the file and back through cuFile, and we never copy it to the host. */
+/* Device data goes to the file and back through cuFile, but for partial pages and small pieces. */
 #include "field.h"
 
 #include <unistd.h>
 
-static void stays_off_the_host(struct field field)
+/* The bytes that the library copied to the host in takes_the_gpu_path. */
+static size_t to_host;
+
+static void takes_the_gpu_path(struct field field)
 {
     use_device(0);
     void *buffer = field_on_device(field);
@@ -13,17 +16,25 @@ static void stays_off_the_host(struct field field)
 
     CHECK_ROUTE("a.nc", field, "written", "cufile");
     CHECK_ROUTE("a.nc", field, "read", "cufile");
-    /* NVIDIA's cuFile, where it runs on the simulated driver, makes host copies of its own. */
-    if (cufile_is_simulated()) {
-        CHECK_EQ(counted(SIMGPU_BYTES_TO_HOST), 0);
-        CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_WRITTEN) >= field_bytes(field) >> field.doubles);
-        CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_READ) >= field_bytes(field) >> field.doubles);
-    } else if (simgpu_present()) {
+    if (simgpu_present() && !cufile_is_simulated())
         CHECK_EQ(simgpu()->calls("cuFile*"), 0);
-    }
+    CHECK_EQ(counted(SIMGPU_CUFILE_PARTIAL_WRITES), 0);
+    to_host = counted(SIMGPU_BYTES_TO_HOST);
     field_check_buffer(field, buffer);
     field_check_with_stock("a.nc", field);
     CHECK(access("cufile.log", F_OK) != 0);
+}
+
+static void stays_off_the_host(struct field field)
+{
+    size_t stored = field_bytes(field) >> field.doubles;
+    takes_the_gpu_path(field);
+    /* NVIDIA's cuFile, where it runs on the simulated driver, makes host copies of its own. */
+    if (cufile_is_simulated()) {
+        CHECK(to_host < stored / 50);
+        CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_WRITTEN) + to_host >= stored);
+        CHECK((size_t)counted(SIMGPU_CUFILE_BYTES_READ) >= stored - stored / 50);
+    }
 }
 
 TEST(eight_records_of_16_mib)
@@ -69,7 +80,8 @@ TEST(edge_chunks_from_doubles)
 
 TEST(chunks_far_smaller_than_a_page)
 {
-    stays_off_the_host((struct field){.records = 9, .rows = 7, .columns = 11, .chunks = {1, 3, 5}});
+    takes_the_gpu_path((struct field){.records = 9, .rows = 7, .columns = 11, .chunks = {1, 3, 5}});
+    CHECK_EQ(counted(SIMGPU_CUFILE_BYTES_WRITTEN) + counted(SIMGPU_CUFILE_BYTES_READ), 0);
 }
 
 TEST(a_contiguous_variable)

@@ -188,10 +188,6 @@ pub(super) fn begin_use() -> Call {
     if forked() { Err(Failure { call: "fork", status: status::FORKED }) } else { Ok(()) }
 }
 
-pub(super) fn in_use() -> bool {
-    IN_USE.load(SeqCst)
-}
-
 /// Whether CUDA's objects and our locks belong to a parent process, and must be left alone.
 pub(super) fn forked() -> bool {
     FORKED.load(SeqCst)

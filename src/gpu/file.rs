@@ -136,9 +136,25 @@ impl DeviceFile {
         pieces.iter().try_for_each(|piece| check_range(piece.at, &piece.span))?;
         let gpu = pieces[0].span.gpu().clone();
         let route = self.route(&gpu)?.and_then(|registered| registered.working(Direction::Put));
+        match self.write_packed(route, pieces, fresh) {
+            // The put may have returned, so nobody else can try again.
+            Err(TransferError::Gpu(error)) => {
+                staging::write(&self.ordinary, &gpu.stream()?, pieces)?;
+                Ok(Transport::Staged(error.to_string().into()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn write_packed(
+        &self,
+        route: std::result::Result<&Registered, Arc<str>>,
+        pieces: &mut [Placed],
+        fresh: u64,
+    ) -> Transferred {
         // The stream is dropped first, and then has finished with what it packs.
         let mut packed = Vec::new();
-        let stream = gpu.stream()?;
+        let stream = pieces[0].span.gpu().stream()?;
         pages::pack(&self.ordinary, &stream, pieces, fresh, &mut packed)?;
         let registered = match route {
             Ok(registered) => registered,
