@@ -60,6 +60,7 @@ TEST(without_cufile)
 TEST(a_forked_child_makes_no_cuda_call)
 {
     struct field field = fields[0];
+    setenv("NCGDS_DEVICE_MEMORY", "24M", 1);
     use_device(0);
     int ncid = field_create("a.nc", field);
     OK(field_put(ncid, field, field_on_device(field)));

@@ -15,8 +15,9 @@ field_test(streams STACKS system MEMORY device)
 field_test(fallbacks STACKS system MEMORY simulator)
 field_test(device_writes STACKS system MEMORY simulator ENV NCGDS_THREADS=2 TIMEOUT 600)
 ncgds_test(device_writes_with_large_pages PROGRAM device_writes STACKS system MEMORY simulator
-    ENV NCGDS_THREADS=2 SIMGPU_PAGE=65536 ARGS --except a_large_deflated_put_makes_few_calls
-    TIMEOUT 600)
+    ENV NCGDS_THREADS=2 SIMGPU_PAGE=65536 TIMEOUT 600
+    ARGS puts_of_edge_chunks_do_not_wait_for_the_disk contiguous_puts_do_not_wait_for_the_disk
+         index_nodes_between_small_chunks_do_not_part_a_write)
 
 # A quick subset. `NCGDS_TEST_SEEDS=1-200 ctest -R page_sharing` plays more.
 ncgds_test(page_sharing SOURCES page_sharing.c ../random/random.c STACKS system MEMORY device

@@ -50,7 +50,7 @@ TEST(default_chunks_that_overhang_the_record)
 }
 
 static const struct field edges = {.records = 5, .rows = 301, .columns = 203,
-                                   .chunks = {2, 64, 50}};
+                                   .chunks = {2, 160, 128}};
 
 TEST(edge_chunks_that_span_records)
 {

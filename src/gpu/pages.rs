@@ -17,6 +17,7 @@ pub const WORTH_CUFILE: usize = 16 << 10;
 const LARGEST: usize = 16 << 20;
 /// A node of a chunk index is smaller than this.
 const LARGEST_NODE: usize = 16 << 10;
+const WIDEST_NUMBER: u64 = 8;
 
 /// Device memory, and the offset in the file at which it belongs.
 #[derive(Clone)]
@@ -35,15 +36,23 @@ impl Placed {
         Self { at: range.start, span: self.span.slice(offset, len) }
     }
 
-    /// Adds the whole pages to `pages`, a call's worth at a time, and what is left to `rest`.
-    pub(super) fn cut(&self, pages: &mut Vec<Self>, rest: &mut Vec<Self>) {
+    /// Adds the whole pages to `pages`, a call's worth at a time, and what is left to `rest`, which
+    /// must be written first.
+    ///
+    /// Below `fresh`, a number that lies across a cut is all in the `rest`, so that a kill between
+    /// two writes does not leave half of an old value.
+    pub(super) fn cut(&self, fresh: u64, pages: &mut Vec<Self>, rest: &mut Vec<Self>) {
         let Some(whole) = whole_pages(self.at..self.end(), page_size()) else {
             return rest.push(self.clone());
         };
-        let ends = [self.at..whole.start, whole.end..self.end()];
-        rest.extend(ends.into_iter().filter(|end| !end.is_empty()).map(|end| self.part(end)));
-        let call = |at: u64| self.part(at..whole.end.min(at + LARGEST as u64));
-        pages.extend(whole.clone().step_by(LARGEST).map(call));
+        let unit = if self.at < fresh { WIDEST_NUMBER } else { 1 };
+        let down = |at: u64| at - (at - self.at) % unit;
+        let up = |at: u64| down(at + unit - 1).min(self.end());
+        let starts = whole.clone().step_by(LARGEST);
+        let seams = starts.clone().skip(1).map(|at| down(at)..up(at));
+        let ends = [self.at..up(whole.start), down(whole.end)..self.end()];
+        rest.extend(seams.chain(ends).filter(|it| !it.is_empty()).map(|it| self.part(it)));
+        pages.extend(starts.map(|at| self.part(at..whole.end.min(at + LARGEST as u64))));
     }
 
     /// Whether DMA would miss the boundaries of its pages in memory.

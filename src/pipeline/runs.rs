@@ -57,13 +57,14 @@ impl Runs {
         }
     }
 
-    /// Pieces of about `most` bytes, which end at page boundaries of the file.
+    /// Pieces of about `most` bytes. They end at page boundaries of the file, or as near to them as
+    /// leaves numbers whole.
     pub fn cut(self, most: usize) -> Vec<Run> {
         let (page, mut pieces) = (page_size(), Vec::new());
         let most = most.next_multiple_of(page);
         for mut run in self.0 {
             while run.len > most {
-                let len = most - (run.place.at % page as u64) as usize;
+                let len = (most - (run.place.at % page as u64) as usize).max(8) / 8 * 8;
                 pieces.push(Run { len, ..run });
                 run.place.at += len as u64;
                 run.user += len;
