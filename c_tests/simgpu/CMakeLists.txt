@@ -4,7 +4,7 @@
 # the program gets the simulator under simgpu/run and the real driver otherwise.
 cmake_minimum_required(VERSION 3.20)
 if(NOT PROJECT_NAME)
-    project(simgpu LANGUAGES C CXX)
+    project(simgpu LANGUAGES C)
 endif()
 set(out "${PROJECT_BINARY_DIR}/simgpu")
 
@@ -17,7 +17,7 @@ function(simgpu_library target folder name)
     target_link_libraries(${target} PRIVATE dl pthread)
     target_link_options(${target} PRIVATE -Wl,-z,nodelete)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} C_VISIBILITY_PRESET hidden
-        LIBRARY_OUTPUT_DIRECTORY "${out}/${folder}" SKIP_BUILD_RPATH ON LINKER_LANGUAGE C)
+        LIBRARY_OUTPUT_DIRECTORY "${out}/${folder}" SKIP_BUILD_RPATH ON)
 endfunction()
 
 simgpu_library(simgpu_system . simgpu_system pages.c system.c)
@@ -27,8 +27,8 @@ simgpu_library(simgpu_driver driver cuda
     driver/context.c driver/control.c driver/copy.c driver/device.c driver/event.c
     driver/mapping.c driver/memory.c driver/module.c driver/pointer.c driver/stream.c)
 set_target_properties(simgpu_driver PROPERTIES SOVERSION 1)
-add_subdirectory(kernels)
-target_link_libraries(simgpu_driver PRIVATE m -Wl,--no-as-needed simgpu_absent simgpu_kernels)
+add_subdirectory(ptx)
+target_link_libraries(simgpu_driver PRIVATE m -Wl,--no-as-needed simgpu_absent simgpu_ptx)
 
 simgpu_library(simgpu_cufile cufile cufile cufile.c)
 set_target_properties(simgpu_cufile PROPERTIES SOVERSION 0)
@@ -42,3 +42,7 @@ add_dependencies(cuda-driver simgpu)
 target_include_directories(cuda-driver INTERFACE include)
 target_link_options(cuda-driver INTERFACE "-L${out}/driver" "-Wl,-rpath-link,${out}/driver")
 target_link_libraries(cuda-driver INTERFACE -lcuda dl)
+
+if(COMMAND ncgds_test)
+    add_subdirectory(kernels)
+endif()

@@ -1,40 +1,21 @@
-/* Modules and launches. The PTX only says which kernels exist: what runs is their CUDA source,
- * compiled for the CPU. */
-#include "../kernel_abi.h"
+/* Modules and launches. What runs is the PTX that the program gave: see ../ptx. */
+#include "../ptx/ptx.h"
 #include "internal.h"
 
-#include <fenv.h>
-#include <stdalign.h>
-
-enum { MOST_KERNELS = 256, MOST_PARAMS = 32 };
+enum { MOST_KERNELS = 256 };
 
 struct CUfunc_st {
-    const struct simgpu_kernel *kernel;
+    const struct ptx_kernel *kernel;
 };
 
 struct CUmod_st {
     CUmodule next;
     CUcontext context;
     struct CUfunc_st functions[MOST_KERNELS];
-    char text[];
+    char *kernel_list;
 };
 
 static CUmodule modules;
-/* The context of the kernel that is running. Its thread holds the lock. */
-static CUcontext running;
-
-void *simgpu_device_view(uint64_t address, size_t bytes)
-{
-    if (!bytes)
-        return NULL;
-    const struct region *region = region_holding(address, bytes);
-    if (!region)
-        SIMGPU_FATAL("a kernel touched %zu bytes at %#lx, outside any buffer", bytes, address);
-    bool foreign = region->context ? region->context != running : region->device != running->device;
-    if (foreign && region->kind < MANAGED)
-        SIMGPU_FATAL("a kernel touched %#lx, which belongs to another context", address);
-    return region->view + (address - region->address);
-}
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
@@ -43,8 +24,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     REQUIRE(target, CUDA_ERROR_INVALID_IMAGE);
     REQUIRE(atoi(strchr(target, '_') + 1) <= number_setting("CAPABILITY", 80),
             CUDA_ERROR_INVALID_PTX);
-    *module = zeroed(sizeof **module + strlen(image) + 1);
-    strcpy((*module)->text, image);
+    char *kernel_list = ptx_translate(image);
+    REQUIRE(kernel_list, CUDA_ERROR_INVALID_PTX);
+    *module = zeroed(sizeof **module);
+    (*module)->kernel_list = kernel_list;
     (*module)->context = current_context();
     (*module)->next = modules;
     modules = *module;
@@ -73,6 +56,7 @@ static void unload(CUmodule *link)
 {
     CUmodule module = *link;
     *link = module->next;
+    free(module->kernel_list);
     free(module);
     simgpu_add(SIMGPU_MODULES, -1);
 }
@@ -99,10 +83,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 {
     API(CONTEXT);
     REQUIRE(*link_to_owner(module), CUDA_ERROR_INVALID_HANDLE);
-    char entry[256];
-    snprintf(entry, sizeof entry, ".entry %s(", name);
-    const struct simgpu_kernel *kernel = simgpu_find_kernel(name);
-    REQUIRE(kernel && strstr(module->text, entry), CUDA_ERROR_NOT_FOUND);
+    const struct ptx_kernel *kernel = ptx_load_kernel(module->kernel_list, name);
+    REQUIRE(kernel, CUDA_ERROR_NOT_FOUND);
     for (int i = 0; i < MOST_KERNELS; i++) {
         *function = &module->functions[i];
         if (!(*function)->kernel || (*function)->kernel == kernel) {
@@ -114,28 +96,32 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 struct launch {
-    const struct simgpu_kernel *kernel;
+    struct ptx_launch ptx;
     CUcontext context;
-    unsigned grid[3], block[3];
-    void *params[MOST_PARAMS];
-    alignas(16) char values[];
+    char params[];
 };
 
-/* A GPU knows nothing of the host thread's rounding mode, traps or flags. */
+/* The context of the kernel that is running. Its thread holds the lock. */
+static CUcontext running_context;
+
+static const char *find_buffer(uint64_t address, size_t size, struct ptx_buffer *buffer)
+{
+    const struct region *region = region_holding(address, size);
+    if (!region)
+        return "are outside any buffer";
+    bool foreign = region->context ? region->context != running_context
+                                   : region->device != running_context->device;
+    if (foreign && region->kind < MANAGED)
+        return "belong to another context";
+    *buffer = (struct ptx_buffer){region->address, region->size, region->view};
+    return NULL;
+}
+
 static void run_kernel(void *data)
 {
     struct launch *launch = data;
-    fenv_t hosts;
-    fegetenv(&hosts);
-    fesetenv(FE_DFL_ENV);
-    running = launch->context;
-    launch->kernel->run(launch->grid, launch->block, launch->params);
-    fesetenv(&hosts);
-}
-
-static size_t padded(size_t size)
-{
-    return (size + 15) / 16 * 16;
+    running_context = launch->context;
+    ptx_run(&launch->ptx);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -148,26 +134,23 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
             CUDA_ERROR_INVALID_HANDLE);
     VALID(grid_x - 1 < 0x7fffffff && grid_y - 1 < 65535 && grid_z - 1 < 65535);
     VALID(block_x - 1 < 1024 && block_y - 1 < 1024 && block_z - 1 < 64);
-    VALID(block_x * block_y * block_z <= 1024);
+    const struct ptx_kernel *kernel = function->kernel;
+    VALID(block_x * block_y * block_z <= kernel->most_threads);
     REQUIRE(shared_bytes == 0 && !extra, CUDA_ERROR_NOT_SUPPORTED);
-    const struct simgpu_kernel *kernel = function->kernel;
-    size_t size = 0;
-    for (unsigned i = 0; i < kernel->param_count; i++)
-        size += padded(kernel->param_sizes[i]);
-    VALID(kernel->param_count <= MOST_PARAMS && size <= 4096 && (params || !size));
+    VALID(params || !kernel->param_count);
 
     simgpu_add(SIMGPU_LAUNCHES, 1);
     const char *skipped = simgpu_setting("SKIP_KERNEL", "");
     if (strcmp(skipped, "*") == 0 || strcmp(skipped, kernel->name) == 0)
         return CUDA_SUCCESS;
-    struct launch *launch = enqueue(stream, run_kernel, sizeof *launch + size);
-    *launch = (struct launch){.kernel = kernel, .context = stream->context,
-                              .grid = {grid_x, grid_y, grid_z},
-                              .block = {block_x, block_y, block_z}};
-    char *value = launch->values;
-    for (unsigned i = 0; i < kernel->param_count; i++) {
-        launch->params[i] = memcpy(value, params[i], kernel->param_sizes[i]);
-        value += padded(kernel->param_sizes[i]);
-    }
+    struct launch *launch = enqueue(stream, run_kernel, sizeof *launch + kernel->param_bytes);
+    launch->context = stream->context;
+    launch->ptx = (struct ptx_launch){.kernel = kernel,
+                                      .grid_size = {grid_x, grid_y, grid_z},
+                                      .block_size = {block_x, block_y, block_z},
+                                      .params = launch->params,
+                                      .find_buffer = find_buffer};
+    for (unsigned i = 0; i < kernel->param_count; i++)
+        memcpy(launch->params + kernel->params[i].offset, params[i], kernel->params[i].size);
     return CUDA_SUCCESS;
 }
