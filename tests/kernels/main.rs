@@ -3,6 +3,7 @@
 //! These need CUDA, so `cargo test` ignores them. ctest runs them on the simulator, and on a GPU
 //! if there is one.
 
+mod damaged_ptx;
 mod deflate;
 mod filters;
 mod self_check;

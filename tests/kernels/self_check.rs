@@ -2,10 +2,12 @@
 
 use crate::{stages, upload};
 use ncgds::model::{Conversion, Element, Filter, Number, Window};
+use std::path::Path;
 use std::process::Command;
 
 /// The simulator reports success for the launches of this kernel, and runs none of them.
 const BROKEN: &str = "SIMGPU_SKIP_KERNEL";
+const IS_CHILD: &str = "NCGDS_TEST_IS_CHILD";
 
 /// Makes every kind of call twice, and lists those that are refused.
 fn refused_calls() -> String {
@@ -39,11 +41,26 @@ fn refused_calls() -> String {
     refused.collect::<Vec<_>>().join(" ")
 }
 
-/// Verdicts last for the process, so each case runs this test again in a child.
+/// Verdicts last for the process, so each case runs the test below again in a child.
+pub fn child(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.args(["--ignored", "--nocapture", "a_broken_kernel_warns_once"]).env(IS_CHILD, "1");
+    command
+}
+
+/// Runs a [`child`], which must refuse these calls and no others.
+#[track_caller]
+pub fn assert_refuses(child: &mut Command, refused: &str, warnings: usize) {
+    let output = child.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+    assert!(stdout.contains(&format!("refused: [{refused}]")), "{child:?}: {stdout}{stderr}");
+    assert_eq!(stderr.matches("failed its self-check").count(), warnings, "{child:?}: {stderr}");
+}
+
 #[test]
 #[ignore = "needs the simulator"]
 fn a_broken_kernel_warns_once_and_is_never_used() {
-    if std::env::var_os(BROKEN).is_some() {
+    if std::env::var_os(IS_CHILD).is_some() {
         return println!("refused: [{}]", refused_calls());
     }
     for (kernel, refused, warnings) in [
@@ -57,13 +74,7 @@ fn a_broken_kernel_warns_once_and_is_never_used() {
         ("join", "deflate", 1),
         ("compare", "copy fill narrow widen fletcher32 shuffle unshuffle", 4),
     ] {
-        let child = Command::new(std::env::current_exe().unwrap())
-            .args(["--ignored", "--nocapture", "a_broken_kernel_warns_once"])
-            .env(BROKEN, format!("ncgds_{kernel}"))
-            .output()
-            .unwrap();
-        let [stdout, stderr] = [child.stdout, child.stderr].map(|s| String::from_utf8(s).unwrap());
-        assert!(stdout.contains(&format!("refused: [{refused}]")), "{kernel}: {stdout}{stderr}");
-        assert_eq!(stderr.matches("failed its self-check").count(), warnings, "{kernel}: {stderr}");
+        let mut child = child(&std::env::current_exe().unwrap());
+        assert_refuses(child.env(BROKEN, format!("ncgds_{kernel}")), refused, warnings);
     }
 }

@@ -17,10 +17,11 @@ foreach(file __main__.py cache.py emit.py instructions.py operands.py syntax.py
 endforeach()
 
 # ncgds's own kernels are translated now, so that no test waits for that. The product builds without
-# Python, so its absence is no error here.
+# Python, so its absence is no error here. The system's is preferred, because every user can run it.
 get_filename_component(embedded_ptx ../../../src/pipeline/device/kernels.ptx ABSOLUTE)
-find_program(SIMGPU_PYTHON python3)
+find_program(SIMGPU_PYTHON python3 HINTS /usr/bin)
 if(SIMGPU_PYTHON)
+    target_compile_definitions(simgpu_ptx PRIVATE PYTHON="${SIMGPU_PYTHON}")
     add_custom_command(OUTPUT "${out}/ptx/prebuilt/module.ptx"
         COMMAND "${SIMGPU_PYTHON}" -IBS "${out}/ptx/translator" "${out}/ptx/prebuilt"
                 "${embedded_ptx}" "${CMAKE_C_COMPILER}" ${warnings}

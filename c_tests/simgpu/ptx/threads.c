@@ -1,7 +1,7 @@
 /* Decides which thread of a block runs next. Each has a fibre, and gives way only where it waits.
  *
  * Since compute capability 7.0, the lanes of a warp may run together or apart, so there are two
- * schedules. By default, a thread runs alone from one barrier to the next, in an order that is drawn
+ * schedules. By default, a thread runs alone from one barrier to the next, in an order drawn
  * afresh each time. In lockstep, it also waits before each access to global or shared memory: a
  * random warp then issues one access for all its lanes that are at the earliest line, which lets
  * lanes that took different branches meet again. */

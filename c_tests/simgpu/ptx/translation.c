@@ -13,6 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef PYTHON
+#define PYTHON "python3"
+#endif
+
 static char translator[PATH_MAX], prebuilt[PATH_MAX];
 
 /* This runs at once, because the driver may have been loaded by a relative path. */
@@ -58,7 +62,7 @@ static int memory_file(const char *text)
 static char *ask_translator(const char *text)
 {
     int question = memory_file(text), answer = memory_file("");
-    char *command[] = {"env", "-u", "LD_PRELOAD", "python3", "-IBS", translator, prebuilt, NULL};
+    char *command[] = {"env", "-u", "LD_PRELOAD", PYTHON, "-IBS", translator, prebuilt, NULL};
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, question, STDIN_FILENO);

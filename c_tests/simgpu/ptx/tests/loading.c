@@ -1,6 +1,7 @@
 /* What cuModuleLoadData refuses, and how it keeps its translations. */
 #include "snippet.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -90,14 +91,16 @@ TEST(a_text_is_compiled_once_however_many_processes_load_it)
     CHECK_EQ(compilations(), 2);
 }
 
-TEST(the_embedded_ptx_needs_no_tools)
+TEST(the_embedded_ptx_loads_without_the_translator)
 {
     CUmodule module;
     CUfunction kernel;
-    setenv("PATH", "/nowhere", 1);
+    struct rusage children;
     use_device(0);
     CU(cuModuleLoadData(&module, read_file(getenv("EMBEDDED_PTX"), NULL)));
     CU(cuModuleGetFunction(&kernel, module, "ncgds_deflate"));
+    CHECK_EQ(getrusage(RUSAGE_CHILDREN, &children), 0);
+    CHECK_EQ(children.ru_minflt, 0);
 }
 
 TEST(a_cache_that_others_can_write_to_is_not_used)

@@ -3,7 +3,7 @@
     translator PREBUILT                       serves cuModuleLoadData, with the PTX on stdin
     translator PREBUILT PTX COMPILER [ARG...] fills the folder PREBUILT, as a step of the build
 
-The answer, on stdout or in PREBUILT/answer, is the line `invalid`, or else the line `valid` and then
+The answer, on stdout or in PREBUILT/answer, is the line `invalid`, or else the line `valid` and
 a line `NAME LIBRARY` for each kernel. A relative path starts from PREBUILT. The driver asks only if
 its text differs from PREBUILT/module.ptx.
 """

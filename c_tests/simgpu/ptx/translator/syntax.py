@@ -172,7 +172,7 @@ def parse_variable(tokens: Tokens) -> tuple[str, int, int]:
     if tokens.skip("["):
         size *= tokens.count()
         tokens.expect("]")
-    if size == 0 or bin(alignment).count("1") != 1:
+    if size == 0 or alignment == 0 or alignment & (alignment - 1):
         raise InvalidPtx(tokens.line, f"{name} has an impossible size or alignment")
     return name, size, alignment
 
