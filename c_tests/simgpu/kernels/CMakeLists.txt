@@ -16,4 +16,4 @@ ncgds_test(kernels_have_no_races STACKS none MEMORY simulator SHIM stock TIMEOUT
     ENV ${watched} PROPTEST_CASES=12
     COMMAND ${run} any_ unshuffle_undoes one_value_out_of_range exceed_15_bits the_window)
 ncgds_test(random_sequences_have_no_races PROGRAM random_sequences STACKS system MEMORY simulator
-    ENV ${watched} NCGDS_TEST_SEEDS=1-3 TIMEOUT 600)
+    ENV ${watched} NCGDS_TEST_SEEDS=2-8 TIMEOUT 600)

@@ -37,7 +37,7 @@ def serve(prebuilt: Path) -> None:
     libraries = {name: file_name(source) for name, source in sources.items()}
     for name, source in sources.items():
         if not (prebuilt / libraries[name]).exists():
-            libraries[name] = str(compiled(source, users_folder(), ["cc"]))
+            libraries[name] = str(compiled(source, users_folder(), ["cc", "-w"]))
     print(answer(libraries), end="")
 
 
