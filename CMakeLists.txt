@@ -15,7 +15,6 @@ include(cmake/Fortran.cmake)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
-    enable_language(CXX)
     enable_testing()
     include(cmake/Stacks.cmake)
     include(cmake/Testing.cmake)

@@ -14,8 +14,8 @@ struct CompareJob {
 // Runs as one block.
 KERNEL(COMPARE_THREADS) ncgds_compare(CompareJob job) {
     SHARED(u32, total);
-    const u8 *left = view<const u8>(job.left, job.bytes);
-    const u8 *right = view<const u8>(job.right, job.bytes);
+    const u8 *left = view<const u8>(job.left);
+    const u8 *right = view<const u8>(job.right);
     if (threadIdx.x == 0) {
         total = 0;
     }
@@ -28,6 +28,6 @@ KERNEL(COMPARE_THREADS) ncgds_compare(CompareJob job) {
     atomicAdd(&total, equal);
     __syncthreads();
     if (threadIdx.x == 0) {
-        *view<u32>(job.verdict, 1) = total;
+        *view<u32>(job.verdict) = total;
     }
 }

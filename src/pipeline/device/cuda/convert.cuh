@@ -46,7 +46,7 @@ DEVICE u64 swapped(u64 bits, u32 bytes) {
 KERNEL(WALK_THREADS) ncgds_convert(ConvertJob job) {
     SHARED(u32, out_of_range);
     const bool granular = job.quantize.mode == GRANULAR_BIT_ROUND;
-    const Binade *binades = granular ? view<const Binade>(job.quantize.binades, BINADES) : nullptr;
+    const Binade *binades = granular ? view<const Binade>(job.quantize.binades) : nullptr;
     const Quantizer quantizer{job.quantize, binades, job.to.bytes, job.flush.inputs != 0};
     Caster caster(job.from, job.to, job.flush);
     if (threadIdx.x == 0) {
@@ -69,6 +69,6 @@ KERNEL(WALK_THREADS) ncgds_convert(ConvertJob job) {
     }
     __syncthreads();
     if (threadIdx.x == 0 && out_of_range) {
-        *view<u32>(job.out_of_range, 1) = 1;
+        *view<u32>(job.out_of_range) = 1;
     }
 }

@@ -69,7 +69,7 @@ template <class Move> DEVICE void for_each_shuffled(const Batch &batch, Move mov
 KERNEL(FILTER_THREADS) ncgds_shuffle(Batch batch) {
     const Chunk &chunk = chunk_of_block(batch);
     const Stream stream(batch, chunk);
-    u8 *result = view<u8>(chunk.target, batch.bytes);
+    u8 *result = view<u8>(chunk.target);
     for_each_shuffled(batch, [&](u32 plain, u32 shuffled) {
         result[shuffled] = stream.unshuffled(plain);
     });
@@ -77,7 +77,7 @@ KERNEL(FILTER_THREADS) ncgds_shuffle(Batch batch) {
 
 KERNEL(FILTER_THREADS) ncgds_unshuffle(Batch batch) {
     const Chunk &chunk = chunk_of_block(batch);
-    const u8 *data = view<const u8>(chunk.data, batch.bytes);
-    u8 *result = view<u8>(chunk.target, batch.bytes);
+    const u8 *data = view<const u8>(chunk.data);
+    u8 *result = view<u8>(chunk.target);
     for_each_shuffled(batch, [&](u32 plain, u32 shuffled) { result[plain] = data[shuffled]; });
 }

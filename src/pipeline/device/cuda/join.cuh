@@ -12,12 +12,12 @@ KERNEL(JOIN_THREADS) ncgds_join(DeflateJob job) {
     const Chunk &chunk = chunk_of_block(job.batch);
     const u32 piece = piece_of_block(job.batch);
     const bool last = piece + 1 == job.batch.blocks_per_chunk;
-    const u32 *ends = view<const u32>(job.lengths, gridDim.x);
+    const u32 *ends = view<const u32>(job.lengths);
     const u32 begin = piece == 0 ? ZLIB_HEADER_BYTES : ends[blockIdx.x - 1];
     const u32 end = ends[blockIdx.x];
     const u8 *slot = slot_of_block(job.batch);
-    const u64 *results = view<const u64>(job.results, job.batch.chunk_count);
-    u8 *result = view<u8>(results[blockIdx.x / job.batch.blocks_per_chunk], end + ADLER_BYTES);
+    const u64 *results = view<const u64>(job.results);
+    u8 *result = view<u8>(results[blockIdx.x / job.batch.blocks_per_chunk]);
 
     const u32 stride = blockDim.x;
     for (u32 at = begin + threadIdx.x; at < end; at += stride) {

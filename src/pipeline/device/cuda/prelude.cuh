@@ -1,4 +1,4 @@
-// The few words that differ between CUDA and a CPU build of the same source.
+// Short names for what every kernel needs of CUDA.
 #pragma once
 
 #include "types.cuh"
@@ -8,8 +8,8 @@
 #define SHARED(Type, name) __shared__ Type name
 #define KEEP_LOOP _Pragma("unroll 1")
 
-// The `count` values at a device address.
-template <class T> DEVICE T *view(u64 address, u64 /* count */) {
+// The values at a device address.
+template <class T> DEVICE T *view(u64 address) {
     T *values = reinterpret_cast<T *>(address);
     __builtin_assume(__isGlobal(values));
     return values;

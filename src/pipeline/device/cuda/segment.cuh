@@ -34,8 +34,7 @@ DEVICE u32 segment_bytes_of_block(const Batch &batch) {
 // This block's scratch. It holds the hash chains first, and then the compressed segment.
 DEVICE u8 *slot_of_block(const Batch &batch) {
     const u64 slot = chunk_of_block(batch).target + u64(piece_of_block(batch)) * 2 * SEGMENT_BYTES;
-    const u32 bytes = segment_bytes_of_block(batch);
-    return view<u8>(slot, bytes < 8 ? 16 : 2 * bytes);
+    return view<u8>(slot);
 }
 
 // A segment's bytes in shared memory.

@@ -26,7 +26,7 @@ struct Batch {
 };
 
 DEVICE Chunk &chunk_of_block(const Batch &batch) {
-    return view<Chunk>(batch.chunks, batch.chunk_count)[blockIdx.x / batch.blocks_per_chunk];
+    return view<Chunk>(batch.chunks)[blockIdx.x / batch.blocks_per_chunk];
 }
 
 // This block's number within its chunk.
@@ -52,7 +52,7 @@ struct Stream {
     u32 checksum;
 
     DEVICE Stream(const Batch &batch, const Chunk &chunk)
-        : data(view<const u8>(chunk.data, batch.data_bytes)), data_bytes(batch.data_bytes),
+        : data(view<const u8>(chunk.data)), data_bytes(batch.data_bytes),
           planes(batch.planes), plane_bytes(batch.plane_bytes),
           checksum(batch.bytes > batch.data_bytes ? fletcher32_of(chunk) : 0) {}
 

@@ -41,7 +41,7 @@ struct Walk {
 };
 
 DEVICE const Part &part_of_block(const Walk &walk) {
-    const Part *parts = view<const Part>(walk.parts, walk.part_count);
+    const Part *parts = view<const Part>(walk.parts);
     u32 low = 0;
     u32 high = walk.part_count;
     while (high - low > 1) {
@@ -61,9 +61,9 @@ template <class Visit> DEVICE void for_each_value(const Walk &walk, const Part &
     const u32 stride = blockDim.x;
     const u32 begin = (blockIdx.x - part.first_block) * WALK_TILE;
     const u32 end = begin + min(WALK_TILE, part.values - begin);
-    const Loop *loops = view<const Loop>(walk.loops, walk.loop_count) + part.first_loop;
-    const u8 *from_first = view<const u8>(part.from.address, part.from.bytes) + part.from.first;
-    u8 *to_first = view<u8>(part.to.address, part.to.bytes) + part.to.first;
+    const Loop *loops = view<const Loop>(walk.loops) + part.first_loop;
+    const u8 *from_first = view<const u8>(part.from.address) + part.from.first;
+    u8 *to_first = view<u8>(part.to.address) + part.to.first;
     const Loop row = loops[0];
     const u32 loop_count = part.loop_count;
     const u32 first_odd = part.odd;
