@@ -3,6 +3,7 @@ ncgds_test(cufile_is_strict STACKS system MEMORY simulator SHIM stock LIBRARIES 
 ncgds_test(cufile_is_strict_with_large_pages PROGRAM cufile_is_strict STACKS system
     MEMORY simulator SHIM stock ENV SIMGPU_PAGE=65536)
 ncgds_test(cuda_stays_unloaded STACKS system MEMORY device)
+ncgds_test(parallel_decoding STACKS system MEMORY host device)
 ncgds_test(deflate_size STACKS system MEMORY device LIBRARIES hdf5
     ARGS "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}" nccopy)
 

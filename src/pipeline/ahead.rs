@@ -3,9 +3,11 @@
 //! Only compressed chunks are worth it, since the system reads ahead in the file by itself. A reader
 //! that jumps about never builds up a streak, and so never pays for a chunk that it does not use.
 
+use super::batch::Step;
 use super::chunk::{HostChunk, claim_read};
 use super::chunks::{CachedChunk, Data};
 use super::policy::{Action, Stay};
+use super::sources::Source;
 use super::variable::{State, Variable};
 use super::{room, sources};
 use crate::model::{Direction, Key, Part, Plan, Slab, Window};
@@ -16,11 +18,53 @@ use std::sync::Arc;
 
 /// Smaller chunks are decoded faster than they are handed to a thread.
 const SMALLEST: usize = 16 << 10;
+/// How many of a call's chunks are remembered.
+const RECENT: usize = 1024;
+
+/// The read-ahead of one get.
+#[derive(Default)]
+pub struct ReadAhead {
+    /// The last chunks of the call, and whether the cache lacked any.
+    keys: Vec<Key>,
+    missed: bool,
+    /// The memory of the chunks that are being read ahead.
+    bytes: usize,
+}
+
+impl ReadAhead {
+    /// Hears of each chunk that the get plans for.
+    pub fn note(&mut self, key: &Key, step: &Step<Source>) {
+        self.missed |= !matches!(step, Step::Work(Source::Cached(_)));
+        if self.keys.len() == 2 * RECENT {
+            self.keys.drain(..RECENT);
+        }
+        self.keys.push(key.clone());
+    }
+
+    /// For [`super::batch::Call::look_ahead`]. If the get has chunks of its own to decode, reading
+    /// ahead first would leave those to the caller's thread alone.
+    pub fn look(
+        &mut self,
+        lock: &mut LibraryLock,
+        variable: &Arc<Variable>,
+        slab: &Slab,
+        after_work: bool,
+        lazy: impl Fn(&Window) -> bool,
+    ) {
+        if after_work == self.missed {
+            let last = &self.keys[self.keys.len().saturating_sub(RECENT)..];
+            self.bytes = read_ahead(lock, variable, slab, last, lazy);
+        }
+        if after_work && self.bytes > 0 {
+            room::make_room(lock, self.bytes, variable.plan.chunk_bytes());
+        }
+    }
+}
 
 /// Starts decoding the chunks that the gets after `slab` will want, but for its own last, `busy`.
 /// `lazy` says whether a get will unshuffle a window by itself, as it copies it out. It keeps the
 /// lock, and gives the memory to make room for.
-pub fn read_ahead(
+fn read_ahead(
     lock: &LibraryLock,
     variable: &Arc<Variable>,
     slab: &Slab,

@@ -1,21 +1,22 @@
 //! A get into device memory. Unfiltered bytes come through cuFile. Filtered chunks are decoded by
 //! host threads, and the GPU unshuffles, converts and scatters them.
 
+use super::ahead::ReadAhead;
 use super::batch::{self, Batching, Call, Step, Worked};
 use super::chunk::verbatim;
 use super::chunks::{CachedChunk, Data};
 use super::device::Stages;
 use super::encode::launch_len;
+use super::get_host;
 use super::runs::{Runs, TASK_BYTES, move_span, threads_for};
 use super::sources::Source;
 use super::targets::place_within;
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
-use super::{ahead, room};
 use crate::driver::Place;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan};
-use crate::model::{Direction, Key, Part, RangeStatus, Window};
+use crate::model::{Direction, Part, RangeStatus, Window};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{lock, workers};
 use std::sync::{Arc, Mutex};
@@ -29,10 +30,16 @@ pub fn get(
     let (plan, slab) = (&variable.plan, transfer.slab);
     let copies =
         if plan.filters.is_empty() { 0 } else { 2 * DeviceBuffer::cost(plan.chunk_bytes()) };
-    let batching = Batching::on_device(Direction::Get, plan, slab, user.gpu(), copies);
+    let mut batching = Batching::on_device(Direction::Get, plan, slab, user.gpu(), copies);
+    let per_launch = batching.parts;
+    if !plan.filters.is_empty() {
+        // Decoding is the slow part, and only the chunks of one batch are decoded side by side.
+        batching.parts = per_launch.max(get_host::batching(plan, slab).parts);
+    }
     variable.state().pattern.observe(slab);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
-    let mut get = DeviceGet { variable, transfer, user, wide: batching.wide, keys: Vec::new() };
+    let (wide, ahead) = (batching.wide, ReadAhead::default());
+    let mut get = DeviceGet { variable, transfer, user, wide, per_launch, ahead };
     batch::run(lock, variable, batching, parts, &mut get)
 }
 
@@ -41,8 +48,9 @@ struct DeviceGet<'a> {
     transfer: Transfer<'a>,
     user: &'a DeviceSpan,
     wide: bool,
-    /// The chunks of the last batch.
-    keys: Vec<Key>,
+    /// How many chunks the GPU has room for at once. A batch may hold more.
+    per_launch: usize,
+    ahead: ReadAhead,
 }
 
 /// Values that are on the GPU, and have yet to reach the caller's buffer.
@@ -59,11 +67,13 @@ impl Call for DeviceGet<'_> {
     type Work = Source;
 
     fn plan(&mut self, state: &mut State, part: &Part, _: &mut ()) -> Result<Step<Source>> {
-        Source::plan(&self.variable.plan, state, part, self.wide, Some(self.user.gpu()))
+        let step =
+            Source::plan(&self.variable.plan, state, part, self.wide, Some(self.user.gpu()))?;
+        self.ahead.note(&part.key, &step);
+        Ok(step)
     }
 
     fn work(&mut self, batch: Vec<(Part, (), Source)>) -> Worked {
-        self.keys = batch.iter().map(|(part, ..)| part.key.clone()).collect();
         let (plan, size) = (&self.variable.plan, self.variable.plan.element.size());
         let (mut ranges, mut work, mut bytes) = (Vec::new(), Vec::new(), 0);
         for (part, (), source) in batch {
@@ -75,19 +85,9 @@ impl Call for DeviceGet<'_> {
                 work.push((part, source));
             }
         }
-        let (mut worked, arrivals) = (Worked::default(), Mutex::default());
-        let uploaded = workers::map(work, threads_for(bytes), |(part, source)| {
-            let mut kept = None;
-            let uploaded = self.upload(&part, source, &mut kept, &arrivals);
-            Ok((part.key, kept, uploaded.map(|()| RangeStatus::InRange)))
-        });
-        match uploaded {
-            Ok(uploaded) => uploaded.into_iter().for_each(|one| worked.absorb(one)),
-            Err(error) => worked.note(Err(error)),
-        }
+        let mut worked = self.deliver(work, threads_for(bytes));
         if worked.error.is_none() {
-            let arrivals = std::mem::take(&mut *lock(&arrivals));
-            worked.note(self.scatter(arrivals).and_then(|range| Ok(range | self.read(ranges)?)));
+            worked.note(self.read(ranges));
         }
         worked
     }
@@ -95,12 +95,7 @@ impl Call for DeviceGet<'_> {
     fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
         let plan = &self.variable.plan;
         let whole = |window: &Window| window.values() * plan.element.size() == plan.chunk_bytes();
-        if after_work
-            && let bytes @ 1.. =
-                ahead::read_ahead(lock, self.variable, self.transfer.slab, &self.keys, whole)
-        {
-            room::make_room(lock, bytes, plan.chunk_bytes());
-        }
+        self.ahead.look(lock, self.variable, self.transfer.slab, after_work, whole);
     }
 }
 
@@ -137,18 +132,52 @@ impl DeviceGet<'_> {
         ranges.chunks(launch_len(self.user.gpu(), each.unwrap_or(1))).map(read_some).collect()
     }
 
+    /// Decodes all the chunks side by side. Those of the first launch go to the GPU as soon as they
+    /// are ready, and the others when the launch before theirs is over.
+    fn deliver(&self, work: Vec<(Part, Source)>, threads: usize) -> Worked {
+        let (mut worked, arrivals) = (Worked::default(), Mutex::default());
+        let work = work.into_iter().enumerate().collect();
+        let decoded = workers::map(work, threads, |(index, (part, source))| {
+            let mut chunk = None;
+            let result = source.into_chunk(self.variable, &part.key, true).and_then(|loaded| {
+                chunk = loaded;
+                match index < self.per_launch {
+                    true => self.upload(&part, chunk.as_mut(), &arrivals),
+                    false => Ok(()),
+                }
+            });
+            Ok(((part, chunk), result))
+        });
+        let (mut chunks, results): (Vec<_>, Vec<_>) = match decoded {
+            Ok(decoded) => decoded.into_iter().unzip(),
+            Err(error) => return Worked { error: Some(error), ..worked },
+        };
+        let launch = |(index, some): (usize, &mut [(Part, Option<CachedChunk>)])| {
+            if index > 0 {
+                workers::map(some.iter_mut().collect(), threads, |(part, chunk)| {
+                    self.upload(part, chunk.as_mut(), &arrivals)
+                })?;
+            }
+            self.scatter(std::mem::take(&mut *lock(&arrivals)))
+        };
+        let all_decoded: Result<()> = results.into_iter().collect();
+        let launches = chunks.chunks_mut(self.per_launch).enumerate();
+        worked.note(all_decoded.and_then(|()| launches.map(launch).collect()));
+        worked.chunks.extend(chunks.into_iter().filter_map(|(part, it)| Some((part.key, it?))));
+        worked
+    }
+
     fn upload(
         &self,
         Part { key, window }: &Part,
-        source: Source,
-        kept: &mut Option<CachedChunk>,
+        chunk: Option<&mut CachedChunk>,
         arrivals: &Mutex<Arrivals>,
     ) -> Result<()> {
-        let Some(chunk) = source.into_chunk(self.variable, key, true)? else {
+        let Some(chunk) = chunk else {
             lock(arrivals).missing.push(window.broadcast());
             return Ok(());
         };
-        let (plan, chunk) = (&self.variable.plan, kept.insert(chunk));
+        let plan = &self.variable.plan;
         chunk.note(Direction::Get, plan, key, window);
         if let Data::Device(cached) = &chunk.data {
             lock(arrivals).plain.push((cached.span(), window.clone()));

@@ -1,17 +1,18 @@
 //! A get into host memory.
 
+use super::ahead::ReadAhead;
 use super::batch::{self, Batching, Call, SMALL, Step, Worked};
 use super::chunk::{claim_read, read_stored};
 use super::chunks::CachedChunk;
+use super::host;
 use super::runs::{TASK_BYTES, piece_bytes, threads_for};
 use super::sources::Source;
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use super::view::View;
-use super::{ahead, host, room};
 use crate::driver::addresses::Extent;
 use crate::error::Result;
-use crate::model::{Direction, Key, Part, RangeStatus, Window};
+use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab, Window};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{HostSpanMut, workers};
 use std::marker::PhantomData;
@@ -19,8 +20,11 @@ use std::sync::Arc;
 
 /// The most ranges that are collected before they are read.
 const RANGES: usize = 1024;
-/// How many of a call's chunks the read-ahead is told of.
-const RECENT: usize = 1024;
+
+/// Batches that keep every thread busy.
+pub fn batching(plan: &Plan, slab: &Slab) -> Batching<'static> {
+    Batching::on_host(Direction::Get, plan, slab, 4 * TASK_BYTES)
+}
 
 /// No two values of the slab may share an element of `user`.
 pub fn get(
@@ -30,12 +34,11 @@ pub fn get(
     user: &mut HostSpanMut,
 ) -> Attempt<RangeStatus> {
     let (plan, slab) = (&variable.plan, transfer.slab);
-    let batching = Batching::on_host(Direction::Get, plan, slab, 4 * TASK_BYTES);
+    let batching = batching(plan, slab);
     variable.state().pattern.observe(slab);
     let parts = View::parts(user, transfer.conversion.memory.size(), slab, batching.grid(plan));
-    let (wide, keys, views) = (batching.wide, Vec::new(), PhantomData);
-    let mut get =
-        HostGet { variable, transfer, wide, keys, all_cached: true, read_ahead: 0, views };
+    let (wide, ahead, views) = (batching.wide, ReadAhead::default(), PhantomData);
+    let mut get = HostGet { variable, transfer, wide, ahead, views };
     batch::run(lock, variable, batching, parts, &mut get)
 }
 
@@ -43,11 +46,7 @@ struct HostGet<'a, 'v> {
     variable: &'a Arc<Variable>,
     transfer: Transfer<'a>,
     wide: bool,
-    /// The last chunks of the call, and whether the cache had them all.
-    keys: Vec<Key>,
-    all_cached: bool,
-    /// The memory of the chunks that are being read ahead.
-    read_ahead: usize,
+    ahead: ReadAhead,
     views: PhantomData<fn(View<'v>)>,
 }
 
@@ -64,11 +63,7 @@ impl<'v> Call for HostGet<'_, 'v> {
             return Ok(Step::Done(range));
         }
         let step = Source::plan(plan, state, part, self.wide, None)?;
-        self.all_cached &= matches!(step, Step::Work(Source::Cached(_)));
-        if self.keys.len() == 2 * RECENT {
-            self.keys.drain(..RECENT);
-        }
-        self.keys.push(key.clone());
+        self.ahead.note(key, &step);
         Ok(step)
     }
 
@@ -109,7 +104,6 @@ impl<'v> Call for HostGet<'_, 'v> {
         worked
     }
 
-    /// Reading ahead first would leave this call's own chunks to the caller's thread alone.
     fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
         let (plan, Transfer { conversion, slab, .. }) = (&self.variable.plan, self.transfer);
         let lazy = |window: &Window| {
@@ -117,13 +111,7 @@ impl<'v> Call for HostGet<'_, 'v> {
                 && window.is_run()
                 && window.values() * plan.element.size() >= SMALL
         };
-        if after_work != self.all_cached {
-            let last = &self.keys[self.keys.len().saturating_sub(RECENT)..];
-            self.read_ahead = ahead::read_ahead(lock, self.variable, slab, last, lazy);
-        }
-        if after_work && self.read_ahead > 0 {
-            room::make_room(lock, self.read_ahead, plan.chunk_bytes());
-        }
+        self.ahead.look(lock, self.variable, slab, after_work, lazy);
     }
 }
 
