@@ -18,10 +18,11 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Orders this thread's later puts and gets of device memory against one stream alone.
+ * Makes this thread's later puts and gets wait for one stream, whatever memory their buffer is in.
  *
- * By default a call waits for all work queued on the buffer's context. `stream` is a `CUstream` or
- * a `cudaStream_t`, and must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
+ * By default a call on device memory waits for all work queued on the buffer's context, and one on
+ * host memory, pinned or not, waits for nothing. `stream` is a `CUstream` or a `cudaStream_t`, and
+ * must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
  */
 int ncgds_set_stream(void *stream);
 

@@ -19,6 +19,9 @@ ncgds_test(device_writes_with_large_pages PROGRAM device_writes STACKS system ME
     ENV NCGDS_THREADS=2 SIMGPU_PAGE=65536 ARGS --except a_large_deflated_put_makes_few_calls
     TIMEOUT 600)
 
+ncgds_test(failed_wait_on_one_rank STACKS system-openmpi MEMORY simulator LIBRARIES cuda-driver
+    LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)
+
 # A quick subset. `NCGDS_TEST_SEEDS=1-200 ctest -R page_sharing` plays more.
 ncgds_test(page_sharing SOURCES page_sharing.c ../random/random.c STACKS system MEMORY device
     LIBRARIES cuda-driver TIMEOUT 3600)

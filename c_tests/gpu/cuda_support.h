@@ -9,6 +9,8 @@
 
 #define CU(call) CHECK_EQ(call, CUDA_SUCCESS)
 #define MIB ((size_t)1 << 20)
+/* A preloaded program is not linked with the extensions. */
+#define EXTENSION(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
 /* Starts CUDA, and makes the primary context of a device current. */
 static inline CUcontext use_device(int ordinal)

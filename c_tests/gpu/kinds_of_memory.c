@@ -190,6 +190,91 @@ TEST(contexts_that_are_destroyed_between_files)
     OK(nc_close(ncid));
 }
 
+/* The last chunks of these stay incomplete, and so in memory, until the close. */
+static const struct field unfinished[] = {
+    {.records = 3, .rows = 500, .columns = 500, .chunks = {2, 500, 500}},
+    {.records = 3, .rows = 100, .columns = 90, .chunks = {2, 64, 64}, .compressed = true},
+};
+
+TEST(a_context_that_is_destroyed_before_the_close)
+{
+    CU(cuInit(0));
+    for (size_t i = 0; i < LENGTH(unfinished); i++) {
+        CUcontext context;
+        const char *path = text("%zu.nc", i);
+        CU(cuCtxCreate(&context, 0, 0));
+        int ncid = field_create(path, unfinished[i]);
+        OK(field_put(ncid, unfinished[i], field_on_device(unfinished[i])));
+        CU(cuCtxDestroy(context));
+        OK(nc_close(ncid));
+        field_check_with_stock(path, unfinished[i]);
+        CHECK_ROUTE(path, unfinished[i], "written", "cufile");
+    }
+}
+
+static void *destroy(void *context)
+{
+    CU(cuCtxDestroy(context));
+    return NULL;
+}
+
+TEST(a_thread_whose_context_was_destroyed_by_another)
+{
+    pthread_t thread;
+    CUcontext context, after;
+    use_device(0);
+    void *buffer = field_on_device(packed);
+    CU(cuCtxCreate(&context, 0, 0));
+    CHECK_EQ(pthread_create(&thread, NULL, destroy, context), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    field_write("a.nc", packed, buffer);
+    CU(cuCtxGetCurrent(&after));
+    CHECK(after == context);
+    field_check_with_stock("a.nc", packed);
+}
+
+TEST(a_map_with_gaps_that_runs_backwards_in_a_context_of_the_programs_own)
+{
+    enum { ROWS = 5, COLUMNS = 7, PITCH = 10 };
+    struct field field = {.records = 1, .rows = ROWS, .columns = COLUMNS, .chunks = {1, 2, 3}};
+    const size_t *start = SIZES(0, 0, 0), *count = SIZES(1, ROWS, COLUMNS);
+    const ptrdiff_t *map = STRIDES(0, -PITCH, 1);
+    float *values = field_values(field), laid_out[ROWS][PITCH] = {0}, found[ROWS][PITCH];
+    for (size_t y = 0; y < ROWS; y++)
+        memcpy(laid_out[ROWS - 1 - y], values + y * COLUMNS, COLUMNS * sizeof *values);
+    CUcontext context;
+    CU(cuInit(0));
+    CU(cuCtxCreate(&context, 0, 0));
+    float *buffer = device_new(sizeof found), *last_row = buffer + (ROWS - 1) * PITCH;
+    CU(cuMemcpyHtoD((CUdeviceptr)buffer, laid_out, sizeof found));
+
+    int ncid = field_create("a.nc", field);
+    OK(nc_put_varm_float(ncid, 0, start, count, NULL, map, last_row));
+    CU(cuMemsetD8((CUdeviceptr)buffer, 0, sizeof found));
+    OK(nc_get_varm_float(ncid, 0, start, count, NULL, map, last_row));
+    OK(nc_close(ncid));
+    CU(cuMemcpyDtoH(found, (CUdeviceptr)buffer, sizeof found));
+    CHECK_BYTES(found, laid_out, sizeof found);
+    field_check_with_stock("a.nc", field);
+    CHECK_ROUTE("a.nc", field, "written", "cufile");
+    CHECK(report_has_note("a.nc", "/ta", "primary context"));
+}
+
+TEST(a_reset_that_takes_unwritten_values_is_an_error)
+{
+    for (int restarted = 0; restarted < 2; restarted++) {
+        use_device(0);
+        int ncid = field_create("a.nc", unfinished[1]);
+        OK(field_put(ncid, unfinished[1], field_on_device(unfinished[1])));
+        CU(cuDevicePrimaryCtxReset(0));
+        if (restarted)
+            use_device(0);
+        capture_stderr();
+        CHECK(nc_close(ncid) != NC_NOERR);
+        CHECK(strstr(captured_stderr(), "reset"));
+    }
+}
+
 TEST(a_device_that_is_reset_between_files)
 {
     int ncid = keep_a_file_open();

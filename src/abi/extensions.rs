@@ -12,10 +12,11 @@ use std::ffi::{c_char, c_int, c_void};
 pub const NC_HDF5GDS: c_int = 0x800000;
 const _: () = assert!(NC_HDF5GDS == mode::HDF5GDS);
 
-/// Orders this thread's later puts and gets of device memory against one stream alone.
+/// Makes this thread's later puts and gets wait for one stream, whatever memory their buffer is in.
 ///
-/// By default a call waits for all work queued on the buffer's context. `stream` is a `CUstream` or
-/// a `cudaStream_t`, and must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
+/// By default a call on device memory waits for all work queued on the buffer's context, and one on
+/// host memory, pinned or not, waits for nothing. `stream` is a `CUstream` or a `cudaStream_t`, and
+/// must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ncgds_set_stream(stream: *mut c_void) -> c_int {
     gpu::set_caller_stream(Some(stream as usize));

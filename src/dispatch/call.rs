@@ -119,9 +119,21 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The start of the buffer, if it is device memory.
-    pub fn on_device(&self) -> Result<Option<DeviceSpan>> {
-        if gpu::cuda_is_loaded() { gpu::classify(self.buffer) } else { Ok(None) }
+    /// The start of the buffer, if it is device memory. Host memory is ready for use on return: a
+    /// stream that the thread has named, which may be reading or writing it, has been waited for.
+    pub fn locate_buffer(&self) -> Result<Option<DeviceSpan>> {
+        if !gpu::cuda_is_loaded() {
+            return Ok(None);
+        }
+        match gpu::classify(self.buffer)? {
+            None => gpu::wait_for_named_stream().map(|()| None),
+            device => Ok(device),
+        }
+    }
+
+    /// The same call with a null buffer, which moves nothing.
+    pub fn without_buffer(&self) -> Self {
+        Self { buffer: std::ptr::null_mut(), is_lent: Cell::new(false), ..*self }
     }
 
     fn is_about(&self, info: &VariableInfo) -> bool {

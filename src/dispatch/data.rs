@@ -26,8 +26,18 @@ pub fn is_plain(stack: &Stack, ncid: c_int, buffer: *const c_void) -> bool {
 }
 
 pub fn data(call: &Call) -> Result<()> {
-    let device = call.on_device()?;
     let interception = interception::of(call.stack, call.ncid);
+    let device = call.locate_buffer().inspect_err(|_| {
+        // On a parallel file the other ranks are waiting for this one.
+        if interception == Interception::Counted {
+            let _ = route(&call.without_buffer(), interception, None);
+        }
+    })?;
+    route(call, interception, device)
+}
+
+#[inline]
+fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) -> Result<()> {
     if device.is_none() && call.has_buffer() && interception.only_forwards() {
         return exclusively(call.stack, Some(call.ncid), || call.forward());
     }

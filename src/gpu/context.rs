@@ -1,10 +1,14 @@
-//! The CUDA contexts that the program's buffers live in.
+//! The contexts that we work in, and waiting for the program's work.
+//!
+//! All that is ours lives in a device's primary context, whose handle stays valid for good. The
+//! program may destroy a context of its own between any two calls, and to use that handle
+//! afterwards is undefined, so we never keep one.
 
 use super::arena::Arena;
 use super::driver::{Call, Driver, Failure, Handle, begin_use, status};
 use super::pinned::Pinned;
 use super::stream::Modules;
-use crate::error::Result;
+use crate::error::{Error, Result, code};
 use crate::sys::lock;
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -23,42 +27,82 @@ pub fn set_caller_stream(stream: Option<usize>) {
     CALLER_STREAM.set(stream);
 }
 
-/// One life of a context. Its handle and its addresses are used again after the program destroys
-/// or resets it, but its id is not.
+/// Waits for the stream that this thread has named, if it has. That is all the waiting that a host
+/// buffer gets.
+pub fn wait_for_named_stream() -> Result<()> {
+    /// `CU_STREAM_PER_THREAD`. It and the handles below it mean a stream of the current context.
+    const LAST_DEFAULT_STREAM: Handle = 2;
+    let Some(stream) = CALLER_STREAM.get() else { return Ok(()) };
+    let Some(Err(failure)) = Driver::loaded().map(wait) else { return Ok(()) };
+    match failure.status {
+        status if status::NO_CUDA.contains(&status) => Ok(()),
+        status::INVALID_CONTEXT | status::CONTEXT_IS_DESTROYED if stream <= LAST_DEFAULT_STREAM => {
+            Ok(())
+        }
+        _ => Err(Error::because(
+            code::EIO,
+            format!(
+                "{failure}; call ncgds_clear_stream if the buffer need not wait for the stream"
+            ),
+        )),
+    }
+}
+
+/// Waits for the stream that this thread has named, or else for all of the current context's work.
+fn wait(cuda: &Driver) -> Call {
+    // SAFETY: waiting takes no pointer, and the program vouches for its stream.
+    unsafe {
+        CALLER_STREAM
+            .get()
+            .map_or_else(|| cuda.cuCtxSynchronize(), |stream| cuda.cuStreamSynchronize(stream))
+    }
+}
+
+/// One life of a primary context. Its handle and its addresses are used again after the program
+/// resets it, but its id is not.
 #[derive(Clone, Copy)]
 pub(super) struct Context {
     pub cuda: &'static Driver,
+    device: c_int,
     handle: Handle,
     id: u64,
 }
 
 impl Context {
-    fn of(cuda: &'static Driver, handle: Handle) -> Call<Self> {
-        let mut id = 0;
-        // SAFETY: stores one integer. The driver reports a destroyed context as such.
-        unsafe { cuda.cuCtxGetId(handle, &mut id) }.map(|()| Self { cuda, handle, id })
+    /// We never release it: the CUDA runtime lets go of it in an exit handler that may run before
+    /// we have drained our writes.
+    fn retain(cuda: &'static Driver, device: c_int) -> Call<Self> {
+        let (mut handle, mut id) = (0, 0);
+        // SAFETY: each stores one integer, and the context has just been retained.
+        unsafe {
+            cuda.cuDevicePrimaryCtxRetain(&mut handle, device)?;
+            cuda.cuCtxGetId(handle, &mut id)?;
+        }
+        Ok(Self { cuda, device, handle, id })
     }
 
-    fn check_alive(self) -> Call {
-        if Self::of(self.cuda, self.handle)?.id == self.id {
-            return Ok(());
+    fn was_reset(self) -> Call<bool> {
+        let (mut flags, mut active, mut id) = (0, 0, 0);
+        // SAFETY: these store integers, and the handle is used only while its context is active.
+        unsafe {
+            self.cuda.cuDevicePrimaryCtxGetState(self.device, &mut flags, &mut active)?;
+            Ok(active == 0 || self.cuda.cuCtxGetId(self.handle, &mut id).map(|()| id != self.id)?)
         }
-        Err(Failure {
-            call: "using a context that was reset",
-            status: status::CONTEXT_IS_DESTROYED,
-        })
     }
 
     /// Makes the context current on this thread, until the result is dropped.
     pub fn enter(self) -> Call<Entered> {
-        self.check_alive()?;
-        let before = current(self.cuda)?;
-        let restore = (before != self.handle).then_some(before);
-        if restore.is_some() {
-            // SAFETY: the context is alive.
-            unsafe { self.cuda.cuCtxSetCurrent(self.handle) }?;
+        if self.was_reset()? {
+            let call = "using a context that was reset";
+            return Err(Failure { call, status: status::CONTEXT_IS_DESTROYED });
         }
-        Ok(Entered { cuda: self.cuda, restore, this_thread: PhantomData })
+        // SAFETY: the context is alive.
+        unsafe { Entered::new(self.cuda, self.handle) }
+    }
+
+    /// Whether the owner of some memory is a context that the program has made for itself.
+    pub fn is_foreign(self, owner: Handle) -> bool {
+        owner != 0 && owner != self.handle
     }
 
     /// Runs `call` with the context current.
@@ -80,23 +124,44 @@ fn current(cuda: &Driver) -> Call<Handle> {
     unsafe { cuda.cuCtxGetCurrent(&mut handle) }.map(|()| handle)
 }
 
+/// A context on top of this thread's stack. Popping it brings back the one below without naming
+/// it, which matters because that one may have been destroyed.
 pub(super) struct Entered {
     cuda: &'static Driver,
-    restore: Option<Handle>,
+    pushed: bool,
     this_thread: PhantomData<*const ()>,
+}
+
+impl Entered {
+    /// # Safety
+    /// The context has not been destroyed.
+    pub unsafe fn new(cuda: &'static Driver, context: Handle) -> Call<Self> {
+        let pushed = current(cuda)? != context;
+        if pushed {
+            // SAFETY: promised by the caller.
+            unsafe { cuda.cuCtxPushCurrent_v2(context) }?;
+        }
+        Ok(Self { cuda, pushed, this_thread: PhantomData })
+    }
+
+    /// Waits for the program's work in this context, unless it was the thread's own, for which
+    /// [`Gpu::wait_for_caller`] waits.
+    pub fn wait_unless_callers(&self) -> Call {
+        if self.pushed { wait(self.cuda) } else { Ok(()) }
+    }
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        if let Some(before) = self.restore {
-            // SAFETY: it was this thread's context a moment ago, or is null.
-            let restore = || unsafe { self.cuda.cuCtxSetCurrent(before) };
-            let _ = restore().or_else(|_| restore());
+        if self.pushed {
+            // SAFETY: stores one handle, and undoes our own push.
+            let pop = || unsafe { self.cuda.cuCtxPopCurrent_v2(&mut 0) };
+            let _ = pop().or_else(|_| pop());
         }
     }
 }
 
-/// A context, with what we keep in it. Any thread may use it, and gets its own context back.
+/// A device, with what we keep on it. Any thread may use it, and gets its own context back.
 #[derive(Clone)]
 pub struct Gpu(pub(super) Arc<State>);
 
@@ -104,7 +169,6 @@ pub(super) struct State {
     context: Context,
     pub device: c_int,
     ordinal: c_int,
-    primary: bool,
     pub arena: Arena,
     pub pinned: Mutex<Vec<Pinned>>,
     /// The idle ones, by their [`super::Priority`].
@@ -116,34 +180,25 @@ impl Gpu {
     /// Loads and starts the driver, and gives the primary context of a device. For our own
     /// commands: inside a user's program, a `Gpu` comes from a pointer.
     pub fn open(ordinal: usize) -> Result<Self> {
-        Ok(Self::find(Driver::start()?, 0, c_int::try_from(ordinal).unwrap_or(-1))?)
+        Ok(Self::find(Driver::start()?, c_int::try_from(ordinal).unwrap_or(-1))?)
     }
 
-    /// The `Gpu` of a context, or of the device's primary context if `handle` is null.
-    pub(super) fn find(cuda: &'static Driver, handle: Handle, ordinal: c_int) -> Call<Self> {
+    /// The `Gpu` of a device: a new one after each reset.
+    pub(super) fn find(cuda: &'static Driver, ordinal: c_int) -> Call<Self> {
         begin_use()?;
         let mut gpus = lock(&GPUS);
-        let wanted = |gpu: &Self| match handle {
-            0 => gpu.0.primary && gpu.0.ordinal == ordinal,
-            _ => gpu.context().handle == handle,
-        };
-        if let Some(index) = gpus.iter().position(wanted) {
-            match gpus[index].context().check_alive().map_err(|failure| (failure.status, failure)) {
-                Ok(()) => return Ok(gpus[index].clone()),
-                Err((status::CONTEXT_IS_DESTROYED | status::INVALID_CONTEXT, _)) => {
-                    gpus.remove(index);
-                }
-                Err((_, failure)) => return Err(failure),
+        if let Some(index) = gpus.iter().position(|gpu| gpu.0.ordinal == ordinal) {
+            if !gpus[index].context().was_reset()? {
+                return Ok(gpus[index].clone());
             }
+            gpus.remove(index);
         }
         let device = cuda.device(ordinal)?;
-        let primary = retain_primary(cuda, device, handle)?;
-        let context = Context::of(cuda, primary.unwrap_or(handle))?;
+        let context = Context::retain(cuda, device)?;
         let gpu = Self(Arc::new(State {
             context,
             device,
             ordinal,
-            primary: primary.is_some(),
             arena: Arena::new(context),
             pinned: Mutex::default(),
             streams: Mutex::default(),
@@ -166,17 +221,11 @@ impl Gpu {
         Ok(self.context().cuda.compute_capability(self.0.device)?)
     }
 
-    /// Waits until the program's work on a buffer of this context is done: for the stream that
+    /// Waits until the program's work on a buffer of this device is done: for the stream that
     /// this thread has named, or else for everything.
     pub fn wait_for_caller(&self) -> Result<()> {
         let Context { cuda, handle, .. } = self.context();
         let callers = current(cuda)?;
-        // SAFETY: waiting takes no pointer, and the program vouches for its stream.
-        let wait = |cuda: &Driver| unsafe {
-            CALLER_STREAM
-                .get()
-                .map_or_else(|| cuda.cuCtxSynchronize(), |stream| cuda.cuStreamSynchronize(stream))
-        };
         // The thread's own context comes first: a default stream means that context's, and pool,
         // managed and peer memory may be written from it. It may be one that has been destroyed.
         match (callers != 0).then(|| wait(cuda)) {
@@ -187,24 +236,6 @@ impl Gpu {
             _ => Ok(self.context().run(wait)?),
         }
     }
-}
-
-/// Retains the device's primary context if `handle` is that or null. We keep it for good: the
-/// CUDA runtime lets go of it in an exit handler that may run before we have drained our writes.
-fn retain_primary(cuda: &Driver, device: c_int, handle: Handle) -> Call<Option<Handle>> {
-    let (mut flags, mut active, mut primary) = (0, 0, 0);
-    // SAFETY: these store integers, and the release undoes our own retain.
-    unsafe {
-        cuda.cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)?;
-        if handle != 0 && active == 0 {
-            return Ok(None);
-        }
-        cuda.cuDevicePrimaryCtxRetain(&mut primary, device)?;
-        if handle != 0 && handle != primary {
-            return cuda.cuDevicePrimaryCtxRelease_v2(device).map(|()| None);
-        }
-    }
-    Ok(Some(primary))
 }
 
 impl PartialEq for Gpu {

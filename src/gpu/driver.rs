@@ -27,6 +27,10 @@ pub(super) mod status {
     pub const MISSING: c_int = -1;
     /// Ours: see [`super::forget_after_fork`].
     pub const FORKED: c_int = -2;
+
+    /// These say that CUDA is not running in this process, and so has no memory and no work.
+    pub const NO_CUDA: [c_int; 5] =
+        [NOT_INITIALIZED, DEINITIALIZED, STUB_LIBRARY, NO_DEVICE, FORKED];
 }
 
 /// A driver call that did not succeed.
@@ -111,10 +115,10 @@ driver! {
     cuDeviceGetAttribute(value: &mut c_int, attribute: c_int, device: c_int);
     cuDevicePrimaryCtxGetState(device: c_int, flags: &mut c_uint, active: &mut c_int);
     cuDevicePrimaryCtxRetain(context: &mut Handle, device: c_int);
-    cuDevicePrimaryCtxRelease_v2(device: c_int);
     cuCtxGetId(context: Handle, id: &mut u64);
     cuCtxGetCurrent(context: &mut Handle);
-    cuCtxSetCurrent(context: Handle);
+    cuCtxPushCurrent_v2(context: Handle);
+    cuCtxPopCurrent_v2(context: &mut Handle);
     cuCtxSynchronize();
     cuCtxGetStreamPriorityRange(least: &mut c_int, greatest: &mut c_int);
     cuPointerGetAttributes(count: c_uint, which: *const c_int, values: *const *mut c_void, at: u64);

@@ -21,7 +21,7 @@ mod stream;
 mod survey;
 
 pub use arena::{DeviceLimit, set_device_limit};
-pub use context::{Gpu, set_caller_stream};
+pub use context::{Gpu, set_caller_stream, wait_for_named_stream};
 pub use cufile::cufile_is_open;
 pub use driver::forget_after_fork;
 pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};

@@ -1,6 +1,6 @@
 //! Device pointers: telling them from host pointers, and finding how far they reach.
 
-use super::context::Gpu;
+use super::context::{Entered, Gpu};
 use super::driver::{Call, Driver, Handle, status};
 use super::loaded::cuda_is_loaded;
 use super::scratch::Piece;
@@ -24,20 +24,20 @@ pub struct DeviceSpan {
 
 /// An empty span at `ptr` if that is device, managed, pool or mapped (VMM) memory, and `None` for
 /// host memory, pinned or not. It neither loads nor initialises CUDA.
+///
+/// A span does not remember a context that the program has made for itself. If the memory belongs
+/// to one, that context's work is waited for here, and [`Gpu::wait_for_caller`] does the rest.
 #[inline]
 pub fn classify(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
     if cuda_is_loaded() { ask_driver(ptr) } else { Ok(None) }
 }
 
 fn ask_driver(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
-    use status::{DEINITIALIZED, FORKED, NO_DEVICE, NOT_INITIALIZED, STUB_LIBRARY};
-    const NO_CUDA: [c_int; 5] = [NOT_INITIALIZED, DEINITIALIZED, STUB_LIBRARY, NO_DEVICE, FORKED];
-
     let Some(cuda) = Driver::loaded().filter(|_| !ptr.is_null()) else { return Ok(None) };
     let address = ptr as u64;
     let found = match Attributes::of(cuda, address) {
         Ok(found) => found,
-        Err(failure) if NO_CUDA.contains(&failure.status) => return Ok(None),
+        Err(failure) if status::NO_CUDA.contains(&failure.status) => return Ok(None),
         Err(_) => match Attributes::of(cuda, address) {
             Ok(found) => found,
             // A program whose GPU has failed must still be able to save its host data.
@@ -49,7 +49,11 @@ fn ask_driver(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
     if found.memory_type != Attributes::DEVICE && !managed {
         return Ok(None);
     }
-    let gpu = Gpu::find(cuda, found.context, found.ordinal.max(0))?;
+    let gpu = Gpu::find(cuda, found.ordinal.max(0))?;
+    if gpu.context().is_foreign(found.context) {
+        // SAFETY: the caller's buffer would have gone with its context.
+        unsafe { Entered::new(cuda, found.context) }?.wait_unless_callers()?;
+    }
     Ok(Some(DeviceSpan { gpu, address, len: 0, managed, scratch: None }))
 }
 
@@ -122,6 +126,19 @@ impl DeviceSpan {
         self.scratch.is_some()
     }
 
+    /// Whether the memory belongs to a context that the program has made for itself. Our copies can
+    /// reach such memory, but CUDA does not promise that our kernels can.
+    pub fn is_foreign(&self) -> Result<bool> {
+        Ok(!self.is_scratch() && !self.managed && self.foreign_owner()?.is_some())
+    }
+
+    /// The context that holds the memory, if it is not ours. It is alive as long as the memory is.
+    fn foreign_owner(&self) -> Call<Option<Handle>> {
+        let context = self.gpu.context();
+        let owner = Attributes::of(context.cuda, self.address)?.context;
+        Ok(context.is_foreign(owner).then_some(owner))
+    }
+
     /// Panics if the part is not inside the span.
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset, "slice outside the device span");
@@ -153,8 +170,12 @@ impl DeviceSpan {
     /// The buffer around this span's address, followed no further than is `wanted`.
     fn buffer_around(&self, wanted: &Range<u64>) -> Call<Range<u64>> {
         let context = self.gpu.context();
-        let _entered = context.enter()?;
         let cuda = context.cuda;
+        let _entered = match self.foreign_owner()? {
+            // SAFETY: the caller's buffer would have gone with its context.
+            Some(owner) => unsafe { Entered::new(cuda, owner) },
+            None => context.enter(),
+        }?;
         let mut held = range_at(cuda, self.address)?;
         if held.start <= wanted.start && wanted.end <= held.end {
             return Ok(held);

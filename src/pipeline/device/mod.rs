@@ -10,6 +10,7 @@ mod float_mode;
 mod granular;
 mod jobs;
 mod launch;
+mod relay;
 mod samples;
 mod transfer;
 mod walk;
@@ -61,6 +62,9 @@ impl Stages {
         parts: &[(DeviceSpan, &Window)],
     ) -> Result<RangeStatus> {
         Check::of_transfer(transfer).require(&self.gpu)?;
+        if user.is_foreign()? {
+            return relay::run(transfer, user, parts);
+        }
         transfer.run(Queue::on(&self.gpu)?, user, parts)
     }
 

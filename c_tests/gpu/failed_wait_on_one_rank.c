@@ -1,0 +1,40 @@
+/* A rank whose stream has failed still takes part in a collective call, so the other ends too. */
+#include "cuda_support.h"
+
+#include <mpi.h>
+#include <netcdf_par.h>
+
+STEP(stock_finds_the_first_ranks_value)
+{
+    int ncid, values[2];
+    OK(nc_open("a.nc", NC_NOWRITE, &ncid));
+    OK(nc_get_var_int(ncid, 0, values));
+    CHECK(values[0] == 7 && values[1] == NC_FILL_INT);
+    OK(nc_close(ncid));
+}
+
+int main(int argc, char **argv)
+{
+    int rank, ncid, dimid, varid, value = 7, found = 0;
+    serve_step(argc, argv);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    use_device(0);
+    OK(nc_create_par("a.nc", GDS, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
+    OK(nc_def_dim(ncid, "rank", 2, &dimid));
+    OK(nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid));
+    OK(nc_enddef(ncid));
+    OK(nc_var_par_access(ncid, varid, NC_COLLECTIVE));
+
+    OK(EXTENSION(ncgds_set_stream)(NULL));
+    if (rank == 1)
+        simgpu()->set("FAIL", "cuStreamSynchronize:1+=700");
+    RETURNS(nc_put_var1_int(ncid, varid, SIZES(rank), &value), rank == 1 ? NC_EIO : NC_NOERR);
+    RETURNS(nc_get_var1_int(ncid, varid, SIZES(0), &found), rank == 1 ? NC_EIO : NC_NOERR);
+    CHECK_EQ(found, rank == 1 ? 0 : value);
+    OK(nc_close(ncid));
+    MPI_Finalize();
+    if (rank == 0)
+        WITHOUT_SHIM(stock_finds_the_first_ranks_value, "");
+    return 0;
+}
