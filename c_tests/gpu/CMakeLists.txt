@@ -3,6 +3,7 @@ ncgds_test(cufile_is_strict STACKS system MEMORY simulator SHIM stock LIBRARIES 
 ncgds_test(cufile_is_strict_with_large_pages PROGRAM cufile_is_strict STACKS system
     MEMORY simulator SHIM stock ENV SIMGPU_PAGE=65536)
 ncgds_test(cuda_stays_unloaded STACKS system MEMORY device)
+ncgds_test(parallel_decoding STACKS system MEMORY host device)
 ncgds_test(deflate_size STACKS system MEMORY device LIBRARIES hdf5
     ARGS "${NCGDS_SAMPLE_DATA}" REQUIRES "${NCGDS_SAMPLE_DATA}" nccopy)
 
@@ -18,6 +19,9 @@ ncgds_test(device_writes_with_large_pages PROGRAM device_writes STACKS system ME
     ENV NCGDS_THREADS=2 SIMGPU_PAGE=65536 TIMEOUT 600
     ARGS puts_of_edge_chunks_do_not_wait_for_the_disk contiguous_puts_do_not_wait_for_the_disk
          index_nodes_between_small_chunks_do_not_part_a_write)
+
+ncgds_test(failed_wait_on_one_rank STACKS system-openmpi MEMORY simulator LIBRARIES cuda-driver
+    LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)
 
 # A quick subset. `NCGDS_TEST_SEEDS=1-200 ctest -R page_sharing` plays more.
 ncgds_test(page_sharing SOURCES page_sharing.c ../random/random.c STACKS system MEMORY device
