@@ -283,6 +283,7 @@ TEST(a_device_that_is_reset_between_files)
         /* NVIDIA's cuFile loses buffers of its own in the reset, and then refuses transfers. */
         const char *route = i == 0 || cufile_is_simulated() ? "cufile" : NULL;
         both_fields_are_written_by(route, device_new(field_bytes(plain)));
+        CHECK_EQ(counted(SIMGPU_CUFILE_BUFFERS), cufile_is_simulated());
         CU(cuDevicePrimaryCtxReset(0));
     }
     /* These may get the addresses that our scratch had, which we must not free. */

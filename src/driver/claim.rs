@@ -3,7 +3,7 @@
 use super::DiskFile;
 use super::file::State;
 use super::held::{self, Held};
-use super::ledger::Wanted;
+use super::ledger::{Entry, Wanted};
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, Placed, TransferError, Transport};
 use crate::sys::file::read_or_zero;
@@ -39,14 +39,15 @@ pub struct Place {
 }
 
 pub struct Claim {
+    /// Dropped first: a close that has waited for this claim must be the last to hold the file.
     file: Arc<DiskFile>,
-    wanted: Wanted,
+    _entry: Entry,
 }
 
 impl Claim {
     pub(super) fn new(file: Arc<DiskFile>, wanted: Wanted) -> Self {
         file.ledger.enter(&wanted);
-        Self { file, wanted }
+        Self { _entry: Entry(file.ledger.clone(), wanted), file }
     }
 
     /// Gives the job too if it can start now. Otherwise it is started in its turn.
@@ -55,7 +56,7 @@ impl Claim {
         wanted: Wanted,
         work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
     ) -> (Task<()>, Option<Job>) {
-        let claim = Self { file: file.clone(), wanted: wanted.clone() };
+        let claim = Self { file: file.clone(), _entry: Entry(file.ledger.clone(), wanted.clone()) };
         // The file must have failed before the claim goes, or a flush could count this as written.
         let (task, job) = Task::prepare(move || work(&claim).map_err(|why| claim.file.fail(why)));
         (task, file.ledger.enter_job(wanted, job))
@@ -213,10 +214,4 @@ fn staged(
         transfer(at + done as u64, span.slice(done, len), &mut buffer[..len])?;
     }
     Ok(Transport::Staged(HELD_NOTE.into()))
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.file.ledger.leave(&self.wanted);
-    }
 }

@@ -101,7 +101,7 @@ pub struct DiskFile {
     pub(super) held: Mutex<Held>,
     pub(super) known: Mutex<Known>,
     pub(super) owners: Mutex<Owners>,
-    pub(super) ledger: Ledger,
+    pub(super) ledger: Arc<Ledger>,
 }
 
 /// While this lives, HDF5 has given out space that is neither written nor claimed, so that a flush
@@ -158,7 +158,7 @@ impl DiskFile {
             held: Mutex::default(),
             known: Mutex::new(Known::of_len(metadata.len())),
             owners: Mutex::default(),
-            ledger: Ledger::default(),
+            ledger: Arc::default(),
         });
         let mut open = lock(&OPEN);
         open.retain(|file| file.strong_count() > 0);

@@ -10,6 +10,7 @@
 use crate::sys::limits::page_size;
 use crate::sys::workers::{Job, Signal};
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
@@ -45,6 +46,15 @@ impl Default for Ledger {
     }
 }
 
+/// Leaves the ledger when it is dropped.
+pub struct Entry(pub Arc<Ledger>, pub Wanted);
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.0.leave(&self.1);
+    }
+}
+
 fn is_clear(earlier: &[(Wanted, Option<Job>)], wanted: &Wanted) -> bool {
     earlier.iter().all(|(other, _)| !other.conflicts(wanted))
 }
@@ -65,7 +75,7 @@ impl Ledger {
         })
     }
 
-    pub fn leave(&self, wanted: &Wanted) {
+    fn leave(&self, wanted: &Wanted) {
         let due = self.0.update(|all| {
             if let Some(index) = all.iter().position(|(it, job)| it == wanted && job.is_none()) {
                 all.remove(index);

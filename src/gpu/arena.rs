@@ -205,10 +205,9 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if let Some(cufile) = self.registered.take().flatten() {
-            self.context.release(|_| {
-                cufile.deregister_buffer(self.start);
-                Ok(())
-            });
+            // Also after a reset, or cuFile would take the next buffer at this address for it.
+            let _entered = self.context.enter();
+            cufile.deregister_buffer(self.start);
         }
         // SAFETY: the allocation is ours, and no piece of it is left.
         self.context.release(|cuda| unsafe { cuda.cuMemFree_v2(self.base) });
