@@ -2,11 +2,16 @@
 //!
 //! Both libraries are bound by hand, at run time. The `cudarc` crate panics on a missing library
 //! or symbol, loads libcuda where we must only look for it, never tries `libcufile.so.0`, and holds
-//! status codes in enums, which makes a newer driver's code undefined behaviour. Nothing safe was
-//! left for it to do. Every driver call used here is in CUDA 12.0.
+//! status codes in enums, which makes a newer driver's code undefined behaviour. So only the
+//! `ncgds` command uses it, and `tests/cuda_bindings.rs` holds our declarations against its own.
+//! Every driver call used here is in CUDA 12.0.
 
 mod context;
 mod cufile;
+mod cufile_abi;
+mod cufile_config;
+mod cufile_counters;
+mod dma;
 mod driver;
 mod file;
 mod loaded;
@@ -19,6 +24,7 @@ mod survey;
 
 pub use context::{Gpu, release_idle, set_caller_stream};
 pub use cufile::cufile_is_open;
+pub use cufile_counters::PathCounts;
 pub use driver::forget_after_fork;
 pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};
 pub use loaded::cuda_is_loaded;
@@ -26,4 +32,4 @@ pub use pinned::Flag;
 pub use scratch::DeviceBuffer;
 pub use span::{DeviceSpan, classify};
 pub use stream::{Function, Stream};
-pub use survey::{GpuSurvey, Survey, SurveyedTransport, survey};
+pub use survey::{GpuSurvey, Survey, SurveyedTransfer, SurveyedTransport, survey};

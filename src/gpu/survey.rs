@@ -2,9 +2,13 @@
 
 use super::context::Gpu;
 use super::cufile::Cufile;
+use super::cufile_abi::Statistics;
+use super::cufile_counters::{Counters, PathCounts};
 use super::driver::Driver;
 use super::file::{CufilePolicy, DeviceFile, TransferError, Transport};
+use super::span::DeviceSpan;
 use crate::error::{Error, Result, code};
+use crate::model::Direction;
 use serde::Serialize;
 use std::ffi::{CStr, c_int};
 use std::fs::File;
@@ -17,9 +21,20 @@ pub struct Survey {
     pub gpus: Vec<GpuSurvey>,
     pub cufile_version: Option<String>,
     /// What a file in the directory gets from the first GPU, found by writing and reading one.
+    /// If the two differ, it is the slower.
     pub transport: SurveyedTransport,
     /// Why that is not DMA, and the remedy.
     pub reason: Option<String>,
+    pub write: SurveyedTransfer,
+    pub read: SurveyedTransfer,
+}
+
+/// How the trial file was written, or read.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct SurveyedTransfer {
+    pub transport: SurveyedTransport,
+    /// cuFile's own count. Without it, the transport is inferred from cuFile's settings.
+    pub counted: Option<PathCounts>,
 }
 
 #[derive(Debug, Serialize)]
@@ -29,7 +44,8 @@ pub struct GpuSurvey {
     pub compute_capability: (u32, u32),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+/// From the fastest to the slowest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SurveyedTransport {
     Dma,
@@ -86,40 +102,80 @@ impl Survey {
     fn try_directory(&mut self, dir: &Path) -> Result<()> {
         let gpu = Gpu::open(0)?;
         let _entered = gpu.context().enter()?;
-        self.cufile_version = Cufile::get().ok().and_then(|cufile| cufile.version).map(dotted);
-        let unusable = |error| {
-            Error::because(code::EIO, format!("cannot write a file in {}: {error}", dir.display()))
-        };
+        let cufile = Cufile::get().ok();
+        self.cufile_version = cufile.and_then(|cufile| cufile.version).map(dotted);
         // The file needs a name, because cuFile opens it again by that.
         let path = dir.join(format!(".ncgds-doctor-{}", std::process::id()));
-        let file = File::create_new(&path).map_err(unusable)?;
-        let device_file = DeviceFile::new(&file, true, CufilePolicy::Auto);
-        let outcome = round_trip(&gpu, &device_file);
+        let outcome = round_trip(&gpu, &path, cufile.and_then(Counters::start).as_ref());
         let _ = std::fs::remove_file(&path);
-        let obstacle = device_file.obstacle_to_dma(&gpu).map(String::from);
-        (self.transport, self.reason) = match outcome {
-            Ok(Transport::Dma) => (SurveyedTransport::Dma, None),
-            Ok(Transport::Compatibility) => (SurveyedTransport::Compatibility, obstacle),
-            Ok(Transport::Staged(why)) => (SurveyedTransport::Staged, Some(why.to_string())),
-            Err(TransferError::File(error)) => return Err(unusable(error)),
-            Err(TransferError::Gpu(error)) => return Err(error),
-        };
+        let [write, read] = outcome.map_err(|error| match error {
+            TransferError::Gpu(error) => error,
+            TransferError::File(error) => Error::because(
+                code::EIO,
+                format!("cannot write a file in {}: {error}", dir.display()),
+            ),
+        })?;
+        (self.write, self.read) = (write.transfer, read.transfer);
+        let slower = if self.read.transport > self.write.transport { read } else { write };
+        (self.transport, self.reason) = (slower.transfer.transport, slower.reason);
         Ok(())
     }
 }
 
-fn round_trip(gpu: &Gpu, file: &DeviceFile) -> std::result::Result<Transport, TransferError> {
+type Tried<T> = std::result::Result<T, TransferError>;
+
+struct Finding {
+    transfer: SurveyedTransfer,
+    /// Why it was not DMA, and the remedy.
+    reason: Option<String>,
+}
+
+/// Writes a new file and reads it back, from the library's own device memory, as a put and a get
+/// do. The size is whole pages on any system, and too large to bypass cuFile.
+fn round_trip(gpu: &Gpu, path: &Path, counters: Option<&Counters>) -> Tried<[Finding; 2]> {
     let sent: Vec<u8> = (0..1 << 20).map(|index| (index % 251) as u8).collect();
     let mut received = vec![0; sent.len()];
     let span = gpu.alloc(sent.len())?.span();
     span.copy_from_host(&sent)?;
-    let written = file.write_at(&span, 0)?;
+    let write = observe(Direction::Put, &File::create_new(path)?, &span, counters)?;
     span.copy_from_host(&received)?;
-    let read = file.read_at(&span, 0)?;
+    let read = observe(Direction::Get, &File::open(path)?, &span, counters)?;
     span.copy_to_host(&mut received)?;
     if received != sent {
         let cause = "a trial file came back changed; set NCGDS_CUFILE=off and check the GDS set-up";
         return Err(Error::because(code::EIO, cause).into());
     }
-    Ok(if matches!(written, Transport::Staged(_)) { written } else { read })
+    Ok([write, read])
+}
+
+/// Makes one transfer. Where cuFile has counted it, the count overrules what we expected.
+fn observe(
+    direction: Direction,
+    file: &File,
+    span: &DeviceSpan,
+    counters: Option<&Counters>,
+) -> Tried<Finding> {
+    const UNEXPLAINED: &str = "cuFile went through host memory, though it reports DMA for this \
+        kind of file system; check the drive and the mount with `gdscheck -p`, and set \
+        CUFILE_LOGFILE_PATH to a file to get cuFile's own account";
+
+    let writes = matches!(direction, Direction::Put);
+    let file = DeviceFile::new(file, writes, CufilePolicy::Auto);
+    let before = counters.and_then(Counters::now);
+    let (expected, words) = match direction {
+        Direction::Put => (file.write_at(span, 0)?, Statistics::WRITES),
+        Direction::Get => (file.read_at(span, 0)?, Statistics::READS),
+    };
+    if let Transport::Staged(why) = expected {
+        let transfer = SurveyedTransfer { transport: SurveyedTransport::Staged, counted: None };
+        return Ok(Finding { transfer, reason: Some(why.to_string()) });
+    }
+    let counted = counters
+        .zip(before)
+        .and_then(|(counters, before)| counters.since(&before, words, span.len() as u64))
+        .filter(|counts| *counts != PathCounts::default());
+    let dma = counted.map_or(expected == Transport::Dma, |counts| counts.posix == 0);
+    let transport = if dma { SurveyedTransport::Dma } else { SurveyedTransport::Compatibility };
+    let reason = (!dma).then(|| file.obstacle_to_dma(span.gpu()).unwrap_or(UNEXPLAINED).into());
+    Ok(Finding { transfer: SurveyedTransfer { transport, counted }, reason })
 }

@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use ncgds::gpu::DeviceSpan;
+
+use crate::device::DeviceSlice;
 
 pub const NC_NETCDF4: c_int = 0x1000;
 pub const NC_HDF5GDS: c_int = 0x80_0000;
@@ -101,14 +102,14 @@ impl Netcdf {
 /// Floats in host or device memory.
 pub enum Floats<'a> {
     Host(&'a mut [f32]),
-    Device(&'a DeviceSpan),
+    Device(DeviceSlice<'a>),
 }
 
 impl Floats<'_> {
     fn raw(&mut self) -> (*mut f32, usize) {
         match self {
             Self::Host(values) => (values.as_mut_ptr(), values.len()),
-            Self::Device(span) => (span.address() as *mut f32, span.len() / size_of::<f32>()),
+            Self::Device(slice) => (slice.pointer(), slice.len()),
         }
     }
 }

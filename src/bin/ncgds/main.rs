@@ -1,6 +1,8 @@
 //! The `ncgds` command: runs programs with the shim, checks a machine, and measures.
 
 mod bench;
+#[allow(unsafe_code)]
+mod device;
 mod doctor;
 #[allow(unsafe_code)]
 mod libnetcdf;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use ncgds::codec::zstandard;
-use ncgds::gpu::{CufilePolicy, DeviceFile};
+use ncgds::gpu::{CufilePolicy, DeviceFile, DeviceSpan, classify};
 use ncgds::model::Filter;
 use ncgds::pipeline::host;
 use ncgds::sys::memory::Buffer;
@@ -17,6 +17,7 @@ use serde::Serialize;
 use super::dataset::Library;
 use super::field;
 use super::job::{Access, Call, Codec, Job, Memory};
+use crate::device::DeviceArray;
 
 /// The codec is timed on about this many bytes of the job's chunks.
 const SAMPLE: usize = 32 << 20;
@@ -88,8 +89,8 @@ fn codec(library: &Library, job: &Job, filter: Filter) -> Result<f64> {
 fn transfer(job: &Job, path: &Path) -> Result<f64> {
     let calls = Job::plain(job.layout, true).calls();
     let mut values = field::buffer(&job.layout, &calls);
-    let device =
-        (job.memory == Memory::Device).then(|| super::step::upload(&values)).transpose()?;
+    let array = (job.memory == Memory::Device).then(|| DeviceArray::new(&values)).transpose()?;
+    let device = array.as_ref().map(|array| span_of(array, values.len())).transpose()?;
     let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
     let len = calls[0].values() * size_of::<f32>();
     let mut pass = |writes: bool| -> Result<f64> {
@@ -99,7 +100,7 @@ fn transfer(job: &Job, path: &Path) -> Result<f64> {
         let direct = DeviceFile::new(&file, true, CufilePolicy::Require);
         for (call, position) in calls.iter().zip((0..).step_by(len)) {
             let at = call.offset * size_of::<f32>();
-            match device.as_ref().map(|buffer| buffer.span().slice(at, len)) {
+            match device.as_ref().map(|span| span.slice(at, len)) {
                 Some(span) => {
                     let transfer = if writes { DeviceFile::write_at } else { DeviceFile::read_at };
                     transfer(&direct, &span, position).map_err(|error| anyhow!("{error:?}"))?;
@@ -112,4 +113,12 @@ fn transfer(job: &Job, path: &Path) -> Result<f64> {
     };
     let writing = pass(true)?;
     if job.writes { Ok(writing) } else { pass(false) }
+}
+
+/// The first `len` values of `array`, as the library sees a program's buffer.
+fn span_of(array: &DeviceArray, len: usize) -> Result<DeviceSpan> {
+    let start = classify(array.slice(0..len).pointer().cast())?;
+    Ok(start
+        .context("the driver does not know its own memory")?
+        .extend(0, len * size_of::<f32>())?)
 }

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use ncgds::gpu::DeviceSpan;
 
 use super::job::{Call, Codec, Layout};
+use crate::device::DeviceSlice;
 use crate::libnetcdf::{NC_FLOAT, NC_NETCDF4, Netcdf, symbol};
 
 const NC_64BIT_OFFSET: c_int = 0x200;
@@ -71,7 +71,7 @@ macro_rules! nc {
 pub enum Values<'a> {
     Floats(&'a mut [f32]),
     Doubles(&'a mut [f64]),
-    Device(DeviceSpan),
+    Device(DeviceSlice<'a>),
 }
 
 pub struct Dataset<'a> {
@@ -171,7 +171,7 @@ impl Dataset<'_> {
         let (at, len) = match values {
             Values::Floats(values) => (values.as_mut_ptr().cast(), values.len()),
             Values::Doubles(values) => (values.as_mut_ptr().cast(), values.len()),
-            Values::Device(span) => (span.address() as *mut c_void, span.len() / size_of::<f32>()),
+            Values::Device(slice) => (slice.pointer().cast(), slice.len()),
         };
         assert_eq!(len, call.values());
         let stride = [1, 1, call.step as isize, call.step as isize];

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use ncgds::gpu::{DeviceBuffer, Gpu};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::dataset::{Library, Values};
 use super::job::{Access, Call, Job, Memory};
 use super::{bare, field};
+use crate::device::DeviceArray;
 use crate::libnetcdf::{NC_HDF5GDS, Netcdf};
 
 #[derive(clap::Args)]
@@ -67,13 +67,7 @@ enum Store {
     Floats(Vec<f32>),
     Doubles(Vec<f64>),
     /// With the host buffer that stock needs for one call.
-    Device(DeviceBuffer, Vec<f32>),
-}
-
-pub fn upload(values: &[f32]) -> Result<DeviceBuffer> {
-    let buffer = Gpu::open(0)?.alloc(size_of_val(values))?;
-    buffer.span().copy_from_host(bytemuck::cast_slice(values))?;
-    Ok(buffer)
+    Device(DeviceArray, Vec<f32>),
 }
 
 impl Store {
@@ -81,7 +75,7 @@ impl Store {
         Ok(match memory {
             Memory::Floats => Self::Floats(values),
             Memory::Doubles => Self::Doubles(values.into_iter().map(f64::from).collect()),
-            Memory::Device => Self::Device(upload(&values)?, vec![f32::NAN; each_call]),
+            Memory::Device => Self::Device(DeviceArray::new(&values)?, vec![f32::NAN; each_call]),
         })
     }
 
@@ -93,10 +87,8 @@ impl Store {
             Self::Doubles(values) => {
                 values[range].iter().zip(expected).all(|(&a, &b)| a == f64::from(b))
             }
-            Self::Device(buffer, host) => {
-                let span =
-                    buffer.span().slice(range.start * size_of::<f32>(), size_of_val(expected));
-                span.copy_to_host(bytemuck::cast_slice_mut(host))?;
+            Self::Device(array, host) => {
+                array.slice(range).copy_to_host(host)?;
                 host == expected
             }
         })
@@ -147,17 +139,16 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<f6
                 Store::Doubles(all) => {
                     dataset.transfer(writes, call, Values::Doubles(&mut all[range]))?
                 }
-                Store::Device(buffer, host) => {
-                    let span =
-                        buffer.span().slice(range.start * size_of::<f32>(), size_of_val(&host[..]));
+                Store::Device(array, host) => {
+                    let slice = array.slice(range);
                     if preloaded {
-                        dataset.transfer(writes, call, Values::Device(span))?;
+                        dataset.transfer(writes, call, Values::Device(slice))?;
                     } else if writes {
-                        span.copy_to_host(bytemuck::cast_slice_mut(host))?;
+                        slice.copy_to_host(host)?;
                         dataset.transfer(writes, call, Values::Floats(host))?;
                     } else {
                         dataset.transfer(writes, call, Values::Floats(host))?;
-                        span.copy_from_host(bytemuck::cast_slice(host))?;
+                        slice.copy_from_host(host)?;
                     }
                 }
             }

@@ -8,9 +8,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use ncgds::config::name;
-use ncgds::gpu::{DeviceSpan, Gpu};
 use serde::{Deserialize, Serialize};
 
+use crate::device::{DeviceArray, DeviceSlice};
 use crate::libnetcdf::{File, Floats, NC_HDF5GDS, NC_NETCDF4, Netcdf};
 
 const VARIABLES: [(&CStr, c_int); 2] = [(c"plain", 0), (c"deflated", 1)];
@@ -86,8 +86,8 @@ impl Step {
             }
             Kind::Host => round_trip(&netcdf, &self.file, None)?,
             Kind::Device => {
-                let buffer = Gpu::open(0)?.alloc(RECORD_LEN * size_of::<f32>())?;
-                round_trip(&netcdf, &self.file, Some(&buffer.span()))?;
+                let array = DeviceArray::new(&vec![0.0; RECORD_LEN])?;
+                round_trip(&netcdf, &self.file, Some(array.slice(0..RECORD_LEN)))?;
             }
             Kind::Verify => verify(netcdf.open(&self.file, 0)?, None)?,
             Kind::Unflagged => netcdf.create(&self.file, NC_NETCDF4)?.close()?,
@@ -104,12 +104,12 @@ fn records() -> impl Iterator<Item = (c_int, usize, Vec<f32>)> {
     })
 }
 
-fn round_trip(netcdf: &Netcdf, path: &Path, device: Option<&DeviceSpan>) -> Result<()> {
+fn round_trip(netcdf: &Netcdf, path: &Path, device: Option<DeviceSlice>) -> Result<()> {
     let file = netcdf.create(path, NC_NETCDF4 | NC_HDF5GDS)?;
     file.define(RECORD_LEN, &VARIABLES)?;
     for (varid, record, mut values) in records() {
-        if let Some(span) = device {
-            span.copy_from_host(bytemuck::cast_slice(&values))?;
+        if let Some(slice) = device {
+            slice.copy_from_host(&values)?;
         }
         file.put_record(varid, record, device.map_or(Floats::Host(&mut values), Floats::Device))?;
     }
@@ -117,12 +117,12 @@ fn round_trip(netcdf: &Netcdf, path: &Path, device: Option<&DeviceSpan>) -> Resu
     verify(netcdf.open(path, NC_HDF5GDS)?, device)
 }
 
-fn verify(file: File, device: Option<&DeviceSpan>) -> Result<()> {
+fn verify(file: File, device: Option<DeviceSlice>) -> Result<()> {
     let mut values = vec![0.0; RECORD_LEN];
     for (varid, record, expected) in records() {
         file.get_record(varid, record, device.map_or(Floats::Host(&mut values), Floats::Device))?;
-        if let Some(span) = device {
-            span.copy_to_host(bytemuck::cast_slice_mut(&mut values))?;
+        if let Some(slice) = device {
+            slice.copy_to_host(&mut values)?;
         }
         ensure!(values == expected, "record {record} of variable {varid} came back changed");
     }

@@ -1,7 +1,7 @@
 //! The findings, for a terminal.
 
 use ncgds::error::printable;
-use ncgds::gpu::SurveyedTransport;
+use ncgds::gpu::{PathCounts, SurveyedTransfer, SurveyedTransport};
 
 use super::Findings;
 use super::settings::size;
@@ -89,13 +89,30 @@ fn gpus(page: &mut Page, found: &Findings) {
         );
     }
     page.row("cuFile", survey.cufile_version.as_deref().unwrap_or("none"));
-    let transport = match survey.transport {
+    page.row("file system", &format!("{}: {}", found.directory, transport(survey.transport)));
+    if matches!(survey.transport, SurveyedTransport::Dma | SurveyedTransport::Compatibility) {
+        page.row("  writing", &transfer(&survey.write));
+        page.row("  reading", &transfer(&survey.read));
+    }
+}
+
+fn transport(transport: SurveyedTransport) -> &'static str {
+    match transport {
         SurveyedTransport::Dma => "DMA",
         SurveyedTransport::Compatibility => "cuFile's compatibility mode, no DMA",
         SurveyedTransport::Staged => "staged through host memory, no DMA",
         SurveyedTransport::None => "not reached",
+    }
+}
+
+fn transfer(transfer: &SurveyedTransfer) -> String {
+    let evidence = match transfer.counted {
+        Some(PathCounts { nvfs, p2p, posix }) => {
+            format!("counted by cuFile: {nvfs} nvidia-fs, {p2p} P2PDMA, {posix} POSIX")
+        }
+        None => "inferred from cuFile's settings".into(),
     };
-    page.row("file system", &format!("{}: {transport}", found.directory));
+    format!("{} ({evidence})", transport(transfer.transport))
 }
 
 fn routes(bytes: &Routes) -> String {
