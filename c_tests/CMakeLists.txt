@@ -3,6 +3,7 @@
 add_subdirectory(support)
 add_subdirectory(simgpu)
 add_subdirectory(gpu)
+add_subdirectory(hardware)
 add_subdirectory(cli)
 add_subdirectory(fortran)
 add_subdirectory(tools)

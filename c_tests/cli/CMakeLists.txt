@@ -4,6 +4,11 @@ ncgds_script_test(ncgds_run run.py STACKS system)
 ncgds_script_test(ncgds_run_ranks ranks.py STACKS mpi ARGS <MPIEXEC>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS system MEMORY host device ARGS <PREFIX>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS conda-2.x ARGS <PREFIX>)
+ncgds_script_test(ncgds_doctor_dma dma.py STACKS system MEMORY simulator ARGS Simulated)
+ncgds_script_test(ncgds_doctor_real_cufile dma.py STACKS system MEMORY simulator ARGS RealCufile
+    ENV "NCGDS_CACHE=${NCGDS_CACHE}" "SIMGPU_RUN=${PROJECT_BINARY_DIR}/simgpu/run"
+    REQUIRES "${NCGDS_CACHE}/cufile" "${NCGDS_CACHE}/cufile-1.15" "${NCGDS_CACHE}/cufile-1.20")
+ncgds_script_test(cudarc cudarc.py STACKS system MEMORY simulator)
 ncgds_script_test(ncgds_bench bench.py STACKS system conda-2.x MEMORY host device)
 ncgds_script_test(settings settings.py STACKS system conda-2.x)
 

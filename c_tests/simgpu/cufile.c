@@ -1,5 +1,18 @@
 /* A stand-in for libcufile.so.0, with the real one's conventions and traps. Like the real one, it
- * is ordered with no stream. */
+ * is ordered with no stream.
+ *
+ * The setting CUFILE chooses what it reports, and what it does:
+ *   dma            DMA through nvidia-fs
+ *   p2pdma         DMA to NVMe drives, without nvidia-fs
+ *   compatibility  no DMA
+ *   forced         it reports nvidia-fs and force_compat_mode, and uses no DMA
+ *   fallback       it reports nvidia-fs, and uses no DMA, as for a drive that it passes over
+ *   broken         it does not start
+ * These are in the environment only:
+ *   SIMGPU_CUFILE_VERSION  its version (1140). It has parameters from 1140, and counters from 1150
+ *   SIMGPU_CUFILE_COUNTERS the word of its statistics at which the first GPU's start (the version's)
+ *   SIMGPU_SHARE_PAGES     if set, transfers that share a page lose data, and do not abort
+ */
 #include "services.h"
 
 #include <errno.h>
@@ -97,6 +110,46 @@ static bool mode_is(const char *mode)
     return strcmp(simgpu_setting("CUFILE", "dma"), mode) == 0;
 }
 
+static bool uses_dma(void)
+{
+    return mode_is("dma") || mode_is("p2pdma");
+}
+
+static int from_environment(const char *name, int otherwise)
+{
+    return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+
+static int own_version(void)
+{
+    return from_environment("SIMGPU_CUFILE_VERSION", 1140);
+}
+
+/* CUfilePerGpuStats_t. */
+static struct {
+    char uuid[16];
+    uint64_t read_bytes, read_times[3];
+    struct paths {
+        uint64_t total, p2p, nvfs, posix;
+    } reads;
+    uint64_t other_reads[5], written_bytes, write_times[3];
+    struct paths writes;
+    uint64_t other_writes[3], registrations[5];
+} statistics;
+static int statistics_level;
+static bool counting;
+
+static void count_path(bool writes, size_t size)
+{
+    SIMGPU_LOCKED;
+    if (!counting)
+        return;
+    struct paths *paths = writes ? &statistics.writes : &statistics.reads;
+    *(writes ? &statistics.written_bytes : &statistics.read_bytes) += size;
+    paths->total++;
+    ++*(mode_is("dma") ? &paths->nvfs : mode_is("p2pdma") ? &paths->p2p : &paths->posix);
+}
+
 static bool open_driver(void)
 {
     if (opened)
@@ -132,7 +185,7 @@ status cuFileDriverClose_v2(void)
 status cuFileGetVersion(int *version)
 {
     API;
-    *version = 1140;
+    *version = own_version();
     return SUCCESS;
 }
 
@@ -141,11 +194,59 @@ status cuFileDriverGetProperties(struct properties *properties)
     API;
     REQUIRE(open_driver(), DRIVER_NOT_INITIALIZED);
     *properties = (struct properties){.most_direct_io = 16384, .controls = 2};
-    if (mode_is("dma")) {
+    if (mode_is("p2pdma")) {
+        bool has_feature_bit = own_version() >= 1160;
+        properties->file_systems = has_feature_bit ? 1 << 4 : 1 << 11;
+        properties->features = has_feature_bit ? 1 << 4 : 0;
+    } else if (!mode_is("compatibility")) {
         properties->major = 2;
         properties->minor = 17;
         properties->file_systems = 0x3ff;
     }
+    return SUCCESS;
+}
+
+status cuFileGetParameterBool(int parameter, bool *value)
+{
+    enum { FORCE_COMPAT_MODE = 2 };
+    API;
+    REQUIRE(own_version() >= 1140 && parameter == FORCE_COMPAT_MODE, INVALID_VALUE);
+    *value = mode_is("forced");
+    return SUCCESS;
+}
+
+status cuFileSetStatsLevel(int level)
+{
+    API;
+    REQUIRE(own_version() >= 1150 && level >= 0 && level <= 3, INVALID_VALUE);
+    statistics_level = level;
+    return SUCCESS;
+}
+
+status cuFileStatsStart(void)
+{
+    API;
+    REQUIRE(opened, DRIVER_NOT_INITIALIZED);
+    counting = statistics_level == 3;
+    return SUCCESS;
+}
+
+status cuFileStatsStop(void)
+{
+    API;
+    counting = false;
+    return SUCCESS;
+}
+
+/* It counts everything as the second GPU's, which a reader of the first alone would miss. */
+status cuFileGetStatsL3(uint64_t *words)
+{
+    API;
+    REQUIRE(words && statistics_level == 3, INVALID_VALUE);
+    int first = from_environment("SIMGPU_CUFILE_COUNTERS", own_version() < 1190 ? 129 : 143);
+    memset(words, 0, (size_t)first * sizeof *words + 16 * sizeof statistics);
+    words[first - 1] = 2;
+    memcpy((char *)&words[first] + sizeof statistics, &statistics, sizeof statistics);
     return SUCCESS;
 }
 
@@ -259,9 +360,16 @@ static void wait_for_the_disk(void)
     usleep(200);
 }
 
+static ssize_t direct_io(bool writes, int fd, void *bytes, size_t size, off_t offset)
+{
+    if (!getenv("SIMGPU_SHARE_PAGES"))
+        return simgpu_direct_io(writes, fd, bytes, size, offset);
+    return writes ? pwrite(fd, bytes, size, offset) : pread(fd, bytes, size, offset);
+}
+
 static bool read_page(int fd, char *page, off_t offset, bool *met_the_end)
 {
-    ssize_t got = simgpu_direct_io(false, fd, page, simgpu_page_size(), offset);
+    ssize_t got = direct_io(false, fd, page, simgpu_page_size(), offset);
     *met_the_end |= got < (ssize_t)simgpu_page_size();
     return got >= 0;
 }
@@ -284,7 +392,7 @@ static ssize_t rewrite_pages(int fd, const void *bytes, size_t size, off_t offse
     if (has_head && has_tail) {
         memcpy(pages + before, bytes, size);
         wait_for_the_disk();
-        written = simgpu_direct_io(true, fd, pages, whole, start);
+        written = direct_io(true, fd, pages, whole, start);
     }
     free(pages);
     if (written < (ssize_t)(before + size))
@@ -315,11 +423,12 @@ static ssize_t transfer(const char *function, struct transfer t)
         errno = CUDA_DRIVER_ERROR;
         return -code;
     }
-    bool rewrites = t.writes && mode_is("dma") && !is_whole_pages(t.offset, t.size);
+    bool rewrites = t.writes && uses_dma() && !is_whole_pages(t.offset, t.size);
     size_t size = simgpu_call_is_short(function) ? (t.size + 1) / 2 : t.size;
     ssize_t moved = rewrites ? rewrite_pages(fd, bytes, size, t.offset)
-                             : simgpu_direct_io(t.writes, fd, bytes, size, t.offset);
+                             : direct_io(t.writes, fd, bytes, size, t.offset);
     if (moved > 0) {
+        count_path(t.writes, (size_t)moved);
         simgpu_add(t.writes ? SIMGPU_CUFILE_BYTES_WRITTEN : SIMGPU_CUFILE_BYTES_READ, moved);
         if (address % 4096 == 0 && is_whole_pages(t.offset, size))
             simgpu_add(SIMGPU_CUFILE_BYTES_ALIGNED, moved);

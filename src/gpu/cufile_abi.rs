@@ -21,6 +21,7 @@ pub type cuFileGetVersion = unsafe extern "C" fn(&mut c_int) -> Status;
 pub type cuFileGetParameterBool = unsafe extern "C" fn(c_int, &mut bool) -> Status;
 pub type cuFileSetStatsLevel = unsafe extern "C" fn(c_int) -> Status;
 pub type cuFileStatsStart = unsafe extern "C" fn() -> Status;
+pub type cuFileStatsStop = unsafe extern "C" fn() -> Status;
 pub type cuFileGetStatsL3 = unsafe extern "C" fn(*mut Statistics) -> Status;
 
 /// `CUfileError_t`.

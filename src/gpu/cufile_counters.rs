@@ -20,21 +20,23 @@ pub struct PathCounts {
 
 pub(super) struct Counters {
     get: abi::cuFileGetStatsL3,
+    stop: abi::cuFileStatsStop,
     first_gpu: usize,
 }
 
 impl Counters {
-    /// Starts counting, if this version of cuFile can.
+    /// Counts until the result is dropped, if this version of cuFile can.
     pub fn start(cufile: &Cufile) -> Option<Self> {
         const PER_GPU: std::ffi::c_int = 3;
         let library = Cufile::library()?;
         let set_level = function!(library, cuFileSetStatsLevel).ok()?;
         let start = function!(library, cuFileStatsStart).ok()?;
+        let stop = function!(library, cuFileStatsStop).ok()?;
         let get = function!(library, cuFileGetStatsL3).ok()?;
         let first_gpu = Statistics::first_gpu(cufile.version?);
         // SAFETY: neither takes a pointer.
         let started = unsafe { set_level(PER_GPU).code == 0 && start().code == 0 };
-        started.then_some(Self { get, first_gpu })
+        started.then(|| Self { get, stop, first_gpu })
     }
 
     pub fn now(&self) -> Option<Box<Statistics>> {
@@ -57,5 +59,13 @@ impl Counters {
         gained(words.bytes).filter(|&bytes| bytes > 0 && bytes % len == 0)?;
         let [nvfs, p2p, posix] = [words.nvfs, words.p2p, words.posix].map(gained);
         Some(PathCounts { nvfs: nvfs?, p2p: p2p?, posix: posix? })
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        // cuFile 1.20 crashes in its exit handler if it is still counting.
+        // SAFETY: takes no argument.
+        unsafe { (self.stop)() };
     }
 }

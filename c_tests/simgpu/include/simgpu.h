@@ -6,7 +6,7 @@
  *   MEMORY       the bytes of memory of each (16 GiB)
  *   CAPABILITY   the compute capability (80)
  *   RDMA         0 for a GPU without GPUDirect RDMA (1)
- *   CUFILE       dma, compatibility or broken (dma)
+ *   CUFILE       dma, compatibility, broken, or another mode that ../cufile.c lists (dma)
  *   SKIP_KERNEL  a kernel's name, or *: its launches succeed and do nothing
  *   FAIL         FUNCTION:N[+][=STATUS]: the Nth call from now fails, and with + every later one.
  *                FUNCTION needs no _v2, and may end in * to count all that start that way

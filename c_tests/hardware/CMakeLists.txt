@@ -1,0 +1,4 @@
+# Experiments for real hardware, which scripts/bundle packs. Their tests show that they can tell.
+
+ncgds_program(cufile_races STACKS none LIBRARIES cuda-driver pthread)
+ncgds_script_test(cufile_races cufile_races.py STACKS none MEMORY simulator)
