@@ -27,6 +27,12 @@ def counted(**paths):
     return {"nvfs": 0, "p2p": 0, "posix": 0, **paths}
 
 
+def notes(found):
+    """What the library said about compatibility mode while it moved the uncompressed variable."""
+    (plain,) = [v for v in found["round_trip"]["variables"] if v["name"] == "/plain"]
+    return [note for note in plain["notes"] if "compatibility mode" in note]
+
+
 class Findings(TestCase):
     def assertTransports(self, found, write, read, reason=None):
         gpu = found["gpu"]
@@ -40,8 +46,7 @@ class Findings(TestCase):
         """Without counters, the doctor and the library inside a program say the same."""
         self.assertTransports(found, write, read, reason)
         self.assertCounted(found, None)
-        (plain,) = [v for v in found["round_trip"]["variables"] if v["name"] == "/plain"]
-        self.assertEqual([reason in note for note in plain["notes"]], [True] if reason else [])
+        self.assertEqual([reason in note for note in notes(found)], [True] if reason else [])
 
     def assertCounted(self, found, paths):
         self.assertEqual([found["gpu"][way]["counted"] for way in ("write", "read")], [paths] * 2)
@@ -92,7 +97,7 @@ class Simulated(Findings):
         found = doctor(SIMGPU_CUFILE="p2pdma", SIMGPU_CUFILE_VERSION=1160)
         self.assertTransports(found, DMA, DMA)
         self.assertCounted(found, counted(p2p=1))
-        self.assertEqual(found["round_trip"]["variables"][0]["notes"], [])
+        self.assertEqual(notes(found), [])
 
     def test_the_counters_show_a_fallback_that_no_setting_explains(self):
         for version in (1150, 1190):

@@ -9,9 +9,9 @@
  *   fallback       it reports nvidia-fs, and uses no DMA, as for a drive that it passes over
  *   broken         it does not start
  * These are in the environment only:
- *   SIMGPU_CUFILE_VERSION  its version (1140). It has parameters from 1140, and counters from 1150
- *   SIMGPU_CUFILE_COUNTERS the word of its statistics at which the first GPU's start (the version's)
- *   SIMGPU_SHARE_PAGES     if set, transfers that share a page lose data, and do not abort
+ *   SIMGPU_CUFILE_VERSION   its version (1140). Parameters come with 1140, and counters with 1150
+ *   SIMGPU_CUFILE_COUNTERS  the word of its statistics where the GPUs start (the version's)
+ *   SIMGPU_SHARE_PAGES      if set, transfers that share a page lose data, and do not abort
  */
 #include "services.h"
 
