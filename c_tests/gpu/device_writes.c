@@ -1,6 +1,8 @@
 /* What writing from the GPU costs, in calls and memory, and when a put returns. */
 #include "field.h"
 
+#include <sched.h>
+
 static long long calls(const char *function)
 {
     return simgpu()->calls(function);
@@ -43,6 +45,11 @@ static void returns_while_writes_are_held(struct field field)
     check_whole_pages("a.nc", field);
 }
 
+STEP(three_small_records_return)
+{
+    returns_while_writes_are_held((struct field){.records = 3, .rows = 600, .columns = 600});
+}
+
 TEST(puts_of_whole_chunks_do_not_wait_for_the_disk)
 {
     struct field field = large;
@@ -62,6 +69,16 @@ TEST(contiguous_puts_do_not_wait_for_the_disk)
     struct field field = large;
     field.fixed = true;
     returns_while_writes_are_held(field);
+}
+
+TEST(a_rank_that_is_bound_to_one_core_does_not_wait_either)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    unsetenv("NCGDS_THREADS");
+    WITH_SHIM(three_small_records_return, "");
 }
 
 TEST(converted_puts_do_not_wait_for_the_disk)
@@ -162,6 +179,20 @@ TEST(open_chunks_beyond_the_limit_are_evicted)
     struct field field = large;
     field.chunks[0] = 3, field.chunks[1] = field.chunks[2] = 200;
     stays_within("NCGDS_MEMORY", 8 * MIB, field, "cufile");
+}
+
+TEST(chunks_beyond_the_default_limit_reuse_their_memory_until_the_close)
+{
+    struct field field = {.records = 12, .rows = 600, .columns = 500, .chunks = {2, 600, 500}};
+    setenv("NCGDS_MEMORY", "1M", 1);
+    use_device(0);
+    void *buffer = field_on_device(field);
+    long long own = counted(SIMGPU_DEVICE_BYTES), before = calls("cuMemAlloc");
+    field_write("a.nc", field, buffer);
+    CHECK(calls("cuMemAlloc") - before <= 4);
+    CHECK((size_t)(counted(SIMGPU_DEVICE_BYTES) - own) <= MIB);
+    CHECK_ROUTE("a.nc", field, "written", "cufile");
+    field_check_with_stock("a.nc", field);
 }
 
 TEST(a_chunk_that_does_not_fit_the_limit_is_staged)

@@ -3,6 +3,7 @@
 #include "ledger.h"
 
 #include <pthread.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 /* pthread_exit */
@@ -122,6 +123,20 @@ static void cancel_on_gds_files(bool gets)
         check_ledger_took_pipeline(ledger);
     }
     check_ledgers();
+}
+
+/* Naming glibc's flag gives this program a copy of it, which pthread_cancel does not clear. */
+TEST(a_thread_that_has_cancelled_itself_can_still_close)
+{
+    const struct layout small = {10, .deflate = 0};
+    series = series_create("a.nc", GDS, small);
+    put_records(0, 2);
+    CHECK(__libc_single_threaded);
+    CHECK_EQ(pthread_cancel(pthread_self()), 0);
+    int status = nc_close(series.ncid);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    OK(status);
+    CHECK(stock_reads_series("a.nc", 2));
 }
 
 TEST(a_cancelled_writer_ends_and_its_puts_are_kept)

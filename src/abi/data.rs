@@ -10,6 +10,7 @@ use crate::model::Direction;
 use crate::native::ArrayArg;
 use crate::native::netcdf::{NcType, types};
 use crate::sys::guard::cancellation_point;
+use crate::sys::process::is_single_threaded;
 use std::ffi::{c_int, c_void};
 
 /// The family of a call. Its value is the position of the buffer among the arguments.
@@ -44,7 +45,7 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
 }
 
 /// # Safety
-/// As [`put_or_get`].
+/// As [`put_or_get`]. Call it straight after [`cancellation_point`].
 #[inline(never)]
 pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
     let args = entry.args;
@@ -60,7 +61,8 @@ pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: 
             Form::Varm => Shape::Slab { start, count, stride, map: Some(map) },
         }
     };
-    entry.with_real(|stack, function| {
+    // A thread that is alone has just shown that it has not cancelled itself.
+    entry.with_real_if(!is_single_threaded(), |stack, function| {
         let real = &|buffer: *mut c_void| {
             let mut args = args;
             args[form as usize] = buffer as usize;

@@ -8,7 +8,7 @@
 use crate::dispatch;
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, Symbol};
-use crate::sys::guard::contain;
+use crate::sys::guard::{contain, contain_if};
 use std::ffi::c_int;
 
 pub type Args = [usize; 8];
@@ -40,11 +40,21 @@ impl Entry {
     /// Runs `body` with the stack and the real function, and turns its error into a status.
     #[inline(always)]
     pub fn with_real(&self, body: impl FnOnce(&'static Stack, usize) -> Result<c_int>) -> c_int {
-        guard(|| {
+        self.with_real_if(true, body)
+    }
+
+    /// [`Self::with_real`], where it is known whether the thread `may_be_cancelled` meanwhile.
+    #[inline(always)]
+    pub fn with_real_if(
+        &self,
+        may_be_cancelled: bool,
+        body: impl FnOnce(&'static Stack, usize) -> Result<c_int>,
+    ) -> c_int {
+        status_of(contain_if(may_be_cancelled, || {
             let stack = Stack::of(self.caller)?;
             dispatch::prepare_thread(stack);
             body(stack, self.symbol.address(stack)?)
-        })
+        }))
     }
 }
 
@@ -59,7 +69,12 @@ pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g, h]: Args) -> c_int 
 /// The boundary that no panic crosses.
 #[inline(always)]
 pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
-    let result = contain(body).unwrap_or_else(|| {
+    status_of(contain(body))
+}
+
+#[inline(always)]
+fn status_of(outcome: Option<Result<c_int>>) -> c_int {
+    let result = outcome.unwrap_or_else(|| {
         Err(Error::because(
             code::EINTERNAL,
             "internal error; please report it, and set NCGDS_VFD=off meanwhile",

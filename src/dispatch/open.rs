@@ -163,6 +163,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     if is_ours || gpu::cuda_is_loaded() {
         gpu::set_device_limit(settings.device_memory);
         workers::set_threads(settings.threads);
+        workers::allow_sleeper(settings.sources.threads == Source::Default);
         settings.place_workers();
         memory::fit_to_limits();
     }

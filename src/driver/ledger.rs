@@ -82,7 +82,8 @@ impl Ledger {
             }
             let mut due = Vec::new();
             for index in 0..all.len() {
-                if all[index].1.is_some() && is_clear(&all[..index], &all[index].0) {
+                let (next, job) = &all[index];
+                if job.is_some() && next.conflicts(wanted) && is_clear(&all[..index], next) {
                     due.extend(all[index].1.take());
                 }
             }

@@ -129,13 +129,13 @@ impl Arena {
             }
             // The driver promises no alignment to a page.
             let least = len + page_size();
-            if least <= limit {
+            let busy = books.blocks.iter().filter(|(_, free)| !free.is_empty());
+            if busy.map(|(block, _)| block.size).sum::<usize>() + least <= limit {
                 books.shrink_to(limit - least);
-            }
-            let room = limit.saturating_sub(books.capacity());
-            if room < least && (is_hard || need == Need::Optional) {
+            } else if is_hard || need == Need::Optional {
                 return Err(Error::new(code::ENOMEM));
             }
+            let room = limit.saturating_sub(books.capacity());
             let wanted = (3 * books.capacity()).max(FIRST_BLOCK).max(4 * len).min(room);
             let block = Arc::new(self.new_block(books, wanted.max(least), least)?);
             let free = RangeAllocator::new(block.start..block.start + block.len as u64);
@@ -163,14 +163,18 @@ impl Arena {
     }
 
     pub fn give_back(&self, block: &Arc<Block>, range: Range<u64>) {
-        let limit = self.limit();
         self.books(|books| {
             books.committed -= (range.end - range.start) as usize;
             if let Some((_, free)) = books.blocks.iter_mut().find(|it| Arc::ptr_eq(&it.0, block)) {
                 free.free_range(range);
             }
-            books.shrink_to(limit);
         });
+    }
+
+    /// Frees the idle blocks that are beyond the limit.
+    pub fn trim(&self) {
+        let limit = self.limit();
+        self.books(|books| books.shrink_to(limit));
     }
 }
 

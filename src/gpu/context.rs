@@ -5,7 +5,7 @@
 //! afterwards is undefined, so we never keep one.
 
 use super::arena::Arena;
-use super::driver::{Call, Driver, Failure, Handle, begin_use, status};
+use super::driver::{Call, Driver, Failure, Handle, begin_use, forked, status};
 use super::pinned::Pinned;
 use super::stream::Modules;
 use crate::error::{Error, Result, code};
@@ -25,6 +25,14 @@ thread_local! {
 /// Names the one stream that this thread's calls wait for. `None` means all of the context's work.
 pub fn set_caller_stream(stream: Option<usize>) {
     CALLER_STREAM.set(stream);
+}
+
+/// Call after a close: gives back what large chunks have taken beyond the limit.
+pub fn trim_arenas() {
+    if !forked() {
+        let gpus = lock(&GPUS).clone();
+        gpus.iter().for_each(|gpu| gpu.0.arena.trim());
+    }
 }
 
 /// Waits for the stream that this thread has named, if it has. That is all the waiting that a host

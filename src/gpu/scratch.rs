@@ -13,6 +13,7 @@ use crate::sys::memory::Charge;
 use std::ops::Range;
 use std::sync::Arc;
 
+const MOST_WRITES: usize = 256;
 const SMALLEST: usize = 256;
 /// What DMA asks of an address on the GPU, whatever the size of the system's pages.
 const DMA_ALIGNMENT: usize = 4096;
@@ -86,10 +87,13 @@ impl Gpu {
         self.limit().saturating_sub(self.0.arena.books(|books| books.committed))
     }
 
-    /// Waits until `bytes` are available, or no write is left that could free any.
+    /// Waits until `bytes` are available, or no write is left that could free any. It also waits
+    /// while very many small writes are behind, whose books would grow slow.
     pub fn wait_for_room(&self, bytes: usize) {
         let most = self.limit().saturating_sub(bytes);
-        self.0.arena.wait_until(|books| books.committed <= most || books.writes == 0);
+        self.0.arena.wait_until(|books| {
+            (books.committed <= most && books.writes < MOST_WRITES) || books.writes == 0
+        });
     }
 
     /// Sets aside `bytes` for work that has been queued.

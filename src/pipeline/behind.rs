@@ -28,6 +28,8 @@ const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 /// Small chunks are encoded together, up to this size.
 const JOB_BYTES: usize = 256 << 10;
+/// Each is compared with all the others on its file.
+const MOST_WRITES: usize = 256;
 
 /// Why chunks are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -200,7 +202,9 @@ fn copy_of_dirty(
 
 impl Shared {
     fn is_full(&self) -> bool {
-        self.queued_bytes > memory::budget() / 4 || (!self.deep && self.queued_bytes > self.enough)
+        self.writing.len() > MOST_WRITES
+            || self.queued_bytes > memory::budget() / 4
+            || (!self.deep && self.queued_bytes > self.enough)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -361,13 +365,13 @@ fn write(
     waiting: bool,
 ) {
     let total = chunks.len();
+    // A batch on the GPU is packed as a whole.
+    let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
     let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
     while let Some((place, chunk)) = chunks.next() {
-        let on_device = matches!(chunk, Encoded::Device { .. });
         bytes += chunk.len();
         group.push((place, chunk));
         let is_last = chunks.peek().is_none();
-        // A batch on the GPU is packed as a whole.
         if (bytes < TASK_BYTES || on_device) && !is_last {
             continue;
         }
@@ -380,7 +384,9 @@ fn write(
         let elsewhere =
             std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE && (on_device || !waiting);
         let Some(job) = job else { continue };
-        if is_last {
+        if on_device && elsewhere {
+            job.spawn_to_sleep().into_iter().for_each(|job| lock.released(|| job.run()));
+        } else if is_last {
             start(lock, job, elsewhere);
         } else if let Some(job) = job.spawn() {
             // The lock stays taken until every chunk that has an address has its claim.

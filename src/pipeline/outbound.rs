@@ -111,7 +111,7 @@ impl Outbound<'_> {
     fn write(&self, spans: impl Iterator<Item = (Place, DeviceSpan)>, counted: usize) {
         let pieces = spans.map(|(place, span)| (place, Encoded::on_device(span))).collect();
         let (_, job) = queue_write(&self.variable.file, pieces, self.counted(counted));
-        job.and_then(Job::spawn).into_iter().for_each(Job::run);
+        job.and_then(Job::spawn_to_sleep).into_iter().for_each(Job::run);
     }
 }
 

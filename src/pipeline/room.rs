@@ -5,7 +5,7 @@ use super::chunks::Data;
 use super::shared::{Shared, shared};
 use super::variable::{State, Variable};
 use crate::error::warn;
-use crate::gpu::Gpu;
+use crate::gpu::{self, Gpu};
 use crate::model::Key;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{memory, workers};
@@ -77,6 +77,7 @@ pub fn release_memory(lock: &mut LibraryLock, all: bool) {
     shared.eviction.retain(|(variable, ..)| variable.strong_count() > 0);
     shared.eviction.shrink_to_fit();
     memory::release_idle(all);
+    gpu::trim_arenas();
 }
 
 /// Notes how the thrashing of a variable has grown. Under a hard limit, tells the user once.
@@ -117,6 +118,8 @@ impl Shared {
                 self.eviction.push_back((weak, key, serial));
                 continue;
             }
+            // Another thread may borrow it first, and then enrols it again.
+            slot.serial = 0;
             drop(state);
             return Some((variable, key));
         }

@@ -23,7 +23,13 @@ unsafe extern "C-unwind" {
 /// Runs `body`. None if it panicked.
 #[inline(always)]
 pub fn contain<R>(body: impl FnOnce() -> R) -> Option<R> {
-    let (mut before, may_be_cancelled) = (0, !super::process::is_single_threaded());
+    contain_if(true, body)
+}
+
+/// [`contain`], which spares the cost of holding off a cancel unless the thread `may_be_cancelled`.
+#[inline(always)]
+pub fn contain_if<R>(may_be_cancelled: bool, body: impl FnOnce() -> R) -> Option<R> {
+    let mut before = 0;
     if may_be_cancelled {
         // SAFETY: a valid state, and a place for the old one.
         unsafe { pthread_setcancelstate(CANCEL_DISABLE, &mut before) };

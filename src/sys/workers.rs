@@ -4,10 +4,11 @@ use super::float_env::FloatEnv;
 use super::pool::{self, Kind, Pool};
 use super::{guard, lock};
 use crate::error::{Error, Result, code};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 static THREADS: AtomicUsize = AtomicUsize::new(1);
+static ONE_MAY_SLEEP: AtomicBool = AtomicBool::new(false);
 
 /// How many threads work at once. With one, every job runs on the thread that submits it.
 pub fn threads() -> usize {
@@ -16,6 +17,11 @@ pub fn threads() -> usize {
 
 pub fn set_threads(threads: usize) {
     THREADS.store(threads.max(1), Relaxed);
+}
+
+/// Lets [`Job::spawn_to_sleep`] have a worker even when there is to be one thread.
+pub fn allow_sleeper(allowed: bool) {
+    ONE_MAY_SLEEP.store(allowed, Relaxed);
 }
 
 /// How many workers have nothing to do.
@@ -56,6 +62,15 @@ impl Job {
     #[must_use]
     pub fn spawn(self) -> Option<Self> {
         if threads() == 1 { Some(self) } else { submit(Kind::Background, self.0).err().map(Self) }
+    }
+
+    /// [`Self::spawn`] for a job that mostly waits for a device, and so needs no CPU of its own.
+    #[must_use]
+    pub fn spawn_to_sleep(self) -> Option<Self> {
+        match ONE_MAY_SLEEP.load(Relaxed) {
+            true => submit(Kind::Background, self.0).err().map(Self),
+            false => self.spawn(),
+        }
     }
 
     pub fn run(self) {
