@@ -1,6 +1,6 @@
 //! The part of NVIDIA's `cufile.h` that we use.
 //!
-//! `tests/cuda_bindings.rs` checks every item against the vendor's declaration.
+//! `tests/cuda_bindings` checks every item against the vendor's declaration.
 
 #![allow(non_camel_case_types)]
 

@@ -3,7 +3,7 @@
 //! Both libraries are bound by hand, at run time. The `cudarc` crate panics on a missing library
 //! or symbol, loads libcuda where we must only look for it, never tries `libcufile.so.0`, and holds
 //! status codes in enums, which makes a newer driver's code undefined behaviour. So only the
-//! `ncgds` command uses it, and `tests/cuda_bindings.rs` holds our declarations against its own.
+//! `ncgds` command uses it, and `tests/cuda_bindings` holds our declarations against its own.
 //! Every driver call used here is in CUDA 12.0.
 
 mod context;
