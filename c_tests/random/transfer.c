@@ -54,6 +54,11 @@ static const struct api *choose_api(const struct var *var, bool put)
         /* Before 4.9.3 stock turns every real from 2^63 up into 2^63. */
         if ((from == NC_FLOAT || from == NC_DOUBLE) && to == NC_UINT64 && netcdf_version() < 40903)
             continue;
+#ifndef __x86_64__
+        /* For a real that does not fit an integer we give what stock gives on x86-64. */
+        if ((from == NC_FLOAT || from == NC_DOUBLE) && to != NC_FLOAT && to != NC_DOUBLE)
+            continue;
+#endif
         if (convert ? api->type != NC_CHAR || percent(20) : api->type == var->type)
             return api;
     }
