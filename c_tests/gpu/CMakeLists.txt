@@ -39,3 +39,7 @@ ncgds_test(offline_archive STACKS system MEMORY simulator SHIM stock TIMEOUT 600
     ENV NCGDS_TEST_SEEDS=1-2
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/offline-archive" "${PROJECT_SOURCE_DIR}"
             "${PROJECT_BINARY_DIR}")
+
+field_test(real_cufile_writes STACKS system MEMORY simulator
+    WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile)
+target_link_options(system.real_cufile_writes PRIVATE -rdynamic)

@@ -71,13 +71,18 @@ TEST(contiguous_puts_do_not_wait_for_the_disk)
     returns_while_writes_are_held(field);
 }
 
-TEST(a_rank_that_is_bound_to_one_core_does_not_wait_either)
+static void bind_to_one_core(void)
 {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     unsetenv("NCGDS_THREADS");
+}
+
+TEST(a_rank_that_is_bound_to_one_core_does_not_wait_either)
+{
+    bind_to_one_core();
     WITH_SHIM(three_small_records_return, "");
 }
 
@@ -104,6 +109,25 @@ TEST(puts_to_the_same_place_do_not_wait_and_the_last_one_wins)
     simgpu()->set("HOLD", NULL);
     OK(nc_close(ncid));
     field_check_with_stock("a.nc", field);
+}
+
+/* Each write waits for the one before it. */
+STEP(rewrites_one_place)
+{
+    struct field field = {.records = 1, .rows = 64, .columns = 256, .fixed = true};
+    use_device(0);
+    void *buffer = field_on_device(field);
+    int ncid = field_create("a.nc", field);
+    for (int i = 0; i < 5000; i++)
+        OK(field_put(ncid, field, buffer));
+    OK(nc_close(ncid));
+    field_check_with_stock("a.nc", field);
+}
+
+TEST(a_long_chain_of_writes_on_one_core)
+{
+    bind_to_one_core();
+    WITH_SHIM(rewrites_one_place, "");
 }
 
 TEST(a_large_deflated_put_makes_few_calls)

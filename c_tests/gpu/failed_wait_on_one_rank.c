@@ -13,14 +13,10 @@ STEP(stock_finds_the_first_ranks_value)
     OK(nc_close(ncid));
 }
 
-int main(int argc, char **argv)
+static void rank_1_fails(int rank, int mode)
 {
-    int rank, ncid, dimid, varid, value = 7, found = 0;
-    serve_step(argc, argv);
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    use_device(0);
-    OK(nc_create_par("a.nc", GDS, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
+    int ncid, dimid, varid, value = 7, found = 0;
+    OK(nc_create_par("a.nc", mode, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
     OK(nc_def_dim(ncid, "rank", 2, &dimid));
     OK(nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid));
     OK(nc_enddef(ncid));
@@ -33,8 +29,24 @@ int main(int argc, char **argv)
     RETURNS(nc_get_var1_int(ncid, varid, SIZES(0), &found), rank == 1 ? NC_EIO : NC_NOERR);
     CHECK_EQ(found, rank == 1 ? 0 : value);
     OK(nc_close(ncid));
-    MPI_Finalize();
+    simgpu()->set("FAIL", NULL);
     if (rank == 0)
         WITHOUT_SHIM(stock_finds_the_first_ranks_value, "");
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+int main(int argc, char **argv)
+{
+    int rank;
+    serve_step(argc, argv);
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    use_device(0);
+    rank_1_fails(rank, GDS);
+    /* Forwarded files, counted and not. */
+    rank_1_fails(rank, NC_NETCDF4);
+    unsetenv("NCGDS_REPORT");
+    rank_1_fails(rank, NC_NETCDF4);
+    MPI_Finalize();
     return 0;
 }

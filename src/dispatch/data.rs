@@ -27,13 +27,30 @@ pub fn is_plain(stack: &Stack, ncid: c_int, buffer: *const c_void) -> bool {
 
 pub fn data(call: &Call) -> Result<()> {
     let interception = interception::of(call.stack, call.ncid);
-    let device = call.locate_buffer().inspect_err(|_| {
-        // On a parallel file the other ranks are waiting for this one.
-        if interception == Interception::Counted {
-            let _ = route(&call.without_buffer(), interception, None);
-        }
-    })?;
+    let device = call.locate_buffer().inspect_err(|_| join_with_nothing(call, interception))?;
     route(call, interception, device)
+}
+
+/// For a call that cannot go ahead. On a parallel file, the other ranks are waiting for this one.
+#[cold]
+fn join_with_nothing(call: &Call, interception: Interception) {
+    if exclusion::is_in_classic() {
+        return;
+    }
+    let (lock, Call { stack, ncid, varid, .. }) = (LibraryLock::take(), call);
+    let files = session::get(&lock).files.try_borrow_mut().ok();
+    let taken = files.and_then(|mut files| Some(files.get(file_key(stack, *ncid))?.route.clone()));
+    let transfer_none = || {
+        let info = stack.netcdf.variable(*ncid, *varid, false)?;
+        stack.netcdf.transfer_none(call.direction, &info, call.memory)
+    };
+    let _ = match taken {
+        Some(Route::Parallel(_)) => route(&call.without_buffer(), interception, None),
+        Some(Route::Forward { collective: true, .. }) => {
+            outside_section(|| exclusively(stack, Some(*ncid), transfer_none))
+        }
+        _ => Ok(()),
+    };
 }
 
 #[inline]

@@ -9,15 +9,13 @@ use crate::gpu::{self, CufilePolicy};
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
 use crate::native::{Hdf5File, Stack, mpi};
+use crate::sys::limits::page_size;
 use std::ffi::CStr;
 use std::sync::Arc;
 
 /// Objects of so many pages and more start on a page, for DMA. That costs under 1% of their space.
 const ALIGNED_FROM: u64 = 64;
-
-fn page() -> u64 {
-    crate::sys::limits::page_size() as u64
-}
+const SMALLEST_PAGE: u64 = 4096;
 pub const HELD_BY_HDF5: &str =
     "HDF5 already had this file open, or one that it may lead to; close that one first";
 
@@ -84,8 +82,8 @@ impl Selection<'_> {
     /// Makes the call, and gives the file's id.
     pub fn open(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         if self.parallel {
-            // Every rank must choose the same, whether or not it has a GPU.
-            let _ = hdf5.align(open.fapl, ALIGNED_FROM * page(), page());
+            // Every rank must choose the same, whatever its pages, and whether or not it has a GPU.
+            let _ = hdf5.align(open.fapl, ALIGNED_FROM * SMALLEST_PAGE, SMALLEST_PAGE);
             hdf5.read_metadata_independently(open.fapl)?;
             let id = (open.proceed)();
             return Ok((id, Reached::Parallel(Hdf5File { hdf5, id })));
@@ -126,7 +124,8 @@ impl Selection<'_> {
             hdf5.at_close(lifecycle::before_hdf5_closes);
         }
         if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
-            hdf5.align(open.fapl, ALIGNED_FROM * page(), page())?;
+            let page = page_size() as u64;
+            hdf5.align(open.fapl, ALIGNED_FROM * page, page)?;
         }
         let id = driver::for_netcdf(policy, open.proceed);
         let file = Hdf5File { hdf5, id };

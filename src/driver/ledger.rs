@@ -89,7 +89,8 @@ impl Ledger {
             }
             due
         });
-        due.into_iter().filter_map(Job::spawn).for_each(Job::run);
+        // Running them here would nest each job in the one before it.
+        due.into_iter().filter_map(Job::spawn_to_sleep).for_each(Job::run);
     }
 
     pub fn wait_for_writes(&self) {

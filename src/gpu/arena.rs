@@ -134,6 +134,9 @@ impl Arena {
                 books.shrink_to(limit - least);
             } else if is_hard || need == Need::Optional {
                 return Err(Error::new(code::ENOMEM));
+            } else {
+                // What one large chunk needs stays for the next. Blocks for smaller ones go.
+                books.shrink_to(limit.saturating_add(least.saturating_mul(4)));
             }
             let room = limit.saturating_sub(books.capacity());
             let wanted = (3 * books.capacity()).max(FIRST_BLOCK).max(4 * len).min(room);

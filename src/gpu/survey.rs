@@ -107,7 +107,10 @@ impl Survey {
         // The file needs a name, because cuFile opens it again by that.
         let path = dir.join(format!(".ncgds-doctor-{}", std::process::id()));
         let outcome = round_trip(&gpu, &path, cufile.and_then(Counters::start).as_ref());
-        let _ = std::fs::remove_file(&path);
+        let exists = |error: &std::io::Error| error.kind() == std::io::ErrorKind::AlreadyExists;
+        if !matches!(&outcome, Err(TransferError::File(error)) if exists(error)) {
+            let _ = std::fs::remove_file(&path);
+        }
         let [write, read] = outcome.map_err(|error| match error {
             TransferError::Gpu(error) => error,
             TransferError::File(error) => Error::because(

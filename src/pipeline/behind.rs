@@ -62,8 +62,8 @@ pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key]
         }
         let job = batch.enqueue(lock, variable, &mut state);
         drop(state);
-        if let Some((job, elsewhere)) = job {
-            start(lock, job, elsewhere);
+        if let Some((job, runner)) = job {
+            start(lock, job, runner);
             // A call makes room before each batch of its own. A drain has no such limit.
             if reason == Reason::Sync || reason == Reason::InTheWay {
                 keep_short(lock)
@@ -74,9 +74,23 @@ pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key]
     }
 }
 
-/// Starts a job on a worker if it is for `elsewhere`, and otherwise runs it outside the lock.
-fn start(lock: &mut LibraryLock, job: Job, elsewhere: bool) {
-    if let Some(job) = if elsewhere { job.spawn() } else { Some(job) } {
+/// Who should run a job.
+#[derive(Clone, Copy)]
+enum Runner {
+    Caller,
+    Worker,
+    /// A worker that only waits for the GPU or the disk.
+    Sleeper,
+}
+
+/// The caller runs a job outside the lock, also if there is no worker for it.
+fn start(lock: &mut LibraryLock, job: Job, runner: Runner) {
+    let left = match runner {
+        Runner::Caller => Some(job),
+        Runner::Worker => job.spawn(),
+        Runner::Sleeper => job.spawn_to_sleep(),
+    };
+    if let Some(job) = left {
         lock.released(|| job.run());
     }
 }
@@ -142,13 +156,13 @@ impl Outgoing {
         self.keys.push((key.clone(), offset));
     }
 
-    /// Gives the job that encodes the chunks, and whether it is worth a thread.
+    /// Gives the job that encodes the chunks.
     fn enqueue(
         self,
         lock: &LibraryLock,
         variable: &Arc<Variable>,
         state: &mut State,
-    ) -> Option<(Job, bool)> {
+    ) -> Option<(Job, Runner)> {
         let Self { keys, chunks, mut counted } = self;
         let (chunks, plan) = (chunks?, variable.plan.clone());
         let scratch = match &chunks {
@@ -157,13 +171,19 @@ impl Outgoing {
             }
             Unencoded::Host(_) => None,
         };
+        let stays_on_device = scratch.is_some() && !visits_host(Direction::Put, &plan);
         let memory = keys.len()
-            * match scratch.is_some() && !visits_host(Direction::Put, &plan) {
+            * match stays_on_device {
                 true => DeviceBuffer::HOST_COST,
                 false => Buffer::cost(plan.chunk_bytes()),
             };
         let elsewhere =
             !plan.filters.is_empty() && keys.len() * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE;
+        let runner = match elsewhere {
+            false => Runner::Caller,
+            true if stays_on_device => Runner::Sleeper,
+            true => Runner::Worker,
+        };
         let mut shared = shared(lock);
         shared.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
         shared.deep |= scratch.is_some();
@@ -177,7 +197,7 @@ impl Outgoing {
             Ok((encode(&plan, chunks, &mut counted)?, counted))
         });
         state.queue.push_back(Encoding { keys, memory, task });
-        Some((job, elsewhere))
+        Some((job, runner))
     }
 }
 
@@ -381,13 +401,14 @@ fn write(
         let (task, job) = queue_write(&variable.file, std::mem::take(&mut group), counted);
         shared(lock).queued_bytes += memory;
         shared(lock).writing.push_back((task, memory));
-        let elsewhere =
-            std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE && (on_device || !waiting);
+        let runner = match std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE {
+            true if on_device => Runner::Sleeper,
+            true if !waiting => Runner::Worker,
+            _ => Runner::Caller,
+        };
         let Some(job) = job else { continue };
-        if on_device && elsewhere {
-            job.spawn_to_sleep().into_iter().for_each(|job| lock.released(|| job.run()));
-        } else if is_last {
-            start(lock, job, elsewhere);
+        if is_last {
+            start(lock, job, runner);
         } else if let Some(job) = job.spawn() {
             // The lock stays taken until every chunk that has an address has its claim.
             job.run();

@@ -65,23 +65,21 @@ impl<'a> Check<'a> {
     pub fn require(self, gpu: &Gpu) -> Result<()> {
         let kernel = self.kernel();
         let key = (gpu.id(), kernel, self.variant());
-        {
-            let verdicts = lock(&VERDICTS);
-            if verdicts.failed.contains(&(gpu.id(), kernel)) {
-                return Err(mismatch(gpu, kernel));
-            }
-            if verdicts.passed.contains(&key) {
-                return Ok(());
-            }
+        // It is held throughout, so that threads do not each make the same check.
+        let mut verdicts = lock(&VERDICTS);
+        if verdicts.failed.contains(&(gpu.id(), kernel)) {
+            return Err(mismatch(gpu, kernel));
         }
-        if without_trace(|| self.passes(gpu))? {
-            lock(&VERDICTS).passed.insert(key);
+        if verdicts.passed.contains(&key) {
             return Ok(());
         }
-        let error = mismatch(gpu, kernel);
-        if lock(&VERDICTS).failed.insert((gpu.id(), kernel)) {
-            warn(&error);
+        if without_trace(|| self.passes(gpu))? {
+            verdicts.passed.insert(key);
+            return Ok(());
         }
+        verdicts.failed.insert((gpu.id(), kernel));
+        let error = mismatch(gpu, kernel);
+        warn(&error);
         Err(error)
     }
 
