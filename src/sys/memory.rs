@@ -16,7 +16,7 @@ const MAPPED: usize = 64 << 10;
 /// Buffers of this size and more come from huge pages, several at a time. Faulting in small pages
 /// costs as much as shuffling and writing their contents.
 const CARVED: usize = 256 << 10;
-/// But not those of a large cache. A virtual machine hands free huge pages back to its host, and
+/// But not those of a cache of many. A virtual machine hands free huge pages back to its host, and
 /// then takes several times as long to get one as to get the small pages.
 const MOST_CARVED: usize = 64 << 20;
 const HUGE_PAGE: usize = 2 << 20;
@@ -202,7 +202,8 @@ impl Pool {
         self.fit_to_limits();
         self.shrink_to(available());
         trim_heap(SLACK);
-        let carved = capacity >= CARVED && CHARGED.load(Relaxed) - capacity < MOST_CARVED;
+        let is_one_of_few = CHARGED.load(Relaxed) - capacity < MOST_CARVED.max(3 * capacity);
+        let carved = capacity >= CARVED && is_one_of_few;
         let mut blocks = Block::mapped(capacity, carved).or_else(|| {
             self.shrink_to(0);
             Block::mapped(capacity, false)
