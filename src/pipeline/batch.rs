@@ -351,6 +351,26 @@ fn work_on<C: Call>(
     error.map_or(Ok(range), Err)
 }
 
+/// Holds back small filtered chunks until there are enough for a worker, and for one write.
+fn once_worth_a_job(
+    lock: &LibraryLock,
+    variable: &Arc<Variable>,
+    state: &mut State,
+    complete: Vec<Key>,
+) -> Vec<Key> {
+    let (plan, bytes) = (&variable.plan, variable.plan.chunk_bytes());
+    if plan.filters.is_empty() || bytes >= behind::WORTH_ENCODING_ELSEWHERE || complete.is_empty() {
+        return complete;
+    }
+    let waiting = state.complete.len();
+    if (waiting + complete.len()) * Buffer::cost(bytes) >= 2 * SMALL {
+        return std::mem::take(&mut state.complete).into_iter().chain(complete).collect();
+    }
+    complete.iter().for_each(|key| room::enrol(lock, variable, state, key));
+    state.complete.extend(complete);
+    Vec::new()
+}
+
 /// Queues the chunks that are complete, and finds room for the others.
 fn settle(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: Vec<Key>) {
     if !keys.is_empty() {
@@ -365,6 +385,7 @@ fn settle(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: Vec<Key>) {
                 }
             }
         }
+        let complete = once_worth_a_job(lock, variable, &mut state, complete);
         let is_oversized = state.chunks.policy.moves_ranges();
         drop(state);
         behind::write_back(lock, variable, &complete, Reason::Complete);

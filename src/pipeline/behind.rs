@@ -24,7 +24,7 @@ use crate::sys::workers::{self, Job, Task};
 use std::sync::Arc;
 
 /// Smaller jobs take less time than waking a thread.
-const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
+pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 /// Small chunks are encoded together, up to this size.
 const JOB_BYTES: usize = 256 << 10;

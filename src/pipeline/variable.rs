@@ -40,6 +40,8 @@ pub(super) struct State {
     pub layout: Layout,
     pub chunks: Chunks,
     pub pattern: Pattern,
+    /// Small chunks that are complete, and stay cached until there are enough for a job.
+    pub complete: Vec<Key>,
     /// Oldest first, and how many versions of each chunk are in it.
     pub queue: VecDeque<Encoding>,
     pub queued: FxHashMap<Key, usize>,
@@ -75,6 +77,7 @@ impl Variable {
             layout: Layout::new(plan.clone(), file.clone()),
             chunks: Chunks::new(shape),
             pattern: Pattern::default(),
+            complete: Vec::new(),
             queue: VecDeque::new(),
             queued: FxHashMap::default(),
             borrowers: 0,
