@@ -241,7 +241,8 @@ TEST(cufile_is_not_tried_again_on_a_file_where_it_has_failed)
     use_device(0);
     simgpu()->set("FAIL", "cuFileWrite:1+");
     field_write("a.nc", field, field_on_device(field));
-    CHECK(calls("cuFileWrite") <= 1);
+    /* Both workers may have begun before either has failed. */
+    CHECK(calls("cuFileWrite") <= 2);
     field_check_with_stock("a.nc", field);
 
     simgpu()->set("FAIL", "cuFileRead:1+");
