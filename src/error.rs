@@ -24,6 +24,7 @@ pub mod code {
     pub const ENOPAR: c_int = -114;
     pub const EMAPTYPE: c_int = -121;
     pub const ENOTBUILT: c_int = -128;
+    pub const EMPI: c_int = -131;
 }
 
 /// A netCDF status, with its cause when the status alone cannot tell it.
@@ -49,6 +50,15 @@ impl Error {
     /// Turns the status of a libnetcdf call into a result.
     pub fn check(status: c_int) -> Result<()> {
         if status == code::NOERR { Ok(()) } else { Err(Self::new(status)) }
+    }
+
+    /// The status as it is told to other ranks. No status of ours is below 2.
+    pub fn as_byte(&self) -> u8 {
+        u8::try_from(-self.code).ok().filter(|&byte| byte > 1).unwrap_or(-code::EHDFERR as u8)
+    }
+
+    pub fn from_byte(byte: u8) -> Self {
+        Self::new(-c_int::from(byte))
     }
 
     /// Prints the cause, if there is one, and gives the status to return to C.

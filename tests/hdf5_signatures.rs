@@ -132,7 +132,6 @@ fn c_kind(text: &str) -> Kind {
     match text {
         "void" | "H5O_info_t" | "H5O_info2_t" => Kind::Opaque,
         "void (*)(void *)" => <extern "C" fn(*mut c_void)>::kind(),
-        "hbool_t" => Kind::Bool,
         "char" => std::ffi::c_char::kind(),
         "herr_t" | "H5FD_mpio_xfer_t" => Kind::Signed(4),
         "hid_t" => Kind::Signed(8),
@@ -149,9 +148,8 @@ macro_rules! vendors {
     (H5Dread_chunk2 $_:tt) => { pinned_in_c("H5Dread_chunk2") };
     (H5Oget_info3 $_:tt) => { pinned_in_c("H5Oget_info3") };
     (H5Pset_driver_by_name $_:tt) => { pinned_in_c("H5Pset_driver_by_name") };
-    // Only a parallel HDF5 has these.
+    // Only a parallel HDF5 has this.
     (H5Pget_dxpl_mpio $_:tt) => { pinned_in_c("H5Pget_dxpl_mpio") };
-    (H5Pset_all_coll_metadata_ops $_:tt) => { pinned_in_c("H5Pset_all_coll_metadata_ops") };
     // The crate numbers this one, as HDF5 2 does.
     (H5Dread_chunk $args:tt) => { vendors!(H5Dread_chunk1 $args) };
     ($name:ident ($($arg:ty),*)) => {{

@@ -35,9 +35,8 @@ AT(fl_map, 248);
 IS(H5Oget_info2, herr_t, hid_t, H5O_info_t *, unsigned);
 #endif
 #ifdef H5_HAVE_PARALLEL
-HOLDS(sizeof(H5FD_mpio_xfer_t) == 4 && sizeof(hbool_t) == 1);
+HOLDS(sizeof(H5FD_mpio_xfer_t) == 4);
 IS(H5Pget_dxpl_mpio, herr_t, hid_t, H5FD_mpio_xfer_t *);
-IS(H5Pset_all_coll_metadata_ops, herr_t, hid_t, hbool_t);
 #endif
 AT(name, HEAD);
 AT(terminate, HEAD + 24);
@@ -81,13 +80,11 @@ IS(H5Dread_chunk2, herr_t, hid_t, hid_t, const hsize_t *, uint32_t *, void *, si
 #else
 IS(H5Dread_chunk, herr_t, hid_t, hid_t, const hsize_t *, uint32_t *, void *);
 #endif
-IS(H5Dget_chunk_info_by_coord, herr_t, hid_t, const hsize_t *, unsigned *, haddr_t *, hsize_t *);
 IS(H5Dget_offset, haddr_t, hid_t);
 IS(H5Eclear2, herr_t, hid_t);
 IS(H5Eget_auto2, herr_t, hid_t, H5E_auto2_t *, void **);
 IS(H5Ewalk2, herr_t, hid_t, H5E_direction_t, H5E_walk2_t, void *);
 IS(H5Pget_alignment, herr_t, hid_t, hsize_t *, hsize_t *);
-IS(H5Pget_userblock, herr_t, hid_t, hsize_t *);
 IS(H5Pget_chunk, int, hid_t, int, hsize_t *);
 IS(H5Dget_access_plist, hid_t, hid_t);
 IS(H5Pget_chunk_cache, herr_t, hid_t, size_t *, size_t *, double *);

@@ -9,6 +9,20 @@ ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran STACKS mpi LAUNCHER 
 
 ncgds_test(quantized STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 
+ncgds_test(failing_rank SOURCES failing_rank.c bands.c LIBRARIES simgpu-header
+    STACKS system-openmpi conda-mpich MEMORY host simulator LAUNCHER ${ranks} 2)
+ncgds_test(from_device SOURCES from_device.c bands.c LIBRARIES simgpu-header
+    STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 4)
+ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
+    STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 2)
+
+# MPICH's ranks spin while they wait, so many of them crawl on a few cores.
+ncgds_program(counts SOURCES counts.c bands.c LIBRARIES hdf5 STACKS mpi)
+ncgds_test(counts_2 PROGRAM counts STACKS mpi LAUNCHER ${ranks} 2)
+foreach(count 4 8)
+    ncgds_test(counts_${count} PROGRAM counts STACKS system-openmpi LAUNCHER ${ranks} ${count})
+endforeach()
+
 add_library(mock_unknown_mpi MODULE mock_unknown_mpi.c)
 ncgds_test_flags(mock_unknown_mpi)
 target_link_libraries(mock_unknown_mpi PRIVATE ${CMAKE_DL_LIBS})

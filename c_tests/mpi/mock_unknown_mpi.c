@@ -1,5 +1,5 @@
 /* Preloaded after the shim, this makes the real MPI under it pass for HPE's MPT. It ends the process
- * if the shim hands it a communicator that did not come from the program.
+ * if the shim hands it a communicator that did not come from HDF5.
  *
  * It includes no mpi.h and links no MPI, so it shows none of the real one's symbols. A handle of
  * either real MPI travels in one register, and its low 32 bits tell it apart. */
@@ -12,18 +12,12 @@
 #define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
 #define CHECK_HANDLE(comm) check_handle(__func__, comm, __builtin_return_address(0))
 
-typedef uintptr_t Comm;
+typedef uintptr_t Handle, Comm;
+
+const int mock_mpi_is_loaded = 1;
 
 static uint32_t given[64];
 static size_t given_count;
-
-/* The program calls this for each communicator that it passes to netCDF. */
-void mock_mpi_allow(Comm comm)
-{
-    if (given_count == sizeof given / sizeof *given)
-        abort();
-    given[given_count++] = comm;
-}
 
 static int is_shim(const void *caller)
 {
@@ -59,23 +53,25 @@ int PMPI_Comm_set_attr(Comm comm, int key, void *value)
     return REAL(PMPI_Comm_set_attr)(comm, key, value);
 }
 
-int PMPI_Comm_rank(Comm comm, int *rank)
+int MPI_Comm_rank(Comm comm, int *rank)
 {
     CHECK_HANDLE(comm);
-    return REAL(PMPI_Comm_rank)(comm, rank);
+    return REAL(MPI_Comm_rank)(comm, rank);
 }
 
-int PMPI_Barrier(Comm comm)
+int MPI_Allreduce(const void *mine, void *all, int count, Handle type, Handle how, Comm comm)
 {
     CHECK_HANDLE(comm);
-    return REAL(PMPI_Barrier)(comm);
+    return REAL(MPI_Allreduce)(mine, all, count, type, how, comm);
 }
 
-int PMPI_Comm_dup(Comm comm, void *copy)
+/* HDF5 keeps such a copy for each file. */
+int MPI_Comm_dup(Comm comm, void *copy)
 {
     CHECK_HANDLE(comm);
-    int status = REAL(PMPI_Comm_dup)(comm, copy);
-    if (is_shim(__builtin_return_address(0)))
-        mock_mpi_allow(*(uint32_t *)copy);
+    int status = REAL(MPI_Comm_dup)(comm, copy);
+    if (given_count == sizeof given / sizeof *given)
+        abort();
+    given[given_count++] = *(uint32_t *)copy;
     return status;
 }

@@ -27,7 +27,7 @@ static const struct storage {
 /* From ONE_EMPTY on, the rank ODD_ONE moves nothing. */
 enum scene {
     EVEN, UNEVEN, INTERLEAVED, TRANSPOSED, DOUBLES, OUT_OF_RANGE, ALL_EMPTY,
-    ONE_EMPTY, BAD_START, BAD_COUNT, BAD_STRIDE, BAD_TYPE, NULL_BUFFER, SCENES
+    ONE_EMPTY, EMPTY_BUT_TOO_WIDE, BAD_START, BAD_COUNT, BAD_STRIDE, BAD_TYPE, NULL_BUFFER, SCENES
 };
 
 /* The rows of the last record that one rank moves. */
@@ -84,7 +84,8 @@ static void define(int ncid, const struct storage *storage, enum scene scene)
 static void misbehave(int ncid, int varid, enum scene scene, bool put, float *buffer)
 {
     size_t start[] = {RECORDS - 1, scene == BAD_START ? ROWS + 1 : 0, 0};
-    size_t count[] = {1, scene == BAD_COUNT ? ROWS + 1 : scene > ONE_EMPTY, COLUMNS};
+    size_t count[] = {1, scene == BAD_COUNT ? ROWS + 1 : scene >= BAD_START,
+                      COLUMNS + (scene == EMPTY_BUT_TOO_WIDE)};
     ptrdiff_t stride[] = {1, scene == BAD_STRIDE ? 0 : 1, 1};
     static const int statuses[SCENES] = {
         [BAD_START] = NC_EINVALCOORDS, [BAD_COUNT] = NC_EEDGE,    [BAD_STRIDE] = NC_ESTRIDE,
@@ -92,7 +93,9 @@ static void misbehave(int ncid, int varid, enum scene scene, bool put, float *bu
     };
     if (scene <= ONE_EMPTY || scene == NULL_BUFFER)
         buffer = NULL;
-    if (scene == BAD_TYPE && put)
+    if (scene == EMPTY_BUT_TOO_WIDE && !put)
+        RETURNS(nc_get_vara_float(ncid, varid, start, count, buffer), NC_EEDGE);
+    else if (scene == BAD_TYPE && put)
         RETURNS(nc_put_vara_text(ncid, varid, start, count, (char *)buffer), statuses[scene]);
     else if (scene == BAD_TYPE)
         RETURNS(nc_get_vara_text(ncid, varid, start, count, (char *)buffer), statuses[scene]);
@@ -188,20 +191,22 @@ STEP(stock_reads_the_last_record)
     OK(nc_close(ncid));
 }
 
-/* Whole unfiltered chunks took cuFile, on just the ranks that have a GPU. */
+/* Whole chunks took cuFile on the ranks that have a GPU, unless they had to be decoded. On the
+ * others, the pipeline carried the compressed ones. */
 static void check_report(const struct storage *storage, int device_ranks)
 {
     const char *path = text("%s.nc", storage->name);
-    const char *route = storage->compressed ? "staged" : "cufile";
+    const char *on_host = storage->compressed ? "host" : "stock";
     long long share = SHARE * COLUMNS * sizeof(float);
     CHECK(strcmp(report_driver(path), "parallel") == 0);
     for (int get = 0; get < 2; get++) {
         const char *direction = get ? "read" : "written";
+        const char *route = storage->compressed && get ? "staged" : "cufile";
         const char *even = text("/%s", name_of(storage, EVEN));
         const char *doubles = text("/%s", name_of(storage, DOUBLES));
         CHECK_EQ(report_bytes(path, even, direction, route), device_ranks * share);
         CHECK_EQ(report_bytes(path, doubles, direction, route), device_ranks * share * 2);
-        CHECK(report_bytes(path, even, direction, "stock") >= (RANKS - device_ranks) * share);
+        CHECK(report_bytes(path, even, direction, on_host) >= (RANKS - device_ranks) * share);
     }
 }
 

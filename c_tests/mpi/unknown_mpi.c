@@ -12,13 +12,15 @@ static int rank, ranks;
 
 static void write_a_record_each(const char *path, int ncid)
 {
-    struct series series = series_define(ncid, "ta", (struct layout){.width = WIDTH});
+    struct layout layout = {.width = WIDTH, .chunk_records = 2, .deflate = 1};
+    struct series series = series_define(ncid, "ta", layout);
     OK(nc_enddef(ncid));
     OK(nc_var_par_access(ncid, series.varid, NC_COLLECTIVE));
     OK(series_put(series, rank));
     OK(nc_close(ncid));
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(strcmp(report_driver(path), "parallel") == 0);
+    CHECK_EQ(report_pipeline(path, "/ta", "written"), ranks * WIDTH * sizeof(float));
 }
 
 /* The last chunk is only partly written, so the pipeline still has it in memory at the end. */
@@ -47,9 +49,7 @@ STEP(the_route_is_known_before_mpi_init)
 int main(int argc, char **argv)
 {
     serve_step(argc, argv);
-    void (*allow)(uintptr_t) = dlsym(RTLD_DEFAULT, "mock_mpi_allow");
-    CHECK(allow);
-    allow((uintptr_t)MPI_COMM_WORLD);
+    CHECK(dlsym(RTLD_DEFAULT, "mock_mpi_is_loaded"));
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);

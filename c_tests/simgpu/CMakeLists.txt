@@ -37,6 +37,11 @@ target_link_libraries(simgpu_cufile PRIVATE simgpu_driver simgpu_system)
 configure_file(run "${out}/run" COPYONLY)
 add_custom_target(simgpu DEPENDS simgpu_cufile)
 
+# For a program that also runs with no driver, and so uses only include/simgpu.h.
+add_library(simgpu-header INTERFACE)
+add_dependencies(simgpu-header simgpu)
+target_include_directories(simgpu-header INTERFACE include)
+
 add_library(cuda-driver INTERFACE)
 add_dependencies(cuda-driver simgpu)
 target_include_directories(cuda-driver INTERFACE include)

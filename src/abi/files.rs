@@ -3,16 +3,14 @@
 use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Opening};
 use crate::error::{Error, code};
-use crate::native::mpi::CommArg;
 use std::ffi::{CStr, c_char, c_int};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Disk,
     Memory,
-    /// With a communicator as the third argument.
+    /// On disk, for all the ranks of a communicator.
     Parallel,
-    ParallelFortran,
 }
 
 /// # Safety
@@ -22,11 +20,6 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
     let path = entry.args[0] as *const c_char;
     // SAFETY: promised by the caller.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) });
-    let comm = match place {
-        Place::Parallel => Some(CommArg::C(entry.args[2])),
-        Place::ParallelFortran => Some(CommArg::Fortran(entry.int(2))),
-        Place::Disk | Place::Memory => None,
-    };
     entry.with_real(|stack, function| {
         let real = &|mode: c_int| {
             let (mut args, mut spare) = (entry.args, 0);
@@ -38,9 +31,17 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
             // SAFETY: the caller's arguments but for the mode; a call that succeeds sets the ncid.
             unsafe { Error::check(forward(function, args)).map(|()| *(args[out] as *const c_int)) }
         };
-        let (mode, in_memory) = (entry.int(1), place == Place::Memory);
-        dispatch::open(&Opening { stack, path, mode, create, in_memory, comm, real })
-            .map(|()| code::NOERR)
+        let (in_memory, parallel) = (place == Place::Memory, place == Place::Parallel);
+        dispatch::open(&Opening {
+            stack,
+            path,
+            mode: entry.int(1),
+            create,
+            in_memory,
+            parallel,
+            real,
+        })
+        .map(|()| code::NOERR)
     })
 }
 
@@ -59,14 +60,14 @@ export!("nc__create", |entry| open(entry, true, Place::Disk, 4));
 export!("nc__create_mp", |entry| open(entry, true, Place::Disk, 5));
 export!("nc_create_mem", |entry| open(entry, true, Place::Memory, 3));
 export!("nc_create_par", |entry| open(entry, true, Place::Parallel, 4));
-export!("nc_create_par_fortran", |entry| open(entry, true, Place::ParallelFortran, 4));
+export!("nc_create_par_fortran", |entry| open(entry, true, Place::Parallel, 4));
 export!("nc_open", |entry| open(entry, false, Place::Disk, 2));
 export!("nc__open", |entry| open(entry, false, Place::Disk, 3));
 export!("nc__open_mp", |entry| open(entry, false, Place::Disk, 4));
 export!("nc_open_mem", |entry| open(entry, false, Place::Memory, 4));
 export!("nc_open_memio", |entry| open(entry, false, Place::Memory, 3));
 export!("nc_open_par", |entry| open(entry, false, Place::Parallel, 4));
-export!("nc_open_par_fortran", |entry| open(entry, false, Place::ParallelFortran, 4));
+export!("nc_open_par_fortran", |entry| open(entry, false, Place::Parallel, 4));
 export!("nc_close", |entry| close(entry));
 export!("nc_close_memio", |entry| close(entry));
 export!("nc_abort", |entry| close(entry));

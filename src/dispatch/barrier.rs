@@ -5,12 +5,11 @@ use super::interception::{self, Interception};
 use super::session::{self, File, Route, file_key};
 use super::{gds, lifecycle};
 use crate::error::{Error, Result, code};
-use crate::native::Stack;
+use crate::native::{Stack, mpi};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::{self, outside_section};
 use std::ffi::c_int;
-use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Barrier {
@@ -27,7 +26,8 @@ pub enum Barrier {
 /// Whether such a call can go straight to libnetcdf.
 #[inline]
 pub fn needs_no_barrier() -> bool {
-    exclusion::is_in_classic() || (exclusion::is_unneeded() && !session::has_pipeline())
+    exclusion::is_in_classic()
+        || (exclusion::is_unneeded() && !session::has_pipeline() && !mpi::has_files())
 }
 
 /// Runs `real`, which is `nc_inq_dimlen`, unless a get has already had to learn the length. That then
@@ -59,8 +59,11 @@ pub fn barrier(
     kind: Barrier,
     real: impl FnOnce() -> c_int,
 ) -> Result<c_int> {
-    if interception::of(stack, ncid) != Interception::Pipeline && kind != Barrier::Copy {
-        return Ok(exclusively(stack, Some(ncid), real));
+    match interception::of(stack, ncid) {
+        Interception::Counted if kind == Barrier::Sync => return sync_counted(stack, ncid, real),
+        Interception::Pipeline => {}
+        _ if kind == Barrier::Copy => {}
+        _ => return Ok(exclusively(stack, Some(ncid), real)),
     }
     let mut lock = LibraryLock::take();
     // Either file may be a classic one, and the inquiries within the call take no lock.
@@ -89,6 +92,26 @@ pub fn barrier(
     let result = real();
     session.next_epoch();
     disk.check().map(|()| result)
+}
+
+/// On a parallel file, every rank learns at a sync whether a write has failed on any.
+fn sync_counted(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<c_int> {
+    let lock = LibraryLock::take();
+    let Some(Route::Parallel(parallel)) = session::get(&lock).route_of(stack, ncid) else {
+        return Ok(exclusively(stack, Some(ncid), real));
+    };
+    let mpi = &parallel.file.mpi;
+    outside_section(|| {
+        let result = real();
+        if mpi.is_closed() {
+            return Ok(result);
+        }
+        if result == code::EHDFERR && mpi.writable {
+            mpi.fail("HDF5 could not flush it");
+        }
+        mpi.share_failures();
+        mpi.check().map(|()| result)
+    })
 }
 
 /// Runs `real`, which is `nc_close` or `nc_abort`.
@@ -154,12 +177,9 @@ fn release(file: File) -> Result<()> {
                 file.stack.hdf5()?.purge_conversion_paths();
             }
             disk.commit_if_first();
-            return disk.check();
+            disk.check()
         }
-        Route::Parallel(parallel) => {
-            outside_section(|| Arc::into_inner(parallel).map(|parallel| parallel.close()));
-        }
-        Route::Forward { .. } => {}
+        Route::Parallel(parallel) => parallel.file.mpi.check(),
+        Route::Forward { .. } => Ok(()),
     }
-    Ok(())
 }

@@ -109,16 +109,6 @@ impl<'a> Call<'a> {
         Error::check((self.real)(bytes[before..].as_mut_ptr().cast()))
     }
 
-    /// The same call on a host buffer with no map, as `nc_put_vars` or `nc_get_vars`.
-    pub fn forward_as_strided(&self, request: &Request) -> Result<()> {
-        assert!(!request.mapped && self.is_about(request.info));
-        let netcdf = &self.stack.netcdf;
-        // SAFETY: the slab is the call's own, and with no map its values are packed.
-        unsafe {
-            netcdf.transfer_at(self.direction, request.info, request, self.memory, self.buffer)
-        }
-    }
-
     /// The start of the buffer, if it is device memory. Host memory is ready for use on return: a
     /// stream that the thread has named, which may be reading or writing it, has been waited for.
     pub fn locate_buffer(&self) -> Result<Option<DeviceSpan>> {

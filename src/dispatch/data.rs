@@ -38,13 +38,11 @@ fn join_with_nothing(call: &Call, interception: Interception) {
         return;
     }
     let (lock, Call { stack, ncid, varid, .. }) = (LibraryLock::take(), call);
-    let files = session::get(&lock).files.try_borrow_mut().ok();
-    let taken = files.and_then(|mut files| Some(files.get(file_key(stack, *ncid))?.route.clone()));
     let transfer_none = || {
         let info = stack.netcdf.variable(*ncid, *varid, false)?;
         stack.netcdf.transfer_none(call.direction, &info, call.memory)
     };
-    let _ = match taken {
+    let _ = match session::get(&lock).route_of(stack, *ncid) {
         Some(Route::Parallel(_)) => route(&call.without_buffer(), interception, None),
         Some(Route::Forward { collective: true, .. }) => {
             outside_section(|| exclusively(stack, Some(*ncid), transfer_none))
@@ -98,7 +96,7 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
     let Ok((info, tally)) = var else { return exclusively(stack, ncid, || call.forward()) };
     let stock = Stock { call, info: &info, tally: &tally, device };
     match route {
-        Some(Route::Parallel(file)) => outside_section(|| parallel::transfer(&file, stock)),
+        Some(Route::Parallel(file)) => outside_section(|| parallel::transfer(lock, &file, stock)),
         Some(Route::Forward { why, collective }) => {
             outside_section(|| exclusively(stack, ncid, || stock.transfer(&why, collective)))
         }

@@ -8,7 +8,7 @@ use crate::gpu;
 use crate::model::Direction;
 use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
-use crate::pipeline;
+use crate::pipeline::{self, parallel};
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{process, signals, workers};
@@ -23,12 +23,16 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Brings the file up to date before libnetcdf reads, writes, flushes or closes by itself.
 pub fn on_event(event: Event) {
+    if mpi::has_files() {
+        on_parallel_event(&LibraryLock::take(), &event);
+    }
     if !has_pipeline() {
         return;
     }
     let lock = LibraryLock::take();
     let session = session::get(&lock);
     let changed = match event {
+        Event::TouchedHeader(_) => false,
         Event::Transfer(dataset, direction) => {
             if direction == Direction::Put {
                 session.forget_lengths();
@@ -49,6 +53,15 @@ pub fn on_event(event: Event) {
     };
     if changed {
         session.next_epoch();
+    }
+}
+
+fn on_parallel_event(lock: &LibraryLock, event: &Event) {
+    match *event {
+        Event::TouchedHeader(dataset) => parallel::note_header(lock, dataset),
+        Event::Transfer(dataset, Direction::Put) => parallel::forget_chunks(lock, dataset),
+        Event::CloseDataset(dataset) => parallel::forget_dataset(lock, dataset),
+        _ => {}
     }
 }
 

@@ -9,10 +9,9 @@ use crate::driver::{self, FileId};
 use crate::error::{Error, Result, code};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
-use crate::native::mpi::{Comm, CommArg};
 use crate::native::netcdf::{Format, mode};
 use crate::native::{Hdf5File, Stack, hooks};
-use crate::pipeline;
+use crate::pipeline::{self, parallel::SharedFile};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
@@ -30,7 +29,8 @@ pub struct Opening<'a> {
     pub create: bool,
     /// The file is an image in memory, whatever the mode says.
     pub in_memory: bool,
-    pub comm: Option<CommArg>,
+    /// All the ranks of a communicator make the call.
+    pub parallel: bool,
     /// Makes the same call in libnetcdf with another mode, and gives the ncid.
     pub real: &'a dyn Fn(c_int) -> Result<c_int>,
 }
@@ -69,7 +69,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     if session::has_pipeline() {
         pipeline::forget_closed(lock);
     }
-    let Opening { stack, create, comm, .. } = *opening;
+    let Opening { stack, create, parallel, .. } = *opening;
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
     let netcdf = &stack.netcdf;
     let (flagged, is_users) = opening.classify(path)?;
@@ -92,12 +92,12 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
         _ if is_users || !on_disk => Driver::Stock,
         _ if flagged => Driver::Gds,
         Vfd::Gds => Driver::Gds,
-        Vfd::Other { name, config } if comm.is_none() => {
+        Vfd::Other { name, config } if !parallel => {
             Driver::Other { name: name.clone(), config: config.clone() }
         }
         _ => Driver::Stock,
     };
-    let may_share = on_disk && !is_users && comm.is_none();
+    let may_share = on_disk && !is_users && !parallel;
     let earlier = may_share.then(|| earlier_open(session, stack, path)).flatten();
     session.files.borrow_mut().has_opened_twice |= earlier.is_some();
     let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
@@ -106,7 +106,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     let (ncid, reached) = match driver {
         Driver::Stock => (opening.call(mode)?, Reached::Nothing),
         _ => {
-            let (settings, parallel) = (&settings, comm.is_some());
+            let settings = &settings;
             let selection =
                 Selection { driver: &driver, settings, earlier, create, writable, parallel };
             opening.with_driver(mode, &selection, flagged)?
@@ -115,36 +115,33 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     let format = if is_users { Format::User } else { netcdf.format(ncid) };
     let id = (format.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
     let in_hdf5 = reached.in_hdf5();
-    let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: comm.is_some() });
-    let route = match (reached, &driver, comm) {
+    let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: parallel });
+    let route = match (reached, &driver) {
         _ if is_users => forward("the file has a user-defined format"),
+        _ if parallel && format == Format::Classic => {
+            forward("the file is PnetCDF's, so device data is staged; create it with NC_NETCDF4")
+        }
         _ if !format.is_hdf5() => {
             forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4")
         }
         _ if !on_disk => forward("the file is in memory"),
-        (_, Driver::Stock | Driver::Other { .. }, _) if kept_earlier => {
+        (_, Driver::Stock | Driver::Other { .. }) if kept_earlier => {
             forward("the file was already open with another driver")
         }
-        (_, Driver::Stock, _) if settings.vfd == Vfd::Off => forward("NCGDS_VFD is off"),
-        (_, Driver::Stock, _) => {
+        (_, Driver::Stock) if settings.vfd == Vfd::Off => forward("NCGDS_VFD is off"),
+        (_, Driver::Stock) => {
             forward("the file has not opted in; pass NC_HDF5GDS, or use ncgds run")
         }
         (Reached::Unhookable(error), ..) if flagged => Err(error),
         (Reached::Unhookable(error), ..) => forward(&error.to_string()),
         (Reached::Declined(why), ..) => forward(why),
-        (_, Driver::Other { .. }, _) => forward("another HDF5 driver was asked for"),
-        (Reached::Parallel(in_hdf5), _, Some(comm)) => {
-            match outside_section(|| Comm::duplicate(stack.library(), comm)) {
-                Ok(comm) => {
-                    let path = std::fs::canonicalize(path).ok();
-                    let (classic_model, policy) = (format.is_classic_model(), settings.cufile);
-                    let file = Parallel::new(comm, in_hdf5, path, writable, classic_model, policy);
-                    Ok(Route::Parallel(Arc::new(file)))
-                }
-                Err(error) if error.code == code::ENOTBUILT => forward(&error.to_string()),
-                Err(error) => Err(error),
-            }
-        }
+        (_, Driver::Other { .. }) => forward("another HDF5 driver was asked for"),
+        (Reached::WithoutMpiIo(error), _) => forward(&error.to_string()),
+        (Reached::Parallel(mpi, in_hdf5), _) => in_hdf5.number().map(|number| {
+            let file = SharedFile::new(mpi, number, path.canonicalize().ok(), settings.cufile);
+            let classic_model = format.is_classic_model();
+            Route::Parallel(Arc::new(Parallel { file, classic_model, is_new: create }))
+        }),
         (Reached::Gds(disk, _), ..) => Ok(Route::Gds(disk)),
         // A URL, which libnetcdf reads through a driver of its own.
         _ if id.is_none() => forward("the file is not on disk"),

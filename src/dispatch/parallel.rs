@@ -1,266 +1,180 @@
-//! The parallel route, over libnetcdf's own MPI-IO.
+//! The parallel route: a file that all ranks share, and that HDF5 has open through MPI-IO.
 //!
-//! Whatever its count, buffer or arguments, a rank makes the same collective calls: for a get, it
-//! asks for the lengths; then one real `nc_put_vars` or `nc_get_vars`, whose HDF5 call always goes
-//! ahead, if need be with nothing selected; and two barriers after a collective write.
-//!
-//! Whole unfiltered chunks go between the GPU and the file after HDF5's call. They are written
-//! between the barriers, since MPI-IO rewrites the gaps in a collective write with what it read.
+//! Whatever its count, buffer or arguments, a rank makes the same collective calls. For a get, it
+//! asks for the lengths. Then it makes one real `nc_put_vars` or `nc_get_vars`, of one value or of
+//! none. That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves
+//! the caller's values instead.
 
-use super::call::{Request, range_of, range_status};
+use super::call::{Request, range_status};
 use super::stock::Stock;
-use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
-use crate::gpu::{CufilePolicy, DeviceSpan};
-use crate::model::{Conversion, Direction, Element, RangeStatus, Slab};
-use crate::native::Hdf5File;
-use crate::native::hooks::{Io, intercept_io};
-use crate::native::mpi::Comm;
+use crate::model::{Conversion, Direction, RangeStatus, Slab};
+use crate::native::hooks::intercept_io;
 use crate::native::netcdf::types;
-use crate::pipeline::direct::Direct;
+use crate::native::{Io, Unsupported};
+use crate::pipeline::parallel::{self, RankValues, SharedFile};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::Path;
+use crate::sys::HostSpanMut;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::cell::Cell;
 
 pub struct Parallel {
-    comm: Comm,
-    in_hdf5: Hdf5File,
-    /// Absolute, since the descriptor for cuFile is opened at the first device transfer.
-    path: Option<PathBuf>,
-    writable: bool,
-    classic_model: bool,
-    policy: CufilePolicy,
-    disk: OnceLock<Option<Arc<DiskFile>>>,
+    pub file: SharedFile,
+    pub classic_model: bool,
+    /// It was created, not opened.
+    pub is_new: bool,
 }
 
-impl Parallel {
-    pub fn new(
-        comm: Comm,
-        in_hdf5: Hdf5File,
-        path: Option<PathBuf>,
-        writable: bool,
-        classic_model: bool,
-        policy: CufilePolicy,
-    ) -> Self {
-        Self { comm, in_hdf5, path, writable, classic_model, policy, disk: OnceLock::new() }
-    }
-
-    pub fn rank(&self) -> i32 {
-        self.comm.rank
-    }
-
-    /// Collective.
-    pub fn close(self) {
-        self.comm.free();
-    }
-
-    fn disk(&self) -> Option<&Arc<DiskFile>> {
-        let open = || {
-            let path = self.path.as_ref()?;
-            let file = std::fs::File::options().read(true).write(self.writable).open(path).ok()?;
-            DiskFile::new(file, path, self.writable, self.policy, false).ok()
-        };
-        self.disk.get_or_init(open).as_ref()
-    }
-
-    /// Makes HDF5's call, and then runs `after`, on every rank at the same time if it is collective.
-    fn proceed(
-        &self,
-        direction: Direction,
-        io: &Io,
-        call: impl FnOnce() -> Result<()>,
-        after: impl FnOnce(),
-    ) -> Result<()> {
-        let fenced = direction == Direction::Put && io.is_collective();
-        let status = call();
-        if fenced {
-            self.comm.barrier();
-        }
-        if status.is_ok() {
-            after();
-        }
-        if fenced {
-            self.comm.barrier();
-        }
-        status
-    }
+pub fn transfer(lock: &LibraryLock, parallel: &Parallel, stock: Stock) -> Result<()> {
+    let call = RankCall { lock, parallel, stock, has_joined: Cell::new(false) };
+    let status = call.attempt();
+    let joined = if call.has_joined.get() { Ok(()) } else { call.join() };
+    joined.and(status).and_then(range_status)
 }
 
-pub fn transfer(file: &Parallel, stock: Stock) -> Result<()> {
-    let call = RankCall { file, stock };
-    match call.prepare() {
-        Ok(Some((slab, Some((mut user, bytes))))) => call.packed(&slab, &mut user, bytes),
-        Ok(Some((slab, None))) => call.as_it_is(&slab),
-        Ok(None) => call.join(),
-        Err(error) => call.join().and(Err(error)),
-    }
-}
-
-#[derive(Clone, Copy)]
 struct RankCall<'a> {
-    file: &'a Parallel,
+    lock: &'a LibraryLock,
+    parallel: &'a Parallel,
     stock: Stock<'a>,
+    /// The real call has been made.
+    has_joined: Cell<bool>,
 }
-
-/// The slab, and the buffers of a call that libnetcdf cannot take as it is.
-type Prepared<'a> = (Request<'a>, Option<(CallerBuffer<'a>, Buffer)>);
 
 impl<'a> RankCall<'a> {
-    /// Everything that can fail on one rank alone. None if the call is empty.
-    fn prepare(self) -> Result<Option<Prepared<'a>>> {
+    fn attempt(&self) -> Result<RangeStatus> {
         let Stock { call, info, device, .. } = self.stock;
+        let Some(mut slab) = self.request()? else { return Ok(RangeStatus::InRange) };
+        let mut user = call.buffer(&mut slab, device)?;
+        user.wait()?;
+        if info.indirect {
+            return self.through_copy(&slab, &mut user, |slab, bytes| self.pointers(slab, bytes));
+        }
+        if call.direction == Direction::Get && slab.may_alias() {
+            return self.through_copy(&slab, &mut user, |slab, bytes| {
+                self.values(slab, &mut CallerBuffer::Destination(HostSpanMut::writing(bytes)))
+            });
+        }
+        self.values(&slab, &mut user)
+    }
+
+    /// The call's slab, checked as stock does. None if it is empty.
+    fn request(&self) -> Result<Option<Request<'a>>> {
+        let Stock { call, info, .. } = self.stock;
         let netcdf = &call.stack.netcdf;
         let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;
         let slab = call.request(info, || asked.clone().map_or_else(|| netcdf.shape(info), Ok));
         call.check_type(info)?;
-        let mut slab = slab?;
-        slab.check(asked.as_ref().unwrap_or(&info.limits))?;
-        if slab.is_empty() {
-            return Ok(None);
+        let slab = slab?;
+        let mut checked = Slab::clone(&slab);
+        // Of an empty put, stock checks only where it starts.
+        if call.direction == Direction::Put && slab.is_empty() && !slab.mapped {
+            checked.axes.iter_mut().for_each(|axis| axis.count = axis.count.min(1));
         }
-        let user = call.buffer(&mut slab, device)?;
-        user.wait()?;
-        // Stock quantizes again as it reads, and ruins values of some precisions as it writes.
-        let requantizes = netcdf
-            .quantize(info)
-            .is_some_and(|how| call.direction == Direction::Get || how.stock_ruins(info.element));
-        if device.is_none() && !slab.mapped && !requantizes {
-            return Ok(Some((slab, None)));
-        }
-        // Its pages cost nothing unless the call turns out to need staging.
-        let bytes = Buffer::new(slab.values() * info.element.size())?;
-        Ok(Some((slab, Some((user, bytes)))))
+        checked.check(asked.as_ref().unwrap_or(&info.limits))?;
+        Ok((!slab.is_empty()).then_some(slab))
     }
 
     /// Takes part with nothing.
-    fn join(self) -> Result<()> {
+    fn join(&self) -> Result<()> {
         let Stock { call, info, .. } = self.stock;
-        intercept_io(
-            |io| {
-                io.select_nothing();
-                self.file.proceed(call.direction, &io, || io.proceed(), || ())
-            },
-            || call.stack.netcdf.transfer_none(call.direction, info, types::NAT),
-        )
+        let mut status = Ok(());
+        let with_nothing = |io: Io| {
+            status = match info.indirect {
+                true => io.proceed_empty(info.element),
+                false => self.hand_over(&io, None).map(drop),
+            };
+            Ok(())
+        };
+        let netcdf = &call.stack.netcdf;
+        intercept_io(with_nothing, || netcdf.transfer_none(call.direction, info, types::NAT))?;
+        status
     }
 
-    fn proceed(self, io: &Io) -> Result<()> {
-        if matches!(self.stock.info.element, Element::Number(_)) {
-            io.proceed_native()
-        } else {
-            io.proceed()
-        }
+    fn hand_over(&self, io: &Io, values: Option<RankValues>) -> Result<RangeStatus> {
+        let Stock { call, info, .. } = self.stock;
+        parallel::transfer(self.lock, &self.parallel.file, info, (call.direction, io), values)
     }
 
-    /// A host buffer that needs nothing from us.
-    fn as_it_is(self, slab: &Request) -> Result<()> {
-        let Stock { call, info, tally, .. } = self.stock;
+    /// Calls `on_packed` with a copy of all the caller's values, in order and not converted.
+    fn through_copy(
+        &self,
+        slab: &Slab,
+        user: &mut CallerBuffer,
+        on_packed: impl FnOnce(&Slab, &mut [u8]) -> Result<RangeStatus>,
+    ) -> Result<RangeStatus> {
+        let Stock { call, info, .. } = self.stock;
         let size = info.memory_element(call.memory).size();
-        let range = range_of(intercept_io(
-            |io| self.file.proceed(call.direction, &io, || self.proceed(&io), || ()),
-            || call.forward_as_strided(slab),
-        ))?;
-        tally.note("host data on a parallel file goes through libnetcdf's MPI-IO");
-        tally.add(call.direction, Path::Stock, slab.values() * size);
-        range_status(range)
+        let (copy, window) = (Conversion::copy(size), slab.packing());
+        let mut bytes = Buffer::new(slab.values() * size)?;
+        _ = staging::pack(&copy, user, &window, &mut bytes)?;
+        let range = on_packed(&slab.packed(), &mut bytes)?;
+        if call.direction == Direction::Get {
+            _ = staging::unpack(&copy, &bytes, &window, user)?;
+        }
+        Ok(range)
     }
 
-    /// Values that we convert. They go straight to the file if they can, and else through `bytes`.
-    fn packed(self, slab: &Slab, user: &mut CallerBuffer, mut bytes: Buffer) -> Result<()> {
+    /// Strings and vlens, which are libnetcdf's to move.
+    fn pointers(&self, slab: &Slab, bytes: &mut [u8]) -> Result<RangeStatus> {
+        let Stock { call, info, tally, .. } = self.stock;
+        self.has_joined.set(true);
+        call.stack.netcdf.transfer(call.direction, info, slab, types::NAT, bytes)?;
+        tally.note(Unsupported::INDIRECT.0);
+        tally.add(call.direction, Path::Stock, bytes.len());
+        Ok(RangeStatus::InRange)
+    }
+
+    fn values(&self, slab: &Slab, user: &mut CallerBuffer) -> Result<RangeStatus> {
         let Stock { call, info, tally, .. } = self.stock;
         let (direction, netcdf) = (call.direction, &call.stack.netcdf);
-        let memory = call.memory_element(info, self.file.classic_model);
+        let memory = call.memory_element(info, self.parallel.classic_model);
         let quantize = netcdf.quantize(info).filter(|_| direction == Direction::Put);
         let conversion = Conversion { memory, file: info.element, swap: false, quantize };
         let transfer = Transfer { direction, conversion: &conversion, slab, tally };
-        let window = slab.packing();
-        let mut direct = None;
-        let mut packed = Ok(RangeStatus::InRange);
-        let mut ours = None;
-        let status = intercept_io(
-            |io| {
-                if let CallerBuffer::Device(user) = &*user
-                    && let Some(run) = self.direct(&io, transfer, user)
-                {
-                    io.select_nothing();
-                    return self.file.proceed(
-                        direction,
-                        &io,
-                        || io.proceed(),
-                        || direct = Some(run()),
-                    );
-                }
-                if direction == Direction::Get {
-                    return self.proceed(&io);
-                }
-                packed = Buffer::new(slab.values() * info.element.size()).and_then(|values| {
-                    staging::pack(&conversion, user, &window, ours.insert(values))
-                });
-                match (&packed, &mut ours) {
-                    (Ok(_), Some(values)) => io.with_values(values, |io| {
-                        self.file.proceed(direction, io, || self.proceed(io), || ())
-                    }),
-                    _ => {
-                        io.select_nothing();
-                        self.file.proceed(direction, &io, || io.proceed(), || ())
-                    }
-                }
-            },
-            || {
-                if direction == Direction::Get && !netcdf.is_filled(info) {
-                    bytes.fill(0);
-                }
-                netcdf.transfer(direction, info, slab, types::NAT, &mut bytes)
-            },
-        );
-        _ = range_of(status)?;
-        let staged = if user.is_on_device() { Path::Staged } else { Path::Stock };
-        let (range, path) = match direct {
-            Some(done) => done?,
-            None if direction == Direction::Put => (packed?, staged),
-            None => (staging::unpack(&conversion, &bytes, &window, user)?, staged),
+
+        // An independent get that starts past the variable's own records never reaches HDF5.
+        let (mut moved, mut outside) = (Ok(RangeStatus::InRange), vec![slab.clone()]);
+        let in_hdf5 = |io: Io| {
+            let inside = self.clip(&io, slab).map(|(inside, rest)| {
+                outside = rest;
+                inside
+            });
+            let values = inside.as_ref().ok().and_then(Option::as_ref).map(|slab| RankValues {
+                transfer: Transfer { slab, ..transfer },
+                user: &mut *user,
+            });
+            let handed_over = self.hand_over(&io, values);
+            moved = inside.and(handed_over);
+            Ok(())
         };
-        transfer.count(path);
-        range_status(range)
+        let index = if direction == Direction::Put { slab.last() } else { slab.start() };
+        let mut value = vec![0; info.element.size()];
+        self.has_joined.set(true);
+        intercept_io(in_hdf5, || netcdf.transfer_one(direction, info, &index, &mut value))?;
+
+        let mut range = moved?;
+        if !outside.is_empty() && outside[0] != *slab {
+            value = netcdf.fill_value(info, self.parallel.is_new);
+        }
+        for slab in &outside {
+            range |= staging::unpack(&conversion, &value, &slab.packing().broadcast(), user)?;
+            let path = if user.is_on_device() { Path::Cufile } else { Path::Host };
+            Transfer { slab, ..transfer }.count(path);
+        }
+        Ok(range)
     }
 
-    /// The transfer between the GPU and the file, if the call allows one. Else a note says why not.
-    fn direct<'t>(
-        self,
-        io: &Io,
-        transfer: Transfer<'t>,
-        user: &'t DeviceSpan,
-    ) -> Option<impl FnOnce() -> Result<(RangeStatus, Path)> + use<'a, 't>> {
-        let locate = || {
-            let plan = io
-                .dataset
-                .plan(self.file.in_hdf5, self.stock.info, io.memory_type)
-                .map_err(|_| "the storage cannot be read")?;
-            let plan = plan.map_err(|unsupported| unsupported.0)?;
-            let extent = io.dataset.extent().map_err(|_| "the storage cannot be read")?;
-            if !transfer.slab.clip(&extent).1.is_empty() {
-                return Err("the call reaches past the variable's own records");
-            }
-            let disk = self.file.disk().filter(|_| !io.dataset.follows_user_block());
-            let disk = disk.ok_or("the file has a user block, or a name that only MPI-IO knows")?;
-            let conversion = Conversion { swap: plan.swap, ..*transfer.conversion };
-            Ok((Direct::locate(io.dataset, plan, transfer)?, disk, conversion))
-        };
-        let (direct, disk, conversion) =
-            locate().inspect_err(|why| transfer.tally.note(why)).ok()?;
-        Some(move || {
-            let transfer = Transfer { conversion: &conversion, ..transfer };
-            let path = transfer.path_to(disk, user.gpu())?;
-            let range = direct.run(disk, transfer, user).map_err(|error| match error.cause {
-                Some(_) => error,
-                None => Error::because(
-                    code::EIO,
-                    format!("a transfer from the GPU failed ({error}); free device memory"),
-                ),
-            })?;
-            Ok((range, path))
-        })
+    /// [`Slab::clip`]. A variable can be shorter than its unlimited dimension, and what lies between
+    /// is fill.
+    fn clip(&self, io: &Io, slab: &Slab) -> Result<(Option<Slab>, Vec<Slab>)> {
+        let Stock { call, info, .. } = self.stock;
+        let extent = io.dataset.extent()?;
+        let is_too_short =
+            slab.axes.iter().zip(&extent).zip(&info.limits).any(|((axis, &end), &limit)| {
+                axis.last() >= end && (limit != usize::MAX || call.direction == Direction::Put)
+            });
+        if is_too_short { Err(Error::new(code::EEDGE)) } else { Ok(slab.clip(&extent)) }
     }
 }

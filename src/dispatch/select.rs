@@ -8,7 +8,10 @@ use crate::error::{Error, Result, code, printable};
 use crate::gpu::{self, CufilePolicy};
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
-use crate::native::{Hdf5File, Stack, mpi};
+use crate::native::mpi::{self, MpiFile};
+use crate::native::{Hdf5File, Stack};
+use crate::pipeline::parallel;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -43,14 +46,16 @@ pub enum Reached {
     Unhookable(Error),
     /// The file is left to libnetcdf, for this reason.
     Declined(&'static str),
-    Parallel(Hdf5File),
+    /// The same, because we cannot get at HDF5's calls to MPI-IO.
+    WithoutMpiIo(Error),
+    Parallel(Arc<MpiFile>, Hdf5File),
     Gds(Arc<DiskFile>, Hdf5File),
 }
 
 impl Reached {
     pub fn in_hdf5(&self) -> Option<Hdf5File> {
         match self {
-            Self::Parallel(file) | Self::Gds(_, file) => Some(*file),
+            Self::Parallel(_, file) | Self::Gds(_, file) => Some(*file),
             _ => None,
         }
     }
@@ -84,9 +89,12 @@ impl Selection<'_> {
         if self.parallel {
             // Every rank must choose the same, whatever its pages, and whether or not it has a GPU.
             let _ = hdf5.align(open.fapl, ALIGNED_FROM * SMALLEST_PAGE, SMALLEST_PAGE);
-            hdf5.read_metadata_independently(open.fapl)?;
-            let id = (open.proceed)();
-            return Ok((id, Reached::Parallel(Hdf5File { hdf5, id })));
+            if !mpi::has_files() {
+                parallel::forget_all(&LibraryLock::take());
+            }
+            let (id, file) = MpiFile::open(hdf5, &open, self.writable);
+            let reached = |file| Reached::Parallel(file, Hdf5File { hdf5, id });
+            return Ok((id, file.map_or_else(Reached::WithoutMpiIo, reached)));
         }
         if !hdf5.has_default_driver(open.fapl)? {
             return Ok(((open.proceed)(), Reached::Nothing));

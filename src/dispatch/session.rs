@@ -70,6 +70,11 @@ impl Session {
         self.forget_lengths();
     }
 
+    /// None for a file that we do not know, and while the table is borrowed.
+    pub fn route_of(&self, stack: &Stack, ncid: c_int) -> Option<Route> {
+        Some(self.files.try_borrow_mut().ok()?.get(file_key(stack, ncid))?.route.clone())
+    }
+
     pub fn forget_lengths(&self) {
         self.lengths_version.set(self.lengths_version.get() + 1);
     }
@@ -158,7 +163,9 @@ impl File {
         let variables =
             vars.iter().map(|(_, var)| VariableReport::new(&name(var), &var.tally)).collect();
         let (driver, rank) = match (&self.route, &self.driver) {
-            (Route::Parallel(parallel), _) => ("parallel".into(), Some(parallel.rank())),
+            (Route::Parallel(parallel), _) => {
+                ("parallel".into(), Some(parallel.file.mpi.comm.rank() as i32))
+            }
             (Route::Gds(_), _) => ("gds".into(), None),
             (_, Driver::Other { name, .. }) => (crate::report::text(name.as_bytes()), None),
             _ => ("stock".into(), None),

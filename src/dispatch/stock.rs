@@ -76,6 +76,16 @@ impl Stock<'_> {
         slab.check(&call.bounds(info, slab, || call.stack.netcdf.shape(info))?)
     }
 
+    /// Passes on the result of a step before the real call. If it has failed, other ranks may be
+    /// waiting for that call, so it is made with nothing.
+    fn join<T>(self, collective: bool, step: Result<T>) -> Result<T> {
+        let Self { call, info, .. } = self;
+        if collective && step.is_err() {
+            let _ = call.stack.netcdf.transfer_none(call.direction, info, call.memory);
+        }
+        step
+    }
+
     /// A call whose buffer is on a GPU, or null.
     fn staged(self, slab: &mut Request, collective: bool) -> Result<()> {
         let Self { call, info, tally, device } = self;
@@ -84,7 +94,7 @@ impl Stock<'_> {
         let user = match buffer {
             Ok(CallerBuffer::Device(user)) => user,
             _ if faulty => return self.refuse(slab),
-            other => return other.and(Err(Error::new(code::EINTERNAL))),
+            other => return self.join(collective, other.and(Err(Error::new(code::EINTERNAL)))),
         };
         if faulty || collective || call.check_type(info).is_err() {
             return self.in_one_call(slab, &user, collective);
@@ -114,8 +124,8 @@ impl Stock<'_> {
 
     /// Stages the whole buffer, outside the budget, so that libnetcdf sees just the call it was to.
     fn in_one_call(self, slab: &Request, user: &DeviceSpan, collective: bool) -> Result<()> {
-        let mut bytes = Buffer::new(user.len())?;
-        user.copy_to_host(&mut bytes)?;
+        let download = |mut bytes: Buffer| user.copy_to_host(&mut bytes).map(|()| bytes);
+        let mut bytes = self.join(collective, Buffer::new(user.len()).and_then(download))?;
         // The caller's own form could ask for the lengths again, which would be collective too.
         let status = if collective && !self.call.is_varm() {
             self.packed(slab, &mut bytes)

@@ -7,7 +7,7 @@
 use super::call::range_of;
 use crate::driver::DiskFile;
 use crate::error::Result;
-use crate::model::{Conversion, Direction, Element, RangeStatus, Slab};
+use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, VariableInfo, types};
 use crate::native::{Hdf5File, Unsupported};
@@ -85,8 +85,7 @@ impl ViaLibnetcdf<'_> {
                 pipeline::yield_to(lock, io.dataset, direction);
                 match info.element {
                     _ if quantized => io.with_values(&mut ours, |io| io.proceed_native()),
-                    Element::Number(_) => io.proceed_native(),
-                    Element::Bytes(_) => io.proceed(),
+                    element => io.proceed_with(element),
                 }
             },
             || netcdf.transfer(direction, info, piece, types::NAT, bytes),

@@ -4,10 +4,10 @@
 //! with a token for a buffer, and the driver notes the address that HDF5 asks for in place of doing
 //! the transfer. That takes logarithmic time, and keeps HDF5's chunk cache coherent.
 
-use crate::error::{Error, Result, code};
+use crate::error::Result;
+use crate::native::token::with_token;
 use crate::native::{ChunkLookup, Dataset};
 use std::cell::Cell;
-use std::ffi::c_void;
 
 /// Stored bytes of the file.
 #[derive(Clone, Copy, Debug)]
@@ -18,10 +18,7 @@ pub struct Extent {
     pub skipped: u32,
 }
 
-static TOKEN: u8 = 0;
-
 thread_local! {
-    static ASKED: Cell<Option<(u64, usize)>> = const { Cell::new(None) };
     static FILLING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -30,28 +27,13 @@ pub(super) fn is_filling() -> bool {
     FILLING.get()
 }
 
-/// Takes note of a transfer if its buffer is the token.
-pub(super) fn intercept(buffer: *const c_void, at: u64, len: usize) -> bool {
-    let ours = buffer == (&raw const TOKEN).cast();
-    if ours {
-        ASKED.set(Some((at, len)));
-    }
-    ours
-}
-
-fn with_token<T>(call: impl FnOnce(*mut c_void) -> Result<T>) -> Result<(T, Result<(u64, usize)>)> {
-    ASKED.set(None);
-    let result = call((&raw const TOKEN).cast_mut().cast())?;
-    Ok((result, ASKED.take().ok_or(Error::new(code::EHDFERR))))
-}
-
-/// A dataset of a file that is open through this driver.
+/// A dataset of a file that is open through this driver, or is an `MpiFile`.
 #[derive(Clone, Copy)]
 pub struct Addresses(pub Dataset);
 
 impl Addresses {
     pub fn find_chunk(&self, key: &[usize]) -> Result<Option<Extent>> {
-        // SAFETY: this driver never touches the token.
+        // SAFETY: the token is never touched.
         match with_token(|token| unsafe { self.0.read_chunk(key, token) })? {
             (ChunkLookup::Missing, _) => Ok(None),
             (ChunkLookup::Found { skipped }, asked) => {
@@ -62,7 +44,7 @@ impl Addresses {
 
     /// Enters a chunk of `len` bytes in the index, with a filter mask. The caller must then write it.
     pub fn allocate_chunk(&self, key: &[usize], len: usize, skipped: u32) -> Result<u64> {
-        // SAFETY: this driver never touches the token.
+        // SAFETY: the token is never touched.
         Ok(with_token(|token| unsafe { self.0.write_chunk(key, len, skipped, token) })?.1?.0)
     }
 

@@ -1,11 +1,12 @@
 //! What HDF5 calls.
 
-use super::addresses::{intercept, is_filling};
+use super::addresses::is_filling;
 use super::{Access, DiskFile, Place, Space};
 use crate::config::Settings;
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
 use crate::native::hdf5::{Herr, Hid};
+use crate::native::token::intercept;
 use crate::sys::signals::Section;
 use crate::sys::{self, guard};
 use std::cell::Cell;

@@ -19,6 +19,16 @@ impl SlabAxis {
         self.start + (self.count - 1) * self.stride
     }
 
+    /// Each chunk of that `length` that holds some of the indices: its own index, and how many.
+    pub fn by_chunk(self, length: usize) -> impl Iterator<Item = (usize, usize)> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let index = (done < self.count).then(|| (self.start + done * self.stride) / length)?;
+            let before = std::mem::replace(&mut done, self.count_below((index + 1) * length));
+            Some((index, done - before))
+        })
+    }
+
     /// How many of the indices lie below `limit`.
     fn count_below(&self, limit: usize) -> usize {
         limit.saturating_sub(self.start).div_ceil(self.stride).min(self.count)
@@ -200,6 +210,49 @@ impl Slab {
             }
         }
         (Some(inside), outside)
+    }
+
+    /// What lies in the chunk at `key`. Panics if nothing does.
+    pub fn within(&self, key: &[usize], chunk: &[usize]) -> Self {
+        let mut part = self.clone();
+        for (dimension, (axis, (&at, &length))) in
+            self.axes.iter().zip(key.iter().zip(chunk)).enumerate()
+        {
+            let (skip, end) = (axis.count_below(at), axis.count_below(at + length));
+            assert!(skip < end);
+            part.narrow(dimension, skip, end - skip);
+        }
+        part
+    }
+
+    /// The window that [`Self::parts`] gives for the chunk at `key`. Panics if it gives none.
+    pub fn part_in(&self, key: &[usize], chunk: &[usize]) -> Window {
+        let part = self.within(key, chunk);
+        part.parts(chunk).next().expect("a slab has a part").window
+    }
+
+    /// Cuts the slab into boxes at the first and last chunk boundary of each dimension, so that
+    /// one of them has all its whole chunks. An edge chunk is whole if it reaches the `limits`.
+    pub fn peel(&self, chunk: &[usize], limits: &[usize]) -> Vec<Self> {
+        let (mut core, mut boxes) = (self.clone(), Vec::new());
+        for (dimension, axis) in self.axes.iter().enumerate() {
+            let (length, end) = (chunk[dimension], axis.last() + 1);
+            let first = axis.count_below(axis.start.next_multiple_of(length));
+            let last =
+                axis.count_below(if end == limits[dimension] { end } else { end - end % length });
+            if first >= last {
+                continue;
+            }
+            for (skip, count) in [(0, first), (last, axis.count - last)] {
+                if count > 0 {
+                    boxes.push(core.clone());
+                    boxes.last_mut().into_iter().for_each(|it| it.narrow(dimension, skip, count));
+                }
+            }
+            core.narrow(dimension, first, last - first);
+        }
+        boxes.push(core);
+        boxes
     }
 
     /// Cuts the slab, in order, into pieces of about `most` values at most.

@@ -98,26 +98,6 @@ impl Dataset {
         (address != UNDEFINED_ADDRESS).then_some(address)
     }
 
-    /// Whether the file has a user block. HDF5 versions disagree on whether
-    /// [`Dataset::chunk_address`] counts it.
-    pub fn follows_user_block(&self) -> bool {
-        let (hdf5, mut size) = (self.hdf5, 0);
-        let file = hdf5.own(call!(hdf5, H5Iget_file_id(self.id)));
-        let list = file.and_then(|file| hdf5.own(call!(hdf5, H5Fget_create_plist(file.1))));
-        list.and_then(|list| call!(hdf5, H5Pget_userblock(list.1, &mut size))).is_err() || size > 0
-    }
-
-    /// Asks the index for a chunk's address, which takes time in proportion to the chunk count.
-    pub fn chunk_address(&self, key: &[usize]) -> Option<u64> {
-        let lookup = self.hdf5.c.H5Dget_chunk_info_by_coord?;
-        let (at, mut skipped, mut address, mut size) = (coordinates(key), 0, UNDEFINED_ADDRESS, 0);
-        // SAFETY: coordinates of the dataset's rank, and three integers for the answer.
-        let status = self.hdf5.quietly(|| unsafe {
-            lookup(self.id, at.as_ptr(), &mut skipped, &mut address, &mut size)
-        });
-        (status >= 0 && address != UNDEFINED_ADDRESS).then_some(address)
-    }
-
     /// `H5Dread_chunk`.
     ///
     /// # Safety

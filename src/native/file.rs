@@ -33,9 +33,14 @@ impl Hdf5File {
         got.ok().map(|_| handle as usize)
     }
 
+    /// The first half of [`Dataset::identity`] for the datasets in this file.
+    pub fn number(&self) -> Result<u64> {
+        Ok(self.hdf5.identity(self.id)?[0])
+    }
+
     /// Whether the dataset is in this file, and not behind an external link.
     pub fn contains(&self, dataset: &Dataset) -> Result<bool> {
-        Ok(self.hdf5.identity(self.id)?[0] == dataset.identity()?[0])
+        Ok(self.number()? == dataset.identity()?[0])
     }
 
     /// Among those that libnetcdf has open, which are all.

@@ -117,14 +117,8 @@ impl Hdf5 {
         self.c.H5Pget_dxpl_mpio.is_some()
     }
 
-    /// Lets each rank read metadata alone. libnetcdf asks for collective reads, with which a rank
-    /// that looks up its own storage would wait for a broadcast that the others never make.
-    pub fn read_metadata_independently(&self, fapl: Hid) -> Result<()> {
-        // SAFETY: HDF5 checks the id.
-        match self.c.H5Pset_all_coll_metadata_ops.map(|set| unsafe { set(fapl, false) }) {
-            Some(..0) => Err(Error::new(code::EHDFERR)),
-            _ => Ok(()),
-        }
+    pub(super) fn library(&self) -> Library {
+        self.library
     }
 
     /// Whether drivers have a version and a value, and can be chosen by name.

@@ -4,7 +4,7 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{Dataset, Hdf5File, Link, MAX_STACKS, Stack};
+use super::{Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, imports, mpi};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
@@ -21,6 +21,8 @@ const FAILED: Herr = -1;
 pub enum Event<'a> {
     /// Read or write a dataset by itself.
     Transfer(Dataset, Direction),
+    /// Read a dataset's header, or make one. Only told while a parallel file is open.
+    TouchedHeader(Dataset),
     CloseDataset(Dataset),
     /// Flush the file whose driver has this handle.
     Flush(usize),
@@ -35,16 +37,6 @@ pub struct Open<'a> {
     pub fapl: Hid,
     /// Makes the call, and gives the file's id.
     pub proceed: &'a dyn Fn() -> Hid,
-}
-
-/// An `H5Dwrite` or `H5Dread` that has not been made yet.
-pub struct Io {
-    pub dataset: Dataset,
-    pub memory_type: Hid,
-    direction: Direction,
-    spaces: [Hid; 2],
-    properties: Hid,
-    buffer: *mut c_void,
 }
 
 /// Where a handler waits for the next hooked call of its thread.
@@ -77,12 +69,8 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
         Error::because(code::ENOTBUILT, cause)
     };
     let imports = stack.library.imports();
-    let redirect = |name: &str, hook| {
-        let mut slots =
-            imports.iter().filter(|it| it.name.to_bytes() == name.as_bytes()).peekable();
-        // SAFETY: each hook has the signature of the function that it replaces.
-        slots.peek().is_some() && slots.all(|slot| unsafe { slot.redirect(hook) })
-    };
+    // SAFETY: each hook has the signature of the function that it replaces.
+    let redirect = |name: &str, hook| unsafe { imports::redirect(&imports, name, hook) };
     for (name, hook) in [
         ("H5Dwrite", transfer::<STACK, true> as *const c_void),
         ("H5Dread", transfer::<STACK, false> as *const c_void),
@@ -97,6 +85,12 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     // Only the order of writes depends on this one, and a libnetcdf may do without the function.
     if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
         redirect("H5Gunlink", unlink::<STACK> as *const c_void);
+    }
+    // A variable of a parallel file that none of these has shown us is left to HDF5.
+    if stack.hdf5().is_ok_and(Hdf5::is_parallel) {
+        redirect("H5Dcreate2", create_dataset::<STACK> as *const c_void);
+        redirect("H5Dopen2", open_dataset::<STACK> as *const c_void);
+        redirect("H5Dget_create_plist", creation_list::<STACK> as *const c_void);
     }
     Ok(())
 }
@@ -138,62 +132,6 @@ fn lend<H: ?Sized, R>(
     }
     let _withdraw = Withdraw(slot, slot.replace(Some(handler)));
     call()
-}
-
-impl Io {
-    /// Makes the call. On a parallel file every rank must, whatever else it does.
-    pub fn proceed(&self) -> Result<()> {
-        let (hdf5, [memory, file]) = (self.dataset.hdf5, self.spaces);
-        let (id, datatype) = (self.dataset.id, self.memory_type);
-        match self.direction {
-            Direction::Put => {
-                call!(hdf5, H5Dwrite(id, datatype, memory, file, self.properties, self.buffer))
-            }
-            Direction::Get => {
-                call!(hdf5, H5Dread(id, datatype, memory, file, self.properties, self.buffer))
-            }
-        }
-        .map(drop)
-    }
-
-    /// Makes the call for numbers in this machine's byte order. Before 4.10, libnetcdf describes
-    /// them in the file's order once the file has been reopened, and so stores them swapped.
-    pub fn proceed_native(&self) -> Result<()> {
-        let hdf5 = self.dataset.hdf5;
-        match hdf5.own(call!(hdf5, H5Tget_native_type(self.memory_type, 0))) {
-            Ok(native) => Self { memory_type: native.1, ..*self }.proceed(),
-            Err(_) => self.proceed(),
-        }
-    }
-
-    /// Makes the call move nothing.
-    pub fn select_nothing(&self) {
-        for space in self.spaces {
-            let _ = call!(self.dataset.hdf5, H5Sselect_none(space));
-        }
-    }
-
-    /// The same call on other values. Panics if they are fewer than libnetcdf was given.
-    pub fn with_values<R>(&self, values: &mut [u8], f: impl FnOnce(&Self) -> R) -> R {
-        let hdf5 = self.dataset.hdf5;
-        let count = call!(hdf5, H5Sget_simple_extent_npoints(self.spaces[0])).unwrap_or(i64::MAX);
-        // SAFETY: HDF5 checks the id.
-        let size = unsafe { (hdf5.c.H5Tget_size)(self.memory_type) };
-        assert!((count as usize).saturating_mul(size) <= values.len());
-        f(&Self { buffer: values.as_mut_ptr().cast(), ..*self })
-    }
-
-    pub fn is_collective(&self) -> bool {
-        let mut mode = 0;
-        // SAFETY: HDF5 checks the id, and writes one integer.
-        let asked = self
-            .dataset
-            .hdf5
-            .c
-            .H5Pget_dxpl_mpio
-            .map(|get| unsafe { get(self.properties, &mut mode) });
-        asked == Some(0) && mode == 1
-    }
 }
 
 /// The body of a hook: a panic becomes HDF5's failure.
@@ -267,6 +205,50 @@ unsafe extern "C-unwind" fn transfer<const STACK: usize, const WRITE: bool>(
             }
         };
         result.map_or(FAILED, |()| 0)
+    })
+}
+
+/// Passes on the `result` of a call that has touched the header of the dataset `id`.
+fn touched_header(hdf5: &'static Hdf5, id: Hid, result: Hid) -> Hid {
+    announce(
+        (result >= 0 && mpi::has_files()).then_some(Event::TouchedHeader(Dataset { hdf5, id })),
+    );
+    result
+}
+
+unsafe extern "C" fn create_dataset<const STACK: usize>(
+    group: Hid,
+    name: *const c_char,
+    datatype: Hid,
+    space: Hid,
+    link_list: Hid,
+    creation_list: Hid,
+    access_list: Hid,
+) -> Hid {
+    guarded(STACK, |hdf5| {
+        let create = hdf5.c.H5Dcreate2;
+        // SAFETY: libnetcdf's own arguments.
+        let id =
+            unsafe { create(group, name, datatype, space, link_list, creation_list, access_list) };
+        touched_header(hdf5, id, id)
+    })
+}
+
+unsafe extern "C" fn open_dataset<const STACK: usize>(
+    group: Hid,
+    name: *const c_char,
+    access_list: Hid,
+) -> Hid {
+    guarded(STACK, |hdf5| {
+        // SAFETY: libnetcdf's own arguments.
+        let id = unsafe { (hdf5.c.H5Dopen2)(group, name, access_list) };
+        touched_header(hdf5, id, id)
+    })
+}
+
+extern "C" fn creation_list<const STACK: usize>(id: Hid) -> Hid {
+    guarded(STACK, |hdf5| {
+        touched_header(hdf5, id, call!(hdf5, H5Dget_create_plist(id)).unwrap_or(FAILED.into()))
     })
 }
 

@@ -73,6 +73,18 @@ pub(super) unsafe fn of(handle: *mut c_void) -> Vec<Import> {
     }
 }
 
+/// Points every import of that name at `function`. False if there is none, or one cannot be written.
+///
+/// # Safety
+/// `function` has the signature of the one that is imported.
+pub(super) unsafe fn redirect(imports: &[Import], name: &str, function: *const c_void) -> bool {
+    let mut slots = imports.iter().filter(|it| it.name.to_bytes() == name.as_bytes()).peekable();
+    // SAFETY: promised by the caller.
+    let point =
+        |slot: &Import| slot.target() == function as usize || unsafe { slot.redirect(function) };
+    slots.peek().is_some() && slots.all(point)
+}
+
 impl Import {
     /// Where the loader has pointed it.
     pub fn target(&self) -> usize {

@@ -74,6 +74,11 @@ impl Library {
         Self { first: same.then_some(scope.handle), ..self }
     }
 
+    /// Searches as the loader does for this object's own calls, so that they reach a profiler.
+    pub fn behind_global(self) -> Self {
+        Self { first: Some(Self::global().handle), ..self }
+    }
+
     pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
         let name = CString::new(name).ok()?;
         self.first.into_iter().chain([self.handle]).find_map(|handle| {

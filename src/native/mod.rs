@@ -8,19 +8,22 @@ mod file;
 pub mod hdf5;
 pub mod hooks;
 mod imports;
+mod io;
 mod library;
 pub mod mpi;
 pub mod netcdf;
 mod stack;
 mod storage;
+pub mod token;
 mod user_formats;
 
 pub use args::ArrayArg;
 pub use dataset::{ChunkLookup, Dataset, StockCache};
 pub use file::{Hdf5File, Link, OpenObject};
+pub use io::{Io, Packed};
 pub use library::Library;
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
-pub use storage::Unsupported;
+pub use storage::{Header, Unsupported};
 
 /// Declares a table of C functions and `load`, which finds them or names the first one missing.
 /// Those after the `;` exist in some versions only.

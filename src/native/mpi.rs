@@ -1,12 +1,18 @@
 //! The little that we need of MPI, whichever MPI it is.
 //!
 //! A communicator is an `int` in some and a pointer in others. Both travel in one register, and
-//! both fit in a zeroed `usize` on a little-endian machine. So we can pass on the program's handles
-//! to any MPI. The value of `MPI_COMM_SELF` is fixed by each MPI's header, and we use it only with
+//! both fit in a zeroed `usize` on a little-endian machine. So we can pass on the handles that we
+//! are given to any MPI. The value of `MPI_COMM_SELF` is fixed by each MPI's header, and we use it only with
 //! an MPI that we recognise.
 
+mod comm;
+mod file;
+
+pub use comm::Comm;
+pub use file::{MpiFile, has_files};
+
 use super::{Library, functions};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, code};
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
@@ -16,16 +22,9 @@ type Copy = extern "C" fn(usize, c_int, *mut c_void, *mut c_void, *mut c_void, *
 functions!(Functions {
     PMPI_Initialized(*mut c_int) -> c_int,
     PMPI_Finalized(*mut c_int) -> c_int,
-    PMPI_Barrier(usize) -> c_int,
-    PMPI_Comm_dup(usize, *mut usize) -> c_int,
-    PMPI_Comm_free(*mut usize) -> c_int,
-    PMPI_Comm_rank(usize, *mut c_int) -> c_int,
     PMPI_Comm_create_keyval(Copy, Delete, *mut c_int, *mut c_void) -> c_int,
     PMPI_Comm_set_attr(usize, c_int, *mut c_void) -> c_int,
     ;
-    PMPI_Comm_f2c(c_int) -> usize,
-    MPI_Comm_f2c(c_int) -> usize,
-    PMPI_Comm_fromint(c_int) -> usize,
 });
 
 // The standard lets both be called before `MPI_Init` and after `MPI_Finalize`.
@@ -34,6 +33,10 @@ functions!(Identity {
     MPI_Abi_get_version(*mut c_int, *mut c_int) -> c_int,
     PMPI_Get_library_version(*mut c_char, *mut c_int) -> c_int,
 });
+
+fn lacks(function: &str) -> Error {
+    Error::because(code::ENOTBUILT, format!("this MPI has no {function}; use one with MPI 3"))
+}
 
 const MPICH_COMM_SELF: usize = 0x4400_0001;
 /// In the ABI of the MPI 5 standard.
@@ -114,20 +117,6 @@ pub fn is_unknown(library: &Library) -> bool {
         && (Functions::load(library).is_err() || Abi::of(library).is_none())
 }
 
-/// A communicator as the caller of `nc_create_par` or its Fortran form passed it.
-#[derive(Clone, Copy)]
-pub enum CommArg {
-    C(usize),
-    Fortran(c_int),
-}
-
-/// Our own duplicate of a file's communicator.
-pub struct Comm {
-    mpi: Functions,
-    handle: usize,
-    pub rank: c_int,
-}
-
 /// MPI, if `library` uses one and it is between `MPI_Init` and `MPI_Finalize`.
 fn running(library: &Library) -> Option<Functions> {
     let mpi = Functions::load(library).ok()?;
@@ -138,51 +127,6 @@ fn running(library: &Library) -> Option<Functions> {
         (mpi.PMPI_Finalized)(&mut ended);
     }
     (started != 0 && ended == 0).then_some(mpi)
-}
-
-impl CommArg {
-    /// The handle for C. None if only this MPI's header knows how to make it.
-    fn in_c(self, mpi: &Functions, library: &Library) -> Option<usize> {
-        let comm = match self {
-            Self::C(comm) => return Some(comm),
-            Self::Fortran(comm) => comm,
-        };
-        match mpi.PMPI_Comm_f2c.or(mpi.MPI_Comm_f2c).or(mpi.PMPI_Comm_fromint) {
-            // SAFETY: libnetcdf has just accepted this communicator.
-            Some(convert) => Some(unsafe { convert(comm) }),
-            // MPICH's two forms are the same.
-            None => (Abi::of(library)? == Abi::Mpich).then_some(comm as usize),
-        }
-    }
-}
-
-impl Comm {
-    /// Collective. With `NC_ENOTBUILT`, no rank has called MPI, and libnetcdf can keep the file.
-    pub fn duplicate(library: &Library, comm: CommArg) -> Result<Self> {
-        let failed = || Error::because(code::ENOPAR, "cannot use MPI; call MPI_Init before netCDF");
-        let mpi = running(library).ok_or_else(failed)?;
-        let comm = comm.in_c(&mpi, library).ok_or_else(|| {
-            let cause = "this MPI has no function MPI_Comm_f2c; set NCGDS_VFD=off";
-            Error::because(code::ENOTBUILT, cause)
-        })?;
-        let (mut handle, mut rank) = (0, 0);
-        // SAFETY: libnetcdf has just accepted this communicator.
-        let status = unsafe {
-            (mpi.PMPI_Comm_rank)(comm, &mut rank) | (mpi.PMPI_Comm_dup)(comm, &mut handle)
-        };
-        if status == 0 { Ok(Self { mpi, handle, rank }) } else { Err(failed()) }
-    }
-
-    pub fn barrier(&self) {
-        // SAFETY: our own communicator.
-        unsafe { (self.mpi.PMPI_Barrier)(self.handle) };
-    }
-
-    /// Collective, which is why dropping does not do it.
-    pub fn free(mut self) {
-        // SAFETY: our own communicator, which is not used again.
-        unsafe { (self.mpi.PMPI_Comm_free)(&mut self.handle) };
-    }
 }
 
 /// Has `callback` run at the start of `MPI_Finalize`, from C or Fortran. False if MPI is not

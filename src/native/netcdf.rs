@@ -75,6 +75,7 @@ functions!(Functions {
     nc_inq_var(c_int, c_int, *mut c_char, Int, Int, Int, Int) -> c_int,
     nc_inq_var_fill(c_int, c_int, Int, *mut c_void) -> c_int,
     nc_inq_att(c_int, c_int, *const c_char, Int, Size) -> c_int,
+    nc_get_att(c_int, c_int, *const c_char, *mut c_void) -> c_int,
     nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
     nc_inq_user_type(c_int, NcType, *mut c_char, Size, Int, Size, Int) -> c_int,
     nc_inq_compound_fieldtype(c_int, NcType, c_int, Int) -> c_int,
@@ -184,6 +185,23 @@ fn atomic(xtype: NcType) -> Option<Element> {
         types::STRING => return Some(Element::Bytes(size_of::<usize>())),
         _ => return None,
     }))
+}
+
+/// `NC_FILL_BYTE` and the other numbers of its kind.
+fn default_fill(xtype: NcType) -> Option<Vec<u8>> {
+    Some(match xtype {
+        types::BYTE => (i8::MIN + 1).to_ne_bytes().into(),
+        types::SHORT => (i16::MIN + 1).to_ne_bytes().into(),
+        types::INT => (i32::MIN + 1).to_ne_bytes().into(),
+        types::INT64 => (i64::MIN + 2).to_ne_bytes().into(),
+        types::UBYTE => u8::MAX.to_ne_bytes().into(),
+        types::USHORT => u16::MAX.to_ne_bytes().into(),
+        types::UINT => u32::MAX.to_ne_bytes().into(),
+        types::UINT64 => (u64::MAX - 1).to_ne_bytes().into(),
+        types::FLOAT => (DEFAULT_REAL_FILL as f32).to_ne_bytes().into(),
+        types::DOUBLE => DEFAULT_REAL_FILL.to_ne_bytes().into(),
+        _ => return None,
+    })
 }
 
 /// Makes an inquiry. Its arguments are ids, nulls, and pointers to locals of the declared size.
@@ -425,6 +443,23 @@ impl Netcdf {
         fill
     }
 
+    /// What a get gives past the variable's own records. Under `NC_NOFILL` libnetcdf does not tell,
+    /// and heeds the attribute only in a file that it has `created`.
+    pub fn fill_value(&self, variable: &VariableInfo, created: bool) -> Vec<u8> {
+        let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, c"_FillValue".as_ptr());
+        let mut value = default_fill(xtype).unwrap_or_else(|| vec![0; variable.element.size()]);
+        let (mut no_fill, mut found, room) = (0, (0, 0), value.as_mut_ptr().cast());
+        let _ = ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, room));
+        if no_fill != 0
+            && created
+            && ask!(self.nc_inq_att(ncid, varid, name, &mut found.0, &mut found.1)).is_ok()
+            && found == (xtype, 1)
+        {
+            let _ = ask!(self.nc_get_att(ncid, varid, name, room));
+        }
+        value
+    }
+
     /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.
     pub fn transfer(
         &self,
@@ -436,22 +471,6 @@ impl Netcdf {
     ) -> Result<()> {
         let size = variable.memory_element(memory).size();
         assert!(buffer.len() >= if slab.is_empty() { 0 } else { slab.values() * size });
-        // SAFETY: checked above.
-        unsafe { self.transfer_at(direction, variable, slab, memory, buffer.as_mut_ptr().cast()) }
-    }
-
-    /// [`Netcdf::transfer`] on a pointer.
-    ///
-    /// # Safety
-    /// `values` has the slab's values, packed, in the `memory` type.
-    pub unsafe fn transfer_at(
-        &self,
-        direction: Direction,
-        variable: &VariableInfo,
-        slab: &Slab,
-        memory: NcType,
-        values: *mut c_void,
-    ) -> Result<()> {
         assert_eq!(slab.axes.len(), variable.rank());
         let count: Dims<usize> = slab.axes.iter().map(|axis| axis.count).collect();
         let stride: Dims<isize> = slab.axes.iter().map(|axis| axis.stride as isize).collect();
@@ -466,7 +485,7 @@ impl Netcdf {
                 start.as_ptr(),
                 count.as_ptr(),
                 stride,
-                values,
+                buffer.as_mut_ptr().cast(),
             )
         })
     }

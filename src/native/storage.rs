@@ -32,6 +32,11 @@ impl Unsupported {
     const FILTER: Self = Self("a filter that ncgds does not run; use deflate or zstd");
     pub const SHAPE: Self =
         Self("the dataset's shape differs from its dimensions; rewrite it with nccopy");
+    pub const UNSEEN: Self = Self("ncgds could not learn how the variable is stored");
+    pub const HUGE_CHUNKS: Self = Self("its filtered chunks are over 1 GiB; make them smaller");
+    pub const READ_ONLY: Self = Self("the file is open for reading; pass NC_WRITE");
+    pub const INDEPENDENT: Self =
+        Self("an independent put of a filtered variable is left to HDF5; use NC_COLLECTIVE");
     const LINKED: Self = Self("it is behind an external link; open the file that holds it");
     const BOUNDED: Self =
         Self("the dataset has a maximum size on an unlimited dimension; rewrite it with nccopy");
@@ -54,6 +59,18 @@ impl Dataset {
         variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
+        let list = self.hdf5.own(call!(self.hdf5, H5Dget_create_plist(self.id)))?;
+        self.plan_from(list.1, file.contains(self)?, variable, memory_type)
+    }
+
+    /// It reads nothing from the file. `list` is the dataset's creation property list.
+    fn plan_from(
+        &self,
+        list: Hid,
+        is_in_file: bool,
+        variable: &VariableInfo,
+        memory_type: Hid,
+    ) -> Result<std::result::Result<Plan, Unsupported>> {
         let hdf5 = self.hdf5;
         let (element, limits) = (variable.element, variable.limits.clone());
         let Dataspace { extent, most, is_null } = self.dataspace()?;
@@ -61,7 +78,7 @@ impl Dataset {
         let is_bounded = |(&most, &limit)| limit == usize::MAX && most != usize::MAX;
         let obstacles = [
             (variable.indirect, Unsupported::INDIRECT),
-            (!file.contains(self)?, Unsupported::LINKED),
+            (!is_in_file, Unsupported::LINKED),
             (variable.outruns_dimension, Unsupported::DIMENSION),
             (is_null || extent.len() != limits.len(), Unsupported::SHAPE),
             (!extent.iter().zip(&limits).all(fits), Unsupported::SHAPE),
@@ -74,11 +91,10 @@ impl Dataset {
         let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {
             return Ok(Err(Unsupported::TYPE));
         };
-        let list = hdf5.own(call!(hdf5, H5Dget_create_plist(self.id)))?;
-        let layout = call!(hdf5, H5Pget_layout(list.1))?;
+        let layout = call!(hdf5, H5Pget_layout(list))?;
         let chunk = match layout {
-            CHUNKED => chunk_shape(hdf5, list.1, limits.len())?,
-            CONTIGUOUS if extent == limits && call!(hdf5, H5Pget_external_count(list.1))? == 0 => {
+            CHUNKED => chunk_shape(hdf5, list, limits.len())?,
+            CONTIGUOUS if extent == limits && call!(hdf5, H5Pget_external_count(list))? == 0 => {
                 Some(Plan::blocks(&limits, element.size()))
             }
             _ => None,
@@ -91,8 +107,8 @@ impl Dataset {
         if bytes.is_none_or(|bytes| bytes >= 1 << 60) || chunk.contains(&0) {
             return Err(Error::new(code::EHDFERR));
         }
-        let Some(filters) = filters(hdf5, list.1)? else { return Ok(Err(Unsupported::FILTER)) };
-        let fill = fill(hdf5, list.1, datatype.1, element.size())?;
+        let Some(filters) = filters(hdf5, list)? else { return Ok(Err(Unsupported::FILTER)) };
+        let fill = fill(hdf5, list, datatype.1, element.size())?;
         Ok(Ok(Plan {
             element,
             swap,
@@ -102,6 +118,36 @@ impl Dataset {
             filters,
             fill,
         }))
+    }
+}
+
+/// What [`Dataset::plan`] takes from a dataset's header, kept for a time when that must not be read.
+///
+/// Its id stays open if it is merely dropped.
+pub struct Header {
+    dataset: Dataset,
+    list: Hid,
+    file: u64,
+}
+
+impl Header {
+    pub fn read(dataset: Dataset) -> Result<Self> {
+        let [file, _] = dataset.identity()?;
+        Ok(Self { dataset, list: call!(dataset.hdf5, H5Dget_create_plist(dataset.id))?, file })
+    }
+
+    /// [`Dataset::plan`], for the file with that [number](Hdf5File::number).
+    pub fn plan(
+        &self,
+        file: u64,
+        variable: &VariableInfo,
+        memory_type: Hid,
+    ) -> Result<std::result::Result<Plan, Unsupported>> {
+        self.dataset.plan_from(self.list, self.file == file, variable, memory_type)
+    }
+
+    pub fn close(self) {
+        drop(self.dataset.hdf5.own(Ok(self.list)));
     }
 }
 

@@ -25,13 +25,23 @@ impl HostChunk {
 
     /// Reads and decodes a chunk of `len` bytes. With `lazy`, a leading shuffle is left in place.
     pub fn load(plan: &Plan, claim: Claim, extent: Extent, len: usize, lazy: bool) -> Result<Self> {
-        let stored = read_stored(claim, extent)?;
+        Self::decode(plan, read_stored(claim, extent)?, extent.skipped, len, lazy)
+    }
+
+    /// [`Self::load`] of bytes that have been read, and have the filter mask `skipped`.
+    pub fn decode(
+        plan: &Plan,
+        stored: Buffer,
+        skipped: u32,
+        len: usize,
+        lazy: bool,
+    ) -> Result<Self> {
         if plan.filters.is_empty() {
             return Ok(Self { bytes: stored, shuffled: false });
         }
-        let shuffled = lazy && plan.leading_shuffle().is_some() && extent.skipped & 1 == 0;
+        let shuffled = lazy && plan.leading_shuffle().is_some() && skipped & 1 == 0;
         let mut bytes = Buffer::new(len)?;
-        host::decode(&plan.filters, extent.skipped | u32::from(shuffled), stored, &mut bytes)?;
+        host::decode(&plan.filters, skipped | u32::from(shuffled), stored, &mut bytes)?;
         Ok(Self { bytes, shuffled })
     }
 

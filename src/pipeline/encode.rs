@@ -57,7 +57,7 @@ impl Encoded {
         }
     }
 
-    fn into_host(self) -> Result<Buffer> {
+    pub fn into_host(self) -> Result<Buffer> {
         match self {
             Self::Host(bytes) => Ok(bytes),
             Self::Device { span, .. } => download(&span),
@@ -186,7 +186,7 @@ pub fn queue_write(
 }
 
 /// Makes one write of small chunks that lie side by side. Copying them costs less than a call.
-fn joined(chunks: Vec<(Place, Encoded)>) -> Vec<(Place, Encoded)> {
+pub fn joined(chunks: Vec<(Place, Encoded)>) -> Vec<(Place, Encoded)> {
     const SMALL: usize = 16 << 10;
     let is_small = |chunk: &Encoded| matches!(chunk, Encoded::Host(bytes) if bytes.len() <= SMALL);
     let (mut writes, mut chunks) = (Vec::new(), chunks.into_iter().peekable());

@@ -15,9 +15,9 @@ mod registry;
 mod run;
 
 // A get and a put, for each kind of memory, and for a parallel file.
-pub mod direct;
 mod get_device;
 mod get_host;
+pub mod parallel;
 mod put_device;
 mod put_host;
 

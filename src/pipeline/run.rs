@@ -1,12 +1,11 @@
 //! One put or get: the choice of its path, and the way round a GPU that fails.
 
 use super::batch::SMALL;
-use super::encode::device_filters;
 use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer, staging_note};
 use super::variable::Variable;
 use super::{get_device, get_host, host, put_device, put_host, staging};
-use crate::error::{Result, code};
-use crate::gpu::{DeviceSpan, Gpu};
+use crate::error::code;
+use crate::gpu::DeviceSpan;
 use crate::model::{Direction, RangeStatus};
 use crate::report::Path;
 use crate::sys::library_lock::LibraryLock;
@@ -82,18 +81,6 @@ fn staged(
     })
 }
 
-fn device_path(variable: &Variable, transfer: Transfer, gpu: &Gpu) -> Result<Path> {
-    let filters = &variable.plan.filters;
-    transfer.tally.note(match transfer.direction {
-        Direction::Get if !filters.is_empty() => "filtered chunks are decoded on the host",
-        Direction::Put if device_filters(filters) < filters.len() => {
-            "this compressor runs on the host; deflate runs on the GPU"
-        }
-        _ => return transfer.path_to(&variable.file, gpu),
-    });
-    Ok(Path::Staged)
-}
-
 fn on_device(
     lock: &mut LibraryLock,
     variable: &Arc<Variable>,
@@ -101,8 +88,10 @@ fn on_device(
     user: &DeviceSpan,
 ) -> Attempt<(RangeStatus, Path)> {
     let gpu = user.gpu();
-    let path = lock
-        .released(|| gpu.wait_for_caller().and_then(|()| device_path(variable, transfer, gpu)))?;
+    let path = lock.released(|| {
+        gpu.wait_for_caller()
+            .and_then(|()| transfer.device_path(&variable.plan, &variable.file, gpu))
+    })?;
     let direct = match transfer.direction {
         Direction::Put => put_device::put(lock, variable, transfer, user, path),
         Direction::Get => get_device::get(lock, variable, transfer, user),

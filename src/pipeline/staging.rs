@@ -40,21 +40,33 @@ pub fn in_pieces<E: From<Error>>(
     Ok(range)
 }
 
-/// [`host::gather`] from either kind of memory.
+/// [`host::gather`] from either kind of memory. The window must fill `packed`.
 pub fn pack(
     conversion: &Conversion,
     user: &CallerBuffer,
     window: &Window,
     packed: &mut [u8],
 ) -> Result<RangeStatus> {
+    pack_all(conversion, user, std::slice::from_ref(window), packed)
+}
+
+/// [`pack`] of several windows at once.
+pub fn pack_all(
+    conversion: &Conversion,
+    user: &CallerBuffer,
+    windows: &[Window],
+    packed: &mut [u8],
+) -> Result<RangeStatus> {
+    let mut on_host =
+        |user| Ok(windows.iter().map(|it| host::gather(conversion, user, it, packed)).collect());
     let user = match user {
-        CallerBuffer::Source(user) => return Ok(host::gather(conversion, *user, window, packed)),
-        CallerBuffer::Destination(user) => {
-            return Ok(host::gather(conversion, user.as_span(), window, packed));
-        }
+        CallerBuffer::Source(user) => return on_host(*user),
+        CallerBuffer::Destination(user) => return on_host(user.as_span()),
         CallerBuffer::Device(user) => user,
     };
-    if let Some(offset) = verbatim(conversion, window, packed.len()) {
+    if let [window] = windows
+        && let Some(offset) = verbatim(conversion, window, packed.len())
+    {
         return user
             .slice(offset, packed.len())
             .copy_to_host(packed)
@@ -62,11 +74,12 @@ pub fn pack(
     }
     let mut by_kernel = || {
         let scratch = user.gpu().alloc(packed.len())?.span();
-        let range =
-            Stages::of(user.gpu())?.gather(conversion, user, &[(scratch.clone(), window)])?;
+        let parts: Vec<_> = windows.iter().map(|window| (scratch.clone(), window)).collect();
+        let range = Stages::of(user.gpu())?.gather(conversion, user, &parts)?;
         scratch.copy_to_host(packed).map(|()| range)
     };
-    by_kernel().or_else(|_| pack_by_rows(conversion, user, window, packed))
+    by_kernel()
+        .or_else(|_| windows.iter().map(|it| pack_by_rows(conversion, user, it, packed)).collect())
 }
 
 /// [`pack`] with nothing but plain copies from the GPU.
@@ -89,14 +102,30 @@ pub fn unpack(
     window: &Window,
     user: &mut CallerBuffer,
 ) -> Result<RangeStatus> {
+    unpack_all(conversion, packed, std::slice::from_ref(window), user)
+}
+
+/// [`unpack`] of several windows at once.
+pub fn unpack_all(
+    conversion: &Conversion,
+    packed: &[u8],
+    windows: &[Window],
+    user: &mut CallerBuffer,
+) -> Result<RangeStatus> {
     let user = match user {
         CallerBuffer::Source(_) => return Err(Error::new(code::EINTERNAL)),
+        CallerBuffer::Device(user) if !windows.is_empty() => &*user,
+        CallerBuffer::Device(_) => return Ok(RangeStatus::InRange),
         CallerBuffer::Destination(user) => {
-            return Ok(host::scatter(conversion, packed, window, user));
+            return Ok(windows
+                .iter()
+                .map(|it| host::scatter(conversion, packed, it, user))
+                .collect());
         }
-        CallerBuffer::Device(user) => &*user,
     };
-    if let Some(offset) = verbatim(conversion, window, packed.len()) {
+    if let [window] = windows
+        && let Some(offset) = verbatim(conversion, window, packed.len())
+    {
         return user
             .slice(offset, packed.len())
             .copy_from_host(packed)
@@ -105,9 +134,12 @@ pub fn unpack(
     let by_kernel = || {
         let scratch = user.gpu().alloc(packed.len())?.span();
         scratch.copy_from_host(packed)?;
-        Stages::of(user.gpu())?.scatter(conversion, user, &[(scratch, window)])
+        let parts: Vec<_> = windows.iter().map(|window| (scratch.clone(), window)).collect();
+        Stages::of(user.gpu())?.scatter(conversion, user, &parts)
     };
-    by_kernel().or_else(|_| unpack_by_rows(conversion, packed, window, user))
+    by_kernel().or_else(|_| {
+        windows.iter().map(|it| unpack_by_rows(conversion, packed, it, user)).collect()
+    })
 }
 
 /// [`unpack`] with nothing but plain copies to the GPU.

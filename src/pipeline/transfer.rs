@@ -1,9 +1,10 @@
 //! One put or get as the pipeline sees it.
 
+use super::device::Stages;
 use crate::driver::DiskFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceSpan, Gpu, Transport};
-use crate::model::{Conversion, Direction, Slab, Window};
+use crate::model::{Conversion, Direction, Plan, Slab, Window};
 use crate::report::{Path, Tally};
 use crate::sys::{HostSpan, HostSpanMut};
 use std::sync::Arc;
@@ -63,6 +64,23 @@ impl Transfer<'_> {
     /// The caller's bytes in a window.
     pub fn counted(&self, window: &Window) -> usize {
         window.values() * self.conversion.memory.size()
+    }
+
+    /// The path of device data whose chunks we filter, if `plan` has filters.
+    pub fn device_path(&self, plan: &Plan, file: &DiskFile, gpu: &Gpu) -> Result<Path> {
+        match self.direction {
+            Direction::Get if !plan.filters.is_empty() => Ok(self.staged_for_decoding()),
+            Direction::Put if !plan.filters.is_empty() && !Stages::supports(&plan.filters) => {
+                self.tally.note("this compressor runs on the host; deflate runs on the GPU");
+                Ok(Path::Staged)
+            }
+            _ => self.path_to(file, gpu),
+        }
+    }
+
+    pub fn staged_for_decoding(&self) -> Path {
+        self.tally.note("filtered chunks are decoded on the host");
+        Path::Staged
     }
 
     /// The path of device data that we move between the GPU and `file`.

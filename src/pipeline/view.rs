@@ -4,7 +4,7 @@
 //! the right to write the elements of one window, and no two views have an element in common.
 
 use super::host;
-use crate::model::{Conversion, Part, RangeStatus, Slab, Window};
+use crate::model::{Conversion, Key, Part, RangeStatus, Slab, Window};
 use crate::sys::HostSpanMut;
 
 pub struct View<'a> {
@@ -30,6 +30,26 @@ impl<'a> View<'a> {
             let view = Self { buffer, window: part.window.clone(), size };
             (part, view)
         })
+    }
+
+    /// The views of the slab's parts in some chunks, whose `keys` ascend. It panics as `parts` does.
+    pub fn in_chunks(
+        buffer: &'a mut HostSpanMut,
+        size: usize,
+        slab: &Slab,
+        chunk: &[usize],
+        keys: &[Key],
+    ) -> Vec<Self> {
+        let is_origin = |key: &Key| key.iter().zip(chunk).all(|(at, length)| at % length == 0);
+        assert!(!slab.may_alias() && keys.is_sorted_by(|a, b| a < b) && keys.iter().all(is_origin));
+        let buffer = buffer.reborrow();
+        let view = |key: &Key| Self {
+            // SAFETY: the chunks differ, so each value is in one part, and has an element of its own.
+            buffer: unsafe { buffer.alias() },
+            window: slab.part_in(key, chunk),
+            size,
+        };
+        keys.iter().map(view).collect()
     }
 
     pub fn window(&self) -> &Window {
