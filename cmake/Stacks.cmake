@@ -1,12 +1,13 @@
 # Finds the netCDF stacks that the tests run on. `scripts/setup` installs them.
 #
-#   name            group    netCDF / HDF5
-#   system          serial   the system's; 4.9.0 / 1.10 on Debian 12
-#   conda-1.14      serial   4.9.3 / 1.14.6
-#   conda-2.x       serial   4.10.1 / 2.x
-#   conda-1.14.3             4.9.2 / 1.14.3, which leaks conversion paths
-#   system-openmpi  mpi      Debian's, with Open MPI
-#   conda-mpich     mpi      4.9.3 / 1.14.6, with MPICH and ParallelIO
+#   name             group    netCDF / HDF5
+#   system           serial   the system's; 4.9.0 / 1.10 on Debian 12
+#   conda-1.14       serial   4.9.3 / 1.14.6
+#   conda-2.x        serial   4.10.1 / 2.x
+#   conda-1.14.3              4.9.2 / 1.14.3, which leaks conversion paths
+#   system-openmpi   mpi      Debian's, with Open MPI
+#   conda-mpich      mpi      4.9.3 / 1.14.6, with MPICH, ParallelIO and netcdf-fortran
+#   conda-2.x-mpich  mpi      4.10 / 2.x, with MPICH
 #
 # Each stack NAME that is found is listed in NCGDS_FOUND_STACKS, and has
 #   netcdf-NAME, hdf5-NAME   targets to link against (MPI included, where the stack has it)
@@ -15,7 +16,7 @@
 #   NCGDS_PLUGINS_NAME       its HDF5 filter plugins, if any
 
 set(NCGDS_STACKS_serial system conda-1.14 conda-2.x)
-set(NCGDS_STACKS_mpi system-openmpi conda-mpich)
+set(NCGDS_STACKS_mpi system-openmpi conda-mpich conda-2.x-mpich)
 set(NCGDS_KNOWN_STACKS ${NCGDS_STACKS_serial} conda-1.14.3 ${NCGDS_STACKS_mpi})
 set(NCGDS_STACKS "${NCGDS_KNOWN_STACKS}" CACHE STRING "The netCDF stacks to test on")
 
@@ -72,7 +73,7 @@ ncgds_add_stack(system-openmpi PREFIX /usr MPIEXEC /usr/bin/mpiexec.openmpi
     LIBRARIES "${libdir}/libnetcdf_mpi.so" "${libdir}/openmpi/lib/libmpi.so"
     HDF5 "${libdir}/libhdf5_openmpi.so")
 
-foreach(name conda-1.14 conda-2.x conda-1.14.3 conda-mpich)
+foreach(name conda-1.14 conda-2.x conda-1.14.3 conda-mpich conda-2.x-mpich)
     set(prefix "${NCGDS_CACHE}/${name}")
     file(GLOB plugins "${prefix}/lib/hdf5/plugin" "${prefix}/hdf5/lib/plugin")
     list(JOIN plugins ":" plugins)
