@@ -1,2 +1,3 @@
-# Built with the tests, but only a person runs it at full size. costs.c says how.
-ncgds_program(costs SOURCES costs.c field.c patterns.c STACKS system)
+# Built with the tests, but only a person runs them at full size. Each one's first file says how.
+ncgds_program(costs SOURCES costs.c field.c median.c patterns.c STACKS system)
+ncgds_program(shared_file_speed SOURCES shared_file_speed.c bands.c field.c median.c STACKS mpi)

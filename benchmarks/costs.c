@@ -7,6 +7,7 @@
  * (default: 3). It needs 1 GB in the working folder. A missed goal does not change the status.
  */
 #include "field.h"
+#include "median.h"
 #include "patterns.h"
 #include "support.h"
 
@@ -100,17 +101,6 @@ static double seconds_for(const struct pattern *pattern, enum side side)
     memcpy(&seconds, saved, sizeof seconds);
     free(saved);
     return seconds;
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count)
-{
-    qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static void print_row(const struct pattern *pattern, int repeats)

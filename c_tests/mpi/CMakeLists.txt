@@ -33,8 +33,8 @@ ncgds_program(parallelio STACKS conda-mpich LIBRARIES pioc)
 ncgds_test(parallelio SHIM script STACKS conda-mpich
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/compare-parallelio" <MPIEXEC>)
 
-# A benchmark, which docs/performance.md shows how to run. Here it only checks its values.
-ncgds_test(collective_speed ARGS 1 STACKS mpi LAUNCHER ${ranks} 2)
+ncgds_script_test(shared_file_speed_smoke shared_file_speed_smoke.py STACKS conda-mpich
+    ARGS <MPIEXEC>)
 
 # Waiting ranks spin, so they would crawl beside other tests.
 get_property(tests DIRECTORY PROPERTY TESTS)
