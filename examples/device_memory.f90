@@ -1,5 +1,5 @@
-!> Device memory straight from the CUDA driver, so that halo.f90 needs no GPU compiler. A model
-!> gets the same addresses from OpenACC, OpenMP or CUDA Fortran.
+!> Device memory straight from the CUDA driver, so that the examples need no GPU compiler. A
+!> model gets the same addresses from OpenACC, OpenMP or CUDA Fortran.
 module device_memory
     use, intrinsic :: iso_c_binding
     implicit none

@@ -26,9 +26,17 @@ if(TARGET ncgds_fortran)
         ncgds_program(openmp_threads SOURCES threads.f90 STACKS ${stack}
             LIBRARIES ncgds_fortran netcdff ${OpenMP_Fortran_FLAGS})
     endforeach()
+
+    # Debian has no parallel netcdf-fortran.
+    if(EXISTS "${NCGDS_PREFIX_conda-mpich}/include/netcdf.mod")
+        ncgds_program(example_shared_file LINKED SOURCES "${examples}/shared_file.f90"
+            STACKS conda-mpich LIBRARIES device_memory ncgds_fortran netcdff mpifort)
+    endif()
 endif()
 
 ncgds_script_test(fortran_programs unchanged_programs.py STACKS ${stacks} REQUIRES modern_style)
 ncgds_script_test(fortran_module module.py STACKS ${stacks} MEMORY host device REQUIRES sections)
 ncgds_script_test(fortran_threads threads.py STACKS ${stacks} REQUIRES openmp_threads
     ARGS "${CMAKE_Fortran_COMPILER}")
+ncgds_script_test(fortran_shared_file shared_file.py STACKS conda-mpich MEMORY host device
+    REQUIRES example_shared_file-linked ARGS <MPIEXEC>)
