@@ -4,7 +4,7 @@
 #ifndef SEQUENCE_H
 #define SEQUENCE_H
 
-#include "random.h"
+#include "values.h"
 
 enum { MAX_RANK = 4, MAX_DIMS = 16, MAX_VARS = 16, MAX_GROUPS = 4, MAX_VALUE_SIZE = 24 };
 
@@ -83,15 +83,6 @@ const char *list(const void *values, int count);
 int same_status(int status);
 void same_values(const void *values, size_t count, size_t size);
 #define TRACED(call, ...) (trace(__VA_ARGS__), same_status(call))
-
-/* values.c */
-size_t size_of_atomic(nc_type type);
-/* `tame` values are never NaN, infinite or a negative zero, even once converted. */
-void random_values(void *values, size_t count, nc_type type, size_t size, bool tame);
-/* Replaces some floats or doubles by `value`. */
-void sprinkle(void *values, size_t count, nc_type type, double value);
-/* Replaces the floats or doubles that equal `value` as floats. */
-void avoid(void *values, size_t count, nc_type type, double value);
 
 /* define.c */
 extern const char *const group_paths[MAX_GROUPS];

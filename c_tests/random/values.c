@@ -1,5 +1,5 @@
 /* Values to write: compressible ones, noise, and those at the edges of each type's range. */
-#include "sequence.h"
+#include "values.h"
 
 #include <float.h>
 #include <limits.h>
