@@ -27,9 +27,9 @@ int main(int argc, char **argv)
     OK(nc_create_par("a.nc", GDS, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
     OK(nc_def_dim(ncid, "x", RANKS * WIDTH, &dimid));
     OK(nc_def_var(ncid, "v", NC_FLOAT, 1, &dimid, &varid));
-    /* From 4.10 on, libnetcdf refuses this precision. */
+    /* From 4.10.1 on, libnetcdf refuses this precision. */
     int status = nc_def_var_quantize(ncid, varid, NC_QUANTIZE_BITGROOM, 7);
-    RETURNS(status, netcdf_version() < 41000 ? NC_NOERR : NC_EINVAL);
+    RETURNS(status, netcdf_version() < 41001 ? NC_NOERR : NC_EINVAL);
     OK(nc_enddef(ncid));
     OK(nc_var_par_access(ncid, varid, NC_COLLECTIVE));
     float *buffer = buffer_from(values[rank], sizeof values[rank]);
