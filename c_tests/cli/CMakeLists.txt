@@ -1,7 +1,7 @@
 ncgds_program(records STACKS serial mpi)
 
 ncgds_script_test(ncgds_run run.py STACKS system)
-ncgds_script_test(ncgds_run_ranks ranks.py STACKS mpi ARGS <MPIEXEC>)
+ncgds_script_test(ncgds_run_ranks ranks.py STACKS system-openmpi conda-mpich ARGS <MPIEXEC>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS system MEMORY host device ARGS <PREFIX>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS conda-2.x ARGS <PREFIX>)
 ncgds_script_test(ncgds_doctor_dma dma.py STACKS system MEMORY simulator ARGS Simulated)

@@ -1,16 +1,22 @@
 set(ranks "${CMAKE_CURRENT_SOURCE_DIR}/run-ranks" <MPIEXEC>)
 
-ncgds_test(shared_file STACKS mpi MEMORY host device LAUNCHER ${ranks} 4 TIMEOUT 240)
+# For the tests that one stack of each MPI is enough for.
+set(each_mpi system-openmpi conda-mpich)
+
+ncgds_program(shared_file STACKS mpi)
+ncgds_test(shared_file PROGRAM shared_file
+    STACKS ${each_mpi} MEMORY host device LAUNCHER ${ranks} 4 TIMEOUT 240)
 ncgds_test(shared_file_mixed PROGRAM shared_file ARGS mixed
     STACKS mpi MEMORY simulator LAUNCHER ${ranks} 4 TIMEOUT 240)
 
 ncgds_test(own_files ARGS c STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
-ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran STACKS mpi LAUNCHER ${ranks} 2)
+ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran
+    STACKS ${each_mpi} LAUNCHER ${ranks} 2)
 
 ncgds_test(quantized STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 
 ncgds_test(failing_rank SOURCES failing_rank.c bands.c LIBRARIES simgpu-header
-    STACKS system-openmpi conda-mpich MEMORY host simulator LAUNCHER ${ranks} 2)
+    STACKS ${each_mpi} MEMORY host simulator LAUNCHER ${ranks} 2)
 ncgds_test(from_device SOURCES from_device.c bands.c LIBRARIES simgpu-header
     STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 4)
 ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
