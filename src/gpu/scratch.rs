@@ -9,11 +9,11 @@ use super::pages::WORTH_CUFILE;
 use super::span::DeviceSpan;
 use crate::error::{Error, Result, code};
 use crate::sys::limits::page_size;
-use crate::sys::memory::Charge;
+use crate::sys::memory::{self, Charge};
+use crate::sys::workers::MOST_WRITES;
 use std::ops::Range;
 use std::sync::Arc;
 
-const MOST_WRITES: usize = 256;
 const SMALLEST: usize = 256;
 /// What DMA asks of an address on the GPU, whatever the size of the system's pages.
 const DMA_ALIGNMENT: usize = 4096;
@@ -25,7 +25,7 @@ pub struct DeviceBuffer(DeviceSpan);
 
 impl DeviceBuffer {
     /// What the books on one buffer count against the host's budget.
-    pub const HOST_COST: usize = 640;
+    pub const HOST_COST: usize = memory::OVERHEAD;
 
     /// What a buffer of `len` bytes takes of the arena.
     pub fn cost(len: usize) -> usize {

@@ -20,7 +20,7 @@ use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
-use crate::sys::workers::{self, Job, Task};
+use crate::sys::workers::{self, Job, MOST_WRITES, Task};
 use std::sync::Arc;
 
 /// Smaller jobs take less time than waking a thread.
@@ -28,8 +28,6 @@ pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 /// Small chunks are encoded together, up to this size.
 const JOB_BYTES: usize = 256 << 10;
-/// Each is compared with all the others on its file.
-const MOST_WRITES: usize = 256;
 
 /// Why chunks are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,15 +45,14 @@ pub enum Reason {
 pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key], reason: Reason) {
     let mut keys = keys.iter().peekable();
     while let Some(first) = keys.peek() {
-        let gpu = match variable.state().chunks.get(first).map(|chunk| &chunk.data) {
-            Some(Data::Device(chunk)) => Some(chunk.span().gpu().clone()),
-            _ => None,
-        };
-        if let Some(gpu) = gpu {
+        let mut state = variable.state();
+        if let Some(Data::Device(chunk)) = state.chunks.get(first).map(|chunk| &chunk.data) {
+            let gpu = chunk.span().gpu().clone();
+            drop(state);
             let scratch = keys.len().saturating_mul(device_scratch(&variable.plan));
             wait_for_room(lock, &gpu, scratch.min(gpu.limit() / 8));
+            state = variable.state();
         }
-        let mut state = variable.state();
         let mut batch = Outgoing::default();
         while let Some(key) = keys.next_if(|key| batch.has_room_for(&variable.plan, &state, key)) {
             batch.add(&variable.plan, &mut state, key, reason);

@@ -1,7 +1,7 @@
 //! One put or get: the choice of its path, and the way round a GPU that fails.
 
 use super::batch::SMALL;
-use super::encode::device_filters;
+use super::encode::visits_host;
 use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer, staging_note};
 use super::variable::Variable;
 use super::{get_device, get_host, host, put_device, put_host, staging};
@@ -83,13 +83,12 @@ fn staged(
 }
 
 fn device_path(variable: &Variable, transfer: Transfer, gpu: &Gpu) -> Result<Path> {
-    let filters = &variable.plan.filters;
+    if !visits_host(transfer.direction, &variable.plan) {
+        return transfer.path_to(&variable.file, gpu);
+    }
     transfer.tally.note(match transfer.direction {
-        Direction::Get if !filters.is_empty() => "filtered chunks are decoded on the host",
-        Direction::Put if device_filters(filters) < filters.len() => {
-            "this compressor runs on the host; deflate runs on the GPU"
-        }
-        _ => return transfer.path_to(&variable.file, gpu),
+        Direction::Get => "filtered chunks are decoded on the host",
+        Direction::Put => "this compressor runs on the host; deflate runs on the GPU",
     });
     Ok(Path::Staged)
 }

@@ -21,7 +21,7 @@ const CARVED: usize = 256 << 10;
 const MOST_CARVED: usize = 64 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 /// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
-const OVERHEAD: usize = 640;
+pub const OVERHEAD: usize = 640;
 /// How much may lie idle, in the pool or in the heap, before giving it back is worth the time.
 const SLACK: usize = 16 << 20;
 

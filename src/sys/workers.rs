@@ -7,6 +7,9 @@ use crate::error::{Error, Result, code};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+/// How many writes may be in the background. Each is compared with all the others on its file.
+pub const MOST_WRITES: usize = 256;
+
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 static ONE_MAY_SLEEP: AtomicBool = AtomicBool::new(false);
 
