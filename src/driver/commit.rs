@@ -13,10 +13,11 @@ use super::redo::Redo;
 use super::writer::{BATCH, Bytes, Old, Result, Step, Writer};
 use crate::format::Superblock;
 use crate::gpu::{DeviceFile, TransferError};
-use crate::sys::file::{free_space, late_error};
+use crate::sys::file::{free_space, late_error, read_vec};
 use crate::sys::limits;
 use std::fs::File;
 use std::io;
+use std::rc::Rc;
 
 pub struct Commit<'a> {
     pub file: &'a File,
@@ -87,13 +88,34 @@ impl Commit<'_> {
         self.known.superblock.clone().or_else(find)
     }
 
+    /// What a held block replaces. That of the blocks just behind it is read in the same call, and
+    /// waits in `run` with its offset.
+    fn old(&self, at: u64, len: usize, run: &mut (u64, Vec<u8>)) -> io::Result<Rc<[u8]>> {
+        const LONGEST_RUN: u64 = 64 << 10;
+        if let Some(known) = self.known.get(at, len) {
+            return Ok(known.into());
+        }
+        let mut end = at + len as u64;
+        if end > run.0 + run.1.len() as u64 {
+            for (next, piece) in self.held.within(end..self.synced.min(at + LONGEST_RUN).max(end)) {
+                if next != end || !piece.is_block || self.known.get(next, piece.len).is_some() {
+                    break;
+                }
+                end += piece.len as u64;
+            }
+            *run = (at, read_vec(self.file, at, (end - at) as usize)?);
+        }
+        Ok(run.1[(at - run.0) as usize..][..len].into())
+    }
+
     /// All that is held. Only a block lies on both sides of the end of the last commit.
     fn writes(&self) -> io::Result<Vec<Overwrite>> {
-        let mut writes = Vec::new();
+        let (mut writes, mut run) = (Vec::new(), (0, Vec::new()));
         for (at, new) in self.held.iter() {
             let mut write = Overwrite { at, new: new.clone(), old: None };
             if new.is_block {
-                write.old = (at < self.synced).then(|| self.read(at, new.len)).transpose()?;
+                write.old =
+                    (at < self.synced).then(|| self.old(at, new.len, &mut run)).transpose()?;
                 if !write.is_unchanged() || Order::needs_unchanged(&write) {
                     writes.push(write);
                 }

@@ -24,9 +24,12 @@ impl Known {
         Self { len, ..Self::default() }
     }
 
+    pub fn get(&self, at: u64, len: usize) -> Option<&[u8]> {
+        self.blocks.get(&at)?.get(..len)
+    }
+
     pub fn read(&self, file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
-        let known = self.blocks.get(&at).and_then(|block| block.get(..len));
-        known.map_or_else(|| read_vec(file, at, len), |bytes| Ok(bytes.to_vec()))
+        self.get(at, len).map_or_else(|| read_vec(file, at, len), |bytes| Ok(bytes.to_vec()))
     }
 
     /// Call for every write to the file.

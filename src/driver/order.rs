@@ -144,7 +144,7 @@ impl Order {
                 (Some(now), _) if now.len() == write.new.len => Old::Known(now),
                 (Some(_), _) => Old::Unknown,
                 _ if write.is_unchanged() => continue,
-                (_, Some(old)) => Old::Known(old),
+                (_, Some(old)) => Old::Shared(old),
                 _ if self.needs_undo[index] => Old::Unknown,
                 _ => Old::NotNeeded,
             };
@@ -244,10 +244,10 @@ impl Planner<'_> {
             unmoved.insert(self.writes[index].at, (index, node, old.moves_border_in(&new)));
         }
         for (at, (index, node, _)) in unmoved {
-            if let Some(old) = self.writes[index].old.clone().filter(|old| *old != node.bytes) {
+            if let Some(old) = self.writes[index].old.as_deref().filter(|old| *old != node.bytes) {
                 self.order.redirections.push(Redirection {
                     at,
-                    old,
+                    old: old.to_vec(),
                     new: node.bytes,
                     restore: None,
                 });

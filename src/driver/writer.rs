@@ -7,6 +7,7 @@ use crate::sys::memory::Buffer;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 
 /// Adjacent small writes are joined up to this size, and large copies are cut into it.
 pub const BATCH: usize = 1 << 20;
@@ -29,6 +30,8 @@ pub enum Bytes<'a> {
 /// What lies under a write at the moment when it is made.
 pub enum Old<'a> {
     Known(&'a [u8]),
+    /// Known, and in no need of a copy.
+    Shared(&'a Rc<[u8]>),
     Unknown,
     /// The last commit is valid without it.
     NotNeeded,
@@ -42,7 +45,7 @@ pub struct Writer<'a> {
     /// Bytes that have yet to be written, and their offset.
     joined: (u64, Vec<u8>),
     /// What has been overwritten. None if there is no way back.
-    replaced: Option<Vec<(u64, Vec<u8>)>>,
+    replaced: Option<Vec<(u64, Rc<[u8]>)>>,
     /// How much of that had to be read.
     bytes_read: usize,
 }
@@ -102,11 +105,12 @@ impl<'a> Writer<'a> {
         let Some(replaced) = &mut self.replaced else { return };
         let old = match old {
             Old::NotNeeded => return,
-            Old::Known(bytes) => Some(bytes.to_vec()),
+            Old::Known(bytes) => Some(bytes.into()),
+            Old::Shared(bytes) => Some(bytes.clone()),
             Old::Unknown => {
                 self.bytes_read += len;
                 let fits = self.bytes_read <= 2 * held::limit();
-                fits.then(|| read_vec(self.file, at, len).ok()).flatten()
+                fits.then(|| read_vec(self.file, at, len).ok()).flatten().map(Rc::from)
             }
         };
         match old {
@@ -161,8 +165,8 @@ impl<'a> Writer<'a> {
     /// Goes back through the states that the writes led through, each of which is valid, and stops
     /// at the first failure. True if it got to the start.
     pub fn undo(&self) -> bool {
-        let restore = |(at, old): &(u64, Vec<u8>)| {
-            read_vec(self.file, *at, old.len()).is_ok_and(|now| now == *old)
+        let restore = |(at, old): &(u64, Rc<[u8]>)| {
+            read_vec(self.file, *at, old.len()).is_ok_and(|now| now == **old)
                 || self.file.write_all_at(old, *at).is_ok()
         };
         self.replaced.as_ref().is_some_and(|replaced| replaced.iter().rev().all(restore))
