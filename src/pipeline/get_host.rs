@@ -10,10 +10,12 @@ use super::sources::Source;
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
 use super::view::View;
+use crate::driver::Claim;
 use crate::driver::addresses::Extent;
 use crate::error::Result;
 use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab, Window};
 use crate::sys::library_lock::LibraryLock;
+use crate::sys::memory::Buffer;
 use crate::sys::{HostSpanMut, workers};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -142,15 +144,30 @@ impl<'v> HostGet<'_, 'v> {
             };
             ranges = ranges.into_iter().flat_map(split).collect();
         }
-        let read = workers::map(ranges, threads, |(at, mut view)| {
-            let extent = Extent { at, len: view.window().chunk_span() * size, skipped: 0 };
-            let claim = claim_read(&self.variable.file, extent);
-            match view.verbatim(self.transfer.conversion) {
-                Some(bytes) => claim.read(at, bytes).map(|()| RangeStatus::InRange),
-                None => Ok(view.scatter(self.transfer.conversion, &read_stored(claim, extent)?)),
-            }
-        });
-        Ok(read?.into_iter().collect())
+        let claim = |at, len| claim_read(&self.variable.file, Extent { at, len, skipped: 0 });
+        let len = |view: &View| view.window().chunk_span() * size;
+        if threads > 1 {
+            let read = workers::map(ranges, threads, |(at, mut view)| {
+                self.read_range(&claim(at, len(&view)), at, &mut view)
+            });
+            return Ok(read?.into_iter().collect());
+        }
+        // One claim serves for all, since a claim for each would cost half as much as its read.
+        let start = ranges.iter().map(|(at, _)| *at).min();
+        let end = ranges.iter().map(|(at, view)| at.saturating_add(len(view) as u64)).max();
+        let Some((start, end)) = start.zip(end) else { return Ok(RangeStatus::InRange) };
+        let claim = claim(start, (end - start) as usize);
+        ranges.iter_mut().map(|(at, view)| self.read_range(&claim, *at, view)).collect()
+    }
+
+    fn read_range(&self, claim: &Claim, at: u64, view: &mut View) -> Result<RangeStatus> {
+        let conversion = self.transfer.conversion;
+        if let Some(bytes) = view.verbatim(conversion) {
+            return claim.read(at, bytes).map(|()| RangeStatus::InRange);
+        }
+        let mut stored = Buffer::new(view.window().chunk_span() * conversion.file.size())?;
+        claim.read(at, &mut stored)?;
+        Ok(view.scatter(conversion, &stored))
     }
 
     fn deliver(
