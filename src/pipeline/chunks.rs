@@ -8,8 +8,7 @@ use crate::gpu::DeviceBuffer;
 use crate::model::{Direction, Key, Plan, Window};
 use crate::sys::memory::{self, Grant};
 use crate::sys::workers::Task;
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::collections::BTreeSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -90,7 +89,7 @@ pub struct Slot {
 
 pub struct Chunks {
     slots: FxHashMap<Key, Slot>,
-    dirty: BTreeSet<Key>,
+    dirty: FxHashSet<Key>,
     pub policy: Policy,
     cost: usize,
     /// The memory of the chunks that the policy has granted, and that are here.
@@ -148,7 +147,9 @@ impl Chunks {
 
     /// In the order of the file.
     pub fn dirty_keys(&self) -> Vec<Key> {
-        self.dirty.iter().cloned().collect()
+        let mut keys: Vec<Key> = self.dirty.iter().cloned().collect();
+        keys.sort_unstable();
+        keys
     }
 
     /// The chunks, oldest first, that are more than the policy lets the variable keep.
@@ -244,7 +245,7 @@ impl Chunks {
 
     fn remove(&mut self, key: &Key) -> Option<CachedChunk> {
         let slot = self.slots.remove(key)?;
-        self.dirty.remove(key);
+        self.forget_dirty(key);
         if self.slots.capacity() > 8 * self.slots.len() + 4096 {
             self.slots.shrink_to(2 * self.slots.len());
         }
@@ -259,7 +260,14 @@ impl Chunks {
             if chunk.stay.is_over() {
                 chunk.stay = Stay::Kept;
             }
-            self.dirty.remove(key);
+            self.forget_dirty(key);
+        }
+    }
+
+    /// Each sync goes through all the room that the set has, so that is kept in proportion.
+    fn forget_dirty(&mut self, key: &Key) {
+        if self.dirty.remove(key) && self.dirty.capacity() > 8 * self.dirty.len() + 256 {
+            self.dirty.shrink_to(2 * self.dirty.len());
         }
     }
 

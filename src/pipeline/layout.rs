@@ -71,6 +71,10 @@ impl Layout {
             let offset = self.plan.block_offset(key);
             return Ok(self.base()?.map(|base| Extent { at: base + offset, len, skipped: 0 }));
         }
+        // A lookup that fails costs far more than this, which storing a filtered chunk asks anyway.
+        if !self.plan.filters.is_empty() && self.finds_none_stored() {
+            return Ok(None);
+        }
         let found = self.addresses().find_chunk(key)?;
         // A compressed stream can be padded to any length.
         let plausible = |Extent { at, len: stored, .. }| match &self.plan.filters[..] {
@@ -122,12 +126,17 @@ impl Layout {
         })
     }
 
+    /// Asks whether any chunk is stored, unless that has been asked. True if it finds none.
+    fn finds_none_stored(&mut self) -> bool {
+        let Stored::Unasked = self.stored else { return false };
+        let is_empty = self.file.is_new && !self.datasets[0].has_storage();
+        self.stored = if is_empty { Stored::UpTo(None) } else { Stored::Anywhere };
+        is_empty
+    }
+
     /// The filtered chunk that one is about to be stored in place of, damaged or not.
     pub fn replaced(&mut self, key: &Key) -> Result<Option<Extent>> {
-        if let Stored::Unasked = self.stored {
-            let is_empty = self.file.is_new && !self.datasets[0].has_storage();
-            self.stored = if is_empty { Stored::UpTo(None) } else { Stored::Anywhere };
-        }
+        self.finds_none_stored();
         if let Stored::UpTo(last) = &mut self.stored
             && last.as_ref() < Some(key)
         {
