@@ -7,7 +7,7 @@
 #[path = "../src/native/hdf5/signatures.rs"]
 mod signatures;
 
-use hdf5_sys::{h5d, h5e, h5f, h5fd, h5o, h5s, h5t};
+use hdf5_sys::{h5d, h5e, h5f, h5fd, h5o, h5r, h5s, h5t};
 use std::ffi::c_void;
 
 /// How a value is passed. Constness is left out, as it changes nothing in a call.
@@ -67,7 +67,7 @@ kinds! {
     // C passes an enum as an int.
     Kind::Signed(size_of::<Self>()) => [h5d::H5D_fill_time_t, h5d::H5D_fill_value_t,
         h5d::H5D_layout_t, h5e::H5E_direction_t, h5f::H5F_scope_t, h5s::H5S_seloper_t,
-        h5t::H5T_direction_t, h5t::H5T_order_t, h5t::H5T_pers_t];
+        h5t::H5T_direction_t, h5t::H5T_order_t, h5t::H5T_pers_t, h5r::H5R_type_t];
 }
 
 impl<T: Passed> Passed for *const T {
@@ -148,11 +148,13 @@ macro_rules! vendors {
     (H5atclose $_:tt) => { pinned_in_c("H5atclose") };
     (H5Dread_chunk2 $_:tt) => { pinned_in_c("H5Dread_chunk2") };
     (H5Oget_info3 $_:tt) => { pinned_in_c("H5Oget_info3") };
+    (H5Pencode2 $_:tt) => { pinned_in_c("H5Pencode2") };
     (H5Pset_driver_by_name $_:tt) => { pinned_in_c("H5Pset_driver_by_name") };
     // Only a parallel HDF5 has these.
     (H5Pget_dxpl_mpio $_:tt) => { pinned_in_c("H5Pget_dxpl_mpio") };
     (H5Pset_all_coll_metadata_ops $_:tt) => { pinned_in_c("H5Pset_all_coll_metadata_ops") };
-    // The crate numbers this one, as HDF5 2 does.
+    // The crate numbers these, as HDF5 2 does.
+    (H5Pencode $args:tt) => { vendors!(H5Pencode1 $args) };
     (H5Dread_chunk $args:tt) => { vendors!(H5Dread_chunk1 $args) };
     ($name:ident ($($arg:ty),*)) => {{
         use $crate::vendor::*;
@@ -168,7 +170,7 @@ macro_rules! inferred {
 
 mod vendor {
     pub use hdf5_sys::{
-        h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5o::*, h5p::*, h5s::*, h5t::*,
+        h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5o::*, h5p::*, h5r::*, h5s::*, h5t::*,
     };
 }
 

@@ -26,6 +26,7 @@ AT(del, 288);
 AT(fl_map, 304);
 IS(H5Pset_driver_by_name, herr_t, hid_t, const char *, const char *);
 IS(H5Oget_info3, herr_t, hid_t, H5O_info2_t *, unsigned);
+IS(H5Pencode2, herr_t, hid_t, void *, size_t *, hid_t);
 IS(H5atclose, herr_t, void (*)(void *), void *);
 #else
 enum { HEAD = 0, TAIL = 216 };

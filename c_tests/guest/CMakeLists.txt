@@ -1,6 +1,6 @@
 # Files that other writers made, and other code in the process that uses the same libraries.
 
-foreach(program shared_storage unusual_shapes filter_masks late_fill held_by_hdf5)
+foreach(program shared_storage unusual_shapes filter_masks late_fill held_by_hdf5 created_alike)
     ncgds_test(${program} SOURCES ${program}.c transcript.c plain_hdf5.c LIBRARIES hdf5
         STACKS system conda-2.x MEMORY host simulator)
 endforeach()

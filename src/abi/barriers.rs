@@ -1,6 +1,7 @@
 //! Calls that we only stand in front of so that libnetcdf is up to date when they run.
 
 use super::entry::{Entry, export, forward};
+use super::inquiries::locked;
 use crate::dispatch::{self, Barrier};
 use crate::sys::signals::outside_section;
 use std::ffi::c_int;
@@ -23,7 +24,7 @@ pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize, may_exit: bool) 
     unsafe {
         match entry.known() {
             Some((_, real)) if dispatch::needs_no_barrier() => forward(real, entry.args),
-            _ => slowly(&entry, kind, entry.int(ncid), may_exit),
+            _ => slowly(&entry.copied(), kind, entry.int(ncid), may_exit),
         }
     }
 }
@@ -34,7 +35,7 @@ macro_rules! barriers {
     )*};
 }
 
-barriers!(Observe: "nc_inq_dim" "nc_set_var_chunk_cache_ints");
+barriers!(Observe: "nc_set_var_chunk_cache_ints");
 barriers!(Sync: "nc_sync");
 barriers!(Change:
     "nc_redef" "nc_enddef" "nc__enddef"
@@ -56,8 +57,15 @@ export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, re
 }));
 export!("nc_copy_att", |entry| barrier(entry, Barrier::Copy, 3, false));
 export!("nc_copy_var", |entry| barrier(entry, Barrier::Copy, 2, false));
+export!("nc_inq_dim", |entry| match dispatch::is_libnetcdf_up_to_date() {
+    true => locked(entry, true),
+    false => barrier(entry, Barrier::Observe, 0, false),
+});
 export!("nc_inq_dimlen", |entry| {
-    let length = entry.args[2] as *mut usize;
+    if dispatch::is_libnetcdf_up_to_date() && !dispatch::may_know_length(entry.int(1)) {
+        return locked(entry, true);
+    }
+    let (length, entry) = (entry.args[2] as *mut usize, entry.copied());
     if length.is_null() || dispatch::needs_no_barrier() {
         return barrier(entry, Barrier::Observe, 0, false);
     }

@@ -37,6 +37,13 @@ impl Entry {
         Stack::only().and_then(|stack| Some((stack, self.symbol.cached(stack)?)))
     }
 
+    /// A copy to lend to a slow path. Lending the call itself would have the fast path store it too.
+    #[inline(always)]
+    pub fn copied(self) -> Self {
+        let [a, b, c, d, e, f, g, h] = self.args;
+        Self { symbol: self.symbol, args: [a, b, c, d, e, f, g, h], caller: self.caller }
+    }
+
     /// Runs `body` with the stack and the real function, and turns its error into a status.
     #[inline(always)]
     pub fn with_real(&self, body: impl FnOnce(&'static Stack, usize) -> Result<c_int>) -> c_int {

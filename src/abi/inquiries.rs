@@ -10,7 +10,7 @@ use std::ffi::c_int;
 /// # Safety
 /// The arguments meet the contract of `entry`'s function. If it `takes_ncid`, that comes first.
 #[inline(always)]
-unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
+pub unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     #[inline(never)]
     unsafe fn slowly(entry: &Entry, ncid: Option<c_int>) -> c_int {
         entry.with_real(|stack, real| {
@@ -24,7 +24,7 @@ unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
             Some((stack, real)) if takes_ncid && dispatch::needs_no_lock() => {
                 dispatch::without_lock(stack, entry.int(0), || forward(real, entry.args))
             }
-            _ => slowly(&entry, takes_ncid.then(|| entry.int(0))),
+            _ => slowly(&entry.copied(), takes_ncid.then(|| entry.int(0))),
         }
     }
 }

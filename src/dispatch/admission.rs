@@ -3,11 +3,38 @@
 use crate::error::Result;
 use crate::model::{Dims, Direction, Quantize, Slab};
 use crate::native::Unsupported;
-use crate::native::netcdf::{Netcdf, VariableInfo};
+use crate::native::netcdf::{Dimensions, Netcdf, VariableInfo};
 use crate::pipeline::Variable;
 use rustc_hash::FxHashMap;
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// Some variable of the process may have pending growth. It changes under the library lock.
+static MAY_HAVE_GROWN: AtomicBool = AtomicBool::new(false);
+/// A bit for each dimid, modulo 64, whose length has been learnt in any file.
+static LEARNT: AtomicU64 = AtomicU64::new(0);
+
+/// Whether libnetcdf has been told of the growth from every put that has returned.
+#[inline]
+pub fn is_libnetcdf_up_to_date() -> bool {
+    !MAY_HAVE_GROWN.load(Relaxed)
+}
+
+pub fn set_libnetcdf_up_to_date(is_up_to_date: bool) {
+    MAY_HAVE_GROWN.store(!is_up_to_date, Relaxed);
+}
+
+/// False if no [`Lengths`] has this dimension, so that it is not worth a lock to look.
+#[inline]
+pub fn may_know_length(dimid: c_int) -> bool {
+    LEARNT.load(Relaxed) & bit_of(dimid) != 0
+}
+
+#[inline]
+fn bit_of(dimid: c_int) -> u64 {
+    1 << (dimid as u32 % u64::BITS)
+}
 
 /// Who stores a variable: the pipeline, or libnetcdf.
 pub type Storage = std::result::Result<Arc<Variable>, Unsupported>;
@@ -50,10 +77,11 @@ impl Admission {
     }
 }
 
-/// The lengths of a file's unlimited dimensions. To tell one, libnetcdf visits every variable.
+/// The lengths of a file's dimensions. To tell an unlimited one, libnetcdf visits every variable.
 #[derive(Default)]
 pub struct Lengths {
-    /// By dimid: the length, and the group through which it was asked for.
+    pub limits: Dimensions,
+    /// Of the unlimited ones, by dimid: the length, and the group through which it was asked for.
     known: FxHashMap<c_int, (usize, c_int)>,
     /// They hold while the session has this version.
     version: u64,
@@ -88,6 +116,7 @@ impl Lengths {
         for ((&dimid, &limit), &length) in info.dimids.iter().zip(&info.limits).zip(&lengths) {
             if limit == usize::MAX {
                 self.known.insert(dimid, (length, info.ncid));
+                LEARNT.fetch_or(bit_of(dimid), Relaxed);
             }
         }
         Ok(lengths)

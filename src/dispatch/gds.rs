@@ -8,7 +8,7 @@
 //! The real call is most of the cost of a small put, so it is made once an epoch and once a new
 //! chunk. Growth in between is told to libnetcdf before anything can observe a length.
 
-use super::admission::Storage;
+use super::admission::{Storage, set_libnetcdf_up_to_date};
 use super::call::{Call, Request};
 use super::session::{self, File, Files, Route, Session, Var, file_key};
 use super::via_libnetcdf::ViaLibnetcdf;
@@ -189,6 +189,7 @@ pub fn sync_extents(lock: &LibraryLock, files: &mut Files) {
             disk.fail(format!("cannot extend a variable ({error})"));
         }
     }
+    set_libnetcdf_up_to_date(true);
 }
 
 /// Has libnetcdf admit a call at `index`. If it finds the dataset, the variable has its storage.
@@ -220,8 +221,16 @@ fn admit(
         tally.note(note);
     }
     if !matches!(admission.storage, Some(Err(_))) {
-        let plan = || dataset.plan(in_hdf5, info, *memory_type);
-        admission.storage = Some(pipeline::attach(lock, *dataset, direction, disk, plan)?);
+        let space = dataset.dataspace()?;
+        let recipe = session::get(lock).created.borrow_mut().take(*dataset, disk);
+        admission.storage = Some(pipeline::attach(
+            lock,
+            (*dataset, &space.extent),
+            direction,
+            disk,
+            || dataset.plan_within(&space, recipe.as_deref(), in_hdf5, info, *memory_type),
+            || dataset.stock_cache(netcdf, info),
+        )?);
     }
     admission.epochs[direction as usize] = Some(epoch);
     Ok(probed)
@@ -355,6 +364,7 @@ impl<'a> Admitting<'_, 'a> {
         let grew = is_put && admission.extend(info, &slab);
         if grew && !told && !std::mem::replace(&mut admission.has_pending_growth, true) {
             pending_growth.push((key, call.ncid, call.varid));
+            set_libnetcdf_up_to_date(false);
         }
         if grew || (is_put && told) {
             lengths.extend(info, &slab);

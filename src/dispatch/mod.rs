@@ -19,6 +19,7 @@ mod via_libnetcdf;
 mod session;
 
 mod admission;
+mod created;
 mod parallel;
 mod stock;
 mod unlinked;
@@ -30,6 +31,7 @@ mod interception;
 #[allow(unsafe_code)]
 mod call;
 
+pub use admission::{is_libnetcdf_up_to_date, may_know_length};
 pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};

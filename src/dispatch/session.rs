@@ -3,7 +3,8 @@
 //! The table of files is borrowed while we ask libnetcdf about them. A call that finds it borrowed
 //! therefore comes from libnetcdf itself, inside one of ours, and is forwarded.
 
-use super::admission::{Admission, Lengths};
+use super::admission::{Admission, Lengths, set_libnetcdf_up_to_date};
+use super::created::Created;
 use super::interception::{self, Interception};
 use super::parallel::Parallel;
 use super::unlinked::Unlinked;
@@ -53,6 +54,7 @@ pub fn has_pipeline() -> bool {
 #[derive(Default)]
 pub struct Session {
     pub files: RefCell<Files>,
+    pub created: RefCell<Created>,
     pub unlinked: RefCell<Unlinked>,
     /// Moves on whenever libnetcdf may have changed in a way that it must admit calls anew.
     pub epoch: Cell<u64>,
@@ -138,8 +140,9 @@ impl File {
         Ok(match self.vars.entry((ncid, varid)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
+                let (netcdf, known) = (&self.stack.netcdf, &mut self.lengths.limits);
                 let info =
-                    Arc::new(self.stack.netcdf.variable(ncid, varid, self.format.is_hdf5())?);
+                    Arc::new(netcdf.variable_among(known, ncid, varid, self.format.is_hdf5())?);
                 new.insert(Var { info, tally: Arc::default(), admission: Admission::default() })
             }
         })
@@ -225,6 +228,7 @@ impl Files {
     pub fn remove(&mut self, stack: &Stack, ncid: c_int) -> Option<File> {
         let file = self.open.remove(&file_key(stack, ncid))?;
         self.pending_growth.retain(|(key, ..)| *key != file_key(stack, ncid));
+        set_libnetcdf_up_to_date(self.pending_growth.is_empty());
         count(&file, AtomicUsize::fetch_sub);
         self.has_opened_twice &= has_pipeline();
         interception::set(stack, ncid, Interception::Forward);

@@ -2,6 +2,7 @@
 
 use super::Hdf5File;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
+use super::netcdf::{Netcdf, VariableInfo};
 use crate::error::{Error, Result, code};
 use crate::model::Dims;
 use std::ffi::{c_int, c_void};
@@ -31,7 +32,7 @@ pub struct StockCache {
     pub sieves: bool,
 }
 
-pub(super) struct Dataspace {
+pub struct Dataspace {
     pub extent: Dims<usize>,
     /// How far each dimension can grow, or `usize::MAX` if it is unlimited.
     pub most: Dims<usize>,
@@ -46,16 +47,28 @@ fn coordinates(key: &[usize]) -> Dims<u64> {
 }
 
 impl Dataset {
-    /// The same for every id of one dataset, whichever open of its file the id came from.
-    pub fn identity(&self) -> Result<[u64; 2]> {
-        self.hdf5.identity(self.id)
+    /// The address of its header: the same for every id of one dataset, whichever open of its file
+    /// the id came from. A reference holds just that, and is made without reading the header.
+    pub fn address(&self) -> Result<u64> {
+        const OBJECT: c_int = 0;
+        let mut reference = UNDEFINED_ADDRESS;
+        if let Some(create) = self.hdf5.c.H5Rcreate
+            // SAFETY: a reference to an object has eight bytes. A wider address is not stored.
+            && unsafe { create((&raw mut reference).cast(), self.id, c".".as_ptr(), OBJECT, -1) } < 0
+        {
+            return Err(Error::new(code::EHDFERR));
+        }
+        match reference {
+            UNDEFINED_ADDRESS => Ok(self.hdf5.identity(self.id)?[1]),
+            address => Ok(address),
+        }
     }
 
     pub fn extent(&self) -> Result<Dims<usize>> {
         Ok(self.dataspace()?.extent)
     }
 
-    pub(super) fn dataspace(&self) -> Result<Dataspace> {
+    pub fn dataspace(&self) -> Result<Dataspace> {
         let hdf5 = self.hdf5;
         let space = hdf5.own(call!(hdf5, H5Dget_space(self.id)))?;
         let rank = call!(hdf5, H5Sget_simple_extent_ndims(space.1))?;
@@ -67,10 +80,15 @@ impl Dataset {
         Ok(Dataspace { extent: lengths(extent), most: lengths(most), is_null })
     }
 
-    pub fn stock_cache(&self) -> Result<StockCache> {
-        let (hdf5, mut slots, mut bytes, mut preemption) = (self.hdf5, 0, 0, 0.0);
-        let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
-        call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut preemption))?;
+    /// libnetcdf is asked, since HDF5 copies a whole property list to answer. They differ only if
+    /// HDF5 has ignored the program's setting, because the dataset is open twice.
+    pub fn stock_cache(&self, netcdf: &Netcdf, variable: &VariableInfo) -> Result<StockCache> {
+        let (hdf5, (mut bytes, mut slots)) = (self.hdf5, netcdf.chunk_cache(variable)?);
+        // libnetcdf may not have passed this size on.
+        if bytes == 0 {
+            let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
+            call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut 0.0))?;
+        }
         Ok(StockCache { bytes, slots, sieves: hdf5.version >= (2, 0, 0) })
     }
 

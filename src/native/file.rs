@@ -35,7 +35,10 @@ impl Hdf5File {
 
     /// Whether the dataset is in this file, and not behind an external link.
     pub fn contains(&self, dataset: &Dataset) -> Result<bool> {
-        Ok(self.hdf5.identity(self.id)?[0] == dataset.identity()?[0])
+        let hdf5 = self.hdf5;
+        // Comparing the files' numbers reads two headers, so that is only done if the ids differ.
+        Ok(hdf5.own(call!(hdf5, H5Iget_file_id(dataset.id)))?.1 == self.id
+            || hdf5.identity(self.id)?[0] == hdf5.identity(dataset.id)?[0])
     }
 
     /// Among those that libnetcdf has open, which are all.

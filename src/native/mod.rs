@@ -11,6 +11,7 @@ mod imports;
 mod library;
 pub mod mpi;
 pub mod netcdf;
+mod recipe;
 mod stack;
 mod storage;
 mod user_formats;
@@ -19,6 +20,7 @@ pub use args::ArrayArg;
 pub use dataset::{ChunkLookup, Dataset, StockCache};
 pub use file::{Hdf5File, Link, OpenObject};
 pub use library::Library;
+pub use recipe::{CreationList, Recipe};
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
 pub use storage::Unsupported;
 

@@ -3,6 +3,7 @@
 use super::{Library, functions};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Direction, Element, Number, Quantize, QuantizeMode, Slab};
+use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
@@ -74,6 +75,7 @@ functions!(Functions {
     nc_inq_grpname_full(c_int, Size, *mut c_char) -> c_int,
     nc_inq_var(c_int, c_int, *mut c_char, Int, Int, Int, Int) -> c_int,
     nc_inq_var_fill(c_int, c_int, Int, *mut c_void) -> c_int,
+    nc_get_var_chunk_cache(c_int, c_int, Size, Size, *mut f32) -> c_int,
     nc_inq_att(c_int, c_int, *const c_char, Int, Size) -> c_int,
     nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
     nc_inq_user_type(c_int, NcType, *mut c_char, Size, Int, Size, Int) -> c_int,
@@ -149,6 +151,17 @@ pub struct VariableInfo {
     /// An unlimited dimension belongs to a group that is not above the variable. libnetcdf then
     /// leaves the variable out of that dimension's length, so it can be the longer of the two.
     pub outruns_dimension: bool,
+}
+
+/// What never changes about the dimensions of one file, by the group that uses each and its dimid.
+/// To say whether one is unlimited, libnetcdf visits them all.
+#[derive(Default)]
+pub struct Dimensions(FxHashMap<(c_int, c_int), Dimension>);
+
+/// As in [`VariableInfo::limits`] and [`VariableInfo::outruns_dimension`].
+struct Dimension {
+    limit: usize,
+    is_elsewhere: bool,
 }
 
 impl VariableInfo {
@@ -313,21 +326,39 @@ impl Netcdf {
 
     /// Never collective. Only in an `hdf5` file are other groups searched for its dimensions.
     pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<VariableInfo> {
+        self.variable_among(&mut Dimensions::default(), ncid, varid, hdf5)
+    }
+
+    /// [`Netcdf::variable`], which asks only about dimensions that are not `known`, and adds them.
+    pub fn variable_among(
+        &self,
+        Dimensions(known): &mut Dimensions,
+        ncid: c_int,
+        varid: c_int,
+        hdf5: bool,
+    ) -> Result<VariableInfo> {
         let (mut xtype, mut rank, no) = (0, 0, null_mut());
         ask!(self.nc_inq_var(ncid, varid, null_mut(), &mut xtype, &mut rank, no, no))?;
         let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
         ask!(self.nc_inq_var(ncid, varid, null_mut(), no, no, dimids.as_mut_ptr(), no))?;
-        let unlimited = self.unlimited_dimensions(ncid)?;
-        let elsewhere = if hdf5 { self.unlimited_elsewhere(ncid, &dimids)? } else { Vec::new() };
-        let limit = |dimid: &c_int| match unlimited.contains(dimid) || elsewhere.contains(dimid) {
-            true => Ok(usize::MAX),
-            false => self.dimension_length(ncid, *dimid),
-        };
-        let limits: Dims<usize> = dimids.iter().map(limit).collect::<Result<_>>()?;
+        if dimids.iter().any(|&dimid| !known.contains_key(&(ncid, dimid))) {
+            let unlimited = self.unlimited_dimensions(ncid)?;
+            let elsewhere = if hdf5 { self.unlimited_elsewhere(ncid, &dimids)? } else { vec![] };
+            for &dimid in &dimids {
+                let is_elsewhere = elsewhere.contains(&dimid);
+                let limit = match is_elsewhere || unlimited.contains(&dimid) {
+                    true => usize::MAX,
+                    false => self.dimension_length(ncid, dimid)?,
+                };
+                known.insert((ncid, dimid), Dimension { limit, is_elsewhere });
+            }
+        }
+        let dimensions = dimids.iter().map(|&dimid| &known[&(ncid, dimid)]);
+        let limits: Dims<usize> = dimensions.clone().map(|it| it.limit).collect();
+        let outruns_dimension = dimensions.clone().any(|it| it.is_elsewhere);
         let has_records =
             limits.first() == Some(&usize::MAX) && self.overview(ncid)?.1 == dimids[0];
         let (element, indirect) = self.describe_type(ncid, xtype)?;
-        let outruns_dimension = !elsewhere.is_empty();
         Ok(VariableInfo {
             ncid,
             varid,
@@ -382,6 +413,13 @@ impl Netcdf {
         }
         path.extend(text(name).as_bytes());
         Ok(path)
+    }
+
+    /// The bytes and the slots of the variable's chunk cache.
+    pub fn chunk_cache(&self, variable: &VariableInfo) -> Result<(usize, usize)> {
+        let (ncid, varid, mut bytes, mut slots) = (variable.ncid, variable.varid, 0, 0);
+        ask!(self.nc_get_var_chunk_cache(ncid, varid, &mut bytes, &mut slots, null_mut()))?;
+        Ok((bytes, slots))
     }
 
     pub fn is_filled(&self, variable: &VariableInfo) -> bool {

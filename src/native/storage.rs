@@ -6,7 +6,7 @@
 use super::dataset::Dataspace;
 use super::hdf5::{Hdf5, Hid, call};
 use super::netcdf::VariableInfo;
-use super::{Dataset, Hdf5File};
+use super::{Dataset, Hdf5File, Recipe};
 use crate::codec;
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Element, Filter, FilterParameters, Plan};
@@ -14,7 +14,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 const CONTIGUOUS: c_int = 1;
-const CHUNKED: c_int = 2;
+pub(super) const CHUNKED: c_int = 2;
 const VIRTUAL: c_int = 3;
 const NATIVE_ORDER: c_int = cfg!(target_endian = "big") as c_int;
 const FILL_NEVER: c_int = 1;
@@ -54,16 +54,27 @@ impl Dataset {
         variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
+        self.plan_within(&self.dataspace()?, None, file, variable, memory_type)
+    }
+
+    /// [`Dataset::plan`], for a caller that has the dataspace at hand, and perhaps the recipe.
+    pub fn plan_within(
+        &self,
+        Dataspace { extent, most, is_null }: &Dataspace,
+        recipe: Option<&Recipe>,
+        file: Hdf5File,
+        variable: &VariableInfo,
+        memory_type: Hid,
+    ) -> Result<std::result::Result<Plan, Unsupported>> {
         let hdf5 = self.hdf5;
         let (element, limits) = (variable.element, variable.limits.clone());
-        let Dataspace { extent, most, is_null } = self.dataspace()?;
         let fits = |(&length, &limit)| limit == usize::MAX || length == limit;
         let is_bounded = |(&most, &limit)| limit == usize::MAX && most != usize::MAX;
         let obstacles = [
             (variable.indirect, Unsupported::INDIRECT),
             (!file.contains(self)?, Unsupported::LINKED),
             (variable.outruns_dimension, Unsupported::DIMENSION),
-            (is_null || extent.len() != limits.len(), Unsupported::SHAPE),
+            (*is_null || extent.len() != limits.len(), Unsupported::SHAPE),
             (!extent.iter().zip(&limits).all(fits), Unsupported::SHAPE),
             (most.iter().zip(&limits).any(is_bounded), Unsupported::BOUNDED),
         ];
@@ -74,11 +85,14 @@ impl Dataset {
         let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {
             return Ok(Err(Unsupported::TYPE));
         };
+        if let Some(plan) = recipe.and_then(|recipe| recipe.plan(element, swap, &limits)) {
+            return Ok(Ok(plan));
+        }
         let list = hdf5.own(call!(hdf5, H5Dget_create_plist(self.id)))?;
         let layout = call!(hdf5, H5Pget_layout(list.1))?;
         let chunk = match layout {
             CHUNKED => chunk_shape(hdf5, list.1, limits.len())?,
-            CONTIGUOUS if extent == limits && call!(hdf5, H5Pget_external_count(list.1))? == 0 => {
+            CONTIGUOUS if *extent == limits && call!(hdf5, H5Pget_external_count(list.1))? == 0 => {
                 Some(Plan::blocks(&limits, element.size()))
             }
             _ => None,
@@ -93,15 +107,10 @@ impl Dataset {
         }
         let Some(filters) = filters(hdf5, list.1)? else { return Ok(Err(Unsupported::FILTER)) };
         let fill = fill(hdf5, list.1, datatype.1, element.size())?;
-        Ok(Ok(Plan {
-            element,
-            swap,
-            limits,
-            chunk,
-            contiguous: layout == CONTIGUOUS,
-            filters,
-            fill,
-        }))
+        let contiguous = layout == CONTIGUOUS;
+        let plan = Plan { element, swap, limits, chunk, contiguous, filters, fill };
+        recipe.inspect(|recipe| recipe.note_checked(&plan));
+        Ok(Ok(plan))
     }
 }
 

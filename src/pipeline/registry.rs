@@ -7,7 +7,7 @@ use crate::driver::DiskFile;
 use crate::error::Result;
 use crate::model::{Direction, Plan};
 use crate::native::hdf5::Hid;
-use crate::native::{Dataset, Unsupported};
+use crate::native::{Dataset, StockCache, Unsupported};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use rustc_hash::FxHashMap;
 use std::cell::{RefCell, RefMut};
@@ -61,18 +61,19 @@ fn id(dataset: Dataset) -> DatasetId {
 }
 
 fn identity(file: &Arc<DiskFile>, dataset: Dataset) -> Result<Identity> {
-    Ok((Arc::as_ptr(file) as usize, dataset.identity()?[1]))
+    Ok((Arc::as_ptr(file) as usize, dataset.address()?))
 }
 
 /// The variable of a dataset for which libnetcdf has just admitted a call.
 pub fn attach(
     lock: &LibraryLock,
-    dataset: Dataset,
+    (dataset, extent): (Dataset, &[usize]),
     direction: Direction,
     file: &Arc<DiskFile>,
     plan: impl FnOnce() -> Result<std::result::Result<Plan, Unsupported>>,
+    stock_cache: impl FnOnce() -> Result<StockCache>,
 ) -> Result<std::result::Result<Arc<Variable>, Unsupported>> {
-    let (Pipeline { variables, ids, .. }, extent) = (&mut *pipeline(lock), dataset.extent()?);
+    let Pipeline { variables, ids, .. } = &mut *pipeline(lock);
     let variable = match ids.get(&id(dataset)) {
         Some(identity) => variables[identity].clone(),
         None => {
@@ -84,7 +85,7 @@ pub fn attach(
                 Some(known) if *known.plan == plan => known.clone(),
                 // Under another name, libnetcdf has given it other dimensions.
                 Some(_) => return Ok(Err(Unsupported::SHAPE)),
-                None => Arc::new(Variable::new(plan, file.clone(), dataset.stock_cache()?)),
+                None => Arc::new(Variable::new(plan, file.clone(), stock_cache()?)),
             };
             variables.insert(identity, variable.clone());
             ids.insert(id(dataset), identity);
@@ -93,7 +94,7 @@ pub fn attach(
         }
     };
     let layout = &mut variable.state().layout;
-    layout.extent = extent;
+    layout.extent = extent.into();
     if direction == Direction::Put {
         layout.datasets.sort_by_key(|other| other.id != dataset.id);
     }

@@ -80,13 +80,17 @@ functions!(Functions {
     H5Tunregister(c_int, *const c_char, Hid, Hid, Any) -> Herr,
     ;
     H5atclose(AtClose, Any) -> Herr,
+    H5Dcreate2(Hid, *const c_char, Hid, Hid, Hid, Hid, Hid) -> Hid,
     H5Dread_chunk(Hid, Hid, Coords, *mut u32, Any) -> Herr,
     H5Dread_chunk2(Hid, Hid, Coords, *mut u32, Any, *mut usize) -> Herr,
     H5Dget_chunk_info_by_coord(Hid, Coords, *mut c_uint, *mut u64, *mut u64) -> Herr,
     H5Gunlink(Hid, *const c_char) -> Herr,
     H5Oget_info2(Hid, Any, c_uint) -> Herr,
     H5Oget_info3(Hid, Any, c_uint) -> Herr,
+    H5Pencode(Hid, Any, *mut usize) -> Herr,
+    H5Pencode2(Hid, Any, *mut usize, Hid) -> Herr,
     H5Pget_dxpl_mpio(Hid, *mut c_int) -> Herr,
     H5Pset_all_coll_metadata_ops(Hid, bool) -> Herr,
     H5Pset_driver_by_name(Hid, *const c_char, *const c_char) -> Herr,
+    H5Rcreate(Any, Hid, *const c_char, c_int, Hid) -> Herr,
 });
