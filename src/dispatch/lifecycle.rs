@@ -35,7 +35,13 @@ pub fn on_event(event: Event) {
             }
             pipeline::yield_to(&lock, dataset, direction)
         }
-        Event::CloseDataset(dataset) => pipeline::detach(&lock, dataset),
+        Event::CreatedDataset(dataset, list) => {
+            return session.created.borrow_mut().note(dataset, list);
+        }
+        Event::CloseDataset(dataset) => {
+            session.created.borrow_mut().forget(dataset);
+            pipeline::detach(&lock, dataset)
+        }
         Event::Flush(handle) => {
             signals::look_again();
             session.flushes.set(session.flushes.get() + 1);

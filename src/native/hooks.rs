@@ -4,7 +4,7 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{Dataset, Hdf5File, Link, MAX_STACKS, Stack};
+use super::{CreationList, Dataset, Hdf5File, Link, MAX_STACKS, Stack};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
@@ -21,6 +21,7 @@ const FAILED: Herr = -1;
 pub enum Event<'a> {
     /// Read or write a dataset by itself.
     Transfer(Dataset, Direction),
+    CreatedDataset(Dataset, CreationList),
     CloseDataset(Dataset),
     /// Flush the file whose driver has this handle.
     Flush(usize),
@@ -97,6 +98,10 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     // Only the order of writes depends on this one, and a libnetcdf may do without the function.
     if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
         redirect("H5Gunlink", unlink::<STACK> as *const c_void);
+    }
+    // Only speed depends on this one.
+    if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Dcreate2.is_some()) {
+        redirect("H5Dcreate2", create_dataset::<STACK> as *const c_void);
     }
     Ok(())
 }
@@ -267,6 +272,27 @@ unsafe extern "C-unwind" fn transfer<const STACK: usize, const WRITE: bool>(
             }
         };
         result.map_or(FAILED, |()| 0)
+    })
+}
+
+unsafe extern "C" fn create_dataset<const STACK: usize>(
+    group: Hid,
+    name: *const c_char,
+    datatype: Hid,
+    space: Hid,
+    lcpl: Hid,
+    dcpl: Hid,
+    dapl: Hid,
+) -> Hid {
+    guarded(STACK, |hdf5| {
+        let Some(create) = hdf5.c.H5Dcreate2 else { return FAILED.into() };
+        // SAFETY: libnetcdf's own arguments.
+        let id = unsafe { create(group, name, datatype, space, lcpl, dcpl, dapl) };
+        let list = CreationList { hdf5, id: dcpl };
+        announce(
+            (id >= 0 && dcpl != 0).then_some(Event::CreatedDataset(Dataset { hdf5, id }, list)),
+        );
+        id
     })
 }
 
