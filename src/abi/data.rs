@@ -38,7 +38,7 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
             _ => {
                 // Before the call, so that a put either returns or has done nothing.
                 cancellation_point();
-                dispatch(&entry, direction, form, memory)
+                dispatch(&entry.copied(), direction, form, memory)
             }
         }
     }

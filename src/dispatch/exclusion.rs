@@ -49,7 +49,13 @@ pub fn enable() {
 /// Whether a call on a file that we only forward needs no lock.
 #[inline]
 pub fn is_unneeded() -> bool {
-    !ENABLED.load(Relaxed) || process::is_single_threaded() || IN_CLASSIC.get()
+    !ENABLED.load(Relaxed) || process::is_single_threaded() || is_this_thread_in_classic()
+}
+
+/// Inlined, its call to find the thread's storage would be made before it is known to be needed.
+#[inline(never)]
+fn is_this_thread_in_classic() -> bool {
+    IN_CLASSIC.get()
 }
 
 /// The same for an inquiry, which libnetcdf also makes for itself, under the lock that we hold.
@@ -59,7 +65,7 @@ pub fn needs_no_lock() -> bool {
 }
 
 /// Runs such an inquiry. A signal handler that closes a file of ours must still wait for its end.
-#[inline]
+#[inline(always)]
 pub fn without_lock(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> c_int {
     if interception::of(stack, ncid) != Interception::Pipeline {
         return real();
@@ -70,7 +76,7 @@ pub fn without_lock(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) ->
 
 #[inline]
 pub fn is_in_classic() -> bool {
-    ENABLED.load(Relaxed) && IN_CLASSIC.get()
+    ENABLED.load(Relaxed) && is_this_thread_in_classic()
 }
 
 /// Runs `real`, which is libnetcdf's own work on the file of `ncid`, or on no file.

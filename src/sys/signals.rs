@@ -7,8 +7,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::marker::PhantomData;
-use std::ptr::{null, null_mut};
+use std::ptr::{NonNull, null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// The signals with which users, shells and batch systems end a job or warn it.
@@ -56,26 +55,29 @@ pub fn in_handler() -> bool {
 
 /// A stretch of our work that no handler should interrupt. Sections nest.
 pub struct Section {
-    outermost: bool,
-    this_thread: PhantomData<*const ()>,
+    /// This thread's [`SECTION`], if this is the outermost. Finding it again would take a call.
+    outermost: Option<NonNull<Cell<Option<u64>>>>,
 }
 
 impl Section {
-    #[inline]
+    #[inline(always)]
     pub fn enter() -> Self {
-        let outermost = !in_section();
-        if outermost {
-            begin();
-        }
-        Self { outermost, this_thread: PhantomData }
+        SECTION.with(|section| {
+            let is_outermost = section.get().is_none();
+            if is_outermost {
+                begin(section);
+            }
+            Self { outermost: is_outermost.then(|| section.into()) }
+        })
     }
 }
 
 impl Drop for Section {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.outermost {
-            end();
+        if let Some(section) = self.outermost {
+            // SAFETY: a section cannot leave its thread, and the cell lasts as long as that does.
+            end(unsafe { section.as_ref() });
         }
     }
 }
@@ -86,21 +88,20 @@ pub fn outside_section<R>(call: impl FnOnce() -> R) -> R {
     if !in_section() {
         return call();
     }
-    end();
+    SECTION.with(end);
     let result = call();
-    begin();
+    SECTION.with(begin);
     result
 }
 
-#[inline]
-fn begin() {
+fn begin(section: &Cell<Option<u64>>) {
     let handled = if WANTED.load(Relaxed) { handled() } else { 0 };
-    SECTION.set(Some(if handled == 0 { 0 } else { handled & !mask(libc::SIG_BLOCK, handled) }));
+    section.set(Some(if handled == 0 { 0 } else { handled & !mask(libc::SIG_BLOCK, handled) }));
 }
 
 #[inline]
-fn end() {
-    if let Some(blocked @ 1..) = SECTION.take() {
+fn end(section: &Cell<Option<u64>>) {
+    if let Some(blocked @ 1..) = section.take() {
         mask(libc::SIG_UNBLOCK, blocked);
     }
 }
@@ -116,12 +117,17 @@ fn handled() -> u64 {
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
     let tick = (now.tv_sec as u64) << 30 | now.tv_nsec as u64;
     if SEEN_AT.load(Relaxed) != tick || IS_STALE.load(Relaxed) {
-        IS_STALE.store(false, Relaxed);
-        HANDLED.store(bits(has_handler), Relaxed);
-        let earlier = if SEEN_AT.swap(tick, Relaxed) == tick { LOOKS.load(Relaxed) } else { 0 };
-        LOOKS.store(earlier + 1, Relaxed);
+        look(tick);
     }
     HANDLED.load(Relaxed)
+}
+
+#[cold]
+fn look(tick: u64) {
+    IS_STALE.store(false, Relaxed);
+    HANDLED.store(bits(has_handler), Relaxed);
+    let earlier = if SEEN_AT.swap(tick, Relaxed) == tick { LOOKS.load(Relaxed) } else { 0 };
+    LOOKS.store(earlier + 1, Relaxed);
 }
 
 fn has_handler(signal: c_int) -> bool {
@@ -134,6 +140,7 @@ fn has_handler(signal: c_int) -> bool {
 }
 
 /// Blocks or unblocks signals, and gives those that were blocked before.
+#[inline(never)]
 fn mask(how: c_int, signals: u64) -> u64 {
     // SAFETY: all zeros is an empty set.
     unsafe {
