@@ -86,8 +86,15 @@ pub fn barrier(
         return Ok(real());
     }
     disk.expect_freeing();
+    let (epoch, flushes) = (session.epoch.get(), session.flushes.get());
     let result = real();
-    session.next_epoch();
+    // Leaving define mode flushes once more, and replacing a dataset ends an epoch of its own.
+    let has_only_flushed = (session.epoch.get(), session.flushes.get()) == (epoch + 1, flushes + 1);
+    if kind == Barrier::Sync && result == code::NOERR && has_only_flushed {
+        session.epoch.set(epoch);
+    } else {
+        session.next_epoch();
+    }
     disk.check().map(|()| result)
 }
 
