@@ -9,6 +9,7 @@ use super::encode::{
     CufileByteCount, Encoded, Unencoded, device_scratch, encode, launch_len, queue_write,
     visits_host,
 };
+use super::host;
 use super::layout::Layout;
 use super::policy::Absence;
 use super::runs::TASK_BYTES;
@@ -213,8 +214,14 @@ fn copy_of_dirty(
         false => is_part && range.len() <= bytes.len() / 2,
     };
     let mut copy = (pays && cached.is_dirty()).then(|| Buffer::new(range.len()).ok())??;
-    copy.copy_from_slice(&bytes[range.clone()]);
-    Some((HostChunk { bytes: copy, shuffled: *shuffled }, is_part.then_some(range.start)))
+    // Shuffling is a copy too, which spares the encoder its own.
+    let shuffle = plan.leading_shuffle().filter(|&size| size > 1 && !shuffled);
+    match shuffle {
+        Some(size) => host::shuffle(size, bytes, &mut copy),
+        None => copy.copy_from_slice(&bytes[range.clone()]),
+    }
+    let shuffled = *shuffled || shuffle.is_some();
+    Some((HostChunk { bytes: copy, shuffled }, is_part.then_some(range.start)))
 }
 
 impl Shared {
