@@ -94,7 +94,8 @@ impl<'a> RankCall<'a> {
 
     fn hand_over(&self, io: &Io, values: Option<RankValues>) -> Result<RangeStatus> {
         let Stock { call, info, .. } = self.stock;
-        parallel::transfer(self.lock, &self.parallel.file, info, (call.direction, io), values)
+        let (file, netcdf) = (&self.parallel.file, &call.stack.netcdf);
+        parallel::transfer(self.lock, file, netcdf, info, (call.direction, io), values)
     }
 
     /// Calls `on_packed` with a copy of all the caller's values, in order and not converted.

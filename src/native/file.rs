@@ -33,14 +33,17 @@ impl Hdf5File {
         got.ok().map(|_| handle as usize)
     }
 
-    /// The first half of [`Dataset::identity`] for the datasets in this file.
+    /// HDF5's number for the file, whichever open of it the id came from.
     pub fn number(&self) -> Result<u64> {
         Ok(self.hdf5.identity(self.id)?[0])
     }
 
     /// Whether the dataset is in this file, and not behind an external link.
     pub fn contains(&self, dataset: &Dataset) -> Result<bool> {
-        Ok(self.number()? == dataset.identity()?[0])
+        let hdf5 = self.hdf5;
+        // Comparing the files' numbers reads two headers, so that is only done if the ids differ.
+        Ok(hdf5.own(call!(hdf5, H5Iget_file_id(dataset.id)))?.1 == self.id
+            || self.number()? == hdf5.identity(dataset.id)?[0])
     }
 
     /// Among those that libnetcdf has open, which are all.

@@ -4,7 +4,7 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, imports, mpi};
+use super::{CreationList, Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, imports, mpi};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
@@ -21,6 +21,7 @@ const FAILED: Herr = -1;
 pub enum Event<'a> {
     /// Read or write a dataset by itself.
     Transfer(Dataset, Direction),
+    CreatedDataset(Dataset, CreationList),
     /// Read a dataset's header, or make one. Only told while a parallel file is open.
     TouchedHeader(Dataset),
     CloseDataset(Dataset),
@@ -86,9 +87,10 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
         redirect("H5Gunlink", unlink::<STACK> as *const c_void);
     }
-    // A variable of a parallel file that none of these has shown us is left to HDF5.
+    // Only speed depends on these. A variable of a parallel file that none of them has shown us is
+    // left to HDF5.
+    redirect("H5Dcreate2", create_dataset::<STACK> as *const c_void);
     if stack.hdf5().is_ok_and(Hdf5::is_parallel) {
-        redirect("H5Dcreate2", create_dataset::<STACK> as *const c_void);
         redirect("H5Dopen2", open_dataset::<STACK> as *const c_void);
         redirect("H5Dget_create_plist", creation_list::<STACK> as *const c_void);
     }
@@ -221,15 +223,17 @@ unsafe extern "C" fn create_dataset<const STACK: usize>(
     name: *const c_char,
     datatype: Hid,
     space: Hid,
-    link_list: Hid,
-    creation_list: Hid,
-    access_list: Hid,
+    lcpl: Hid,
+    dcpl: Hid,
+    dapl: Hid,
 ) -> Hid {
     guarded(STACK, |hdf5| {
-        let create = hdf5.c.H5Dcreate2;
         // SAFETY: libnetcdf's own arguments.
-        let id =
-            unsafe { create(group, name, datatype, space, link_list, creation_list, access_list) };
+        let id = unsafe { (hdf5.c.H5Dcreate2)(group, name, datatype, space, lcpl, dcpl, dapl) };
+        let list = CreationList { hdf5, id: dcpl };
+        announce(
+            (id >= 0 && dcpl != 0).then_some(Event::CreatedDataset(Dataset { hdf5, id }, list)),
+        );
         touched_header(hdf5, id, id)
     })
 }

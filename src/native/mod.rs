@@ -12,6 +12,7 @@ mod io;
 mod library;
 pub mod mpi;
 pub mod netcdf;
+mod recipe;
 mod stack;
 mod storage;
 pub mod token;
@@ -22,6 +23,7 @@ pub use dataset::{ChunkLookup, Dataset, StockCache};
 pub use file::{Hdf5File, Link, OpenObject};
 pub use io::{Io, Packed};
 pub use library::Library;
+pub use recipe::{CreationList, Recipe};
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
 pub use storage::{Header, Unsupported};
 

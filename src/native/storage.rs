@@ -6,7 +6,7 @@
 use super::dataset::Dataspace;
 use super::hdf5::{Hdf5, Hid, call};
 use super::netcdf::VariableInfo;
-use super::{Dataset, Hdf5File};
+use super::{Dataset, Hdf5File, Recipe};
 use crate::codec;
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Element, Filter, FilterParameters, Plan};
@@ -14,7 +14,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 const CONTIGUOUS: c_int = 1;
-const CHUNKED: c_int = 2;
+pub(super) const CHUNKED: c_int = 2;
 const VIRTUAL: c_int = 3;
 const NATIVE_ORDER: c_int = cfg!(target_endian = "big") as c_int;
 const FILL_NEVER: c_int = 1;
@@ -55,32 +55,34 @@ impl Dataset {
     /// The plan for `variable` of `file`, which libnetcdf reads and writes with `memory_type`.
     pub fn plan(
         &self,
+        space: &Dataspace,
+        recipe: Option<&Recipe>,
         file: Hdf5File,
         variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
-        let list = self.hdf5.own(call!(self.hdf5, H5Dget_create_plist(self.id)))?;
-        self.plan_from(list.1, file.contains(self)?, variable, memory_type)
+        self.check(space, file.contains(self)?, recipe, None, variable, memory_type)
     }
 
-    /// It reads nothing from the file. `list` is the dataset's creation property list.
-    fn plan_from(
+    /// With the creation property list that has been `kept`, it reads nothing from the file.
+    fn check(
         &self,
-        list: Hid,
+        Dataspace { extent, most, is_null }: &Dataspace,
         is_in_file: bool,
+        recipe: Option<&Recipe>,
+        kept: Option<Hid>,
         variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
         let hdf5 = self.hdf5;
         let (element, limits) = (variable.element, variable.limits.clone());
-        let Dataspace { extent, most, is_null } = self.dataspace()?;
         let fits = |(&length, &limit)| limit == usize::MAX || length == limit;
         let is_bounded = |(&most, &limit)| limit == usize::MAX && most != usize::MAX;
         let obstacles = [
             (variable.indirect, Unsupported::INDIRECT),
             (!is_in_file, Unsupported::LINKED),
             (variable.outruns_dimension, Unsupported::DIMENSION),
-            (is_null || extent.len() != limits.len(), Unsupported::SHAPE),
+            (*is_null || extent.len() != limits.len(), Unsupported::SHAPE),
             (!extent.iter().zip(&limits).all(fits), Unsupported::SHAPE),
             (most.iter().zip(&limits).any(is_bounded), Unsupported::BOUNDED),
         ];
@@ -91,10 +93,17 @@ impl Dataset {
         let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {
             return Ok(Err(Unsupported::TYPE));
         };
-        let layout = call!(hdf5, H5Pget_layout(list))?;
+        if let Some(plan) = recipe.and_then(|recipe| recipe.plan(element, swap, &limits)) {
+            return Ok(Ok(plan));
+        }
+        let list = hdf5.own(match kept {
+            Some(list) => call!(hdf5, H5Iinc_ref(list)).map(|_| list),
+            None => call!(hdf5, H5Dget_create_plist(self.id)),
+        })?;
+        let layout = call!(hdf5, H5Pget_layout(list.1))?;
         let chunk = match layout {
-            CHUNKED => chunk_shape(hdf5, list, limits.len())?,
-            CONTIGUOUS if extent == limits && call!(hdf5, H5Pget_external_count(list))? == 0 => {
+            CHUNKED => chunk_shape(hdf5, list.1, limits.len())?,
+            CONTIGUOUS if *extent == limits && call!(hdf5, H5Pget_external_count(list.1))? == 0 => {
                 Some(Plan::blocks(&limits, element.size()))
             }
             _ => None,
@@ -107,17 +116,12 @@ impl Dataset {
         if bytes.is_none_or(|bytes| bytes >= 1 << 60) || chunk.contains(&0) {
             return Err(Error::new(code::EHDFERR));
         }
-        let Some(filters) = filters(hdf5, list)? else { return Ok(Err(Unsupported::FILTER)) };
-        let fill = fill(hdf5, list, datatype.1, element.size())?;
-        Ok(Ok(Plan {
-            element,
-            swap,
-            limits,
-            chunk,
-            contiguous: layout == CONTIGUOUS,
-            filters,
-            fill,
-        }))
+        let Some(filters) = filters(hdf5, list.1)? else { return Ok(Err(Unsupported::FILTER)) };
+        let fill = fill(hdf5, list.1, datatype.1, element.size())?;
+        let contiguous = layout == CONTIGUOUS;
+        let plan = Plan { element, swap, limits, chunk, contiguous, filters, fill };
+        recipe.inspect(|recipe| recipe.note_checked(&plan));
+        Ok(Ok(plan))
     }
 }
 
@@ -132,7 +136,7 @@ pub struct Header {
 
 impl Header {
     pub fn read(dataset: Dataset) -> Result<Self> {
-        let [file, _] = dataset.identity()?;
+        let [file, _] = dataset.hdf5.identity(dataset.id)?;
         Ok(Self { dataset, list: call!(dataset.hdf5, H5Dget_create_plist(dataset.id))?, file })
     }
 
@@ -143,7 +147,8 @@ impl Header {
         variable: &VariableInfo,
         memory_type: Hid,
     ) -> Result<std::result::Result<Plan, Unsupported>> {
-        self.dataset.plan_from(self.list, self.file == file, variable, memory_type)
+        let space = self.dataset.dataspace()?;
+        self.dataset.check(&space, self.file == file, None, Some(self.list), variable, memory_type)
     }
 
     pub fn close(self) {

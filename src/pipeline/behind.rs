@@ -9,6 +9,7 @@ use super::encode::{
     CufileByteCount, Encoded, Unencoded, device_scratch, encode, launch_len, queue_write,
     visits_host,
 };
+use super::host;
 use super::layout::Layout;
 use super::policy::Absence;
 use super::runs::TASK_BYTES;
@@ -20,7 +21,7 @@ use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
-use crate::sys::workers::{self, Job, Task};
+use crate::sys::workers::{self, Job, MOST_WRITES, Task};
 use std::sync::Arc;
 
 /// Smaller jobs take less time than waking a thread.
@@ -28,8 +29,6 @@ pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 /// Small chunks are encoded together, up to this size.
 const JOB_BYTES: usize = 256 << 10;
-/// Each is compared with all the others on its file.
-const MOST_WRITES: usize = 256;
 
 /// Why chunks are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,15 +46,14 @@ pub enum Reason {
 pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key], reason: Reason) {
     let mut keys = keys.iter().peekable();
     while let Some(first) = keys.peek() {
-        let gpu = match variable.state().chunks.get(first).map(|chunk| &chunk.data) {
-            Some(Data::Device(chunk)) => Some(chunk.span().gpu().clone()),
-            _ => None,
-        };
-        if let Some(gpu) = gpu {
+        let mut state = variable.state();
+        if let Some(Data::Device(chunk)) = state.chunks.get(first).map(|chunk| &chunk.data) {
+            let gpu = chunk.span().gpu().clone();
+            drop(state);
             let scratch = keys.len().saturating_mul(device_scratch(&variable.plan));
             wait_for_room(lock, &gpu, scratch.min(gpu.limit() / 8));
+            state = variable.state();
         }
-        let mut state = variable.state();
         let mut batch = Outgoing::default();
         while let Some(key) = keys.next_if(|key| batch.has_room_for(&variable.plan, &state, key)) {
             batch.add(&variable.plan, &mut state, key, reason);
@@ -216,8 +214,14 @@ fn copy_of_dirty(
         false => is_part && range.len() <= bytes.len() / 2,
     };
     let mut copy = (pays && cached.is_dirty()).then(|| Buffer::new(range.len()).ok())??;
-    copy.copy_from_slice(&bytes[range.clone()]);
-    Some((HostChunk { bytes: copy, shuffled: *shuffled }, is_part.then_some(range.start)))
+    // Shuffling is a copy too, which spares the encoder its own.
+    let shuffle = plan.leading_shuffle().filter(|&size| size > 1 && !shuffled);
+    match shuffle {
+        Some(size) => host::shuffle(size, bytes, &mut copy),
+        None => copy.copy_from_slice(&bytes[range.clone()]),
+    }
+    let shuffled = *shuffled || shuffle.is_some();
+    Some((HostChunk { bytes: copy, shuffled }, is_part.then_some(range.start)))
 }
 
 impl Shared {

@@ -87,6 +87,9 @@ functions!(Functions {
     H5Gunlink(Hid, *const c_char) -> Herr,
     H5Oget_info2(Hid, Any, c_uint) -> Herr,
     H5Oget_info3(Hid, Any, c_uint) -> Herr,
+    H5Pencode(Hid, Any, *mut usize) -> Herr,
+    H5Pencode2(Hid, Any, *mut usize, Hid) -> Herr,
     H5Pget_dxpl_mpio(Hid, *mut c_int) -> Herr,
     H5Pset_driver_by_name(Hid, *const c_char, *const c_char) -> Herr,
+    H5Rcreate(Any, Hid, *const c_char, c_int, Hid) -> Herr,
 });

@@ -3,11 +3,11 @@
 //! libnetcdf has HDF5 read metadata collectively, so a rank that read a header alone could wait for
 //! a broadcast that never comes. We read it only just after libnetcdf has, when HDF5 has it at hand.
 
-use super::file::SharedFile;
+use super::file::SharedCall;
 use crate::model::{Key, Plan};
 use crate::native::hdf5::Hid;
-use crate::native::netcdf::VariableInfo;
-use crate::native::{Dataset, Header, Io, Unsupported};
+use crate::native::netcdf::{Netcdf, VariableInfo};
+use crate::native::{Dataset, Header, Unsupported};
 use crate::pipeline::chunk::HostChunk;
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use crate::sys::memory::{self, Buffer, Grant};
@@ -32,16 +32,16 @@ struct Known {
     header: Header,
     plan: Option<Planned>,
     shelf: Shelf,
+    /// How many chunks HDF5's own cache would hold.
+    capacity: usize,
 }
 
-/// Decoded chunks. It holds no more than HDF5's own cache would.
+/// Decoded chunks.
 #[derive(Default)]
 struct Shelf {
     chunks: FxHashMap<Key, (u64, HostChunk)>,
     /// Their keys, by when they were put back.
     order: BTreeMap<u64, Key>,
-    /// In chunks, once it is known.
-    capacity: Option<usize>,
     bytes: usize,
     grant: Grant,
 }
@@ -58,7 +58,10 @@ pub fn note_header(lock: &LibraryLock, dataset: Dataset) {
     if !open.contains_key(&id_of(dataset))
         && let Ok(header) = Header::read(dataset)
     {
-        open.insert(id_of(dataset), Known { header, plan: None, shelf: Shelf::default() });
+        open.insert(
+            id_of(dataset),
+            Known { header, plan: None, shelf: Shelf::default(), capacity: 0 },
+        );
     }
 }
 
@@ -83,15 +86,22 @@ pub fn forget_chunks(lock: &LibraryLock, dataset: Dataset) {
 }
 
 /// The same on every rank.
-pub fn plan(lock: &LibraryLock, file: &SharedFile, info: &VariableInfo, io: &Io) -> Planned {
+pub fn plan(call: SharedCall, netcdf: &Netcdf, info: &VariableInfo) -> Planned {
+    let SharedCall { lock, file, io, .. } = call;
     let open = &mut DATASETS.get(lock).borrow_mut().open;
-    let Known { header, plan, .. } = open.get_mut(&id_of(io.dataset)).ok_or(Unsupported::UNSEEN)?;
-    let work_out = || match header.plan(file.number, info, io.memory_type) {
-        Ok(Ok(plan)) if !plan.filters.is_empty() && plan.chunk_bytes() > LARGEST_CHUNK => {
-            Err(Unsupported::HUGE_CHUNKS)
+    let Known { header, plan, capacity, .. } =
+        open.get_mut(&id_of(io.dataset)).ok_or(Unsupported::UNSEEN)?;
+    let work_out = || {
+        let planned = header.plan(file.number, info, io.memory_type);
+        let plan = planned.unwrap_or(Err(Unsupported::UNSEEN))?;
+        if !plan.filters.is_empty() {
+            if plan.chunk_bytes() > LARGEST_CHUNK {
+                return Err(Unsupported::HUGE_CHUNKS);
+            }
+            let cache = io.dataset.stock_cache(netcdf, info);
+            *capacity = cache.map_or(0, |it| (it.bytes / plan.chunk_bytes()).min(it.slots));
         }
-        Ok(planned) => planned.map(Arc::new),
-        Err(_) => Err(Unsupported::UNSEEN),
+        Ok(Arc::new(plan))
     };
     plan.get_or_insert_with(work_out).clone()
 }
@@ -105,15 +115,10 @@ pub fn take_chunk(lock: &LibraryLock, dataset: Dataset, key: &Key) -> Option<Hos
 /// Keeps a decoded chunk for a later get, if there is room.
 pub fn keep_chunk(lock: &LibraryLock, dataset: Dataset, key: Key, chunk: HostChunk) {
     let Datasets { open, bytes } = &mut *DATASETS.get(lock).borrow_mut();
-    let Some(Known { shelf, .. }) = open.get_mut(&id_of(dataset)) else { return };
-    let like_stock = || {
-        let cache = dataset.stock_cache();
-        cache.map_or(0, |cache| (cache.bytes / chunk.bytes.len()).min(cache.slots))
-    };
-    let capacity = *shelf.capacity.get_or_insert_with(like_stock);
+    let Some(Known { shelf, capacity, .. }) = open.get_mut(&id_of(dataset)) else { return };
     shelf.put(key, chunk, bytes);
     let is_over = |bytes| memory::is_hard_limit() && bytes > memory::budget() / 4;
-    while shelf.chunks.len() > capacity || (is_over(*bytes) && shelf.chunks.len() > 1) {
+    while shelf.chunks.len() > *capacity || (is_over(*bytes) && shelf.chunks.len() > 1) {
         shelf.drop_oldest(bytes);
     }
     // The other variables make way first, since this is the one that is being read.

@@ -29,7 +29,7 @@ pub use file::SharedFile;
 use super::transfer::{CallerBuffer, Transfer};
 use crate::error::Result;
 use crate::model::{Direction, Plan, RangeStatus};
-use crate::native::netcdf::VariableInfo;
+use crate::native::netcdf::{Netcdf, VariableInfo};
 use crate::native::{Io, Unsupported};
 use crate::sys::library_lock::LibraryLock;
 use file::SharedCall;
@@ -44,13 +44,14 @@ pub struct RankValues<'a, 'b> {
 pub fn transfer(
     lock: &LibraryLock,
     file: &SharedFile,
+    netcdf: &Netcdf,
     info: &VariableInfo,
     (direction, io): (Direction, &Io),
     values: Option<RankValues>,
 ) -> Result<RangeStatus> {
     let comm = io.is_collective().then_some(&file.mpi.comm);
     let call = SharedCall { lock, file, io, direction, comm };
-    let plan = datasets::plan(lock, file, info, io);
+    let plan = datasets::plan(call, netcdf, info);
     let plan: std::result::Result<&Plan, Unsupported> = match plan.as_deref() {
         _ if direction == Direction::Put && !file.mpi.writable => Err(Unsupported::READ_ONLY),
         Ok(plan) if !plan.filters.is_empty() => match (direction, comm) {
