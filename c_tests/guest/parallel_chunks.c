@@ -1,6 +1,6 @@
 /* Filtered chunks that another writer left in a parallel file: one with a filter mask, one that is
  * damaged, and one that was never written. Also a rank that reads alone after a sync, when HDF5 has
- * forgotten what it read collectively. */
+ * forgotten what it read collectively, and variables that are left to HDF5. */
 #include "plain_hdf5.h"
 
 #include <mpi.h>
@@ -27,7 +27,20 @@ STEP(make_file)
     H5_OK(H5Dwrite_chunk(dataset, H5P_DEFAULT, NO_FILTERS, &(hsize_t){MASKED}, sizeof values, values));
     H5_OK(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, &(hsize_t){DAMAGED}, sizeof values, values));
     H5_OK(H5Dclose(dataset));
+
+    properties = stored_as("chunked");
+    H5_OK(H5Pset_nbit(properties));
+    dataset = create_dataset(file, "with_another_filter", create_space(SIZE, SIZE), properties);
+    write_dataset(dataset, OLD);
+    H5_OK(H5Dclose(dataset));
     H5_OK(H5Fclose(file));
+
+    int ncid, dimid, varid;
+    OK(nc_create("strings.nc", NC_NETCDF4, &ncid));
+    OK(nc_def_dim(ncid, "rank", RANKS, &dimid));
+    OK(nc_def_var(ncid, "name", NC_STRING, 1, &dimid, &varid));
+    OK(nc_put_var_string(ncid, varid, (const char *[]){"first", "second"}));
+    OK(nc_close(ncid));
 }
 
 static int put(int ncid, size_t start, size_t count)
@@ -102,6 +115,26 @@ static void read_alone(void)
     OK(nc_close(ncid));
 }
 
+static void read_what_is_left_to_hdf5(void)
+{
+    float values[HALF], *buffer = buffer_new(sizeof values);
+    int ncid = open_file(NC_NOWRITE);
+    OK(nc_var_par_access(ncid, 1, NC_COLLECTIVE));
+    OK(nc_get_vara_float(ncid, 1, SIZES(rank * HALF), SIZES(HALF), buffer));
+    buffer_read(values, buffer, sizeof values);
+    for (int i = 0; i < HALF; i++)
+        CHECK_EQ(values[i], OLD + rank * HALF + i);
+    OK(nc_close(ncid));
+
+    char *name = NULL;
+    OK(nc_open_par("strings.nc", NC_HDF5GDS, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
+    OK(nc_var_par_access(ncid, 0, NC_COLLECTIVE));
+    OK(nc_get_vara_string(ncid, 0, SIZES(rank), SIZES(rank), &name));
+    CHECK(rank == 0 ? !name : strcmp(name, "second") == 0);
+    OK(nc_close(ncid));
+    free(name);
+}
+
 int main(int argc, char **argv)
 {
     serve_step(argc, argv);
@@ -112,9 +145,12 @@ int main(int argc, char **argv)
     MPI_Barrier(MPI_COMM_WORLD);
     read_and_rewrite_together();
     read_alone();
+    read_what_is_left_to_hdf5();
+    MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     WITHOUT_SHIM(stock_reads_the_new_values, "");
     CHECK(report_pipeline("a.nc", "/v", "read") > 0 && report_pipeline("a.nc", "/v", "written") > 0);
     CHECK_EQ(report_bytes("a.nc", "/v", "read", "stock"), 0);
+    CHECK(report_has_note("a.nc", "/with_another_filter", "filter"));
     return 0;
 }

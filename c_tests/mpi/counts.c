@@ -205,6 +205,55 @@ static struct counts count_an_open(int mode)
     return counted;
 }
 
+/* HDF5 keeps so many attributes outside the header, and reads them collectively when they are first
+ * asked for. A get must ask just when stock's does, or ranks on different variables would hang. */
+static void a_first_get_reads_what_stock_reads(void)
+{
+    struct bands bands = {1, 4, 4, 4, false};
+    float *values = band_values(bands, rank, 0);
+    int ncid = bands_create("attributes.nc", GDS, bands);
+    OK(band_put(ncid, bands, 0, values));
+    for (int i = 0; i < 300; i++)
+        OK(nc_put_att_int(ncid, 0, text("attribute_%d", i), NC_INT, 1, &i));
+    OK(nc_close(ncid));
+    for (int untyped = 0; untyped < 2; untyped++) {
+        long long reads[2];
+        unsetenv("NCGDS_REPORT");
+        for (int ours = 0; ours < 2; ours++) {
+            ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
+            seen = (struct counts){0};
+            const size_t *start = SIZES(0, 0, 0, 0), *count = SIZES(1, 1, 1, 1);
+            OK(untyped ? nc_get_vara(ncid, 0, start, count, values)
+                       : nc_get_vara_float(ncid, 0, start, count, values));
+            reads[ours] = seen.all_reads;
+            OK(nc_close(ncid));
+        }
+        CHECK_EQ(reads[1], reads[0]);
+    }
+    free(values);
+}
+
+/* Stock keeps no chunk for a collective get, so we must not keep one for every variable. */
+static void chunks_that_are_read_in_part_stay_within_the_budget(void)
+{
+    enum { VARIABLES = 200, CHUNK = 250000, DEFAULT_BUDGET = 256 << 20 };
+    int ncid, dimid, varid;
+    float value = 1;
+    unsetenv("NCGDS_MEMORY");
+    OK(nc_create_par("many.nc", GDS, MPI_COMM_SELF, MPI_INFO_NULL, &ncid));
+    OK(nc_def_dim(ncid, "x", CHUNK, &dimid));
+    for (int i = 0; i < VARIABLES; i++) {
+        OK(nc_def_var(ncid, text("v%d", i), NC_FLOAT, 1, &dimid, &varid));
+        OK(nc_def_var_deflate(ncid, varid, 0, 1, 1));
+        OK(nc_put_var1_float(ncid, varid, SIZES(0), &value));
+    }
+    long long before = process_bytes("RssAnon");
+    for (varid = 0; varid < VARIABLES; varid++)
+        OK(nc_get_var1_float(ncid, varid, SIZES(0), &value));
+    CHECK((long long)process_bytes("RssAnon") - before <= DEFAULT_BUDGET / 3);
+    OK(nc_close(ncid));
+}
+
 int main(int argc, char **argv)
 {
     start_ranks(argc, argv);
@@ -225,6 +274,10 @@ int main(int argc, char **argv)
     struct bands tiny = {1, 4000, 2, 1, true};
     long long parts = tiny.rows * ranks;
     CHECK(count_memory(tiny).first_heap <= 128 * parts + ROOM);
+
+    a_first_get_reads_what_stock_reads();
+    if (rank == 0 && ranks == 2)
+        chunks_that_are_read_in_part_stay_within_the_budget();
     MPI_Finalize();
     return 0;
 }

@@ -4,6 +4,21 @@
 
 #include <simgpu.h>
 
+static void a_failed_put_leaves_a_scalar_as_it_was(int access)
+{
+    int ncid, varid, found, *seven = buffer_from(&(int){7}, sizeof(int));
+    OK(nc_create_par("scalar.nc", NC_64BIT_DATA, MPI_COMM_WORLD, MPI_INFO_NULL, &ncid));
+    OK(nc_def_var(ncid, "v", NC_INT, 0, NULL, &varid));
+    OK(nc_enddef(ncid));
+    OK(nc_var_par_access(ncid, varid, access));
+    OK(nc_put_var_int(ncid, varid, seven));
+    RETURNS(nc_put_var_int(ncid, varid, rank == 1 ? NULL : seven), rank == 1 ? NC_EINVAL : NC_NOERR);
+    RETURNS(nc_put_var_int(ncid, varid, NULL), NC_EINVAL);
+    OK(nc_get_var_int(ncid, varid, &found));
+    CHECK_EQ(found, 7);
+    OK(nc_close(ncid));
+}
+
 int main(int argc, char **argv)
 {
     start_ranks(argc, argv);
@@ -28,6 +43,8 @@ int main(int argc, char **argv)
     CHECK(strcmp(report_driver("a.nc"), "stock") == 0 && report_has_note("a.nc", "/v", "PnetCDF"));
     CHECK_EQ(report_bytes("a.nc", "/v", "read", "staged"), ranks * size);
     CHECK_EQ(report_bytes("a.nc", "/v", "written", "staged"), (2 * ranks - 1) * size);
+    a_failed_put_leaves_a_scalar_as_it_was(NC_COLLECTIVE);
+    a_failed_put_leaves_a_scalar_as_it_was(NC_INDEPENDENT);
     MPI_Finalize();
     return 0;
 }

@@ -56,9 +56,9 @@ pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: 
         match form {
             Form::Var => Shape::Whole,
             Form::Var1 => Shape::One(start),
-            Form::Vara => Shape::Slab { start, count, stride: ArrayArg::NULL, map: None },
-            Form::Vars => Shape::Slab { start, count, stride, map: None },
-            Form::Varm => Shape::Slab { start, count, stride, map: Some(map) },
+            Form::Vara => Shape::Slab { start, count, stride: None, map: None },
+            Form::Vars => Shape::Slab { start, count, stride: Some(stride), map: None },
+            Form::Varm => Shape::Slab { start, count, stride: Some(stride), map: Some(map) },
         }
     };
     // A thread that is alone has just shown that it has not cancelled itself.

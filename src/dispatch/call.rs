@@ -22,8 +22,8 @@ pub enum Shape<'a> {
     Slab {
         start: ArrayArg<'a, usize>,
         count: ArrayArg<'a, usize>,
-        stride: ArrayArg<'a, isize>,
-        /// Present in the `varm` family, where it may still be null.
+        /// These are present in the families that have them, where they may still be null.
+        stride: Option<ArrayArg<'a, isize>>,
         map: Option<ArrayArg<'a, isize>>,
     },
 }
@@ -98,6 +98,24 @@ impl<'a> Call<'a> {
         matches!(self.shape, Shape::Slab { map: Some(_), .. })
     }
 
+    /// Whether libnetcdf would inquire about the variable for this call.
+    pub fn makes_stock_inquire(&self) -> bool {
+        match self.shape {
+            Shape::One(_) => false,
+            Shape::Slab { stride: Some(stride), .. } if stride.is_null() => true,
+            _ => !self.is_explicit() || self.memory == types::NAT,
+        }
+    }
+
+    /// Whether its own arguments give its counts, and its values are packed.
+    pub fn is_explicit(&self) -> bool {
+        match self.shape {
+            Shape::One(_) => true,
+            Shape::Slab { count, map: None, .. } => !count.is_null(),
+            Shape::Whole | Shape::Slab { .. } => false,
+        }
+    }
+
     pub fn forward(&self) -> Result<()> {
         Error::check((self.real)(self.buffer))
     }
@@ -151,7 +169,13 @@ impl<'a> Call<'a> {
             Shape::Slab { start, count, stride, map } => {
                 let start = needed(start)?;
                 let slab = |count: &[usize]| {
-                    Slab::new(start, count, steps(stride), map.and_then(steps), map.is_some())
+                    Slab::new(
+                        start,
+                        count,
+                        stride.and_then(steps),
+                        map.and_then(steps),
+                        map.is_some(),
+                    )
                 };
                 match indices(count) {
                     Some(count) => slab(count),

@@ -5,7 +5,7 @@ use super::exclusion::{self, exclusively};
 use super::gds::{self, Outcome};
 use super::interception::{self, Interception};
 use super::session::{self, Route, file_key};
-use super::stock::Stock;
+use super::stock::{self, Stock};
 use super::{lifecycle, parallel};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
@@ -38,14 +38,13 @@ fn join_with_nothing(call: &Call, interception: Interception) {
         return;
     }
     let (lock, Call { stack, ncid, varid, .. }) = (LibraryLock::take(), call);
-    let transfer_none = || {
-        let info = stack.netcdf.variable(*ncid, *varid, false)?;
-        stack.netcdf.transfer_none(call.direction, &info, call.memory)
+    let join = || {
+        stack.netcdf.variable(*ncid, *varid, false).map(|it| stock::join_with_nothing(call, &it))
     };
     let _ = match session::get(&lock).route_of(stack, *ncid) {
         Some(Route::Parallel(_)) => route(&call.without_buffer(), interception, None),
         Some(Route::Forward { collective: true, .. }) => {
-            outside_section(|| exclusively(stack, Some(*ncid), transfer_none))
+            outside_section(|| exclusively(stack, Some(*ncid), join))
         }
         _ => Ok(()),
     };

@@ -255,7 +255,8 @@ impl Opening<'_> {
         selection: &Selection,
         flagged: bool,
     ) -> Result<(c_int, Reached)> {
-        let hooked = hooks::install(self.stack, lifecycle::on_event);
+        hooks::listen(lifecycle::on_event);
+        let hooked = hooks::install(self.stack);
         let hdf5 = match hooked.and_then(|hdf5| selection.check(self.stack, hdf5, flagged)) {
             Ok(hdf5) => hdf5,
             // Before it can overwrite a file. An open only fails once the file proves to be HDF5.

@@ -2,15 +2,14 @@
 //!
 //! Whatever its count, buffer or arguments, a rank makes the same collective calls. For a get, it
 //! asks for the lengths. Then it makes one real `nc_put_vars` or `nc_get_vars`, of one value or of
-//! none. That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves
+//! none, unless the caller's own costs no more. That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves
 //! the caller's values instead.
 
-use super::call::{Request, range_status};
+use super::call::{Request, range_of, range_status};
 use super::stock::Stock;
 use crate::error::{Error, Result, code};
 use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::hooks::intercept_io;
-use crate::native::netcdf::types;
 use crate::native::{Io, Unsupported};
 use crate::pipeline::parallel::{self, RankValues, SharedFile};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
@@ -63,6 +62,11 @@ impl<'a> RankCall<'a> {
     fn request(&self) -> Result<Option<Request<'a>>> {
         let Stock { call, info, .. } = self.stock;
         let netcdf = &call.stack.netcdf;
+        // The program may count on that: a later inquiry by one rank alone then reads nothing.
+        // Our own call on a scalar inquires too, and a rank that forwards the caller's must match it.
+        if call.makes_stock_inquire() || info.rank() == 0 {
+            netcdf.read_attributes(info);
+        }
         let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;
         let slab = call.request(info, || asked.clone().map_or_else(|| netcdf.shape(info), Ok));
         call.check_type(info)?;
@@ -88,7 +92,7 @@ impl<'a> RankCall<'a> {
             Ok(())
         };
         let netcdf = &call.stack.netcdf;
-        intercept_io(with_nothing, || netcdf.transfer_none(call.direction, info, types::NAT))?;
+        intercept_io(with_nothing, || netcdf.transfer_none(call.direction, info, info.own_type()))?;
         status
     }
 
@@ -121,7 +125,7 @@ impl<'a> RankCall<'a> {
     fn pointers(&self, slab: &Slab, bytes: &mut [u8]) -> Result<RangeStatus> {
         let Stock { call, info, tally, .. } = self.stock;
         self.has_joined.set(true);
-        call.stack.netcdf.transfer(call.direction, info, slab, types::NAT, bytes)?;
+        call.stack.netcdf.transfer(call.direction, info, slab, info.own_type(), bytes)?;
         tally.note(Unsupported::INDIRECT.0);
         tally.add(call.direction, Path::Stock, bytes.len());
         Ok(RangeStatus::InRange)
@@ -131,35 +135,52 @@ impl<'a> RankCall<'a> {
         let Stock { call, info, tally, .. } = self.stock;
         let (direction, netcdf) = (call.direction, &call.stack.netcdf);
         let memory = call.memory_element(info, self.parallel.classic_model);
-        let quantize = netcdf.quantize(info).filter(|_| direction == Direction::Put);
-        let conversion = Conversion { memory, file: info.element, swap: false, quantize };
+        let conversion = Conversion { memory, file: info.element, swap: false, quantize: None };
         let transfer = Transfer { direction, conversion: &conversion, slab, tally };
+        // libnetcdf then touches no value, and HDF5 may be able to use its selection as it is.
+        let is_forwarded = call.is_explicit()
+            && !user.is_on_device()
+            && info.memory_element(call.memory) == info.element
+            && (direction == Direction::Put || !info.limits.contains(&usize::MAX))
+            && netcdf.quantize(info).is_none();
 
         // An independent get that starts past the variable's own records never reaches HDF5.
-        let (mut moved, mut outside) = (Ok(RangeStatus::InRange), vec![slab.clone()]);
+        let (mut moved, mut outside) = (Ok(RangeStatus::InRange), None);
         let in_hdf5 = |io: Io| {
-            let inside = self.clip(&io, slab).map(|(inside, rest)| {
-                outside = rest;
+            let clipped = if is_forwarded {
+                Ok((Some(slab.clone()), Vec::new()))
+            } else {
+                self.clip(&io, slab)
+            };
+            let inside = clipped.map(|(inside, rest)| {
+                outside = inside.is_some().then_some(rest);
                 inside
             });
+            // libnetcdf learns of it only in the first real call.
+            let quantize = (direction == Direction::Put).then(|| netcdf.quantize(info)).flatten();
+            let conversion = &Conversion { quantize, ..conversion };
             let values = inside.as_ref().ok().and_then(Option::as_ref).map(|slab| RankValues {
-                transfer: Transfer { slab, ..transfer },
+                transfer: Transfer { slab, conversion, ..transfer },
                 user: &mut *user,
+                is_selected: is_forwarded,
             });
             let handed_over = self.hand_over(&io, values);
             moved = inside.and(handed_over);
             Ok(())
         };
-        let index = if direction == Direction::Put { slab.last() } else { slab.start() };
         let mut value = vec![0; info.element.size()];
         self.has_joined.set(true);
-        intercept_io(in_hdf5, || netcdf.transfer_one(direction, info, &index, &mut value))?;
+        intercept_io(in_hdf5, || match direction {
+            _ if is_forwarded => range_of(call.forward()).map(drop),
+            Direction::Put => netcdf.transfer_one(direction, info, &slab.last(), &mut value),
+            Direction::Get => netcdf.transfer_one(direction, info, &slab.start(), &mut value),
+        })?;
 
         let mut range = moved?;
-        if !outside.is_empty() && outside[0] != *slab {
+        if outside.as_ref().is_some_and(|boxes| !boxes.is_empty()) {
             value = netcdf.fill_value(info, self.parallel.is_new);
         }
-        for slab in &outside {
+        for slab in outside.as_deref().unwrap_or(std::slice::from_ref(slab)) {
             range |= staging::unpack(&conversion, &value, &slab.packing().broadcast(), user)?;
             let path = if user.is_on_device() { Path::Cufile } else { Path::Host };
             Transfer { slab, ..transfer }.count(path);

@@ -146,8 +146,13 @@ impl File {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let (netcdf, known) = (&self.stack.netcdf, &mut self.lengths.limits);
-                let info =
-                    Arc::new(netcdf.variable_among(known, ncid, varid, self.format.is_hdf5())?);
+                let hdf5 = self.format.is_hdf5();
+                let is_shared = hdf5
+                    && matches!(
+                        self.route,
+                        Route::Parallel(_) | Route::Forward { collective: true, .. }
+                    );
+                let info = Arc::new(netcdf.variable_among(known, ncid, varid, hdf5, is_shared)?);
                 new.insert(Var { info, tally: Arc::default(), admission: Admission::default() })
             }
         })

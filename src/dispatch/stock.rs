@@ -4,7 +4,8 @@ use super::call::{Call, Request, range_of, range_status};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Direction, Slab};
-use crate::native::netcdf::VariableInfo;
+use crate::native::hooks;
+use crate::native::netcdf::{VariableInfo, types};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::{Path, Tally};
 use crate::sys::memory::Buffer;
@@ -16,6 +17,21 @@ pub struct Stock<'a> {
     pub info: &'a VariableInfo,
     pub tally: &'a Arc<Tally>,
     pub device: Option<&'a DeviceSpan>,
+}
+
+/// Takes part in a call on a parallel file that we only forward, and changes no value.
+pub fn join_with_nothing(call: &Call, info: &VariableInfo) {
+    let netcdf = &call.stack.netcdf;
+    let with_type = |memory| drop(netcdf.transfer_none(call.direction, info, memory));
+    // A put of a scalar has no count that could be zero.
+    if info.rank() > 0 || call.direction == Direction::Get {
+        with_type(call.memory);
+    } else if !netcdf.format(info.ncid).is_hdf5() {
+        // PnetCDF takes part with nothing when it refuses a call's type.
+        with_type(if info.xtype == types::CHAR { types::INT } else { types::CHAR });
+    } else if hooks::install(call.stack).is_ok() {
+        hooks::intercept_io(|io| io.proceed_empty(info.element), || with_type(call.memory));
+    }
 }
 
 impl Stock<'_> {
@@ -81,7 +97,7 @@ impl Stock<'_> {
     fn join<T>(self, collective: bool, step: Result<T>) -> Result<T> {
         let Self { call, info, .. } = self;
         if collective && step.is_err() {
-            let _ = call.stack.netcdf.transfer_none(call.direction, info, call.memory);
+            join_with_nothing(call, info);
         }
         step
     }

@@ -285,6 +285,24 @@ impl Slab {
         })
     }
 
+    /// [`Self::pieces`], but cut at the edges of chunks as far as that keeps them small enough.
+    pub fn pieces_of_chunks(&self, most: usize, chunk: &[usize]) -> Vec<Self> {
+        let in_chunk =
+            |(axis, &length): (&SlabAxis, &usize)| axis.count.min(length.div_ceil(axis.stride));
+        if self.values() <= most {
+            return vec![self.clone()];
+        }
+        let mut room = most / self.axes.iter().zip(chunk).map(in_chunk).product::<usize>();
+        let mut block: Dims<usize> = chunk.into();
+        for (length, axis) in block.iter_mut().zip(&self.axes).rev() {
+            let chunks = axis.by_chunk(*length).count();
+            *length = if chunks <= room { axis.last() + 1 } else { *length * room.max(1) };
+            room /= chunks;
+        }
+        let blocks = self.parts(&block).map(|part| self.within(&part.key, &block));
+        blocks.flat_map(|it| it.pieces(most, false).collect::<Vec<_>>()).collect()
+    }
+
     /// Turns an odometer of skipped indices. False once it has gone all the way round.
     fn advance(&self, skips: &mut [usize], by: impl Fn(usize) -> usize) -> bool {
         for (dimension, skip) in skips.iter_mut().enumerate().rev() {

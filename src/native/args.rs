@@ -7,12 +7,14 @@ use std::marker::PhantomData;
 pub struct ArrayArg<'a, T>(*const T, PhantomData<&'a [T]>);
 
 impl<'a, T> ArrayArg<'a, T> {
-    pub const NULL: Self = Self(std::ptr::null(), PhantomData);
-
     /// # Safety
     /// `start` is null, or has an element for each dimension of the variable throughout `'a`.
     pub unsafe fn new(start: *const T) -> Self {
         Self(start, PhantomData)
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
     }
 
     /// The array for a variable of `rank` dimensions. A scalar needs none.

@@ -53,10 +53,14 @@ static LISTENER: OnceBox<fn(Event)> = OnceBox::new();
 /// Not race cells: a thread that patches the GOT makes it read-only again under any other.
 static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
 
-/// Hooks a stack, once. `listener` hears of every call that no handler intercepts.
-pub fn install(stack: &'static Stack, listener: fn(Event)) -> Result<&'static Hdf5> {
-    let hdf5 = stack.hdf5()?;
+/// The first `listener` hears of every hooked call that no handler intercepts.
+pub fn listen(listener: fn(Event)) {
     LISTENER.get_or_init(|| Box::new(listener));
+}
+
+/// Hooks a stack, once.
+pub fn install(stack: &'static Stack) -> Result<&'static Hdf5> {
+    let hdf5 = stack.hdf5()?;
     let patches = [
         patch::<0>, patch::<1>, patch::<2>, patch::<3>, patch::<4>, patch::<5>, patch::<6>,
         patch::<7>,

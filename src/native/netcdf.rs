@@ -2,9 +2,9 @@
 
 use super::{Library, functions};
 use crate::error::{Error, Result, code};
-use crate::model::{Dims, Direction, Element, Number, Quantize, QuantizeMode, Slab};
+use crate::model::{Dims, Direction, Element, Number, Slab};
 use rustc_hash::FxHashMap;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
 pub type NcType = c_int;
@@ -49,7 +49,6 @@ const FORMATX_NC3: c_int = 1;
 const FORMATX_HDF5: c_int = 2;
 const FORMATX_PNETCDF: c_int = 4;
 const FORMAT_NETCDF4_CLASSIC: c_int = 4;
-const DEFAULT_REAL_FILL: f64 = 9.969_209_968_386_869e36;
 /// `NC_MAX_NAME` and the terminator.
 const NAME_BYTES: usize = 257;
 
@@ -84,6 +83,10 @@ functions!(Functions {
     ;
     nc_inq_var_quantize(c_int, c_int, Int, Int) -> c_int,
     nc_inq_user_format(c_int, *mut *mut c_void, *mut c_char) -> c_int,
+    NC4_inq_var_all(
+        c_int, c_int, *mut c_char, Int, Int, Int, Int, Int, Int, Int, Int, Int, Size, Int,
+        *mut c_void, Int, *mut c_uint, Size, *mut c_uint
+    ) -> c_int,
     nc_reclaim_data(c_int, NcType, *mut c_void, usize) -> c_int,
 });
 
@@ -152,6 +155,9 @@ pub struct VariableInfo {
     /// An unlimited dimension belongs to a group that is not above the variable. libnetcdf then
     /// leaves the variable out of that dimension's length, so it can be the longer of the two.
     pub outruns_dimension: bool,
+    /// It is in an HDF5 file that ranks share. We then ask for nothing that makes libnetcdf read its
+    /// attributes, as its public inquiries do: that is collective, and stock's call may not do it.
+    pub is_shared: bool,
 }
 
 /// What never changes about the dimensions of one file, by the group that uses each and its dimid.
@@ -173,6 +179,11 @@ impl VariableInfo {
     /// One value of the caller's buffer, for a call of that memory type.
     pub fn memory_element(&self, memory: NcType) -> Element {
         atomic(memory).unwrap_or(self.element)
+    }
+
+    /// The memory type that converts nothing. With `NAT`, libnetcdf would inquire about the variable.
+    pub fn own_type(&self) -> NcType {
+        if self.xtype > types::STRING { types::NAT } else { self.xtype }
     }
 
     /// Whether values of that memory type can be converted from and to this variable's.
@@ -200,23 +211,6 @@ fn atomic(xtype: NcType) -> Option<Element> {
     }))
 }
 
-/// `NC_FILL_BYTE` and the other numbers of its kind.
-fn default_fill(xtype: NcType) -> Option<Vec<u8>> {
-    Some(match xtype {
-        types::BYTE => (i8::MIN + 1).to_ne_bytes().into(),
-        types::SHORT => (i16::MIN + 1).to_ne_bytes().into(),
-        types::INT => (i32::MIN + 1).to_ne_bytes().into(),
-        types::INT64 => (i64::MIN + 2).to_ne_bytes().into(),
-        types::UBYTE => u8::MAX.to_ne_bytes().into(),
-        types::USHORT => u16::MAX.to_ne_bytes().into(),
-        types::UINT => u32::MAX.to_ne_bytes().into(),
-        types::UINT64 => (u64::MAX - 1).to_ne_bytes().into(),
-        types::FLOAT => (DEFAULT_REAL_FILL as f32).to_ne_bytes().into(),
-        types::DOUBLE => DEFAULT_REAL_FILL.to_ne_bytes().into(),
-        _ => return None,
-    })
-}
-
 /// Makes an inquiry. Its arguments are ids, nulls, and pointers to locals of the declared size.
 macro_rules! ask {
     ($netcdf:ident.$function:ident($($arg:expr),*)) => {
@@ -224,6 +218,8 @@ macro_rules! ask {
         Error::check(unsafe { ($netcdf.c.$function)($($arg),*) })
     };
 }
+
+mod fill;
 
 impl Netcdf {
     pub(super) fn bind(library: &Library) -> Result<Self> {
@@ -344,7 +340,7 @@ impl Netcdf {
 
     /// Never collective. Only in an `hdf5` file are other groups searched for its dimensions.
     pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<VariableInfo> {
-        self.variable_among(&mut Dimensions::default(), ncid, varid, hdf5)
+        self.variable_among(&mut Dimensions::default(), ncid, varid, hdf5, false)
     }
 
     /// [`Netcdf::variable`], which asks only about dimensions that are not `known`, and adds them.
@@ -354,11 +350,12 @@ impl Netcdf {
         ncid: c_int,
         varid: c_int,
         hdf5: bool,
+        is_shared: bool,
     ) -> Result<VariableInfo> {
         let (mut xtype, mut rank, no) = (0, 0, null_mut());
-        ask!(self.nc_inq_var(ncid, varid, null_mut(), &mut xtype, &mut rank, no, no))?;
+        self.inquire(ncid, varid, is_shared, null_mut(), [&mut xtype, &mut rank, no])?;
         let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
-        ask!(self.nc_inq_var(ncid, varid, null_mut(), no, no, dimids.as_mut_ptr(), no))?;
+        self.inquire(ncid, varid, is_shared, null_mut(), [no, no, dimids.as_mut_ptr()])?;
         if dimids.iter().any(|&dimid| !known.contains_key(&(ncid, dimid))) {
             let unlimited = self.unlimited_dimensions(ncid)?;
             let elsewhere = if hdf5 { self.unlimited_elsewhere(ncid, &dimids)? } else { vec![] };
@@ -387,7 +384,53 @@ impl Netcdf {
             limits,
             has_records,
             outruns_dimension,
+            is_shared,
         })
+    }
+
+    /// `nc_inq_var`, or for a [shared](VariableInfo::is_shared) variable the part of it that reads
+    /// nothing. That is the function which libnetcdf offers to the authors of other formats.
+    fn inquire(
+        &self,
+        ncid: c_int,
+        varid: c_int,
+        is_shared: bool,
+        name: *mut c_char,
+        [xtype, rank, dimids]: [Int; 3],
+    ) -> Result<()> {
+        let (no, none) = (null_mut(), null_mut());
+        match self.c.NC4_inq_var_all.filter(|_| is_shared) {
+            // SAFETY: libnetcdf checks the ids, and each pointer is null or has room for the answer.
+            Some(inquire) => Error::check(unsafe {
+                inquire(
+                    ncid,
+                    varid,
+                    name,
+                    xtype,
+                    rank,
+                    dimids,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    none,
+                    no,
+                    null_mut(),
+                    no,
+                    null_mut(),
+                    none,
+                    null_mut(),
+                )
+            }),
+            None => ask!(self.nc_inq_var(ncid, varid, name, xtype, rank, dimids, no)),
+        }
+    }
+
+    /// Has libnetcdf read the variable's attributes, unless it has them.
+    pub fn read_attributes(&self, variable: &VariableInfo) {
+        let _ = self.inquire(variable.ncid, variable.varid, false, null_mut(), [null_mut(); 3]);
     }
 
     fn describe_type(&self, ncid: c_int, xtype: NcType) -> Result<(Element, bool)> {
@@ -419,7 +462,7 @@ impl Netcdf {
             CStr::from_bytes_until_nul(&bytes).map(CString::from).unwrap_or_default()
         };
         let mut name = vec![0u8; NAME_BYTES];
-        ask!(self.nc_inq_var(ncid, variable.varid, name.as_mut_ptr().cast(), no, no, no, no))?;
+        self.inquire(ncid, variable.varid, variable.is_shared, name.as_mut_ptr().cast(), [no; 3])?;
         let (mut path, mut length) = (Vec::new(), 0);
         if ask!(self.nc_inq_grpname_full(ncid, &mut length, null_mut())).is_ok() {
             let mut group = vec![0u8; length + 2];
@@ -438,64 +481,6 @@ impl Netcdf {
         let (ncid, varid, mut bytes, mut slots) = (variable.ncid, variable.varid, 0, 0);
         ask!(self.nc_get_var_chunk_cache(ncid, varid, &mut bytes, &mut slots, null_mut()))?;
         Ok((bytes, slots))
-    }
-
-    pub fn is_filled(&self, variable: &VariableInfo) -> bool {
-        let mut no_fill = 0;
-        let asked =
-            ask!(self.nc_inq_var_fill(variable.ncid, variable.varid, &mut no_fill, null_mut()));
-        asked.is_ok() && no_fill == 0
-    }
-
-    pub fn quantize(&self, variable: &VariableInfo) -> Option<Quantize> {
-        let (ncid, varid) = (variable.ncid, variable.varid);
-        let real = matches!(variable.xtype, types::FLOAT | types::DOUBLE);
-        let inquire = self.c.nc_inq_var_quantize.filter(|_| real)?;
-        let (mut mode, mut precision) = (0, 0);
-        // SAFETY: two integers for the answer.
-        Error::check(unsafe { inquire(ncid, varid, &mut mode, &mut precision) }).ok()?;
-        let mode = match mode {
-            1 => QuantizeMode::BitGroom,
-            2 => QuantizeMode::GranularBitRound,
-            3 => QuantizeMode::BitRound,
-            _ => return None,
-        };
-        Some(Quantize { mode, precision: precision as u32, fill: self.real_fill(variable) })
-    }
-
-    /// The fill value of floats or doubles. libnetcdf keeps one apart from the attribute, which may
-    /// have been deleted, but does not tell it under `NC_NOFILL`.
-    fn real_fill(&self, &VariableInfo { ncid, varid, xtype, .. }: &VariableInfo) -> f64 {
-        let (mut no_fill, mut value) = (1, [0u8; 8]);
-        let _ = ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, value.as_mut_ptr().cast()));
-        match (no_fill, xtype, value) {
-            (0, types::FLOAT, [a, b, c, d, ..]) => return f32::from_ne_bytes([a, b, c, d]).into(),
-            (0, ..) => return f64::from_ne_bytes(value),
-            _ => {}
-        }
-        let (name, mut length, mut fill) = (c"_FillValue".as_ptr(), 0, DEFAULT_REAL_FILL);
-        if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
-        {
-            let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
-        }
-        fill
-    }
-
-    /// What a get gives past the variable's own records. Under `NC_NOFILL` libnetcdf does not tell,
-    /// and heeds the attribute only in a file that it has `created`.
-    pub fn fill_value(&self, variable: &VariableInfo, created: bool) -> Vec<u8> {
-        let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, c"_FillValue".as_ptr());
-        let mut value = default_fill(xtype).unwrap_or_else(|| vec![0; variable.element.size()]);
-        let (mut no_fill, mut found, room) = (0, (0, 0), value.as_mut_ptr().cast());
-        let _ = ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, room));
-        if no_fill != 0
-            && created
-            && ask!(self.nc_inq_att(ncid, varid, name, &mut found.0, &mut found.1)).is_ok()
-            && found == (xtype, 1)
-        {
-            let _ = ask!(self.nc_get_att(ncid, varid, name, room));
-        }
-        value
     }
 
     /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.
@@ -541,7 +526,7 @@ impl Netcdf {
             direction,
             variable,
             &Slab::new(index, &ones, None, None, false),
-            types::NAT,
+            variable.own_type(),
             value,
         )
     }

@@ -97,3 +97,31 @@ fn arithmetic_that_would_wrap_is_refused() {
     assert_eq!(status(0, 2, -1), (Err(code::ESTRIDE), false));
     assert_eq!(Slab::new(&[0, 0], &[1 << 40, 1 << 40], None, None, false).anchor(1), None);
 }
+
+#[test]
+fn boxes_and_pieces_have_each_value_once_and_keep_chunks_whole() {
+    let indices = |slabs: &[Slab]| {
+        let each = slabs.iter().flat_map(|slab| slab.pieces(1, false).collect::<Vec<_>>());
+        let mut all: Vec<_> = each.map(|value| (value.start(), value.user)).collect();
+        all.sort();
+        all
+    };
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let mut draw =
+            |range: std::ops::Range<usize>| [(); 3].map(|()| random.usize(range.clone()));
+        let (start, count, chunk) = (draw(0..9), draw(1..9), draw(1..5));
+        let stride = draw(0..3).map(|stride| stride.max(1) as isize);
+        let slab = Slab::new(&start, &count, Some(&stride), None, false);
+        let (all, most) = (indices(std::slice::from_ref(&slab)), random.usize(1..200));
+        assert_eq!(indices(&slab.peel(&chunk, &[30; 3])), all);
+
+        let pieces = slab.pieces_of_chunks(most, &chunk);
+        assert_eq!(indices(&pieces), all);
+        assert!(pieces.iter().all(|piece| piece.values() <= most));
+        if chunk.iter().product::<usize>() <= most {
+            let parts: usize = pieces.iter().map(|piece| piece.parts(&chunk).count()).sum();
+            assert_eq!(parts, slab.parts(&chunk).count());
+        }
+    }
+}

@@ -112,12 +112,15 @@ pub fn take_chunk(lock: &LibraryLock, dataset: Dataset, key: &Key) -> Option<Hos
     open.get_mut(&id_of(dataset))?.shelf.take(key, bytes)
 }
 
-/// Keeps a decoded chunk for a later get, if there is room.
-pub fn keep_chunk(lock: &LibraryLock, dataset: Dataset, key: Key, chunk: HostChunk) {
+/// Keeps a decoded chunk for a later get, if there is room. Only for an independent get does stock
+/// keep any, so only those can go beyond a quarter of the budget.
+pub fn keep_chunk(call: SharedCall, key: Key, chunk: HostChunk) {
+    let (lock, dataset) = (call.lock, call.io.dataset);
     let Datasets { open, bytes } = &mut *DATASETS.get(lock).borrow_mut();
     let Some(Known { shelf, capacity, .. }) = open.get_mut(&id_of(dataset)) else { return };
     shelf.put(key, chunk, bytes);
-    let is_over = |bytes| memory::is_hard_limit() && bytes > memory::budget() / 4;
+    let is_over =
+        |bytes| (memory::is_hard_limit() || call.comm.is_some()) && bytes > memory::budget() / 4;
     while shelf.chunks.len() > *capacity || (is_over(*bytes) && shelf.chunks.len() > 1) {
         shelf.drop_oldest(bytes);
     }

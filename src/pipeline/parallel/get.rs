@@ -36,7 +36,7 @@ pub fn get(call: SharedCall, plan: &Plan, values: Option<RankValues>) -> Result<
     let rank = call.comm.map_or(0, |comm| comm.rank());
     let rounds = schedule.rounds().map(|tasks| Round { schedule: &schedule, tasks, plan, rank });
 
-    let Some(RankValues { transfer, user }) = values else {
+    let Some(RankValues { transfer, user, .. }) = values else {
         let nothing = || Ok([Vec::new(), Vec::new()]);
         rounds.for_each(|round| drop(round.exchange(call.comm, Direction::Get, nothing())));
         return Ok(RangeStatus::InRange);
@@ -92,7 +92,7 @@ impl RoundOfGet<'_> {
     /// the host. A chunk that cannot be read fails only the ranks that asked for it.
     fn decode(self, user: &mut CallerBuffer, status: &mut Status) -> Result<[Vec<Parcel>; 2]> {
         let Self { call, round, transfer: Transfer { conversion, slab, .. } } = self;
-        let (plan, dataset) = (round.plan, call.io.dataset);
+        let plan = round.plan;
         let as_member = round.parcels_as_member()?;
         let mut as_owner = round.parcels_as_owner(user.is_on_device())?;
 
@@ -126,7 +126,7 @@ impl RoundOfGet<'_> {
             let may_return = call.comm.is_none() || values < plan.values_of(key);
             status.note(served.map(|(range, chunk)| {
                 if let Some(chunk) = chunk.filter(|_| may_return) {
-                    keep_chunk(call.lock, dataset, key.clone(), chunk);
+                    keep_chunk(call, key.clone(), chunk);
                 }
                 range
             }));

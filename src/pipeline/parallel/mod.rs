@@ -38,9 +38,11 @@ use file::SharedCall;
 pub struct RankValues<'a, 'b> {
     pub transfer: Transfer<'a>,
     pub user: &'a mut CallerBuffer<'b>,
+    /// libnetcdf's call to HDF5 is for just this slab.
+    pub is_selected: bool,
 }
 
-/// Does the work of `io`, which libnetcdf has asked for with other values than the caller's.
+/// Does the work of `io`, which libnetcdf may have asked for with other values than the caller's.
 pub fn transfer(
     lock: &LibraryLock,
     file: &SharedFile,

@@ -14,7 +14,7 @@ use crate::pipeline::chunk::verbatim;
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::report::Path;
-use crate::sys::memory::Buffer;
+use crate::sys::memory::{self, Buffer};
 use std::collections::VecDeque;
 
 pub fn transfer(
@@ -55,7 +55,7 @@ pub fn transfer(
                 break any_direct > 0 && call.direction == Direction::Put;
             }
         };
-        if let Some(RankValues { transfer, user: CallerBuffer::Device(user) }) = &values {
+        if let Some(RankValues { transfer, user: CallerBuffer::Device(user), .. }) = &values {
             for located in direct {
                 status = status.and_then(|range| Ok(range | located.run(call, *transfer, user)?));
             }
@@ -93,11 +93,16 @@ impl<'a> ThroughHdf5<'a> {
         (Vec::new(), vec![slab.clone()])
     }
 
-    /// HDF5 may filter a variable that we cannot store, and would do so again for each piece.
+    /// Stock converts host values in one piece, and so do we unless the budget is a hard limit. HDF5
+    /// may filter a variable that we cannot store, and would do so again for each piece.
     fn cut(self, slab: &Slab, values: &RankValues, pieces: &mut VecDeque<Slab>) {
-        match self.plan.is_err() || self.offset_in_host(slab, values).is_some() {
-            true => pieces.push_back(slab.clone()),
-            false => pieces.extend(slab.pieces(staging::piece_values(self.element.size()), false)),
+        let is_bounded = values.user.is_on_device()
+            || (memory::is_hard_limit() && self.offset_in_host(slab, values).is_none());
+        let most = staging::piece_values(self.element.size());
+        match self.plan {
+            Ok(plan) if is_bounded && plan.contiguous => pieces.extend(slab.pieces(most, false)),
+            Ok(plan) if is_bounded => pieces.extend(slab.pieces_of_chunks(most, &plan.chunk)),
+            _ => pieces.push_back(slab.clone()),
         }
     }
 
@@ -112,6 +117,9 @@ impl<'a> ThroughHdf5<'a> {
     fn move_piece(self, piece: &Slab, values: &mut RankValues) -> Result<RangeStatus> {
         let len = piece.values() * self.element.size();
         let range = match (self.offset_in_host(piece, values), &mut *values.user) {
+            (Some(_), _) if values.is_selected && piece == values.transfer.slab => {
+                self.watch(self.call.io.proceed_with(self.element)).map(|()| RangeStatus::InRange)
+            }
             (Some(at), CallerBuffer::Source(user)) => self
                 .proceed(piece, Packed::Source(user.run(at, len)))
                 .map(|()| RangeStatus::InRange),
@@ -152,8 +160,12 @@ impl<'a> ThroughHdf5<'a> {
     }
 
     fn proceed(self, piece: &Slab, bytes: Packed) -> Result<()> {
-        let SharedCall { file, io, direction, .. } = self.call;
-        io.proceed_on(self.element, piece, bytes).inspect_err(|_| {
+        self.watch(self.call.io.proceed_on(self.element, piece, bytes))
+    }
+
+    fn watch(self, in_hdf5: Result<()>) -> Result<()> {
+        let SharedCall { file, direction, .. } = self.call;
+        in_hdf5.inspect_err(|_| {
             // HDF5 refuses no write of a variable that we could store ourselves.
             if direction == Direction::Put && self.plan.is_ok() {
                 file.mpi.fail("HDF5's write failed");

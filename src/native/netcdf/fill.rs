@@ -1,0 +1,117 @@
+//! A variable's fill value, and its quantizing, which spares that value.
+
+use super::{NcType, Netcdf, VariableInfo, types};
+use crate::error::{Error, Result};
+use crate::model::{Quantize, QuantizeMode};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+const DEFAULT_REAL_FILL: f64 = 9.969_209_968_386_869e36;
+
+/// `NC_FILL_BYTE` and the other numbers of its kind.
+fn default_fill(xtype: NcType) -> Option<Vec<u8>> {
+    Some(match xtype {
+        types::BYTE => (i8::MIN + 1).to_ne_bytes().into(),
+        types::SHORT => (i16::MIN + 1).to_ne_bytes().into(),
+        types::INT => (i32::MIN + 1).to_ne_bytes().into(),
+        types::INT64 => (i64::MIN + 2).to_ne_bytes().into(),
+        types::UBYTE => u8::MAX.to_ne_bytes().into(),
+        types::USHORT => u16::MAX.to_ne_bytes().into(),
+        types::UINT => u32::MAX.to_ne_bytes().into(),
+        types::UINT64 => (u64::MAX - 1).to_ne_bytes().into(),
+        types::FLOAT => (DEFAULT_REAL_FILL as f32).to_ne_bytes().into(),
+        types::DOUBLE => DEFAULT_REAL_FILL.to_ne_bytes().into(),
+        _ => return None,
+    })
+}
+
+impl Netcdf {
+    /// Whether the variable is filled. If so, its fill value is copied to `value`, unless that is null.
+    fn inquire_fill(&self, variable: &VariableInfo, value: *mut c_void) -> Result<bool> {
+        let (&VariableInfo { ncid, varid, .. }, mut no_fill) = (variable, 0);
+        let (no, none) = (null_mut(), null_mut());
+        match self.c.NC4_inq_var_all.filter(|_| variable.is_shared) {
+            // SAFETY: libnetcdf checks the ids, and each pointer is null or has room for the answer.
+            Some(inquire) => Error::check(unsafe {
+                inquire(
+                    ncid,
+                    varid,
+                    null_mut(),
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    no,
+                    none,
+                    &mut no_fill,
+                    value,
+                    no,
+                    null_mut(),
+                    none,
+                    null_mut(),
+                )
+            }),
+            None => ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, value)),
+        }?;
+        Ok(no_fill == 0)
+    }
+
+    pub fn is_filled(&self, variable: &VariableInfo) -> bool {
+        self.inquire_fill(variable, null_mut()) == Ok(true)
+    }
+
+    pub fn quantize(&self, variable: &VariableInfo) -> Option<Quantize> {
+        let (ncid, varid) = (variable.ncid, variable.varid);
+        let real = matches!(variable.xtype, types::FLOAT | types::DOUBLE);
+        let inquire = self.c.nc_inq_var_quantize.filter(|_| real)?;
+        let (mut mode, mut precision) = (0, 0);
+        // SAFETY: two integers for the answer.
+        Error::check(unsafe { inquire(ncid, varid, &mut mode, &mut precision) }).ok()?;
+        let mode = match mode {
+            1 => QuantizeMode::BitGroom,
+            2 => QuantizeMode::GranularBitRound,
+            3 => QuantizeMode::BitRound,
+            _ => return None,
+        };
+        Some(Quantize { mode, precision: precision as u32, fill: self.real_fill(variable) })
+    }
+
+    /// The fill value of floats or doubles. libnetcdf keeps one apart from the attribute, which may
+    /// have been deleted, but does not tell it under `NC_NOFILL`.
+    fn real_fill(&self, variable: &VariableInfo) -> f64 {
+        let (&VariableInfo { ncid, varid, xtype, .. }, mut value) = (variable, [0u8; 8]);
+        match (self.inquire_fill(variable, value.as_mut_ptr().cast()), xtype, value) {
+            (Ok(true), types::FLOAT, [a, b, c, d, ..]) => {
+                return f32::from_ne_bytes([a, b, c, d]).into();
+            }
+            (Ok(true), ..) => return f64::from_ne_bytes(value),
+            _ => {}
+        }
+        let (name, mut length, mut fill) = (c"_FillValue".as_ptr(), 0, DEFAULT_REAL_FILL);
+        if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
+        {
+            let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
+        }
+        fill
+    }
+
+    /// What a get gives past the variable's own records. Under `NC_NOFILL` libnetcdf does not tell,
+    /// and heeds the attribute only in a file that it has `created`.
+    pub fn fill_value(&self, variable: &VariableInfo, created: bool) -> Vec<u8> {
+        let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, c"_FillValue".as_ptr());
+        let mut value = default_fill(xtype).unwrap_or_else(|| vec![0; variable.element.size()]);
+        let (mut found, room) = ((0, 0), value.as_mut_ptr().cast());
+        if self.inquire_fill(variable, room) == Ok(false)
+            && created
+            && ask!(self.nc_inq_att(ncid, varid, name, &mut found.0, &mut found.1)).is_ok()
+            && found == (xtype, 1)
+        {
+            let _ = ask!(self.nc_get_att(ncid, varid, name, room));
+        }
+        value
+    }
+}
