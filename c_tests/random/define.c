@@ -156,10 +156,8 @@ static void define_filters(int ncid, struct var *var)
                "  nc_def_var_deflate(shuffle %d, deflate %d, level %d)", shuffle, deflate, level);
     if (codec >= 45 && codec < 65 && nc_inq_filter_avail(ncid, H5Z_FILTER_ZSTD) == NC_NOERR)
         TRACED(nc_def_var_zstandard(ncid, id, level), "  nc_def_var_zstandard(%d)", level);
-    if (codec >= 65 && codec < 69 && nc_inq_filter_avail(ncid, H5Z_FILTER_BZIP2) == NC_NOERR &&
-        TRACED(nc_def_var_bzip2(ncid, id, level), "  nc_def_var_bzip2") == NC_NOERR &&
-        var->carrier == PIPELINE)
-        var->carrier = EITHER;
+    if (codec >= 65 && codec < 69 && nc_inq_filter_avail(ncid, H5Z_FILTER_BZIP2) == NC_NOERR)
+        TRACED(nc_def_var_bzip2(ncid, id, level), "  nc_def_var_bzip2(%d)", level);
     if (!checksum_first && percent(10))
         TRACED(nc_def_var_fletcher32(ncid, id, 1), "  nc_def_var_fletcher32");
 }

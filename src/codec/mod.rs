@@ -2,6 +2,8 @@
 
 mod deflate;
 pub mod fletcher32;
+#[allow(unsafe_code)]
+pub mod foreign;
 mod interface;
 mod segments;
 pub mod shuffle;
@@ -16,7 +18,7 @@ use crate::model::{Filter, FilterParameters};
 use interface::Support;
 
 static CODECS: &[Codec] = &[
-    // A variable with a filter that is not listed here is left to libnetcdf.
+    // A variable with a filter that is neither here nor in `foreign` is left to libnetcdf.
     deflate::CODEC,
     fletcher32::CODEC,
     shuffle::CODEC,
@@ -25,6 +27,10 @@ static CODECS: &[Codec] = &[
 
 fn with_id(id: u32) -> Option<&'static Codec> {
     CODECS.iter().find(|codec| codec.id == id)
+}
+
+pub fn has_own(id: u32) -> bool {
+    with_id(id).is_some()
 }
 
 /// The filter that a file describes. None if we do not run it.
@@ -38,9 +44,10 @@ pub fn parse(id: u32, parameters: &[u32]) -> Result<Option<Filter>> {
     }
 }
 
-/// The codec of a filter that [`parse`] gave.
+/// The codec of a filter that [`parse`] or [`foreign`] gave.
 pub fn of(filter: Filter) -> &'static Codec {
-    with_id(filter.id()).expect("every filter comes from the table")
+    let foreign = || foreign::codec(filter.id());
+    with_id(filter.id()).or_else(foreign).expect("every filter comes from a table")
 }
 
 #[cfg(test)]

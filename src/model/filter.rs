@@ -3,7 +3,7 @@
 /// One filter of a dataset. A chain lists them in the order of writing, as the file stores it.
 ///
 /// HDF5's own three have names, because the kernels and the merged steps look for them. Every other
-/// filter is a [`Filter::Plugin`], so a new codec changes nothing here.
+/// filter is known by its number, so a new codec changes nothing here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Filter {
     /// Appends a 4-byte checksum.
@@ -14,6 +14,8 @@ pub enum Filter {
     Deflate { level: u32 },
     /// A filter that stock libnetcdf loads as a plugin, such as zstd.
     Plugin { id: u32, parameters: FilterParameters, compresses: bool },
+    /// A compressor that is run by the library behind HDF5's own filter, such as blosc.
+    Foreign { id: u32, parameters: FilterParameters },
 }
 
 impl Filter {
@@ -36,7 +38,7 @@ impl Filter {
             Self::Fletcher32 => Self::FLETCHER32_ID,
             Self::Shuffle { .. } => Self::SHUFFLE_ID,
             Self::Deflate { .. } => Self::DEFLATE_ID,
-            Self::Plugin { id, .. } => id,
+            Self::Plugin { id, .. } | Self::Foreign { id, .. } => id,
         }
     }
 
@@ -45,12 +47,18 @@ impl Filter {
             Self::Fletcher32 => FilterParameters::default(),
             Self::Shuffle { size } => FilterParameters::one(size.try_into().unwrap_or(u32::MAX)),
             Self::Deflate { level } => FilterParameters::one(level),
-            Self::Plugin { parameters, .. } => parameters,
+            Self::Plugin { parameters, .. } | Self::Foreign { parameters, .. } => parameters,
         }
     }
 
     pub const fn compresses(self) -> bool {
         matches!(self, Self::Deflate { .. } | Self::Plugin { compresses: true, .. })
+            || self.is_foreign()
+    }
+
+    /// Whether it needs a library that another process may lack.
+    pub const fn is_foreign(self) -> bool {
+        matches!(self, Self::Foreign { .. })
     }
 }
 

@@ -5,12 +5,14 @@
 mod args;
 mod dataset;
 mod file;
+mod filters;
 pub mod hdf5;
 pub mod hooks;
 mod imports;
 mod library;
 pub mod mpi;
 pub mod netcdf;
+mod plugin_imports;
 mod stack;
 mod storage;
 mod user_formats;

@@ -29,7 +29,6 @@ impl Unsupported {
     const TYPE: Self = Self("the stored type needs HDF5's own conversion; use a native type");
     const LAYOUT: Self =
         Self("compact, virtual or external storage; make it chunked or contiguous");
-    const FILTER: Self = Self("a filter that ncgds does not run; use deflate or zstd");
     pub const SHAPE: Self =
         Self("the dataset's shape differs from its dimensions; rewrite it with nccopy");
     const LINKED: Self = Self("it is behind an external link; open the file that holds it");
@@ -88,10 +87,11 @@ impl Dataset {
         let whole = if layout == CHUNKED { &chunk } else { &limits };
         let bytes =
             whole.iter().try_fold(element.size(), |bytes, &length| bytes.checked_mul(length));
-        if bytes.is_none_or(|bytes| bytes >= 1 << 60) || chunk.contains(&0) {
-            return Err(Error::new(code::EHDFERR));
-        }
-        let Some(filters) = filters(hdf5, list.1)? else { return Ok(Err(Unsupported::FILTER)) };
+        let bytes = bytes.filter(|&bytes| bytes < 1 << 60 && !chunk.contains(&0));
+        let filters = match filters(hdf5, list.1, bytes.ok_or(Error::new(code::EHDFERR))?)? {
+            Ok(filters) => filters,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
         let fill = fill(hdf5, list.1, datatype.1, element.size())?;
         Ok(Ok(Plan {
             element,
@@ -130,8 +130,12 @@ fn chunk_shape(hdf5: &Hdf5, list: Hid, rank: usize) -> Result<Option<Dims<usize>
     Ok((options == 0).then(|| chunk.iter().map(|&length| length as usize).collect()))
 }
 
-/// None if there is a filter that we do not run.
-fn filters(hdf5: &Hdf5, list: Hid) -> Result<Option<Vec<Filter>>> {
+/// The chain of filters for chunks of `chunk_bytes`, if we run them all.
+fn filters(
+    hdf5: &Hdf5,
+    list: Hid,
+    chunk_bytes: usize,
+) -> Result<std::result::Result<Vec<Filter>, Unsupported>> {
     let mut chain = Vec::new();
     for index in 0..call!(hdf5, H5Pget_nfilters(list))? as u32 {
         // With room for one more, a list that is too long is not taken for a shorter one.
@@ -150,12 +154,14 @@ fn filters(hdf5: &Hdf5, list: Hid) -> Result<Option<Vec<Filter>>> {
                 null_mut()
             )
         )?;
-        match codec::parse(id as u32, &values[..count.min(values.len())])? {
-            Some(filter) => chain.push(filter),
-            None => return Ok(None),
+        let (id, values) = (id as u32, &values[..count.min(values.len())]);
+        let foreign = || hdf5.foreign_filter(id, values, &chain, chunk_bytes);
+        match codec::parse(id, values)?.map_or_else(foreign, Ok) {
+            Ok(filter) => chain.push(filter),
+            Err(obstacle) => return Ok(Err(obstacle)),
         }
     }
-    Ok(Some(chain))
+    Ok(Ok(chain))
 }
 
 fn fill(hdf5: &Hdf5, list: Hid, datatype: Hid, size: usize) -> Result<Option<Vec<u8>>> {

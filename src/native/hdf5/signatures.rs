@@ -67,6 +67,8 @@ functions!(Functions {
     H5Pfill_value_defined(Hid, *mut c_int) -> Herr,
     H5Pget_fill_time(Hid, *mut c_int) -> Herr,
     H5Pget_fill_value(Hid, Hid, Any) -> Herr,
+    H5PLget(c_uint, *mut c_char, usize) -> isize,
+    H5PLsize(*mut c_uint) -> Herr,
     H5Sget_simple_extent_ndims(Hid) -> c_int,
     H5Sget_simple_extent_dims(Hid, *mut u64, *mut u64) -> c_int,
     H5Sget_simple_extent_npoints(Hid) -> i64,
@@ -78,6 +80,7 @@ functions!(Functions {
     H5Tset_order(Hid, c_int) -> Herr,
     H5Tget_size(Hid) -> usize,
     H5Tunregister(c_int, *const c_char, Hid, Hid, Any) -> Herr,
+    H5Zfilter_avail(c_int) -> c_int,
     ;
     H5atclose(AtClose, Any) -> Herr,
     H5Dread_chunk(Hid, Hid, Coords, *mut u32, Any) -> Herr,
