@@ -5,6 +5,19 @@ foreach(program shared_storage unusual_shapes filter_masks late_fill held_by_hdf
         STACKS system conda-2.x MEMORY host simulator)
 endforeach()
 ncgds_test(failing_filter LIBRARIES hdf5)
+
+ncgds_expand_stacks(stacks serial)
+foreach(stack IN LISTS stacks)
+    if(stack IN_LIST NCGDS_FOUND_STACKS)
+        add_library(${stack}.test_plugin MODULE test_plugin.c)
+        ncgds_test_flags(${stack}.test_plugin)
+        target_link_libraries(${stack}.test_plugin PRIVATE netcdf-${stack} hdf5-${stack})
+        set_target_properties(${stack}.test_plugin PROPERTIES OUTPUT_NAME test_plugin
+            LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stacks/${stack}/plugins")
+    endif()
+endforeach()
+ncgds_test(foreign_filters LIBRARIES hdf5 MEMORY host simulator ENV TEST_PLUGIN_DIR=<BIN>/plugins)
+
 ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
 
 ncgds_test(parallel_link SOURCES parallel_link.c plain_hdf5.c LIBRARIES hdf5

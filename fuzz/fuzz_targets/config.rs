@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let text = OsStr::from_bytes(bytes);
     use name::*;
-    for variable in [VFD, THREADS, CPUS, MEMORY, CUFILE, REPORT, PURGE_TYPES] {
+    for variable in [VFD, THREADS, CPUS, MEMORY, CUFILE, REPORT, PURGE_TYPES, TRUSTED_FILTERS] {
         match Settings::load_from(&|name| (name == variable).then(|| text.into())) {
             Ok(settings) => {
                 assert!(settings.threads > 0 && settings.memory > 0 && !settings.cpus.is_empty())

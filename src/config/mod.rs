@@ -29,6 +29,7 @@ pub mod name {
     pub const CUFILE: &str = "NCGDS_CUFILE";
     pub const REPORT: &str = "NCGDS_REPORT";
     pub const PURGE_TYPES: &str = "NCGDS_PURGE_TYPES";
+    pub const TRUSTED_FILTERS: &str = "NCGDS_TRUSTED_FILTERS";
 }
 
 /// Looks up an environment variable.
@@ -78,6 +79,7 @@ pub struct Sources {
     pub cufile: Source,
     pub report: Source,
     pub purge_types: Source,
+    pub trusted_filters: Source,
 }
 
 /// The settings in force for one create or open.
@@ -95,6 +97,8 @@ pub struct Settings {
     pub report: Option<ReportTo>,
     /// Whether a close purges the conversion paths that HDF5 1.12.1 to 1.14.3 leak.
     pub purge_types: bool,
+    /// The plugins whose functions may run on workers.
+    pub trusted_filters: Vec<u32>,
     pub sources: Sources,
 }
 
@@ -142,6 +146,9 @@ impl Settings {
             purge_types: read
                 .get(name::PURGE_TYPES, value::switch, &mut sources.purge_types)?
                 .unwrap_or(true),
+            trusted_filters: read
+                .get(name::TRUSTED_FILTERS, value::filters, &mut sources.trusted_filters)?
+                .unwrap_or_default(),
             sources,
         })
     }
@@ -254,6 +261,7 @@ mod tests {
             cufile: CufilePolicy::Auto,
             report: None,
             purge_types: true,
+            trusted_filters: Vec::new(),
             sources: Sources::default(),
         };
         assert_eq!(resolve(&[(name::VFD, ""), (name::MEMORY, " ")], ""), Ok(expected));

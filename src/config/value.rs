@@ -44,6 +44,15 @@ pub fn threads(text: &[u8]) -> Parsed<usize> {
         .ok_or("not a thread count; use a whole number from 1 to 1024")
 }
 
+/// The numbers of up to 8 plugins, such as `32004,32013`. HDF5 keeps those below 256 for itself.
+pub fn filters(text: &[u8]) -> Parsed<Vec<u32>> {
+    let id = |text: &[u8]| number(text.trim_ascii()).filter(|id| (256..=65535).contains(id));
+    let ids = text.split(|&c| c == b',').map(|text| id(text).map(|id: usize| id as u32));
+    ids.collect::<Option<Vec<_>>>()
+        .filter(|ids| ids.len() <= 8)
+        .ok_or("not a list of filters; use up to 8 numbers from 256 to 65535, such as 32004,32013")
+}
+
 /// A list of CPUs such as `4-7,12`. As with `taskset`, those that are not `usable` are left out.
 pub fn cpus(text: &[u8], usable: &CpuSet) -> Parsed<CpuSet> {
     let listed = CpuSet::parse(text)

@@ -165,6 +165,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
         workers::set_threads(settings.threads);
         workers::allow_sleeper(settings.sources.threads == Source::Default);
         settings.place_workers();
+        crate::codec::foreign::trusted::trust(&settings.trusted_filters);
         memory::fit_to_limits();
     }
     lifecycle::watch_exit(stack);

@@ -58,6 +58,9 @@ pub struct Args {
     /// Purge the conversion paths that HDF5 1.12.1 to 1.14.3 leak; default: on [NCGDS_PURGE_TYPES]
     #[arg(long, value_name = "on|off")]
     purge_types: Option<OsString>,
+    /// Thread-safe HDF5 plugins to run on the workers, such as 32004,32013 [NCGDS_TRUSTED_FILTERS]
+    #[arg(long, value_name = "LIST")]
+    trusted_filters: Option<OsString>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -87,6 +90,7 @@ fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
         (name::CUFILE, &args.cufile),
         (name::REPORT, &args.report),
         (name::PURGE_TYPES, &args.purge_types),
+        (name::TRUSTED_FILTERS, &args.trusted_filters),
     ];
     let given = || flags.iter().filter_map(|(name, value)| Some((*name, value.as_ref()?)));
     let settings = Settings::load_from(&|wanted| {

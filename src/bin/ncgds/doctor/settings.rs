@@ -40,6 +40,8 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         DeviceLimit::Soft(bytes) | DeviceLimit::Hard(bytes) => Some(size(bytes as u64)),
     };
     let purge_types = if settings.purge_types { "on" } else { "off" };
+    let trusted: Vec<_> = settings.trusted_filters.iter().map(u32::to_string).collect();
+    let trusted = (!trusted.is_empty()).then(|| trusted.join(","));
 
     let mut threads = row(name::THREADS, Some(&settings.threads.to_string()), &from.threads);
     if let (Source::Default, process @ Cpus { ranks: Some(ranks), .. }) =
@@ -64,6 +66,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         row(name::CUFILE, Some(cufile), &from.cufile),
         row(name::REPORT, report.as_deref(), &from.report),
         row(name::PURGE_TYPES, Some(purge_types), &from.purge_types),
+        row(name::TRUSTED_FILTERS, trusted.as_deref(), &from.trusted_filters),
     ]);
     rows
 }
