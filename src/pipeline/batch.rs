@@ -165,7 +165,7 @@ pub fn run<C: Call>(
         if state.is_detached() {
             return Err(Interruption::Detached);
         }
-        let (mut batch, mut stopped) = (Vec::new(), Ok(None));
+        let (mut batch, mut stopped) = (Vec::with_capacity(pending.len()), Ok(None));
         while let Some((part, item)) = pending.front_mut() {
             let is_taken =
                 !batching.wide && (state.wide_writers > 0 || state.chunks.is_borrowed(&part.key));

@@ -20,7 +20,7 @@ use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
-use crate::sys::workers::{self, Job, Task};
+use crate::sys::workers::{self, Job, Task, Watch};
 use std::sync::Arc;
 
 /// Smaller jobs take less time than waking a thread.
@@ -79,15 +79,23 @@ pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key]
 enum Runner {
     Caller,
     Worker,
+    /// A worker, once the earlier writes are done.
+    Writer,
     /// A worker that only waits for the GPU or the disk.
     Sleeper,
+}
+
+/// Whether a batch of this many chunks is encoded by a worker.
+fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
+    !plan.filters.is_empty() && chunks * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE
 }
 
 /// The caller runs a job outside the lock, also if there is no worker for it.
 fn start(lock: &mut LibraryLock, job: Job, runner: Runner) {
     let left = match runner {
         Runner::Caller => Some(job),
-        Runner::Worker => job.spawn(),
+        Runner::Worker => job.spawn_behind(),
+        Runner::Writer => job.spawn_write(),
         Runner::Sleeper => job.spawn_to_sleep(),
     };
     if let Some(job) = left {
@@ -177,9 +185,7 @@ impl Outgoing {
                 true => DeviceBuffer::HOST_COST,
                 false => Buffer::cost(plan.chunk_bytes()),
             };
-        let elsewhere =
-            !plan.filters.is_empty() && keys.len() * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE;
-        let runner = match elsewhere {
+        let runner = match is_worth_a_worker(&plan, keys.len()) {
             false => Runner::Caller,
             true if stays_on_device => Runner::Sleeper,
             true => Runner::Worker,
@@ -243,6 +249,14 @@ impl Shared {
         if is_ready { self.encoding.pop_front() } else { None }
     }
 
+    /// A way to wait for the batch that has one in `parts` of the queue before it.
+    fn watch_encoding(&self, parts: usize) -> Option<Watch<(Vec<Encoded>, CufileByteCount)>> {
+        let place = self.encoding.len() / parts;
+        let variable = self.encoding.get(place)?;
+        let earlier = self.encoding.iter().take(place).filter(|it| Arc::ptr_eq(it, variable));
+        variable.state().queue.get(earlier.count()).map(|batch| batch.task.watch())
+    }
+
     /// Forgets the writes that are done. One that has failed has failed its file.
     fn reap(&mut self) {
         while let Some((_, memory)) = self.writing.front().filter(|(task, _)| task.is_done()) {
@@ -257,9 +271,8 @@ pub fn poll(lock: &mut LibraryLock) {
     loop {
         let mut shared = shared(lock);
         let Some(variable) = shared.pop_encoded() else { return shared.reap() };
-        let waiting = shared.stalled && !shared.deep;
         drop(shared);
-        store_oldest(lock, &variable, waiting);
+        store_oldest(lock, &variable, false);
     }
 }
 
@@ -271,7 +284,13 @@ pub fn keep_short(lock: &mut LibraryLock) {
     drop(state);
     while shared(lock).is_full() && !shared(lock).is_idle() {
         shared(lock).stalled = true;
-        finish_oldest(lock);
+        // Being woken for each batch would cost the caller more than storing it.
+        let further_on = shared(lock).watch_encoding(4);
+        lock.released(|| further_on.map(|watch| watch.wait()));
+        poll(lock);
+        if shared(lock).is_full() {
+            finish_oldest(lock);
+        }
     }
 }
 
@@ -296,7 +315,7 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
         lock.released(|| watch.map(|watch| watch.wait()));
         // Another thread may have stored that batch meanwhile.
         let encoded = shared(lock).pop_encoded();
-        encoded.inspect(|variable| store_if_encoded(lock, variable, true));
+        encoded.inspect(|variable| store_if_encoded(lock, variable, false));
     } else if let Some(watch) = writing {
         lock.released(|| watch.wait());
     }
@@ -306,13 +325,13 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
 /// Gives all that the variable has in its queue now an address, and a claim on it.
 pub fn finish(lock: &mut LibraryLock, variable: &Arc<Variable>) {
     let batches = variable.state().queue.len();
-    for _ in 0..batches {
-        store_oldest(lock, variable, true);
+    for left in (0..batches).rev() {
+        store_oldest(lock, variable, left == 0);
     }
 }
 
 /// Waits for the variable's oldest batch to be encoded, and starts writing it. A caller that is
-/// `waiting` for the workers anyway writes host chunks itself.
+/// `waiting` for this very batch writes host chunks itself.
 pub fn store_oldest(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: bool) {
     let pending = variable
         .state()
@@ -387,6 +406,8 @@ fn write(
     let total = chunks.len();
     // A batch on the GPU is packed as a whole.
     let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
+    let is_behind = !waiting && !on_device && is_worth_a_worker(&variable.plan, total);
+    let is_stalled = shared(lock).stalled && !shared(lock).deep;
     let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
     while let Some((place, chunk)) = chunks.next() {
         bytes += chunk.len();
@@ -403,7 +424,8 @@ fn write(
         shared(lock).writing.push_back((task, memory));
         let runner = match std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE {
             true if on_device => Runner::Sleeper,
-            true if !waiting => Runner::Worker,
+            true if !waiting && !is_stalled => Runner::Worker,
+            _ if is_behind => Runner::Writer,
             _ => Runner::Caller,
         };
         let Some(job) = job else { continue };

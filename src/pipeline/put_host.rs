@@ -63,7 +63,7 @@ impl Call for HostPut<'_> {
     fn work(&mut self, batch: Vec<(Part, (), Target)>) -> Worked {
         let (plan, file) = (&self.variable.plan, &self.variable.file);
         let (mut worked, mut runs, mut work, mut bytes) =
-            (Worked::default(), Runs::default(), vec![], 0);
+            (Worked::default(), Runs::default(), Vec::with_capacity(batch.len()), 0);
         for (part, (), target) in batch {
             let len = plan.bytes_of(&part.key);
             match (target, verbatim(self.conversion, &part.window, len)) {
@@ -79,8 +79,14 @@ impl Call for HostPut<'_> {
                 }
             }
         }
+        let all_whole = work.iter().all(|(_, target)| matches!(target, Target::Whole(_)));
         worked.note(runs.write(file, self.user).map(|()| RangeStatus::InRange));
-        let applied = workers::map(work, threads_for(bytes), |(part, target)| {
+        let threads = match !plan.filters.is_empty() && self.conversion.is_copy() && all_whole {
+            // The workers have the encoding to do, and a copy is over before one has woken.
+            true => threads_for(bytes / 8).min(workers::idle()),
+            false => threads_for(bytes),
+        };
+        let applied = workers::map(work, threads, |(part, target)| {
             let mut kept = None;
             let range = self.apply(&part, target, &mut kept);
             Ok((part.key, kept, range))

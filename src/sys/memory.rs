@@ -11,6 +11,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub const DEFAULT_BUDGET: usize = 256 << 20;
+/// Buffers of this size and more are used again. Clearing one costs as much as filling it.
+const POOLED: usize = 8 << 10;
 /// Buffers of this size and more are mapped, so that freeing them really shrinks the process.
 const MAPPED: usize = 64 << 10;
 /// Buffers of this size and more come from huge pages, several at a time. Faulting in small pages
@@ -133,8 +135,11 @@ impl Buffer {
     pub fn new(len: usize) -> Result<Self> {
         let capacity = Self::capacity_for(len).ok_or(Error::new(code::ENOMEM))?;
         let charge = Charge::new(capacity + OVERHEAD);
-        let block =
-            if capacity < MAPPED { Block::small(capacity) } else { lock(&POOL).take(capacity) };
+        let block = match capacity {
+            ..POOLED => Block::small(capacity),
+            POOLED..MAPPED => Pool::idle_block(capacity).or_else(|| Block::small(capacity)),
+            MAPPED.. => lock(&POOL).take(capacity),
+        };
         let block = block.ok_or(Error::new(code::ENOMEM))?;
         Ok(Self { block: Some(block), len, charge })
     }
@@ -181,7 +186,7 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.charge = Charge(0);
-        if let Some(block) = self.block.take().filter(|block| block.capacity >= MAPPED) {
+        if let Some(block) = self.block.take().filter(|block| block.capacity >= POOLED) {
             lock(&POOL).put(block);
         }
     }
@@ -193,10 +198,19 @@ struct Pool {
 }
 
 impl Pool {
+    fn idle_block(capacity: usize) -> Option<Block> {
+        lock(&POOL).reuse(capacity)
+    }
+
+    fn reuse(&mut self, capacity: usize) -> Option<Block> {
+        let block = self.idle.get_mut(&capacity)?.pop()?;
+        IDLE.fetch_sub(capacity, Relaxed);
+        Some(block)
+    }
+
     /// A block of `capacity`. If none is idle, idle ones of other sizes make way for new ones.
     fn take(&mut self, capacity: usize) -> Option<Block> {
-        if let Some(block) = self.idle.get_mut(&capacity).and_then(Vec::pop) {
-            IDLE.fetch_sub(capacity, Relaxed);
+        if let Some(block) = self.reuse(capacity) {
             return Some(block);
         }
         self.fit_to_limits();

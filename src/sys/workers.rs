@@ -61,7 +61,23 @@ impl Job {
     /// Hands it to a worker. Gives it back if there is to be none.
     #[must_use]
     pub fn spawn(self) -> Option<Self> {
-        if threads() == 1 { Some(self) } else { submit(Kind::Background, self.0).err().map(Self) }
+        self.spawn_as(Kind::Background)
+    }
+
+    /// [`Self::spawn`] for a job that the program is not about to wait for.
+    #[must_use]
+    pub fn spawn_behind(self) -> Option<Self> {
+        self.spawn_as(Kind::Behind)
+    }
+
+    /// [`Self::spawn_behind`] for a buffered write, which takes turns with the others.
+    #[must_use]
+    pub fn spawn_write(self) -> Option<Self> {
+        self.spawn_as(Kind::Write)
+    }
+
+    fn spawn_as(self, kind: Kind) -> Option<Self> {
+        if threads() == 1 { Some(self) } else { submit(kind, self.0).err().map(Self) }
     }
 
     /// [`Self::spawn`] for a job that mostly waits for a device, and so needs no CPU of its own.
@@ -211,6 +227,7 @@ impl<T> Signal<T> {
             if let Some(result) = ready(&mut state) {
                 return result;
             }
+            Pool::get().hurry();
             self.waiters.fetch_add(1, Relaxed);
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             self.waiters.fetch_sub(1, Relaxed);
