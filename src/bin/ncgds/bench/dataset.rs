@@ -3,16 +3,24 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr::null_mut;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::job::{Call, Codec, Layout};
+use super::job::{Call, Codec, Layout, Source};
 use crate::device::DeviceSlice;
 use crate::libnetcdf::{NC_FLOAT, NC_NETCDF4, Netcdf, symbol};
 
 const NC_64BIT_OFFSET: c_int = 0x200;
 const NC_CHUNKED: c_int = 0;
-const ZSTD_FILTER: c_uint = 32015;
+const NC_CHAR: c_int = 2;
+const NC_UINT64: c_int = 11;
+const NC_MAX_VAR_DIMS: usize = 1024;
+pub const ZSTD_FILTER: c_uint = 32015;
+pub const BLOSC_FILTER: c_uint = 32001;
+pub const BZIP2_FILTER: c_uint = 307;
+/// Of a user's variable, no more is read than this, or than one plane.
+const LARGEST_RECORD: usize = 16 << 20;
 
 macro_rules! functions {
     ($($name:ident($($type:ty),*) -> $result:ty;)*) => {
@@ -47,11 +55,18 @@ functions! {
     nc_def_var_deflate(c_int, c_int, c_int, c_int, c_int) -> c_int;
     nc_def_var_filter(c_int, c_int, c_uint, usize, *const c_uint) -> c_int;
     nc_inq_filter_avail(c_int, c_uint) -> c_int;
+    nc_inq_grp_full_ncid(c_int, *const c_char, *mut c_int) -> c_int;
+    nc_inq_varid(c_int, *const c_char, *mut c_int) -> c_int;
+    nc_inq_var(c_int, c_int, *mut c_char, *mut c_int, *mut c_int, *mut c_int, *mut c_int) -> c_int;
+    nc_inq_type(c_int, c_int, *mut c_char, *mut usize) -> c_int;
+    nc_inq_dimlen(c_int, c_int, *mut usize) -> c_int;
     nc_enddef(c_int) -> c_int;
     nc_sync(c_int) -> c_int;
     nc_close(c_int) -> c_int;
     nc_put_var1_float(c_int, c_int, Place, *mut c_void) -> c_int;
     nc_get_var1_float(c_int, c_int, Place, *mut c_void) -> c_int;
+    nc_put_vara(c_int, c_int, Place, Place, *mut c_void) -> c_int;
+    nc_get_vara(c_int, c_int, Place, Place, *mut c_void) -> c_int;
     nc_put_vara_float(c_int, c_int, Place, Place, *mut c_void) -> c_int;
     nc_get_vara_float(c_int, c_int, Place, Place, *mut c_void) -> c_int;
     nc_put_vara_double(c_int, c_int, Place, Place, *mut c_void) -> c_int;
@@ -69,7 +84,9 @@ macro_rules! nc {
 
 /// The values of one call.
 pub enum Values<'a> {
-    Floats(&'a mut [f32]),
+    Floats(&'a mut [u8]),
+    /// Of the variable's own type, which has this size.
+    Untyped(&'a mut [u8], usize),
     Doubles(&'a mut [f64]),
     Device(DeviceSlice<'a>),
 }
@@ -119,9 +136,53 @@ impl Library {
 }
 
 impl Dataset<'_> {
-    pub fn has_zstd(&self) -> bool {
+    pub fn has_filter(&self, id: c_uint) -> bool {
         // SAFETY: takes no pointer.
-        unsafe { (self.library.nc_inq_filter_avail)(self.ncid, ZSTD_FILTER) == 0 }
+        unsafe { (self.library.nc_inq_filter_avail)(self.ncid, id) == 0 }
+    }
+
+    /// The first planes of the variable with this name or path: its type, their number and shape,
+    /// and their values.
+    pub fn planes(&self, path: &str, index: usize) -> Result<(Source, [usize; 3], Vec<u8>)> {
+        let (library, mut group) = (self.library, self.ncid);
+        let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let (mut varid, mut nc_type, mut rank, mut size) = (0, 0, 0, 0);
+        let (mut dimids, mut count) = ([0; NC_MAX_VAR_DIMS], Vec::new());
+        let (parent, name) = (CString::new(parent)?, CString::new(name)?);
+        // SAFETY: names end in NUL, and each answer has room, or is not asked for.
+        unsafe {
+            if !parent.is_empty() {
+                nc!(library, nc_inq_grp_full_ncid(self.ncid, parent.as_ptr(), &mut group))?;
+            }
+            nc!(library, nc_inq_varid(group, name.as_ptr(), &mut varid))?;
+            let (no_name, dims) = (null_mut(), dimids.as_mut_ptr());
+            nc!(
+                library,
+                nc_inq_var(group, varid, no_name, &mut nc_type, &mut rank, dims, null_mut())
+            )?;
+            ensure!(nc_type <= NC_UINT64 && nc_type != NC_CHAR, "it does not hold numbers");
+            nc!(library, nc_inq_type(group, nc_type, no_name, &mut size))?;
+            for &dimid in &dimids[..rank as usize] {
+                let mut length = 0;
+                nc!(library, nc_inq_dimlen(group, dimid, &mut length))?;
+                count.push(length);
+            }
+        }
+        ensure!(!count.is_empty() && !count.contains(&0), "it is a scalar, or has no values");
+        let (outer, plane) = count.split_at_mut((rank as usize).saturating_sub(2));
+        let [ny, nx] = if let [ny, nx] = *plane { [ny, nx] } else { [1, plane[0]] };
+        let bytes = ny.checked_mul(nx).and_then(|values| values.checked_mul(size));
+        let bytes = bytes.filter(|&bytes| bytes <= 1 << 30).context("a plane is over 1 GiB")?;
+        let mut levels = 1;
+        for length in outer.iter_mut().rev() {
+            *length = (LARGEST_RECORD / (levels * bytes)).clamp(1, *length);
+            levels *= *length;
+        }
+        let (start, mut values) = (vec![0; count.len()], vec![0u8; levels * bytes]);
+        let to = values.as_mut_ptr().cast();
+        // SAFETY: the arrays have an entry for every dimension, and the buffer holds `count` values.
+        unsafe { nc!(library, nc_get_vara(group, varid, start.as_ptr(), count.as_ptr(), to))? };
+        Ok((Source { index, nc_type, size }, [levels, ny, nx], values))
     }
 
     pub fn define(&self, layout: &Layout) -> Result<()> {
@@ -129,6 +190,17 @@ impl Dataset<'_> {
         let rank = if layout.chunks.is_some() { 4 } else { 1 };
         let (mut dimids, mut varid, [_, levels, ny, nx]) = ([0; 4], 0, layout.shape);
         let dimensions = [(c"time", 0), (c"level", levels), (c"y", ny), (c"x", nx)];
+        let nc_type = layout.source.map_or(NC_FLOAT, |source| source.nc_type);
+        // blosc's own parameters are the level, its shuffle and the compressor.
+        let (shuffle, deflate, filter) = match layout.codec {
+            Codec::None => (0, 0, None),
+            Codec::Deflate(level) => (1, level as c_int, None),
+            Codec::Unshuffled(level) => (0, level as c_int, None),
+            Codec::Zstd(level) => (1, 0, Some((ZSTD_FILTER, vec![level as c_uint]))),
+            Codec::BloscLz4 => (0, 0, Some((BLOSC_FILTER, vec![0, 0, 0, 0, 5, 1, 1]))),
+            Codec::BloscZstd => (0, 0, Some((BLOSC_FILTER, vec![0, 0, 0, 0, 1, 1, 5]))),
+            Codec::Bzip2 => (1, 0, Some((BZIP2_FILTER, vec![9]))),
+        };
         // SAFETY: names end in NUL, and each array has an entry for every dimension.
         unsafe {
             for ((name, len), id) in dimensions.into_iter().zip(&mut dimids[..rank]) {
@@ -138,23 +210,22 @@ impl Dataset<'_> {
                 let (name, dims) = (CString::new(format!("t{i}"))?, dimids.as_ptr());
                 nc!(
                     library,
-                    nc_def_var(ncid, name.as_ptr(), NC_FLOAT, rank as c_int, dims, &mut varid)
+                    nc_def_var(ncid, name.as_ptr(), nc_type, rank as c_int, dims, &mut varid)
                 )?;
                 if let Some(chunks) = layout.chunks {
                     nc!(library, nc_def_var_chunking(ncid, varid, NC_CHUNKED, chunks.as_ptr()))?;
                 }
-                match layout.codec {
-                    Codec::None => {}
-                    Codec::Deflate(level) => {
-                        nc!(library, nc_def_var_deflate(ncid, varid, 1, 1, level as c_int))?;
-                    }
-                    Codec::Zstd(level) => {
-                        nc!(library, nc_def_var_deflate(ncid, varid, 1, 0, 0))?;
-                        nc!(
-                            library,
-                            nc_def_var_filter(ncid, varid, ZSTD_FILTER, 1, &(level as c_uint))
-                        )?;
-                    }
+                if shuffle + deflate > 0 {
+                    nc!(
+                        library,
+                        nc_def_var_deflate(ncid, varid, shuffle, deflate.min(1), deflate)
+                    )?;
+                }
+                if let Some((id, values)) = &filter {
+                    nc!(
+                        library,
+                        nc_def_var_filter(ncid, varid, *id, values.len(), values.as_ptr())
+                    )?;
                 }
             }
             nc!(library, nc_enddef(ncid))
@@ -168,8 +239,10 @@ impl Dataset<'_> {
         let (varid, start, count) =
             (call.variable as c_int, call.start.as_ptr(), call.count.as_ptr());
         let doubles = matches!(values, Values::Doubles(_));
+        let untyped = matches!(values, Values::Untyped(..));
         let (at, len) = match values {
-            Values::Floats(values) => (values.as_mut_ptr().cast(), values.len()),
+            Values::Floats(bytes) => (bytes.as_mut_ptr().cast(), bytes.len() / size_of::<f32>()),
+            Values::Untyped(bytes, size) => (bytes.as_mut_ptr().cast(), bytes.len() / size),
             Values::Doubles(values) => (values.as_mut_ptr().cast(), values.len()),
             Values::Device(slice) => (slice.pointer().cast(), slice.len()),
         };
@@ -178,6 +251,8 @@ impl Dataset<'_> {
         // SAFETY: no variable has more than four dimensions, and the buffer holds `count` values.
         unsafe {
             match (writes, doubles) {
+                (true, _) if untyped => nc!(library, nc_put_vara(ncid, varid, start, count, at)),
+                (false, _) if untyped => nc!(library, nc_get_vara(ncid, varid, start, count, at)),
                 (true, true) => nc!(library, nc_put_vara_double(ncid, varid, start, count, at)),
                 (false, true) => nc!(library, nc_get_vara_double(ncid, varid, start, count, at)),
                 (true, _) if len == 1 => nc!(library, nc_put_var1_float(ncid, varid, start, at)),

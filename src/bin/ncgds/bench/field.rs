@@ -1,47 +1,61 @@
-//! The benchmark's values: a smooth temperature in kelvin, with noise in the low mantissa bits.
-//! Shuffle and deflate about halve it.
+//! The benchmark's values: those of a user's variable, or built-in ones.
 
-use super::job::{Call, Layout};
+use std::path::{Path, PathBuf};
 
-/// The noise spans about 1,600 steps of a float at these temperatures.
-const NOISE: f32 = 0.05;
+use anyhow::Result;
 
-/// The SplitMix64 finaliser.
-pub fn scramble(index: u64) -> u64 {
-    let mixed = index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ mixed >> 31
+use super::job::{Call, Layout, Source};
+use super::weather;
+
+pub enum Field {
+    BuiltIn,
+    /// The variable's planes, which every record repeats.
+    Own(Vec<u8>),
 }
 
-/// Sets `values` to what `call` covers.
-pub fn fill(layout: &Layout, call: &Call, values: &mut [f32]) {
-    let [_, levels, ny, nx] = layout.shape;
-    let Call { variable, start, count, step, .. } = *call;
-    let planes = values.chunks_exact_mut(count[2] * count[3]).take(count[0] * count[1]);
-    for (i, plane) in planes.enumerate() {
-        let record = (start[0] + i / count[1]) % layout.distinct_records();
-        let level = start[1] + i % count[1];
-        let phase = 0.3 * record as f32 + 0.1 * level as f32 + variable as f32;
-        let xs = || (0..count[3]).map(|x| start[3] + x * step);
-        let waves: Vec<f32> = xs().map(|x| (0.02 * x as f32 + phase).sin()).collect();
-        for (y, row) in plane.chunks_exact_mut(count[3]).enumerate() {
-            let y = start[2] + y * step;
-            let (mean, swing) = (280.0 - 0.5 * level as f32, 20.0 * (0.03 * y as f32).cos());
-            let first = (((record * layout.variables + variable) * levels + level) * ny + y) * nx;
-            for ((value, wave), x) in row.iter_mut().zip(&waves).zip(xs()) {
-                let noise = (scramble((first + x) as u64) >> 48) as i32 as f32 / 65536.0;
-                *value = mean + swing * wave + NOISE * noise;
+/// Where the values of a user's variable are kept, beside the benchmark's `file`.
+pub fn saved(file: &Path, index: usize) -> PathBuf {
+    file.with_file_name(format!("field{index}"))
+}
+
+impl Field {
+    pub fn of(layout: &Layout, file: &Path) -> Result<Self> {
+        Ok(match layout.source {
+            Some(Source { index, .. }) => Self::Own(std::fs::read(saved(file, index))?),
+            None => Self::BuiltIn,
+        })
+    }
+
+    /// Sets the start of `bytes` to what `call` covers. Of a user's variable, that is whole planes.
+    pub fn fill(&self, layout: &Layout, call: &Call, bytes: &mut [u8]) {
+        let Call { variable, start, count, step, .. } = *call;
+        let len = count[2] * count[3] * layout.value_size();
+        for (i, plane) in bytes.chunks_exact_mut(len).take(count[0] * count[1]).enumerate() {
+            let record = (start[0] + i / count[1]) % layout.distinct_records();
+            let level = start[1] + i % count[1];
+            match self {
+                Self::Own(planes) => plane.copy_from_slice(&planes[level * len..][..len]),
+                Self::BuiltIn => {
+                    let number = (record * layout.variables + variable) * layout.shape[1] + level;
+                    let points =
+                        |axis: usize| (0..count[axis]).map(move |i| start[axis] + i * step);
+                    weather::plane(number, points(2), points(3), plane);
+                }
             }
         }
     }
+
+    /// A buffer with the values of every call in its place, and zeros where no call has one.
+    pub fn buffer(&self, layout: &Layout, calls: &[Call]) -> Vec<u8> {
+        let (size, end) = (layout.value_size(), calls.iter().map(|c| c.offset + c.values()).max());
+        let mut bytes = vec![0; end.unwrap_or(0) * size];
+        for call in calls.iter().filter(|call| call.start[0] < layout.distinct_records()) {
+            self.fill(layout, call, &mut bytes[call.offset * size..]);
+        }
+        bytes
+    }
 }
 
-/// A buffer with the values of every call in its place, and zeros where no call has one.
-pub fn buffer(layout: &Layout, calls: &[Call]) -> Vec<f32> {
-    let mut values = vec![0.0; calls.iter().map(|c| c.offset + c.values()).max().unwrap_or(0)];
-    for call in calls.iter().filter(|call| call.start[0] < layout.distinct_records()) {
-        fill(layout, call, &mut values[call.offset..]);
-    }
-    values
+pub fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.chunks_exact(size_of::<f32>()).map(bytemuck::pod_read_unaligned)
 }

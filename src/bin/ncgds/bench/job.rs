@@ -12,10 +12,23 @@ pub type Extent = [usize; 4];
 pub enum Codec {
     None,
     Deflate(u32),
+    /// Deflate without shuffle.
+    Unshuffled(u32),
     Zstd(i32),
+    BloscLz4,
+    BloscZstd,
+    Bzip2,
 }
 
-/// Float variables of one shape, on an unlimited first dimension. Compressed ones are shuffled.
+/// The user's variable with this index among those given, and its netCDF type and the size of that.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub index: usize,
+    pub nc_type: i32,
+    pub size: usize,
+}
+
+/// Variables of one shape, on an unlimited first dimension. Compressed ones are shuffled.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     pub variables: usize,
@@ -24,6 +37,8 @@ pub struct Layout {
     pub chunks: Option<Extent>,
     pub codec: Codec,
     pub classic: bool,
+    /// Without one, they hold the built-in field, as floats.
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -31,6 +46,8 @@ pub enum Access {
     Records,
     /// Records, with `nc_sync` after each.
     Frames,
+    /// Records, with the model computing before each. Only the time inside the calls counts.
+    Paced,
     Levels,
     /// A quarter of the levels, in an order without pattern.
     RandomLevels,
@@ -40,7 +57,8 @@ pub enum Access {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Memory {
-    Floats,
+    /// The type of the variable.
+    Stored,
     Doubles,
     /// Floats on the GPU. For stock, each call's values are copied through host memory.
     Device,
@@ -76,24 +94,29 @@ impl Call {
 
 impl Layout {
     pub fn distinct_records(&self) -> usize {
-        if self.chunks.is_some() { self.shape[0].min(DISTINCT_RECORDS) } else { self.shape[0] }
+        let repeats = self.chunks.is_some() && self.source.is_none();
+        if repeats { self.shape[0].min(DISTINCT_RECORDS) } else { self.shape[0] }
+    }
+
+    pub fn value_size(&self) -> usize {
+        self.source.map_or(size_of::<f32>(), |source| source.size)
     }
 
     pub fn bytes(&self) -> usize {
-        self.variables * self.shape.iter().product::<usize>() * size_of::<f32>()
+        self.variables * self.shape.iter().product::<usize>() * self.value_size()
     }
 }
 
 impl Job {
     /// Reads all of a file with `layout`, or writes it, in the plainest way.
     pub fn plain(layout: Layout, writes: bool) -> Self {
-        Self { layout, writes, access: Access::Records, memory: Memory::Floats, flagged: false }
+        Self { layout, writes, access: Access::Records, memory: Memory::Stored, flagged: false }
     }
 
     pub fn calls(&self) -> Vec<Call> {
         let Layout { variables, shape: [records, levels, ny, nx], .. } = self.layout;
         let (count, step) = match self.access {
-            Access::Records | Access::Frames => ([1, levels, ny, nx], 1),
+            Access::Records | Access::Frames | Access::Paced => ([1, levels, ny, nx], 1),
             Access::Levels | Access::RandomLevels => ([1, 1, ny, nx], 1),
             Access::EverySecond => ([1, levels, ny / 2, nx / 2], 2),
         };
@@ -109,7 +132,7 @@ impl Job {
         };
         let mut calls: Vec<_> = (0..records * each_record).map(call).collect();
         if self.access == Access::RandomLevels {
-            calls.sort_by_key(|call| super::field::scramble(call.offset as u64));
+            calls.sort_by_key(|call| super::weather::scramble(call.offset as u64));
             calls.truncate(calls.len().div_ceil(4));
         }
         calls
@@ -117,7 +140,8 @@ impl Job {
 
     /// The bytes of the caller's buffers that the job moves.
     pub fn bytes(&self) -> usize {
-        let size = if self.memory == Memory::Doubles { size_of::<f64>() } else { size_of::<f32>() };
+        let is_double = self.memory == Memory::Doubles;
+        let size = if is_double { size_of::<f64>() } else { self.layout.value_size() };
         self.calls().iter().map(Call::values).sum::<usize>() * size
     }
 }

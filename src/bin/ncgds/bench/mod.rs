@@ -5,25 +5,31 @@
 mod bare;
 mod children;
 #[allow(unsafe_code)]
+mod clock;
+#[allow(unsafe_code)]
 mod dataset;
 mod field;
 mod job;
 mod results;
 mod runner;
 mod step;
+mod weather;
 mod workloads;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use ncgds::error::printable;
 
 use results::{Machine, Results};
 use runner::Runner;
+use step::Request;
 pub use step::Step;
-use workloads::{Size, Workload};
+use workloads::{OwnField, Size, Workload};
 
 /// Compare the shim's speed and file sizes with stock libnetcdf's on this machine
 #[derive(clap::Args)]
@@ -34,13 +40,16 @@ pub struct Args {
     /// List the workloads instead of running them
     #[arg(long)]
     list: bool,
+    /// Use this variable in place of the built-in field. It can be given several times
+    #[arg(long, value_names = ["FILE", "VARIABLE"], num_args = 2)]
+    field: Vec<OsString>,
     /// Also time `nccopy -4 -d1 -s` on these files
     #[arg(long, value_name = "FILE", num_args = 1..)]
     copy: Vec<PathBuf>,
     /// Runs of each side, of which the median counts
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
-    /// How much data; goals apply only to the full size
+    /// How much data
     #[arg(long, value_enum, default_value_t = Size::Full)]
     size: Size,
     /// Where to put the files, which are removed afterwards
@@ -55,10 +64,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut workloads = select(workloads::all(args.size, &args.copy), &args.names)?;
-    if args.list {
-        results::print(&results::listing(&workloads))?;
-        return Ok(ExitCode::SUCCESS);
+    let chosen = |fields: &[_]| select(workloads::all(args.size, fields, &args.copy), &args.names);
+    let list = |fields: &[_]| {
+        results::print(&results::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS)
+    };
+    if args.list && args.field.is_empty() {
+        return list(&[]);
     }
     for file in &args.copy {
         ensure!(file.is_file(), "cannot copy {}: it is not a file", file.display());
@@ -68,6 +79,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         format!("cannot write in {}; choose another folder with --dir", args.dir.display())
     })?;
     let netcdf = crate::locate::netcdf(args.netcdf.as_deref())?;
+    let fields = extract(&netcdf, scratch.path(), &args.field)?;
+    if args.list {
+        return list(&fields);
+    }
+    let mut workloads = chosen(&fields)?;
     let machine = Machine::survey(&netcdf, scratch.path())?;
     if machine.gpu.is_none() && args.names.is_empty() {
         workloads.retain(|workload| !workload.needs_gpu());
@@ -96,10 +112,32 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+/// Has stock read the variables that `words` name, by file and name in turn.
+fn extract(netcdf: &Path, dir: &Path, words: &[OsString]) -> Result<Vec<OwnField>> {
+    let mut fields = Vec::<OwnField>::new();
+    for (index, pair) in words.chunks_exact(2).enumerate() {
+        let (file, variable) = (pair[0].clone(), pair[1].to_string_lossy().into_owned());
+        let mut name = printable(variable.as_bytes());
+        let failure = format!("cannot use {name} of {}", printable(file.as_encoded_bytes()));
+        let request = Request::Extract { file, variable, index };
+        let mut step = children::step(netcdf, &dir.join("trial.nc"), &request)?;
+        let (source, shape) = children::ask(&mut step).context(failure)?;
+        if fields.iter().any(|other| other.name == name) {
+            name += &format!(".{}", index + 1);
+        }
+        fields.push(OwnField { name, source, shape });
+    }
+    Ok(fields)
+}
+
+/// A name without `@` stands for that workload on every field.
 fn select(mut workloads: Vec<Workload>, names: &[String]) -> Result<Vec<Workload>> {
     let fits = |pattern: &str, workload: &Workload| match pattern.strip_suffix('*') {
         Some(start) => workload.name.starts_with(start),
-        None => workload.name == pattern,
+        None => {
+            let on_field = workload.field.as_ref().and_then(|_| workload.name.split_once('@'));
+            workload.name == pattern || on_field.is_some_and(|(name, _)| name == pattern)
+        }
     };
     for name in names {
         ensure!(

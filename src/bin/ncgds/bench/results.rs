@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use super::bare::Kind;
 use super::children::{ask, step};
 use super::step::{Request, Stack};
-use super::workloads::{Goal, Size, Workload};
+use super::workloads::{Size, Workload};
 use crate::report::Routes;
 
 #[derive(Serialize)]
@@ -42,6 +42,7 @@ pub struct Device {
 pub struct Row {
     pub name: String,
     pub title: String,
+    pub field: Option<String>,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -67,8 +68,14 @@ pub struct Measured {
     pub bare: Times,
     pub bare_kind: Option<Kind>,
     ratio: f64,
-    goal: Option<Goal>,
-    goal_met: Option<bool>,
+    /// Always null. They are there for the programs that read them.
+    goal: (),
+    goal_met: (),
+    /// Of a compressed write with the shim: the CPU time of the thread that makes the calls, that of
+    /// all threads, and the time of a plain write of a file as large.
+    pub caller_cpu: Times,
+    pub all_cpu: Times,
+    pub file_write: Times,
     /// The bytes of the caller's buffers.
     pub bytes: Option<u64>,
     pub routes: Option<Routes>,
@@ -119,30 +126,22 @@ impl Measured {
         (self.stock_file_bytes, self.shim_file_bytes) = (Some(stock), Some(shim));
     }
 
-    pub fn judged(self, goal: Option<Goal>) -> Self {
+    pub fn with_ratio(self) -> Self {
         let [baseline, shim] = [&self.baseline, &self.shim].map(|t| t.median().unwrap_or(f64::NAN));
-        let goal_met = goal.map(|goal| match goal {
-            Goal::Ratio(least) => baseline / shim >= least,
-            Goal::AddedSeconds(most) => shim - baseline <= most,
-        });
-        Self { ratio: baseline / shim, goal, goal_met, ..self }
+        Self { ratio: baseline / shim, ..self }
     }
 
     fn cells(&self) -> [String; 8] {
         let time = |times: &Times| times.median().map(|seconds| format!("{:.1}", 1e3 * seconds));
-        let mark = if self.goal_met == Some(false) { "missed " } else { "" };
-        let goal = self.goal.map(|goal| match goal {
-            Goal::Ratio(least) => format!("{mark}{}x", (least * 100.0).round() / 100.0),
-            Goal::AddedSeconds(most) => format!("{mark}+{} ms", 1e3 * most),
-        });
+        let cpu = self.caller_cpu.median().zip(self.all_cpu.median());
         let sizes =
             self.stock_file_bytes.zip(self.shim_file_bytes).map(|(a, b)| (a as f64, b as f64));
         [
             time(&self.baseline),
             time(&self.shim),
             Some(format!("{:.2}x", self.ratio)),
-            goal,
             time(&self.one_thread),
+            cpu.map(|(caller, all)| format!("{:.0}%", 100.0 * caller / all)),
             time(&self.bare),
             sizes.map(|(stock, _)| format!("{:.2}", stock / 1e6)),
             sizes.map(|(stock, shim)| {
@@ -160,9 +159,10 @@ impl Results {
 
     pub fn table(&self) -> String {
         const HEADS: [&str; 8] = [
-            "stock ms", "ncgds ms", "ratio", "goal", "1 thread", "bare ms", "stock MB", "ncgds MB",
+            "stock ms", "ncgds ms", "ratio", "1 thread", "caller", "bare ms", "stock MB",
+            "ncgds MB",
         ];
-        const WIDTHS: [usize; 8] = [9, 9, 8, 13, 9, 8, 9, 14];
+        const WIDTHS: [usize; 8] = [9, 9, 8, 9, 7, 8, 9, 14];
         let Machine { cpu, threads, stack, gpu, .. } = &self.machine;
         let (netcdf, hdf5, repeats) = (&stack.netcdf_version, &stack.hdf5_version, self.repeats);
         let mut lines = vec![format!(
@@ -184,7 +184,7 @@ impl Results {
             Outcome::Failed { reason } => format!("{name:width$}  FAILED: {reason}"),
         }));
         lines.push(
-            "\nbare: the codec alone on one thread; uncompressed, raw POSIX or cuFile I/O\n".into(),
+            "\ncaller: its share of the CPU time; bare: one thread's codec, raw I/O or (wait) memcpy\n".into(),
         );
         lines.join("\n")
     }

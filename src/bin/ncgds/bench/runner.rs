@@ -12,9 +12,10 @@ use ncgds::gpu::SurveyedTransport;
 
 use super::bare::{self, Kind};
 use super::children::{ask, step, stock_command, time_command};
-use super::job::{Codec, Job, Layout, Memory};
+use super::clock::Timing;
+use super::job::{Access, Codec, Job, Layout, Memory};
 use super::results::{Machine, Measured, Outcome, Row};
-use super::step::Request;
+use super::step::{Request, Stack};
 use super::workloads::{Task, Workload};
 use crate::locate;
 use crate::report::Routes;
@@ -55,19 +56,26 @@ impl<'a> Runner<'a> {
         let outcome = match self.obstacle(workload) {
             Some(reason) => Outcome::Skipped { reason: reason.into() },
             None => match self.compare(&workload.task) {
-                Ok(measured) => Outcome::Measured(Box::new(measured.judged(workload.goal))),
+                Ok(measured) => Outcome::Measured(Box::new(measured.with_ratio())),
                 Err(error) => Outcome::Failed { reason: format!("{error:#}") },
             },
         };
-        Row { name: workload.name.clone(), title: workload.title.clone(), outcome }
+        let Workload { name, title, field, .. } = workload;
+        Row { name: name.clone(), title: title.clone(), field: field.clone(), outcome }
     }
 
     fn obstacle(&self, workload: &Workload) -> Option<&'static str> {
+        let Stack { zstd, blosc, bzip2, .. } = self.machine.stack;
         match workload.task {
             _ if workload.needs_gpu() && self.machine.gpu.is_none() => Some("there is no GPU"),
-            Task::Job(Job { layout: Layout { codec: Codec::Zstd(_), .. }, .. }) => {
-                (!self.machine.stack.zstd).then_some("this libnetcdf has no zstd filter")
-            }
+            Task::Job(job) => match job.layout.codec {
+                Codec::Zstd(_) if !zstd => Some("this libnetcdf has no zstd filter"),
+                Codec::BloscLz4 | Codec::BloscZstd if !blosc => {
+                    Some("this libnetcdf has no blosc filter")
+                }
+                Codec::Bzip2 if !bzip2 => Some("this libnetcdf has no bzip2 filter"),
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -104,10 +112,14 @@ impl<'a> Runner<'a> {
             matches!(gpu.transport, SurveyedTransport::Dma | SurveyedTransport::Compatibility)
         });
         let bare = bare::kind(job).filter(|&kind| kind != Kind::Cufile || has_cufile);
+        let has_workers = job.flagged
+            && job.memory != Memory::Device
+            && job.access != Access::Paced
+            && self.machine.threads > 1;
         let mut measured = self.rounds(|measured| {
-            measured.baseline.push(self.time(Side::Stock, job, stock)?);
-            if job.flagged && job.memory != Memory::Device && self.machine.threads > 1 {
-                measured.one_thread.push(self.time(Side::OneThread, job, ours)?);
+            measured.baseline.push(self.time(Side::Stock, job, stock)?.wall);
+            if has_workers {
+                measured.one_thread.push(self.time(Side::OneThread, job, ours)?.wall);
             }
             if bare.is_some() {
                 let (netcdf, file) = (&self.machine.netcdf, self.file("bare"));
@@ -115,7 +127,16 @@ impl<'a> Runner<'a> {
                 remove(&file)?;
             }
             let side = if job.flagged { Side::Shim } else { Side::Unreported };
-            measured.shim.push(self.time(side, job, ours)?);
+            let timing = self.time(side, job, ours)?;
+            measured.shim.push(timing.wall);
+            // In a read, and without a codec, the caller is one of the threads that share the work.
+            if has_workers && job.writes && job.layout.codec != Codec::None {
+                measured.caller_cpu.push(timing.caller);
+                measured.all_cpu.push(timing.all);
+                let file = self.file("bare");
+                measured.file_write.push(bare::write_file(&file, ours.metadata()?.len())?);
+                remove(&file)?;
+            }
             Ok(())
         })?;
         if !job.flagged {
@@ -133,8 +154,8 @@ impl<'a> Runner<'a> {
         let (mut longer, file) = (*job, self.file("ours"));
         longer.layout.shape[0] *= factor;
         let mut measured = self.rounds(|measured| {
-            measured.baseline.push(factor as f64 * self.time(Side::Shim, job, &file)?);
-            measured.shim.push(self.time(Side::Shim, &longer, &file)?);
+            measured.baseline.push(factor as f64 * self.time(Side::Shim, job, &file)?.wall);
+            measured.shim.push(self.time(Side::Shim, &longer, &file)?.wall);
             Ok(())
         })?;
         self.check_job(&longer, &file, &mut measured)?;
@@ -202,7 +223,7 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn time(&self, side: Side, job: &Job, file: &Path) -> Result<f64> {
+    fn time(&self, side: Side, job: &Job, file: &Path) -> Result<Timing> {
         if job.writes {
             remove(file)?;
         }

@@ -1,5 +1,6 @@
 //! The child process of the benchmark: it does one thing, and prints the answer as JSON.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -8,9 +9,11 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::dataset::{Library, Values};
+use super::bare;
+use super::clock::{Stopwatch, Timing, after_computing};
+use super::dataset::{BLOSC_FILTER, BZIP2_FILTER, Dataset, Library, Values, ZSTD_FILTER};
+use super::field::{self, Field, floats};
 use super::job::{Access, Call, Job, Memory};
-use super::{bare, field};
 use crate::device::DeviceArray;
 use crate::libnetcdf::{NC_HDF5GDS, Netcdf};
 
@@ -26,7 +29,9 @@ pub struct Step {
 pub enum Request {
     /// The answer is a [`Stack`].
     Describe,
-    /// The answer is the seconds from create or open to the end of close.
+    /// Saves the values of a user's variable. The answer is its source and the shape of its planes.
+    Extract { file: OsString, variable: String, index: usize },
+    /// The answer is the [`Timing`] from create or open to the end of close.
     Time { job: Job, preloaded: bool },
     /// The answer is the seconds that [`bare::time`] gives.
     TimeBare(Job),
@@ -37,6 +42,8 @@ pub struct Stack {
     pub netcdf_version: String,
     pub hdf5_version: String,
     pub zstd: bool,
+    pub blosc: bool,
+    pub bzip2: bool,
 }
 
 impl Step {
@@ -46,13 +53,22 @@ impl Step {
         let answer = match serde_json::from_str(&self.request)? {
             Request::Describe => {
                 let dataset = library.create(&self.file, false, 0)?;
-                let zstd = dataset.has_zstd();
+                let [zstd, blosc, bzip2] =
+                    [ZSTD_FILTER, BLOSC_FILTER, BZIP2_FILTER].map(|id| dataset.has_filter(id));
                 dataset.close()?;
                 json!(Stack {
                     netcdf_version: netcdf.version()?,
                     hdf5_version: netcdf.hdf5()?.0,
-                    zstd
+                    zstd,
+                    blosc,
+                    bzip2
                 })
+            }
+            Request::Extract { file, variable, index } => {
+                let dataset = library.open(file.as_ref(), 0)?;
+                let (source, shape, values) = dataset.planes(&variable, index)?;
+                std::fs::write(field::saved(&self.file, index), values)?;
+                json!((source, shape))
             }
             Request::Time { job, preloaded } => json!(time(&library, &job, preloaded, &self.file)?),
             Request::TimeBare(job) => json!(bare::time(&library, &job, &self.file)?),
@@ -64,53 +80,84 @@ impl Step {
 
 /// A job's values, in memory that has all been touched.
 enum Store {
-    Floats(Vec<f32>),
+    Stored(Vec<u8>),
     Doubles(Vec<f64>),
     /// With the host buffer that stock needs for one call.
     Device(DeviceArray, Vec<f32>),
 }
 
 impl Store {
-    fn new(memory: Memory, values: Vec<f32>, each_call: usize) -> Result<Self> {
+    fn new(memory: Memory, bytes: Vec<u8>, each_call: usize) -> Result<Self> {
         Ok(match memory {
-            Memory::Floats => Self::Floats(values),
-            Memory::Doubles => Self::Doubles(values.into_iter().map(f64::from).collect()),
-            Memory::Device => Self::Device(DeviceArray::new(&values)?, vec![f32::NAN; each_call]),
+            Memory::Stored => Self::Stored(bytes),
+            Memory::Doubles => Self::Doubles(floats(&bytes).map(f64::from).collect()),
+            Memory::Device => {
+                let array = DeviceArray::new(&floats(&bytes).collect::<Vec<_>>())?;
+                Self::Device(array, vec![f32::NAN; each_call])
+            }
         })
     }
 
-    /// Whether the values of `call` are `expected`.
-    fn holds(&mut self, call: &Call, expected: &[f32]) -> Result<bool> {
-        let range = call.offset..call.offset + expected.len();
+    /// Whether the values of `call`, each of `size` bytes in the file, are `expected`.
+    fn holds(&mut self, call: &Call, size: usize, expected: &[u8]) -> Result<bool> {
+        let range = call.offset..call.offset + call.values();
         Ok(match self {
-            Self::Floats(values) => values[range] == *expected,
-            Self::Doubles(values) => {
-                values[range].iter().zip(expected).all(|(&a, &b)| a == f64::from(b))
-            }
+            Self::Stored(bytes) => bytes[range.start * size..range.end * size] == *expected,
+            Self::Doubles(all) => floats(expected).map(f64::from).eq(all[range].iter().copied()),
             Self::Device(array, host) => {
                 array.slice(range).copy_to_host(host)?;
-                host == expected
+                bytemuck::cast_slice::<_, u8>(host) == expected
             }
         })
+    }
+
+    #[inline]
+    fn transfer(
+        &mut self,
+        dataset: &Dataset,
+        job: &Job,
+        call: &Call,
+        preloaded: bool,
+    ) -> Result<()> {
+        let (range, size) = (call.offset..call.offset + call.values(), job.layout.value_size());
+        let transfer = |values: Values| dataset.transfer(job.writes, call, values);
+        match self {
+            Self::Stored(all) => {
+                let bytes = &mut all[range.start * size..range.end * size];
+                let is_own = job.layout.source.is_some();
+                transfer(if is_own { Values::Untyped(bytes, size) } else { Values::Floats(bytes) })
+            }
+            Self::Doubles(all) => transfer(Values::Doubles(&mut all[range])),
+            Self::Device(array, _) if preloaded => transfer(Values::Device(array.slice(range))),
+            Self::Device(array, host) if job.writes => {
+                array.slice(range).copy_to_host(host)?;
+                transfer(Values::Floats(bytemuck::cast_slice_mut(host)))
+            }
+            Self::Device(array, host) => {
+                transfer(Values::Floats(bytemuck::cast_slice_mut(host)))?;
+                array.slice(range).copy_from_host(host)
+            }
+        }
     }
 }
 
-fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<f64> {
+fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Timing> {
     let Job { layout, writes, .. } = *job;
-    let calls = job.calls();
+    let (calls, field, size) = (job.calls(), Field::of(&layout, path)?, layout.value_size());
     let (each_call, extent) = (calls[0].values(), calls.iter().map(|call| call.offset).max());
-    let values = match writes {
-        true => field::buffer(&layout, &calls),
-        false => vec![f32::NAN; extent.unwrap_or(0) + each_call],
+    let bytes = match writes {
+        true => field.buffer(&layout, &calls),
+        false => vec![0xff; (extent.unwrap_or(0) + each_call) * size],
     };
-    let mut store = Store::new(job.memory, values, each_call)?;
+    let mut store = Store::new(job.memory, bytes, each_call)?;
     let flags = if preloaded && job.flagged { NC_HDF5GDS } else { 0 };
-    // A read checks its values before it reuses the buffer, with the clock stopped.
+    // A read checks its values before it reuses the buffer, with the clock stopped. Reading ahead
+    // would go on meanwhile, so the reads that are reported have one lap.
     let lap = layout.distinct_records();
     let laps = calls.chunk_by(|a, b| a.start[0] / lap == b.start[0] / lap);
-    let (mut checking, mut expected) = (0.0, vec![0.0; each_call]);
+    let (mut checking, mut inside, mut expected) = (0.0, 0.0, vec![0; each_call * size]);
 
-    let start = Instant::now();
+    let stopwatch = Stopwatch::start();
     let dataset = if writes {
         library.create(path, layout.classic, flags)?
     } else {
@@ -123,34 +170,18 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<f6
     let mut check = |store: &mut Store, calls: &[Call]| -> Result<f64> {
         let start = Instant::now();
         for call in calls.iter().filter(|_| !writes) {
-            field::fill(&layout, call, &mut expected);
-            ensure!(store.holds(call, &expected)?, "wrong values at {:?}", call.start);
+            field.fill(&layout, call, &mut expected);
+            ensure!(store.holds(call, size, &expected)?, "wrong values at {:?}", call.start);
         }
         Ok(start.elapsed().as_secs_f64())
     };
     for calls in laps {
         checking += check(&mut store, std::mem::replace(&mut unchecked, calls))?;
         for call in calls {
-            let range = call.offset..call.offset + each_call;
-            match &mut store {
-                Store::Floats(all) => {
-                    dataset.transfer(writes, call, Values::Floats(&mut all[range]))?
-                }
-                Store::Doubles(all) => {
-                    dataset.transfer(writes, call, Values::Doubles(&mut all[range]))?
-                }
-                Store::Device(array, host) => {
-                    let slice = array.slice(range);
-                    if preloaded {
-                        dataset.transfer(writes, call, Values::Device(slice))?;
-                    } else if writes {
-                        slice.copy_to_host(host)?;
-                        dataset.transfer(writes, call, Values::Floats(host))?;
-                    } else {
-                        dataset.transfer(writes, call, Values::Floats(host))?;
-                        slice.copy_from_host(host)?;
-                    }
-                }
+            let mut transfer = || store.transfer(&dataset, job, call, preloaded);
+            match job.access {
+                Access::Paced => inside += after_computing(each_call * size, transfer)?,
+                _ => transfer()?,
             }
             if job.access == Access::Frames && call.variable + 1 == layout.variables {
                 dataset.sync()?;
@@ -158,7 +189,8 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<f6
         }
     }
     dataset.close()?;
-    let seconds = start.elapsed().as_secs_f64() - checking;
+    let timing = stopwatch.read();
     check(&mut store, unchecked)?;
-    Ok(seconds)
+    let wall = if job.access == Access::Paced { inside } else { timing.wall - checking };
+    Ok(Timing { wall, ..timing })
 }

@@ -1,15 +1,15 @@
-//! What is measured, and the goal for each on two cores.
+//! What is measured.
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::job::{Access, Codec, Extent, Job, Layout, Memory};
+use super::job::{Access, Codec, Extent, Job, Layout, Memory, Source};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Size {
-    /// 8 records of 32 x 256 x 512 floats: 128 MiB
+    /// 8 records of 32 x 256 x 512 floats, which is 128 MiB; or 64 MiB of a --field
     Full,
     /// A quarter of that
     Small,
@@ -17,13 +17,15 @@ pub enum Size {
     Tiny,
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Goal {
-    /// At least this many times as fast as the baseline.
-    Ratio(f64),
-    /// At most this many seconds slower.
-    AddedSeconds(f64),
+impl Size {
+    /// Of each horizontal length.
+    fn divisor(self) -> usize {
+        match self {
+            Self::Full => 1,
+            Self::Small => 2,
+            Self::Tiny => 16,
+        }
+    }
 }
 
 pub enum Task {
@@ -40,8 +42,16 @@ pub enum Task {
 pub struct Workload {
     pub name: String,
     pub title: String,
+    /// The user's variable that it runs on.
+    pub field: Option<String>,
     pub task: Task,
-    pub goal: Option<Goal>,
+}
+
+/// A user's variable, as planes of its last two dimensions.
+pub struct OwnField {
+    pub name: String,
+    pub source: Source,
+    pub shape: [usize; 3],
 }
 
 impl Workload {
@@ -50,13 +60,81 @@ impl Workload {
     }
 }
 
-pub fn all(size: Size, copies: &[PathBuf]) -> Vec<Workload> {
-    use {Access::*, Codec::*, Memory::*};
-    let divisor = match size {
-        Size::Full => 1,
-        Size::Small => 2,
-        Size::Tiny => 16,
+/// The workloads on the user's fields, or on the built-in one if there are none. Then the copies.
+pub fn all(size: Size, fields: &[OwnField], copies: &[PathBuf]) -> Vec<Workload> {
+    let mut all = if fields.is_empty() { built_in(size) } else { Vec::new() };
+    all.extend(fields.iter().flat_map(|field| on_field(size, field)));
+    all.extend(copies.iter().map(|file| {
+        let name = ncgds::error::printable(file.file_name().unwrap_or_default().as_encoded_bytes());
+        let (title, task) = (format!("nccopy -4 -d1 -s {name}"), Task::Copy(file.clone()));
+        Workload { name: format!("copy-{name}"), title, field: None, task }
+    }));
+    all
+}
+
+fn job(writes: bool, layout: Layout, access: Access, memory: Memory) -> Job {
+    Job { layout, writes, access, memory, flagged: true }
+}
+
+fn write(layout: Layout, access: Access, memory: Memory) -> Task {
+    Task::Job(job(true, layout, access, memory))
+}
+
+fn read(layout: Layout, access: Access, memory: Memory) -> Task {
+    Task::Job(job(false, layout, access, memory))
+}
+
+type Entry = (&'static str, &'static str, Task);
+
+/// The workloads that suit any field.
+fn codecs(raw: Layout) -> [Entry; 10] {
+    use {Access::Records, Codec::*, Memory::Stored};
+    let with = |codec| Layout { codec, ..raw };
+    let mut slow = with(Bzip2);
+    slow.shape[0] = slow.shape[0].div_ceil(4);
+
+    #[rustfmt::skip]
+    let table = [
+        ("write-deflate1", "Write, deflate 1", write(with(Deflate(1)), Records, Stored)),
+        ("write-deflate4", "Write, deflate 4", write(with(Deflate(4)), Records, Stored)),
+        ("write-unshuffled", "Write, deflate 1 without shuffle",
+            write(with(Unshuffled(1)), Records, Stored)),
+        ("write-zstd3", "Write, zstd 3", write(with(Zstd(3)), Records, Stored)),
+        ("write-blosc-lz4", "Write, blosc with lz4 5", write(with(BloscLz4), Records, Stored)),
+        ("write-blosc-zstd", "Write, blosc with zstd 1", write(with(BloscZstd), Records, Stored)),
+        ("write-bzip2", "Write, bzip2 9", write(slow, Records, Stored)),
+        ("read-deflate1", "Read, deflate 1", read(with(Deflate(1)), Records, Stored)),
+        ("write-raw", "Write, uncompressed", write(raw, Records, Stored)),
+        ("read-raw", "Read, uncompressed", read(raw, Records, Stored)),
+    ];
+    table
+}
+
+/// Each record is the whole variable, and each plane a chunk, so that every chunk is real data.
+fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
+    let (OwnField { name: variable, source, .. }, [levels, ny, nx]) = (field, field.shape);
+    let bytes = (64_usize << 20) / size.divisor().pow(2);
+    let raw = Layout {
+        variables: 1,
+        shape: [bytes.div_ceil(levels * ny * nx * source.size), levels, ny, nx],
+        chunks: Some([1, 1, ny, nx]),
+        codec: Codec::None,
+        classic: false,
+        source: Some(*source),
     };
+    let paced = write(Layout { codec: Codec::Deflate(1), ..raw }, Access::Paced, Memory::Stored);
+    let table = codecs(raw).into_iter().chain([("wait", "Time inside puts, deflate 1", paced)]);
+    table.map(move |(name, title, task)| Workload {
+        name: format!("{name}@{variable}"),
+        title: title.into(),
+        field: Some(variable.clone()),
+        task,
+    })
+}
+
+fn built_in(size: Size) -> Vec<Workload> {
+    use {Access::*, Codec::*, Memory::*};
+    let divisor = size.divisor();
     let shrunk = |[time, levels, y, x]: Extent| [time, levels, y / divisor, x / divisor];
     let layout = |variables, shape, chunks, codec| Layout {
         variables,
@@ -64,6 +142,7 @@ pub fn all(size: Size, copies: &[PathBuf]) -> Vec<Workload> {
         chunks: Some(shrunk(chunks)),
         codec,
         classic: false,
+        source: Option::None,
     };
     let chunked = |chunks, codec| layout(1, [8, 32, 256, 512], chunks, codec);
     let field = |codec| chunked([1, 2, 256, 512], codec);
@@ -74,74 +153,49 @@ pub fn all(size: Size, copies: &[PathBuf]) -> Vec<Workload> {
     let wrf = layout(100, [3, 10, 96, 128], [1, 10, 48, 64], Deflate(2));
     let series = Layout { shape: [100_000 / divisor.pow(2), 1, 1, 1], chunks: Option::None, ..raw };
     let classic = Layout { classic: true, ..series };
-
-    let job =
-        |writes, layout, access, memory| Job { layout, writes, access, memory, flagged: true };
-    let write = |layout, access, memory| Task::Job(job(true, layout, access, memory));
-    let read = |layout, access, memory| Task::Job(job(false, layout, access, memory));
     let forward = |layout, writes| Task::Job(Job::plain(layout, writes));
-    let times = |ratio| Some(Goal::Ratio(ratio));
-    let (no_goal, within_5_percent) = (Option::None, times(1.0 / 1.05));
+    let paced = |records, y, x| {
+        write(layout(1, [records, 32, y, x], [1, 1, y, x], Deflate(1)), Paced, Stored)
+    };
 
     #[rustfmt::skip]
     let table = [
-        ("write-deflate1", "Write, deflate 1", write(deflated, Records, Floats), times(14.0)),
         ("write-levels", "Write, deflate 1, one level a call and a chunk",
-            write(by_level, Levels, Floats), times(12.0)),
-        ("write-deflate4", "Write, deflate 4",
-            write(field(Deflate(4)), Records, Floats), times(10.0)),
-        ("write-zstd3", "Write, zstd 3", write(field(Zstd(3)), Records, Floats), times(3.0)),
-        ("read-deflate1", "Read, deflate 1", read(deflated, Records, Floats), times(3.5)),
-        ("read-levels", "Read, deflate 1, one level a call",
-            read(deflated, Levels, Floats), times(3.0)),
-        ("read-random", "Read, deflate 1, levels at random",
-            read(deflated, RandomLevels, Floats), times(1.0)),
+            write(by_level, Levels, Stored)),
+        ("read-levels", "Read, deflate 1, one level a call", read(deflated, Levels, Stored)),
+        ("read-random", "Read, deflate 1, levels at random", read(deflated, RandomLevels, Stored)),
         ("write-across", "Write, deflate 1, chunks across 8 records",
-            write(across, Records, Floats), times(40.0)),
-        ("read-across", "Read, deflate 1, chunks across 8 records",
-            read(across, Records, Floats), times(12.0)),
-        ("write-raw", "Write, uncompressed", write(raw, Records, Floats), times(1.3)),
-        ("read-raw", "Read, uncompressed", read(raw, Records, Floats), times(1.3)),
-        ("read-strided", "Read every second point, uncompressed",
-            read(raw, EverySecond, Floats), times(10.0)),
-        ("write-doubles", "Write doubles as floats, uncompressed",
-            write(raw, Records, Doubles), times(1.5)),
-        ("read-doubles", "Read floats as doubles, uncompressed",
-            read(raw, Records, Doubles), times(1.5)),
-        ("write-values", "Single-value puts", write(series, Records, Floats), times(10.0)),
-        ("read-values", "Single-value gets", read(series, Records, Floats), times(10.0)),
+            write(across, Records, Stored)),
+        ("read-across", "Read, deflate 1, chunks across 8 records", read(across, Records, Stored)),
+        ("read-strided", "Read every second point, uncompressed", read(raw, EverySecond, Stored)),
+        ("write-doubles", "Write doubles as floats, uncompressed", write(raw, Records, Doubles)),
+        ("read-doubles", "Read floats as doubles, uncompressed", read(raw, Records, Doubles)),
+        ("write-values", "Single-value puts", write(series, Records, Stored)),
+        ("read-values", "Single-value gets", read(series, Records, Stored)),
         ("write-wrf", "Write 100 variables, deflate 2, sync every frame",
-            write(wrf, Frames, Floats), no_goal),
-        ("write-one-chunk", "Write one large chunk, deflate 1",
-            write(one_chunk, Records, Floats), no_goal),
-        ("read-one-chunk", "Read one large chunk, deflate 1",
-            read(one_chunk, Records, Floats), no_goal),
+            write(wrf, Frames, Stored)),
+        ("write-one-chunk", "Write one large chunk, deflate 1", write(one_chunk, Records, Stored)),
+        ("read-one-chunk", "Read one large chunk, deflate 1", read(one_chunk, Records, Stored)),
         ("write-longer", "Write ten times the records, against ten short runs",
-            Task::Longer(job(true, deflated, Records, Floats), 10), times(10.0 / 11.0)),
-        ("forward-puts", "Forwarded single-value puts", forward(series, true), within_5_percent),
-        ("forward-gets", "Forwarded single-value gets", forward(series, false), within_5_percent),
-        ("forward-classic", "Forwarded single-value puts, classic format",
-            forward(classic, true), within_5_percent),
-        ("start", "Start a program that never uses netCDF",
-            Task::Start, Some(Goal::AddedSeconds(0.002))),
-        ("device-write-raw", "Write from the GPU, uncompressed",
-            write(raw, Records, Device), no_goal),
-        ("device-read-raw", "Read to the GPU, uncompressed", read(raw, Records, Device), no_goal),
+            Task::Longer(job(true, deflated, Records, Stored), 10)),
+        ("wait-32k", "Time inside puts of 32 chunks of 32 KiB", paced(128, 64, 128)),
+        ("wait-128k", "Time inside puts of 32 chunks of 128 KiB", paced(32, 128, 256)),
+        ("wait-384k", "Time inside puts of 32 chunks of 384 KiB", paced(16, 256, 384)),
+        ("forward-puts", "Forwarded single-value puts", forward(series, true)),
+        ("forward-gets", "Forwarded single-value gets", forward(series, false)),
+        ("forward-classic", "Forwarded single-value puts, classic format", forward(classic, true)),
+        ("start", "Start a program that never uses netCDF", Task::Start),
+        ("device-write-raw", "Write from the GPU, uncompressed", write(raw, Records, Device)),
+        ("device-read-raw", "Read to the GPU, uncompressed", read(raw, Records, Device)),
         ("device-write-deflate1", "Write from the GPU, deflate 1",
-            write(deflated, Records, Device), no_goal),
-        ("device-read-deflate1", "Read to the GPU, deflate 1",
-            read(deflated, Records, Device), no_goal),
+            write(deflated, Records, Device)),
+        ("device-read-deflate1", "Read to the GPU, deflate 1", read(deflated, Records, Device)),
     ];
-    let fixed = table.into_iter().map(|(name, title, task, goal)| Workload {
+    let workload = |(name, title, task): Entry| Workload {
         name: name.into(),
         title: title.into(),
+        field: Option::None,
         task,
-        goal: goal.filter(|_| size == Size::Full),
-    });
-    let copies = copies.iter().map(|file| {
-        let name = ncgds::error::printable(file.file_name().unwrap_or_default().as_encoded_bytes());
-        let (title, task) = (format!("nccopy -4 -d1 -s {name}"), Task::Copy(file.clone()));
-        Workload { name: format!("copy-{name}"), title, task, goal: no_goal }
-    });
-    fixed.chain(copies).collect()
+    };
+    codecs(raw).into_iter().chain(table).map(workload).collect()
 }
