@@ -1,88 +1,168 @@
 #!/usr/bin/env python3
-"""Turns the output of `ncgds bench --json` into a Markdown table and an SVG chart.
+"""Turns the output of `ncgds bench --json` into Markdown tables and an SVG chart.
 
-The table goes to stdout. With several files, one for each netCDF stack, each gets a column of
-ratios and a bar; the other columns are those of the first.
+The tables go to stdout. Several files are joined: a workload's figures are those of the first file
+that measured it, and a column names its netCDF if the files have more than one.
 """
 
 import argparse
 import json
 import math
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 Json = dict[str, Any]
+Table = list[list[str]]
 
-COLOURS = ("#1f6fb2", "#e08a1e", "#3b9a57", "#8c5bb5")
 TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
-LEFT, PLOT, MARGIN, BAR, GAP = 350, 420, 50, 11, 9
+LEFT, PLOT, MARGIN, BAR, GAP = 350, 420, 50, 12, 6
+CORES = (16, 64)
 
 
-def stack(run: Json) -> str:
-    return f"netCDF {run['machine']['netcdf_version']}"
+def measured(runs: list[Json]) -> list[Json]:
+    """Each workload's first measurement, with the machine that it came from."""
+    rows: dict[str, Json] = {}
+    for run in runs:
+        for row in run["workloads"]:
+            if row["status"] == "measured":
+                rows.setdefault(row["name"], row | {"machine": run["machine"]})
+    return list(rows.values())
 
 
-def measured(run: Json) -> dict[str, Json]:
-    return {row["name"]: row for row in run["workloads"] if row["status"] == "measured"}
+def by_title(rows: Iterable[Json]) -> dict[str, list[Json]]:
+    groups: dict[str, list[Json]] = {}
+    for row in rows:
+        groups.setdefault(row["title"], []).append(row)
+    return groups
 
 
-def rows(runs: list[Json]) -> list[list[Json | None]]:
-    """For each workload that some run measured, its row in every run."""
-    found = [measured(run) for run in runs]
-    names = dict.fromkeys(row["name"] for run in runs for row in run["workloads"])
-    return [[each.get(name) for each in found] for name in names
-            if any(name in each for each in found)]
+def is_wait(row: Json) -> bool:
+    return bool(row["bare_kind"] == "memcpy")
 
 
-def first(row: list[Json | None]) -> Json:
-    return next(entry for entry in row if entry)
+def on_fields(rows: list[Json]) -> list[Json]:
+    return [row for row in rows if row.get("field") and not is_wait(row)]
+
+
+def copies(rows: list[Json]) -> list[Json]:
+    return [row for row in rows if row["name"].startswith("copy-")]
+
+
+def built_in(rows: list[Json]) -> list[Json]:
+    return [row for row in rows if not (row.get("field") or is_wait(row) or row in copies(rows))]
+
+
+def median(row: Json, key: str) -> float:
+    return float(row[key]["median"])
 
 
 def times(ratio: float) -> str:
     return f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×"
 
 
-def milliseconds(runs: Json) -> str:
-    value = 1e3 * runs["median"]
+def milliseconds(row: Json, key: str) -> str:
+    value = 1e3 * median(row, key)
     return f"{value:,.{0 if value >= 10 else 1}f}"
 
 
-def goal(entry: Json) -> str:
-    aim = entry["goal"] or {}
-    if "added_seconds" in aim:
-        return f"+{1e3 * aim['added_seconds']:g} ms"
-    return f"{round(aim['ratio'], 2):g}×" if aim else ""
+def netcdf(rows: list[Json]) -> str:
+    return ", ".join(dict.fromkeys(row["machine"]["netcdf_version"] for row in rows))
 
 
-def share_of_bare(entry: Json, threads: int) -> str:
-    """Our speed as a share of the codec's on all threads, or of one thread's raw I/O."""
-    if not entry["bare"]:
+def gain(rows: list[Json], key: str = "shim") -> str:
+    """The geometric mean of stock's time over that in `key`."""
+    if not all(row[key] for row in rows):
         return ""
-    kind = entry["bare_kind"]
-    bare = entry["bare"]["median"] / (threads if kind == "codec" else 1)
+    return times(geometric_mean(median(row, "baseline") / median(row, key) for row in rows))
+
+
+def growth(rows: list[Json]) -> str:
+    if not all(row["shim_file_bytes"] for row in rows):
+        return ""
+    ratios = (row["shim_file_bytes"] / row["stock_file_bytes"] for row in rows)
+    return f"{geometric_mean(ratios) - 1:+.1%}"
+
+
+def field_table(rows: list[Json]) -> Table:
+    fields = list(dict.fromkeys(row["field"] for row in rows))
+    table = [["Workload", "Mean", *(f"`{name}`" for name in fields), "One thread", "File size",
+              "netCDF"]]
+    for title, group in by_title(rows).items():
+        each = {row["field"]: gain([row]) for row in group}
+        table.append([title, f"**{gain(group)}**", *(each.get(name, "") for name in fields),
+                      gain(group, "one_thread"), growth(group), netcdf(group)])
+    return table
+
+
+def share_of_bare(row: Json) -> str:
+    """Our speed as a share of the codec's on all threads, or of one thread's raw I/O."""
+    if not row["bare"]:
+        return ""
+    kind = row["bare_kind"]
+    bare = median(row, "bare") / (row["machine"]["threads"] if kind == "codec" else 1)
     name = {"codec": "codec", "posix": "raw I/O", "cufile": "raw cuFile"}[kind]
-    return f"{bare / entry['shim']['median']:.0%} of {name}"
+    return f"{bare / median(row, 'shim'):.0%} of {name}"
 
 
-def table(runs: list[Json]) -> str:
-    heads = ["Workload", "Goal", *map(stack, runs), "Stock, ms", "ncgds, ms", "One thread",
-             "Share of bare speed", "File size"]
-    lines = [heads, ["---"] + ["---:"] * (len(heads) - 1)]
-    for row in rows(runs):
-        entry = first(row)
-        alone, size = entry["one_thread"], entry["shim_file_bytes"]
-        lines.append([
-            entry["title"].replace("|", "\\|"),
-            goal(entry),
-            *(times(each["ratio"]) if each else "" for each in row),
-            milliseconds(entry["baseline"]),
-            milliseconds(entry["shim"]),
-            times(entry["baseline"]["median"] / alone["median"]) if alone else "",
-            share_of_bare(entry, runs[row.index(entry)]["machine"]["threads"]),
-            f"{size / entry['stock_file_bytes'] - 1:+.1%}" if size else "",
-        ])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+def plain_table(rows: list[Json]) -> Table:
+    heads = ["Workload", "Times as fast", "Stock, ms", "ncgds, ms", "One thread",
+             "Share of bare speed", "File size", "netCDF"]
+    return [heads] + [
+        [row["title"], gain([row]), milliseconds(row, "baseline"), milliseconds(row, "shim"),
+         gain([row], "one_thread"), share_of_bare(row), growth([row]), netcdf([row])]
+        for row in rows]
+
+
+def wait_table(rows: list[Json]) -> Table:
+    heads = ["Workload", "Stock, ms", "ncgds, ms", "`memcpy`, ms", "Times `memcpy`'s"]
+    return [heads] + [
+        [row["title"] + (f", `{row['field']}`" if row.get("field") else ""),
+         *(milliseconds(row, key) for key in ("baseline", "shim", "bare")),
+         f"{median(row, 'shim') / median(row, 'bare'):.1f}"]
+        for row in rows]
+
+
+def scaling_table(rows: list[Json]) -> Table:
+    """The caller's thread and the writes to the file are each serial, and overlap the rest."""
+    def share(group: list[Json], key: str) -> str:
+        return f"{geometric_mean(median(row, key) / median(row, 'all_cpu') for row in group):.1%}"
+
+    def predicted(row: Json, cores: int) -> float:
+        serial = max(median(row, "caller_cpu"), median(row, "file_write"))
+        return median(row, "baseline") / max(serial, median(row, "all_cpu") / cores)
+
+    heads = ["Workload", "Caller's share", "File's share", "Measured",
+             *(f"Predicted, {cores} cores" for cores in CORES)]
+    return [heads] + [
+        [title, share(group, "caller_cpu"), share(group, "file_write"), gain(group),
+         *(times(geometric_mean(predicted(row, cores) for row in group)) for cores in CORES)]
+        for title, group in by_title(row for row in rows if row.get("caller_cpu")).items()]
+
+
+def markdown(table: Table, has_stacks: bool) -> str:
+    """Without the columns that say nothing."""
+    columns = [column for column in zip(*table, strict=True)
+               if any(column[1:]) and (has_stacks or column[0] != "netCDF")]
+    heads, *lines = ([cell.replace("|", "\\|") for cell in line] for line in zip(*columns, strict=True))
+    rule = ["---"] + ["---:"] * (len(heads) - 1)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (heads, rule, *lines))
+
+
+def tables(rows: list[Json]) -> str:
+    plain_writes = [row for row in built_in(rows) if "chunk" not in row["name"]]
+    sections = {
+        "Real fields": field_table(on_fields(rows)),
+        "Whole tools": plain_table(copies(rows)),
+        "Time inside puts": wait_table([row for row in rows if is_wait(row)]),
+        "More cores": scaling_table(on_fields(rows) or plain_writes),
+        "Access patterns": plain_table(built_in(rows)),
+    }
+    has_stacks = "," in netcdf(rows)
+    return "\n".join(f"## {title}\n\n{markdown(table, has_stacks)}"
+                     for title, table in sections.items() if len(table) > 1)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", colour: str = "#222") -> str:
@@ -90,35 +170,30 @@ def text(x: float, y: float, words: str, anchor: str = "start", colour: str = "#
             f"{escape(words)}</text>")
 
 
-def chart(runs: list[Json]) -> str:
-    """Bars on a logarithmic axis, for the workloads whose aim is to beat stock."""
-    def is_a_race(entry: Json) -> bool:
-        return bool(entry["routes"]) and not entry["name"].startswith(("forward", "write-longer"))
-
-    shown = [row for row in rows(runs) if is_a_race(first(row))]
-    ratios = [1.0, 2.0] + [each["ratio"] for row in shown for each in row if each]
+def chart(rows: list[Json]) -> str:
+    """Bars on a logarithmic axis: for real data, or without any for the built-in field."""
+    races = [row for row in built_in(rows)
+             if row["routes"] and not row["name"].startswith(("forward", "write-longer"))]
+    bars = {title: geometric_mean(row["ratio"] for row in group)
+            for title, group in by_title((on_fields(rows) or races) + copies(rows)).items()}
+    ratios = [1.0, 2.0, *bars.values()]
     low, high = math.log(min(ratios)), math.log(max(ratios))
 
     def x(ratio: float) -> float:
         return LEFT + PLOT * (math.log(ratio) - low) / (high - low)
 
-    pitch = len(runs) * BAR + GAP
-    bottom = MARGIN + len(shown) * pitch
-    parts = [text(LEFT - 8, 18, "Times as fast as stock libnetcdf", "end")]
-    for i, run in enumerate(runs):
-        parts.append(text(LEFT + 120 * i, 18, "■ " + stack(run), colour=COLOURS[i % len(COLOURS)]))
+    bottom = MARGIN + len(bars) * (BAR + GAP)
+    parts = [text(LEFT, 18, "Times as fast as stock libnetcdf")]
     for tick in (tick for tick in TICKS if tick <= max(ratios)):
         parts.append(f'<path d="M{x(tick):.1f} {MARGIN - 6}V{bottom}" stroke="#ddd"/>')
         parts.append(text(x(tick), MARGIN - 12, f"{tick}×", "middle", "#666"))
-    for n, row in enumerate(shown):
-        top = MARGIN + n * pitch
-        parts.append(text(LEFT - 8, top + len(runs) * BAR / 2 + 4, first(row)["title"], "end"))
-        for i, each in enumerate(row):
-            if each:
-                start, end = sorted((x(1), x(each["ratio"])))
-                parts.append(f'<rect x="{start:.1f}" y="{top + i * BAR}" width="{end - start:.1f}" '
-                             f'height="{BAR - 1}" fill="{COLOURS[i % len(COLOURS)]}"/>')
-                parts.append(text(end + 4, top + (i + 1) * BAR - 2, times(each["ratio"])))
+    for n, (title, ratio) in enumerate(bars.items()):
+        top = MARGIN + n * (BAR + GAP)
+        start, end = sorted((x(1), x(ratio)))
+        parts.append(text(LEFT - 8, top + BAR - 2, title, "end"))
+        parts.append(f'<rect x="{start:.1f}" y="{top}" width="{end - start:.1f}" height="{BAR}" '
+                     'fill="#1f6fb2"/>')
+        parts.append(text(end + 4, top + BAR - 2, times(ratio)))
     size = f'width="{LEFT + PLOT + MARGIN}" height="{bottom + GAP}"'
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">',
@@ -130,10 +205,10 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+", help="output of ncgds bench --json")
     parser.add_argument("--svg", type=Path, help="where to write the chart")
     arguments = parser.parse_args()
-    runs = [json.loads(path.read_text()) for path in arguments.results]
-    print(table(runs), end="")
+    rows = measured([json.loads(path.read_text()) for path in arguments.results])
+    print(tables(rows), end="")
     if arguments.svg:
-        arguments.svg.write_text(chart(runs))
+        arguments.svg.write_text(chart(rows))
 
 
 if __name__ == "__main__":

@@ -10,10 +10,18 @@ from xml.etree import ElementTree
 from support import ON_DEVICE, SOURCE, TestCase, run
 
 SAMPLE = "netcdf sample { dimensions: x = 3; variables: float t(x); data: t = 1, 2, 3; }"
+FIELDS = """netcdf fields {
+dimensions: z = 2; y = 40; x = 100; time = unlimited;
+variables: short packed(z, y, x); char letters(x); float scalar; float empty(time, x);
+data: packed = VALUES;
+group: inner { variables: double t(y, x); data: t = NaN, 1, 2; }
+}""".replace("VALUES", ", ".join(str(i // 7 % 300) for i in range(8000)))
+FILTERS = {"zstd": ["write-zstd3"], "blosc": ["write-blosc-lz4", "write-blosc-zstd"],
+           "bzip2": ["write-bzip2"]}
 
 
-def bench(*words, status=0):
-    env = {} if ON_DEVICE else {"CUDA_VISIBLE_DEVICES": ""}
+def bench(*words, status=0, **env):
+    env |= {} if ON_DEVICE else {"CUDA_VISIBLE_DEVICES": ""}
     return run("ncgds", "bench", "--size", "tiny", "--repeats", 1, *words, status=status, **env)
 
 
@@ -21,31 +29,85 @@ def rows(output):
     return {row["name"]: row for row in json.loads(output)["workloads"]}
 
 
+def make_fields():
+    Path("fields.cdl").write_text(FIELDS)
+    run("ncgen", "-4", "-o", "fields.nc", "fields.cdl")
+
+
+def chart(output):
+    """The rows of each table that bench_chart.py prints, and the words in its chart."""
+    Path("results.json").write_text(output)
+    text = run(sys.executable, SOURCE / "scripts/bench_chart.py", "results.json",
+               "--svg", "chart.svg").stdout
+    sections = (section.strip().splitlines() for section in text.split("## ")[1:])
+    return ({title: lines[3:] for title, *lines in sections},
+            list(ElementTree.parse("chart.svg").getroot().itertext()))
+
+
 class OnHost(TestCase):
+    def measured(self, output):
+        """The rows, which must all have been measured, but for those of a missing filter."""
+        found, machine = rows(output), json.loads(output)["machine"]
+        missing = [name for key, names in FILTERS.items() if not machine[key] for name in names]
+        for name in list(found):
+            if name.split("@")[0] in missing:
+                self.assertEqual(found.pop(name)["status"], "skipped")
+        for name, row in found.items():
+            self.assertEqual(row["status"], "measured", row)
+            self.assertEqual((row["goal"], row["goal_met"]), (None, None))
+            if name.startswith(("write", "read", "wait")):
+                self.assertEqual(row["routes"]["host"], row["bytes"], row)
+        return found
+
     def test_every_workload_agrees_with_stock_and_takes_its_path(self):
         Path("sample.cdl").write_text(SAMPLE)
         run("ncgen", "-o", "sample.nc", "sample.cdl")
         output = bench("--json", "--copy", "sample.nc").stdout
-        found = rows(output)
         listed = [line.split()[0] for line in bench("--list").stdout.splitlines()]
-        self.assertEqual(list(found),
+        self.assertEqual(list(rows(output)),
                          [name for name in listed if "device" not in name] + ["copy-sample.nc"])
-        if not json.loads(output)["machine"]["zstd"]:
-            self.assertEqual(found.pop("write-zstd3")["status"], "skipped")
-        for name, row in found.items():
-            self.assertEqual(row["status"], "measured", row)
-            if name.startswith(("write", "read")):
-                self.assertEqual(row["routes"]["host"], row["bytes"], row)
+        found = self.measured(output)
+        self.assertEqual(found["wait-32k"]["bare_kind"], "memcpy")
         self.assertEqual(found["forward-puts"]["routes"]["host"], 0)
         deflated = found["write-deflate1"]
         self.assertLess(deflated["shim_file_bytes"], 1.05 * deflated["stock_file_bytes"])
         self.assertEqual(sorted(os.listdir()), ["sample.cdl", "sample.nc"])
 
-        Path("results.json").write_text(output)
-        table = run(sys.executable, SOURCE / "scripts/bench_chart.py", "results.json",
-                    "--svg", "chart.svg").stdout
-        self.assertEqual(len(table.splitlines()), 2 + len(found))
-        self.assertIn(deflated["title"], ElementTree.parse("chart.svg").getroot().itertext())
+        tables, words = chart(output)
+        each_once = ("Whole tools", "Time inside puts", "Access patterns")
+        self.assertEqual(sum(len(tables[title]) for title in each_once), len(found))
+        self.assertIn(deflated["title"], words)
+
+    def test_a_users_variable_takes_the_place_of_the_built_in_field(self):
+        make_fields()
+        output = bench("--json", "--field", "fields.nc", "packed", NCGDS_THREADS=2).stdout
+        found = self.measured(output)
+        self.assertEqual({row["field"] for row in found.values()}, {"packed"})
+        written = found["write-deflate1@packed"]
+        self.assertEqual(written["bytes"] % (8000 * 2), 0)
+        self.assertLess(written["stock_file_bytes"], written["bytes"] / 3)
+        self.assertLessEqual(written["caller_cpu"]["median"], written["all_cpu"]["median"] + 1e-3)
+        tables, words = chart(output)
+        self.assertEqual(list(tables), ["Real fields", "Time inside puts", "More cores"])
+        self.assertEqual(len(tables["Real fields"]), len(found) - 1)
+        self.assertIn(written["title"], words)
+
+    def test_a_workloads_name_stands_for_it_on_every_field(self):
+        make_fields()
+        fields = [word for name in ("packed", "/inner/t", "packed")
+                  for word in ("--field", "fields.nc", name)]
+        found = self.measured(bench("read-deflate1", "write-raw@packed", "--json", *fields).stdout)
+        self.assertEqual(list(found), ["read-deflate1@packed", "write-raw@packed",
+                                       "read-deflate1@/inner/t", "read-deflate1@packed.3"])
+
+    def test_a_variable_that_is_no_field_gets_one_line(self):
+        make_fields()
+        for file, name, why in (("absent.nc", "t", "No such file"), ("fields.nc", "t", "not found"),
+                                ("fields.nc", "letters", "numbers"),
+                                ("fields.nc", "scalar", "scalar"),
+                                ("fields.nc", "empty", "no values")):
+            self.assertOneLine(bench("--field", file, name, status=1).stderr, file, name, why)
+        self.assertEqual(sorted(os.listdir()), ["fields.cdl", "fields.nc"])
 
     def test_the_table_has_a_line_for_each_chosen_workload(self):
         lines = bench("read-raw", "write-deflate*").stdout.splitlines()
