@@ -79,8 +79,8 @@ pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key]
 enum Runner {
     Caller,
     Worker,
-    /// A worker, once the earlier writes are done.
-    Writer,
+    /// A worker, once the earlier writes to the file at this address are done.
+    Writer(usize),
     /// A worker that only waits for the GPU or the disk.
     Sleeper,
 }
@@ -90,12 +90,21 @@ fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
     !plan.filters.is_empty() && chunks * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE
 }
 
+/// Whether the workers keep up with the puts, and so are better given a pass over each chunk than
+/// the caller is. That takes a second buffer, so the chunks must not be large.
+pub fn has_time_to_spare(lock: &LibraryLock, plan: &Plan) -> bool {
+    workers::threads() > 1
+        && is_worth_a_worker(plan, 1)
+        && plan.chunk_bytes() <= TASK_BYTES.min(memory::budget() / 16 / workers::threads())
+        && !shared(lock).holds_up_puts()
+}
+
 /// The caller runs a job outside the lock, also if there is no worker for it.
 fn start(lock: &mut LibraryLock, job: Job, runner: Runner) {
     let left = match runner {
         Runner::Caller => Some(job),
         Runner::Worker => job.spawn_behind(),
-        Runner::Writer => job.spawn_write(),
+        Runner::Writer(file) => job.spawn_write(file),
         Runner::Sleeper => job.spawn_to_sleep(),
     };
     if let Some(job) = left {
@@ -231,6 +240,11 @@ impl Shared {
         self.writing.len() > MOST_WRITES
             || self.queued_bytes > memory::budget() / 4
             || (!self.deep && self.queued_bytes > self.enough)
+    }
+
+    /// Whether the program puts values faster than the workers can ever store them.
+    fn holds_up_puts(&self) -> bool {
+        self.stalled && !self.deep
     }
 
     pub fn is_idle(&self) -> bool {
@@ -407,7 +421,7 @@ fn write(
     // A batch on the GPU is packed as a whole.
     let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
     let is_behind = !waiting && !on_device && is_worth_a_worker(&variable.plan, total);
-    let is_stalled = shared(lock).stalled && !shared(lock).deep;
+    let is_stalled = shared(lock).holds_up_puts();
     let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
     while let Some((place, chunk)) = chunks.next() {
         bytes += chunk.len();
@@ -425,7 +439,7 @@ fn write(
         let runner = match std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE {
             true if on_device => Runner::Sleeper,
             true if !waiting && !is_stalled => Runner::Worker,
-            _ if is_behind => Runner::Writer,
+            _ if is_behind => Runner::Writer(Arc::as_ptr(&variable.file) as usize),
             _ => Runner::Caller,
         };
         let Some(job) = job else { continue };

@@ -1,6 +1,7 @@
 //! A put from host memory.
 
 use super::batch::{self, Batching, Call, SMALL, Step, Worked};
+use super::behind;
 use super::chunk::{HostChunk, claim_read, read_stored, verbatim};
 use super::chunks::{CachedChunk, Data};
 use super::host;
@@ -29,12 +30,13 @@ pub fn put(
     let (plan, Transfer { conversion, slab, .. }) = (&variable.plan, transfer);
     let batching = Batching::on_host(Direction::Put, plan, slab, TASK_BYTES);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    let shuffles = !behind::has_time_to_spare(lock, plan);
     batch::run(
         lock,
         variable,
         batching,
         parts,
-        &mut HostPut { variable, conversion, user, wide: batching.wide },
+        &mut HostPut { variable, conversion, user, wide: batching.wide, shuffles },
     )
 }
 
@@ -43,6 +45,8 @@ struct HostPut<'a> {
     conversion: &'a Conversion,
     user: HostSpan<'a>,
     wide: bool,
+    /// Whole chunks are shuffled as they are copied. That saves a pass, but is slower than a copy.
+    shuffles: bool,
 }
 
 impl Call for HostPut<'_> {
@@ -138,8 +142,10 @@ impl HostPut<'_> {
             true => HostChunk::blank(plan, key)?,
             false => HostChunk { bytes: Buffer::new(len)?, shuffled: false },
         };
-        if let Some((size, offset)) =
-            plan.leading_shuffle().zip(verbatim(self.conversion, window, len))
+        if let Some((size, offset)) = plan
+            .leading_shuffle()
+            .filter(|_| self.shuffles)
+            .zip(verbatim(self.conversion, window, len))
         {
             host::shuffle(size, self.user.run(offset, len), &mut chunk.bytes);
             return Ok((HostChunk { shuffled: true, ..chunk }, RangeStatus::InRange));

@@ -25,9 +25,16 @@ pub enum Kind {
     /// A background job that the program does not wait for. The caller wakes at most one thread for
     /// any number of these, and none that would take its own CPU.
     Behind,
-    /// The same, but one at a time, and ahead of the rest. File systems let one buffered write into
-    /// a file at a time, so more threads would only spin.
-    Write,
+    /// The same, but ahead of the rest, and one at a time for the file that the number stands for.
+    /// File systems let one buffered write into a file at a time, so more threads would only spin.
+    Write(usize),
+}
+
+/// The writes to one file, while there are any.
+struct Lane {
+    file: usize,
+    waiting: VecDeque<Job>,
+    is_running: bool,
 }
 
 pub struct Pool {
@@ -38,10 +45,11 @@ pub struct Pool {
 
 struct State {
     queue: VecDeque<(Kind, Job)>,
-    writes: VecDeque<Job>,
-    is_writing: bool,
-    /// The jobs of each kind that are queued or running.
-    jobs: [usize; 4],
+    lanes: Vec<Lane>,
+    /// The jobs of each other kind that are queued or running.
+    background: usize,
+    helpers: usize,
+    behind: usize,
     threads: usize,
     most: usize,
     /// Threads that wait for a job, and for the last job to end.
@@ -59,40 +67,58 @@ struct State {
 }
 
 impl State {
-    fn count(&self, kind: Kind) -> usize {
-        self.jobs[kind as usize]
+    /// How many threads the jobs can keep busy.
+    fn jobs(&self) -> usize {
+        self.background + self.helpers + self.unawaited()
     }
 
-    fn all_jobs(&self) -> usize {
-        self.jobs.iter().sum()
-    }
-
-    /// How many threads the jobs behind the caller's back can keep busy.
-    fn behind(&self) -> usize {
-        self.count(Kind::Behind) + self.count(Kind::Write).min(1)
+    /// The same for the jobs behind the program's back.
+    fn unawaited(&self) -> usize {
+        self.behind + self.lanes.len()
     }
 
     fn needs_a_thread(&self) -> bool {
         let spared = usize::from(self.is_crowded && !self.is_awaited && self.most > 1);
-        let behind = self.behind().min(self.most - spared);
-        let wanted = behind + self.count(Kind::Background) + self.count(Kind::Helper);
+        let wanted = self.background + self.helpers + self.unawaited().min(self.most - spared);
         self.threads - self.sleeping < wanted.min(self.most)
     }
 
-    fn next_job(&mut self) -> Option<(Kind, Job)> {
-        if !self.is_writing
-            && let Some(job) = self.writes.pop_front()
-        {
-            self.is_writing = true;
-            return Some((Kind::Write, job));
+    fn add_job(&mut self, kind: Kind, job: Job) {
+        match kind {
+            Kind::Background => self.background += 1,
+            Kind::Helper => self.helpers += 1,
+            Kind::Behind => self.behind += 1,
+            Kind::Write(file) => {
+                return match self.lanes.iter_mut().find(|lane| lane.file == file) {
+                    Some(lane) => lane.waiting.push_back(job),
+                    None => {
+                        self.lanes.push(Lane { file, waiting: [job].into(), is_running: false })
+                    }
+                };
+            }
         }
-        self.queue.pop_front()
+        self.queue.push_back((kind, job));
+    }
+
+    fn next_job(&mut self) -> Option<(Kind, Job)> {
+        let Some(lane) = self.lanes.iter_mut().find(|lane| !lane.is_running) else {
+            return self.queue.pop_front();
+        };
+        lane.is_running = true;
+        Some((Kind::Write(lane.file), lane.waiting.pop_front()?))
     }
 
     fn end_job(&mut self, kind: Kind) {
-        self.jobs[kind as usize] -= 1;
-        self.is_writing &= kind != Kind::Write;
-        self.is_awaited &= self.behind() > 0;
+        match kind {
+            Kind::Background => self.background -= 1,
+            Kind::Helper => self.helpers -= 1,
+            Kind::Behind => self.behind -= 1,
+            Kind::Write(file) => self.lanes.retain_mut(|lane| {
+                lane.is_running &= lane.file != file;
+                lane.is_running || !lane.waiting.is_empty()
+            }),
+        }
+        self.is_awaited &= self.unawaited() > 0;
     }
 }
 
@@ -124,9 +150,10 @@ impl Pool {
     const fn new() -> Self {
         let state = State {
             queue: VecDeque::new(),
-            writes: VecDeque::new(),
-            is_writing: false,
-            jobs: [0; 4],
+            lanes: Vec::new(),
+            background: 0,
+            helpers: 0,
+            behind: 0,
             threads: 0,
             most: 1,
             sleeping: 0,
@@ -151,7 +178,7 @@ impl Pool {
     }
 
     pub fn jobs(&self) -> usize {
-        lock(&self.state).all_jobs()
+        lock(&self.state).jobs()
     }
 
     /// Queues a job for one of up to `most` threads. Gives it back if there can be no thread.
@@ -160,35 +187,33 @@ impl Pool {
             return Err(job);
         }
         let mut state = lock(&self.state);
-        let helpers = state.count(Kind::Helper);
-        if kind == Kind::Helper && helpers + 1 >= most {
+        state.most = most;
+        if kind == Kind::Helper && state.helpers + 1 >= most {
             return Err(job);
         }
-        state.most = most;
-        state.jobs[kind as usize] += 1;
-        // A thread that is on its way will wake others, if there is work for them.
-        let mut can_wait = false;
-        if let Kind::Behind | Kind::Write = kind {
+        if state.threads <= state.helpers
+            && !(state.threads < most && self.start_thread(&mut state))
+        {
+            return Err(job);
+        }
+        state.add_job(kind, job);
+        if let Kind::Behind | Kind::Write(_) = kind {
             state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
-            can_wait = state.woken + state.starting > 0 && state.threads > helpers;
+            // A thread that is on its way will wake others, if there is work for them.
+            if state.woken + state.starting > 0 {
+                return Ok(());
+            }
         }
-        let to_wake = self.add_threads(&mut state, usize::from(!can_wait));
-        let mut refused = None;
-        match kind {
-            _ if state.threads <= helpers => refused = Some(job),
-            Kind::Write => state.writes.push_back(job),
-            _ => state.queue.push_back((kind, job)),
-        }
-        state.jobs[kind as usize] -= usize::from(refused.is_some());
+        let to_wake = self.add_threads(&mut state, 1);
         drop(state);
         self.wake(to_wake);
-        refused.map_or(Ok(()), Err)
+        Ok(())
     }
 
     /// Call before waiting for a job. The CPU that this frees can then be a worker's.
     pub fn hurry(&'static self) {
         let mut state = lock(&self.state);
-        if state.behind() > 0 && !RETIRED.get() {
+        if state.unawaited() > 0 && !RETIRED.get() {
             state.is_awaited = true;
             let to_wake = self.add_threads(&mut state, 1);
             drop(state);
@@ -205,8 +230,8 @@ impl Pool {
                 break;
             } else if state.sleeping > 0 {
                 (state.sleeping, state.woken) = (state.sleeping - 1, state.woken + 1);
-            } else if self.start_thread(state) {
-                (state.threads, state.starting) = (state.threads + 1, state.starting + 1);
+            } else {
+                self.start_thread(state);
             }
         }
         state.woken - before
@@ -216,7 +241,7 @@ impl Pool {
         (0..threads).for_each(|_| self.has_job.notify_one());
     }
 
-    fn start_thread(&'static self, state: &State) -> bool {
+    fn start_thread(&'static self, state: &mut State) -> bool {
         let builder = std::thread::Builder::new().name("ncgds".into());
         if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
             return false;
@@ -228,6 +253,8 @@ impl Pool {
         if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {
             cpus.bind(thread);
         }
+        state.threads += usize::from(started.is_ok());
+        state.starting += usize::from(started.is_ok());
         started.is_ok()
     }
 
@@ -252,7 +279,7 @@ impl Pool {
                 });
                 (state, expired) = (lock(&self.state), false);
                 state.end_job(kind);
-                if state.all_jobs() == 0 && state.quiescing > 0 {
+                if state.jobs() == 0 && state.quiescing > 0 {
                     self.is_quiet.notify_all();
                 }
             } else if expired {
@@ -274,7 +301,60 @@ impl Pool {
         self.hurry();
         let mut state = lock(&self.state);
         state.quiescing += 1;
-        let quiet = self.is_quiet.wait_while(state, |state| state.all_jobs() > 0);
+        let quiet = self.is_quiet.wait_while(state, |state| state.jobs() > 0);
         quiet.unwrap_or_else(PoisonError::into_inner).quiescing -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::mpsc;
+
+    /// A pool on as many CPUs as it has threads, or fewer.
+    fn crowded() -> (&'static Pool, usize) {
+        let (pool, cpus) = (Box::leak(Box::new(Pool::new())), CpuSet::of_this_thread());
+        let threads = cpus.len().max(2);
+        lock(&pool.state).cpus = Some(Arc::new(cpus));
+        (pool, threads)
+    }
+
+    #[test]
+    fn the_callers_cpu_is_spared_until_somebody_waits() {
+        let (pool, threads) = crowded();
+        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
+        let closed = lock(&gate);
+        for _ in 0..2 * threads {
+            let (gate, started) = (gate.clone(), started.clone());
+            let job = move || {
+                started.send(()).unwrap();
+                drop(lock(&gate));
+            };
+            assert!(pool.submit(threads, Kind::Behind, Box::new(job)).is_ok());
+        }
+        assert_eq!(starts.iter().take(threads - 1).count(), threads - 1);
+        assert_eq!(lock(&pool.state).threads, threads - 1);
+        pool.hurry();
+        starts.recv().unwrap();
+        assert_eq!(lock(&pool.state).threads, threads);
+        drop(closed);
+        pool.quiesce();
+    }
+
+    #[test]
+    fn the_writes_to_a_file_take_turns_and_hold_up_no_other() {
+        static DONE: AtomicUsize = AtomicUsize::new(0);
+        let (pool, _) = crowded();
+        let submit = |file, job: Job| assert!(pool.submit(4, Kind::Write(file), job).is_ok());
+        let ((open, gate), (report, turns)) = (mpsc::channel(), mpsc::channel());
+        submit(1, Box::new(move || gate.recv().unwrap()));
+        for turn in 0..1000 {
+            let report = report.clone();
+            submit(1, Box::new(move || report.send((turn, DONE.fetch_add(1, SeqCst))).unwrap()));
+        }
+        submit(2, Box::new(move || open.send(()).unwrap()));
+        pool.quiesce();
+        assert_eq!(turns.try_iter().filter(|(turn, done)| turn == done).count(), 1000);
     }
 }

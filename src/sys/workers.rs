@@ -70,10 +70,10 @@ impl Job {
         self.spawn_as(Kind::Behind)
     }
 
-    /// [`Self::spawn_behind`] for a buffered write, which takes turns with the others.
+    /// [`Self::spawn_behind`] for a buffered write, which takes turns with the others to the `file`.
     #[must_use]
-    pub fn spawn_write(self) -> Option<Self> {
-        self.spawn_as(Kind::Write)
+    pub fn spawn_write(self, file: usize) -> Option<Self> {
+        self.spawn_as(Kind::Write(file))
     }
 
     fn spawn_as(self, kind: Kind) -> Option<Self> {
