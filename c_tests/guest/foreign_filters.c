@@ -320,7 +320,10 @@ STEP(go_on_after_h5close_and_fork)
     put_records(series);
     int child = fork();
     if (child == 0) {
-        check_records(series);
+        static float found[RECORDS][WIDTH];
+        OK(nc_get_var_float(series.ncid, series.varid, *found));
+        for (int i = 0; i < RECORDS * WIDTH; i++)
+            CHECK(found[i / WIDTH][i % WIDTH] == series_value(i / WIDTH, i % WIDTH));
         _exit(0);
     }
     CHECK_EQ(wait_for(child), 0);
