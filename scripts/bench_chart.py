@@ -8,6 +8,8 @@ that measured it, and a column names its netCDF if the files have more than one.
 import argparse
 import json
 import math
+import re
+import sys
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
@@ -151,7 +153,7 @@ def markdown(table: Table, has_stacks: bool) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (heads, rule, *lines))
 
 
-def tables(rows: list[Json]) -> str:
+def tables(rows: list[Json]) -> dict[str, str]:
     plain_writes = [row for row in built_in(rows) if "chunk" not in row["name"]]
     sections = {
         "Real fields": field_table(on_fields(rows)),
@@ -161,8 +163,16 @@ def tables(rows: list[Json]) -> str:
         "Access patterns": plain_table(built_in(rows)),
     }
     has_stacks = "," in netcdf(rows)
-    return "\n".join(f"## {title}\n\n{markdown(table, has_stacks)}"
-                     for title, table in sections.items() if len(table) > 1)
+    return {title: markdown(table, has_stacks)
+            for title, table in sections.items() if len(table) > 1}
+
+
+def with_table(page: str, title: str, table: str) -> str:
+    """The page, with `table` in place of the first one under the heading `title`."""
+    found = re.search(rf"^## {title}\n(?:(?!## |\|).*\n)*((?:\|.*\n)+)", page, re.MULTILINE)
+    if not found:
+        sys.exit(f'the page has no table under "## {title}"')
+    return page[:found.start(1)] + table + page[found.end(1):]
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", colour: str = "#222") -> str:
@@ -204,9 +214,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="output of ncgds bench --json")
     parser.add_argument("--svg", type=Path, help="where to write the chart")
+    parser.add_argument("--page", type=Path, help="a Markdown file in which to replace the tables")
     arguments = parser.parse_args()
     rows = measured([json.loads(path.read_text()) for path in arguments.results])
-    print(tables(rows), end="")
+    sections = tables(rows)
+    print("\n".join(f"## {title}\n\n{table}" for title, table in sections.items()), end="")
+    if arguments.page:
+        page = arguments.page.read_text()
+        for title, table in sections.items():
+            page = with_table(page, title, table)
+        arguments.page.write_text(page)
     if arguments.svg:
         arguments.svg.write_text(chart(rows))
 

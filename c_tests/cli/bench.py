@@ -37,8 +37,10 @@ def make_fields():
 def chart(output):
     """The rows of each table that bench_chart.py prints, and the words in its chart."""
     Path("results.json").write_text(output)
+    Path("page.md").write_text((SOURCE / "docs/performance.md").read_text())
     text = run(sys.executable, SOURCE / "scripts/bench_chart.py", "results.json",
-               "--svg", "chart.svg").stdout
+               "--svg", "chart.svg", "--page", "page.md").stdout
+    assert all(line in Path("page.md").read_text() for line in text.splitlines())
     sections = (section.strip().splitlines() for section in text.split("## ")[1:])
     return ({title: lines[3:] for title, *lines in sections},
             list(ElementTree.parse("chart.svg").getroot().itertext()))

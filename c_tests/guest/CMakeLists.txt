@@ -16,7 +16,9 @@ foreach(stack IN LISTS stacks)
             LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stacks/${stack}/plugins")
     endif()
 endforeach()
-ncgds_test(foreign_filters LIBRARIES hdf5 MEMORY host simulator ENV TEST_PLUGIN_DIR=<BIN>/plugins)
+ncgds_test(foreign_filters LIBRARIES hdf5 ENV TEST_PLUGIN_DIR=<BIN>/plugins)
+ncgds_test(foreign_filters PROGRAM foreign_filters STACKS conda-2.x MEMORY simulator
+    ENV TEST_PLUGIN_DIR=<BIN>/plugins)
 
 ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
 
