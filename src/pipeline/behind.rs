@@ -22,6 +22,7 @@ use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers::{self, Job, Task, Watch};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// Smaller jobs take less time than waking a thread.
 pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
@@ -30,6 +31,8 @@ const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 const JOB_BYTES: usize = 256 << 10;
 /// Each is compared with all the others on its file.
 const MOST_WRITES: usize = 256;
+/// Workers that run dry sooner than this after a put has waited did so by chance.
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// Why chunks are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,6 +91,14 @@ enum Runner {
 /// Whether a batch of this many chunks is encoded by a worker.
 fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
     !plan.filters.is_empty() && chunks * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE
+}
+
+/// The bytes to queue before a put has to wait: a few jobs for each worker, and all of a put that is
+/// not too large. The caller would pay more for touching further memory than for copying into it.
+fn enough_for(plan: &Plan, last_put: usize) -> usize {
+    let puts = if plan.filters.is_empty() { usize::MAX } else { last_put.saturating_mul(2) };
+    let jobs = 4 * workers::threads() * plan.chunk_bytes().max(JOB_BYTES / 2);
+    puts.clamp(TASK_BYTES, 3 * TASK_BYTES).max(jobs)
 }
 
 /// Whether the workers keep up with the puts, and so are better given a pass over each chunk than
@@ -200,7 +211,7 @@ impl Outgoing {
             true => Runner::Worker,
         };
         let mut shared = shared(lock);
-        shared.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
+        shared.enough = enough_for(&plan, shared.last_put);
         shared.deep |= scratch.is_some();
         shared.queued_bytes += memory;
         shared.encoding.push_back(variable.clone());
@@ -244,7 +255,7 @@ impl Shared {
 
     /// Whether the program puts values faster than the workers can ever store them.
     fn holds_up_puts(&self) -> bool {
-        self.stalled && !self.deep
+        self.stalled.is_some() && !self.deep
     }
 
     pub fn is_idle(&self) -> bool {
@@ -294,10 +305,9 @@ pub fn poll(lock: &mut LibraryLock) {
 pub fn keep_short(lock: &mut LibraryLock) {
     poll(lock);
     let mut state = shared(lock);
-    state.deep |= state.stalled && state.encoding.is_empty();
+    state.deep |= state.encoding.is_empty() && state.stalled.is_some_and(|at| at.elapsed() > PAUSE);
     drop(state);
     while shared(lock).is_full() && !shared(lock).is_idle() {
-        shared(lock).stalled = true;
         // Being woken for each batch would cost the caller more than storing it.
         let further_on = shared(lock).watch_encoding(4);
         lock.released(|| further_on.map(|watch| watch.wait()));
@@ -305,6 +315,7 @@ pub fn keep_short(lock: &mut LibraryLock) {
         if shared(lock).is_full() {
             finish_oldest(lock);
         }
+        shared(lock).stalled = Some(Instant::now());
     }
 }
 

@@ -6,6 +6,7 @@ use super::chunk::{HostChunk, claim_read, read_stored, verbatim};
 use super::chunks::{CachedChunk, Data};
 use super::host;
 use super::runs::{Runs, TASK_BYTES, piece_bytes, threads_for};
+use super::shared::shared;
 use super::targets::{Target, begin_chunk, place_within};
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
@@ -30,6 +31,7 @@ pub fn put(
     let (plan, Transfer { conversion, slab, .. }) = (&variable.plan, transfer);
     let batching = Batching::on_host(Direction::Put, plan, slab, TASK_BYTES);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    shared(lock).last_put = slab.values().saturating_mul(plan.element.size());
     let shuffles = !behind::has_time_to_spare(lock, plan);
     batch::run(
         lock,

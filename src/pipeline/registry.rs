@@ -185,5 +185,5 @@ fn drain(lock: &mut LibraryLock, variables: &[Arc<Variable>], reason: Reason) {
         behind::finish(lock, variable);
     }
     behind::poll(lock);
-    shared(lock).stalled = false;
+    shared(lock).stalled = None;
 }

@@ -7,6 +7,7 @@ use crate::sys::workers::Task;
 use std::cell::{RefCell, RefMut};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 static SHARED: Guarded<RefCell<Shared>> = Guarded::new();
 
@@ -21,8 +22,10 @@ pub struct Shared {
     pub queued_bytes: usize,
     /// The bytes that keep the workers busy, for the chunks that were last queued.
     pub enough: usize,
-    /// A put has waited for the queues since they were last drained.
-    pub stalled: bool,
+    /// The bytes of the latest put from host memory.
+    pub last_put: usize,
+    /// When a put last waited for the queues, if one has since they were drained.
+    pub stalled: Option<Instant>,
     /// The queues may take their full share of the budget. Fresh memory costs time, so that is only
     /// once it is seen to pay: a put had to wait, and later the workers ran dry.
     pub deep: bool,

@@ -47,6 +47,7 @@ type Place = *const usize;
 
 functions! {
     nc_strerror(c_int) -> *const c_char;
+    nc_initialize() -> c_int;
     nc_create(*const c_char, c_int, *mut c_int) -> c_int;
     nc_open(*const c_char, c_int, *mut c_int) -> c_int;
     nc_def_dim(c_int, *const c_char, usize, *mut c_int) -> c_int;
@@ -105,6 +106,12 @@ impl Library {
             bail!("{name}: {}", text.to_string_lossy());
         }
         Ok(())
+    }
+
+    /// Does now what the first create or open of a process would.
+    pub fn initialize(&self) -> Result<()> {
+        // SAFETY: takes no pointer.
+        unsafe { nc!(self, nc_initialize()) }
     }
 
     pub fn create(&self, path: &Path, classic: bool, flags: c_int) -> Result<Dataset<'_>> {

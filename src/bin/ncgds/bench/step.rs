@@ -157,6 +157,7 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Ti
     let laps = calls.chunk_by(|a, b| a.start[0] / lap == b.start[0] / lap);
     let (mut checking, mut inside, mut expected) = (0.0, 0.0, vec![0; each_call * size]);
 
+    library.initialize()?;
     let stopwatch = Stopwatch::start();
     let dataset = if writes {
         library.create(path, layout.classic, flags)?
