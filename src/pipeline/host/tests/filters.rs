@@ -56,7 +56,7 @@ pub fn stock_encoded(filters: &[Filter], chunk: &[u8]) -> Vec<u8> {
         Plugin { id: ZSTD, parameters, .. } => {
             zstd::bulk::compress(&bytes, parameters.values()[0] as i32).unwrap()
         }
-        Plugin { id, .. } => panic!("no model of filter {id}"),
+        Plugin { id, .. } | Filter::Foreign { id, .. } => panic!("no model of filter {id}"),
     })
 }
 
@@ -74,7 +74,7 @@ pub fn stock_decoded(filters: &[Filter], stored: &[u8]) -> Vec<u8> {
             let len = zstd::zstd_safe::get_frame_content_size(&bytes).unwrap().unwrap();
             zstd::bulk::decompress(&bytes, len as usize).unwrap()
         }
-        Plugin { id, .. } => panic!("no model of filter {id}"),
+        Plugin { id, .. } | Filter::Foreign { id, .. } => panic!("no model of filter {id}"),
     })
 }
 
