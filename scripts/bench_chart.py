@@ -148,7 +148,8 @@ def markdown(table: Table, has_stacks: bool) -> str:
     """Without the columns that say nothing."""
     columns = [column for column in zip(*table, strict=True)
                if any(column[1:]) and (has_stacks or column[0] != "netCDF")]
-    heads, *lines = ([cell.replace("|", "\\|") for cell in line] for line in zip(*columns, strict=True))
+    heads, *lines = ([cell.replace("|", "\\|") for cell in line]
+                     for line in zip(*columns, strict=True))
     rule = ["---"] + ["---:"] * (len(heads) - 1)
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (heads, rule, *lines))
 

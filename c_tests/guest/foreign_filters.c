@@ -124,7 +124,7 @@ static void agrees_with_stock(unsigned filter)
         WITH_SHIM(write_chain, text("%zu", index));
         CHECK_EQ(report_pipeline("ours.nc", "/ta", "written"), BYTES);
         CHECK(same_files("stock.nc", "ours.nc"));
-        /* With 2 values in a block, szip shrinks nothing, and stock stores the chunks as they are. */
+        /* In blocks of 2, szip shrinks nothing, and stock stores the chunks as they are. */
         if (filter != SZIP || chains[index].parameters[1] > 2)
             CHECK(size_of("ours.nc") < 1.02 * size_of("stock.nc") + 4096);
 

@@ -9,7 +9,8 @@ enum { MARK = 0x5a };
 
 static size_t refuse(void **buffer)
 {
-    H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER, "no");
+    H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER,
+             "refused");
     H5free_memory(*buffer);
     *buffer = NULL;
     return 0;
@@ -43,6 +44,7 @@ H5PL_type_t H5PLget_plugin_type(void)
 
 const void *H5PLget_plugin_info(void)
 {
-    static const H5Z_class2_t class = {H5Z_CLASS_T_VERS, PLUGIN, 1, 1, "invert", NULL, NULL, invert};
+    static const H5Z_class2_t class = {
+        H5Z_CLASS_T_VERS, PLUGIN, 1, 1, "invert", NULL, NULL, invert};
     return &class;
 }
