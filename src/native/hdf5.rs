@@ -71,6 +71,10 @@ impl Hdf5 {
         Ok(Self { c, library, version, stack })
     }
 
+    pub(super) fn library(&self) -> Library {
+        self.library
+    }
+
     pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {
         id.map(|id| Owned(self, id))
     }
@@ -115,10 +119,6 @@ impl Hdf5 {
 
     pub fn is_parallel(&self) -> bool {
         self.c.H5Pget_dxpl_mpio.is_some()
-    }
-
-    pub(super) fn library(&self) -> Library {
-        self.library
     }
 
     /// Whether drivers have a version and a value, and can be chosen by name.

@@ -5,6 +5,7 @@
 mod args;
 mod dataset;
 mod file;
+mod filters;
 pub mod hdf5;
 pub mod hooks;
 mod imports;
@@ -12,6 +13,7 @@ mod io;
 mod library;
 pub mod mpi;
 pub mod netcdf;
+mod plugin_imports;
 mod recipe;
 mod stack;
 mod storage;

@@ -21,14 +21,17 @@ use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
-use crate::sys::workers::{self, Job, MOST_WRITES, Task};
+use crate::sys::workers::{self, Job, MOST_WRITES, Task, Watch};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// Smaller jobs take less time than waking a thread.
 pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
 const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 /// Small chunks are encoded together, up to this size.
 const JOB_BYTES: usize = 256 << 10;
+/// Workers that run dry sooner than this after a put has waited did so by chance.
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// Why chunks are written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,15 +80,40 @@ pub fn write_back(lock: &mut LibraryLock, variable: &Arc<Variable>, keys: &[Key]
 enum Runner {
     Caller,
     Worker,
+    /// A worker, once the earlier writes to the file at this address are done.
+    Writer(usize),
     /// A worker that only waits for the GPU or the disk.
     Sleeper,
+}
+
+/// Whether a batch of this many chunks is encoded by a worker.
+fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
+    !plan.filters.is_empty() && chunks * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE
+}
+
+/// The bytes to queue before a put has to wait: a few jobs for each worker, and all of a put that is
+/// not too large. The caller would pay more for touching further memory than for copying into it.
+fn enough_for(plan: &Plan, last_put: usize) -> usize {
+    let puts = if plan.filters.is_empty() { usize::MAX } else { last_put.saturating_mul(2) };
+    let jobs = 4 * workers::threads() * plan.chunk_bytes().max(JOB_BYTES / 2);
+    puts.clamp(TASK_BYTES, 3 * TASK_BYTES).max(jobs)
+}
+
+/// Whether the workers keep up with the puts, and so are better given a pass over each chunk than
+/// the caller is. That takes a second buffer, so the chunks must not be large.
+pub fn has_time_to_spare(lock: &LibraryLock, plan: &Plan) -> bool {
+    workers::threads() > 1
+        && is_worth_a_worker(plan, 1)
+        && plan.chunk_bytes() <= TASK_BYTES.min(memory::budget() / 16 / workers::threads())
+        && !shared(lock).holds_up_puts()
 }
 
 /// The caller runs a job outside the lock, also if there is no worker for it.
 fn start(lock: &mut LibraryLock, job: Job, runner: Runner) {
     let left = match runner {
         Runner::Caller => Some(job),
-        Runner::Worker => job.spawn(),
+        Runner::Worker => job.spawn_behind(),
+        Runner::Writer(file) => job.spawn_write(file),
         Runner::Sleeper => job.spawn_to_sleep(),
     };
     if let Some(job) = left {
@@ -175,15 +203,13 @@ impl Outgoing {
                 true => DeviceBuffer::HOST_COST,
                 false => Buffer::cost(plan.chunk_bytes()),
             };
-        let elsewhere =
-            !plan.filters.is_empty() && keys.len() * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE;
-        let runner = match elsewhere {
+        let runner = match is_worth_a_worker(&plan, keys.len()) {
             false => Runner::Caller,
             true if stays_on_device => Runner::Sleeper,
             true => Runner::Worker,
         };
         let mut shared = shared(lock);
-        shared.enough = (3 * TASK_BYTES).max(4 * workers::threads() * plan.chunk_bytes());
+        shared.enough = enough_for(&plan, shared.last_put);
         shared.deep |= scratch.is_some();
         shared.queued_bytes += memory;
         shared.encoding.push_back(variable.clone());
@@ -231,6 +257,11 @@ impl Shared {
             || (!self.deep && self.queued_bytes > self.enough)
     }
 
+    /// Whether the program puts values faster than the workers can ever store them.
+    fn holds_up_puts(&self) -> bool {
+        self.stalled.is_some() && !self.deep
+    }
+
     pub fn is_idle(&self) -> bool {
         self.encoding.is_empty() && self.writing.is_empty()
     }
@@ -247,6 +278,14 @@ impl Shared {
         if is_ready { self.encoding.pop_front() } else { None }
     }
 
+    /// A way to wait for the batch that has one in `parts` of the queue before it.
+    fn watch_encoding(&self, parts: usize) -> Option<Watch<(Vec<Encoded>, CufileByteCount)>> {
+        let place = self.encoding.len() / parts;
+        let variable = self.encoding.get(place)?;
+        let earlier = self.encoding.iter().take(place).filter(|it| Arc::ptr_eq(it, variable));
+        variable.state().queue.get(earlier.count()).map(|batch| batch.task.watch())
+    }
+
     /// Forgets the writes that are done. One that has failed has failed its file.
     fn reap(&mut self) {
         while let Some((_, memory)) = self.writing.front().filter(|(task, _)| task.is_done()) {
@@ -261,9 +300,8 @@ pub fn poll(lock: &mut LibraryLock) {
     loop {
         let mut shared = shared(lock);
         let Some(variable) = shared.pop_encoded() else { return shared.reap() };
-        let waiting = shared.stalled && !shared.deep;
         drop(shared);
-        store_oldest(lock, &variable, waiting);
+        store_oldest(lock, &variable, false);
     }
 }
 
@@ -271,11 +309,17 @@ pub fn poll(lock: &mut LibraryLock) {
 pub fn keep_short(lock: &mut LibraryLock) {
     poll(lock);
     let mut state = shared(lock);
-    state.deep |= state.stalled && state.encoding.is_empty();
+    state.deep |= state.encoding.is_empty() && state.stalled.is_some_and(|at| at.elapsed() > PAUSE);
     drop(state);
     while shared(lock).is_full() && !shared(lock).is_idle() {
-        shared(lock).stalled = true;
-        finish_oldest(lock);
+        // Being woken for each batch would cost the caller more than storing it.
+        let further_on = shared(lock).watch_encoding(4);
+        lock.released(|| further_on.map(|watch| watch.wait()));
+        poll(lock);
+        if shared(lock).is_full() {
+            finish_oldest(lock);
+        }
+        shared(lock).stalled = Some(Instant::now());
     }
 }
 
@@ -300,7 +344,7 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
         lock.released(|| watch.map(|watch| watch.wait()));
         // Another thread may have stored that batch meanwhile.
         let encoded = shared(lock).pop_encoded();
-        encoded.inspect(|variable| store_if_encoded(lock, variable, true));
+        encoded.inspect(|variable| store_if_encoded(lock, variable, false));
     } else if let Some(watch) = writing {
         lock.released(|| watch.wait());
     }
@@ -310,13 +354,13 @@ pub fn finish_oldest(lock: &mut LibraryLock) {
 /// Gives all that the variable has in its queue now an address, and a claim on it.
 pub fn finish(lock: &mut LibraryLock, variable: &Arc<Variable>) {
     let batches = variable.state().queue.len();
-    for _ in 0..batches {
-        store_oldest(lock, variable, true);
+    for left in (0..batches).rev() {
+        store_oldest(lock, variable, left == 0);
     }
 }
 
 /// Waits for the variable's oldest batch to be encoded, and starts writing it. A caller that is
-/// `waiting` for the workers anyway writes host chunks itself.
+/// `waiting` for this very batch writes host chunks itself.
 pub fn store_oldest(lock: &mut LibraryLock, variable: &Arc<Variable>, waiting: bool) {
     let pending = variable
         .state()
@@ -391,6 +435,8 @@ fn write(
     let total = chunks.len();
     // A batch on the GPU is packed as a whole.
     let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
+    let is_behind = !waiting && !on_device && is_worth_a_worker(&variable.plan, total);
+    let is_stalled = shared(lock).holds_up_puts();
     let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
     while let Some((place, chunk)) = chunks.next() {
         bytes += chunk.len();
@@ -407,7 +453,8 @@ fn write(
         shared(lock).writing.push_back((task, memory));
         let runner = match std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE {
             true if on_device => Runner::Sleeper,
-            true if !waiting => Runner::Worker,
+            true if !waiting && !is_stalled => Runner::Worker,
+            _ if is_behind => Runner::Writer(Arc::as_ptr(&variable.file) as usize),
             _ => Runner::Caller,
         };
         let Some(job) = job else { continue };

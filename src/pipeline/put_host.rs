@@ -1,10 +1,12 @@
 //! A put from host memory.
 
 use super::batch::{self, Batching, Call, SMALL, Step, Worked};
+use super::behind;
 use super::chunk::{HostChunk, claim_read, read_stored, verbatim};
 use super::chunks::{CachedChunk, Data};
 use super::host;
 use super::runs::{Runs, TASK_BYTES, piece_bytes, threads_for};
+use super::shared::shared;
 use super::targets::{Target, begin_chunk, place_within};
 use super::transfer::{Attempt, Transfer};
 use super::variable::{State, Variable};
@@ -29,12 +31,14 @@ pub fn put(
     let (plan, Transfer { conversion, slab, .. }) = (&variable.plan, transfer);
     let batching = Batching::on_host(Direction::Put, plan, slab, TASK_BYTES);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
+    shared(lock).last_put = slab.values().saturating_mul(plan.element.size());
+    let shuffles = !behind::has_time_to_spare(lock, plan);
     batch::run(
         lock,
         variable,
         batching,
         parts,
-        &mut HostPut { variable, conversion, user, wide: batching.wide },
+        &mut HostPut { variable, conversion, user, wide: batching.wide, shuffles },
     )
 }
 
@@ -43,6 +47,8 @@ struct HostPut<'a> {
     conversion: &'a Conversion,
     user: HostSpan<'a>,
     wide: bool,
+    /// Whole chunks are shuffled as they are copied. That saves a pass, but is slower than a copy.
+    shuffles: bool,
 }
 
 impl Call for HostPut<'_> {
@@ -63,7 +69,7 @@ impl Call for HostPut<'_> {
     fn work(&mut self, batch: Vec<(Part, (), Target)>) -> Worked {
         let (plan, file) = (&self.variable.plan, &self.variable.file);
         let (mut worked, mut runs, mut work, mut bytes) =
-            (Worked::default(), Runs::default(), vec![], 0);
+            (Worked::default(), Runs::default(), Vec::with_capacity(batch.len()), 0);
         for (part, (), target) in batch {
             let len = plan.bytes_of(&part.key);
             match (target, verbatim(self.conversion, &part.window, len)) {
@@ -79,8 +85,14 @@ impl Call for HostPut<'_> {
                 }
             }
         }
+        let all_whole = work.iter().all(|(_, target)| matches!(target, Target::Whole(_)));
         worked.note(runs.write(file, self.user).map(|()| RangeStatus::InRange));
-        let applied = workers::map(work, threads_for(bytes), |(part, target)| {
+        let threads = match !plan.filters.is_empty() && self.conversion.is_copy() && all_whole {
+            // The workers have the encoding to do, and a copy is over before one has woken.
+            true => threads_for(bytes / 8).min(workers::idle()),
+            false => threads_for(bytes),
+        };
+        let applied = workers::map(work, threads, |(part, target)| {
             let mut kept = None;
             let range = self.apply(&part, target, &mut kept);
             Ok((part.key, kept, range))
@@ -132,8 +144,10 @@ impl HostPut<'_> {
             true => HostChunk::blank(plan, key)?,
             false => HostChunk { bytes: Buffer::new(len)?, shuffled: false },
         };
-        if let Some((size, offset)) =
-            plan.leading_shuffle().zip(verbatim(self.conversion, window, len))
+        if let Some((size, offset)) = plan
+            .leading_shuffle()
+            .filter(|_| self.shuffles)
+            .zip(verbatim(self.conversion, window, len))
         {
             host::shuffle(size, self.user.run(offset, len), &mut chunk.bytes);
             return Ok((HostChunk { shuffled: true, ..chunk }, RangeStatus::InRange));

@@ -22,6 +22,19 @@ pub enum Kind {
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
     /// So one thread is always left for those.
     Helper,
+    /// A background job that the program does not wait for. The caller wakes at most one thread for
+    /// any number of these, and none that would take its own CPU.
+    Behind,
+    /// The same, but ahead of the rest, and one at a time for the file that the number stands for.
+    /// File systems let one buffered write into a file at a time, so more threads would only spin.
+    Write(usize),
+}
+
+/// The writes to one file, while there are any.
+struct Lane {
+    file: usize,
+    waiting: VecDeque<Job>,
+    is_running: bool,
 }
 
 pub struct Pool {
@@ -32,15 +45,81 @@ pub struct Pool {
 
 struct State {
     queue: VecDeque<(Kind, Job)>,
-    /// Jobs that are queued or running, and the helpers among them.
-    jobs: usize,
+    lanes: Vec<Lane>,
+    /// The jobs of each other kind that are queued or running.
+    background: usize,
     helpers: usize,
+    behind: usize,
     threads: usize,
+    most: usize,
     /// Threads that wait for a job, and for the last job to end.
     sleeping: usize,
     quiescing: usize,
+    /// Threads that have been woken, and started, but have not yet looked for a job.
+    woken: usize,
+    starting: usize,
+    /// With all threads at work, one would run on the caller's CPU.
+    is_crowded: bool,
+    /// Some thread has had to wait since the jobs behind the caller's back last ran out.
+    is_awaited: bool,
     /// Where the threads run. Until it is set, each stays on the CPUs of the one that started it.
     cpus: Option<Arc<CpuSet>>,
+}
+
+impl State {
+    /// How many threads the jobs can keep busy.
+    fn jobs(&self) -> usize {
+        self.background + self.helpers + self.unawaited()
+    }
+
+    /// The same for the jobs behind the program's back.
+    fn unawaited(&self) -> usize {
+        self.behind + self.lanes.len()
+    }
+
+    fn needs_a_thread(&self) -> bool {
+        let spared = usize::from(self.is_crowded && !self.is_awaited && self.most > 1);
+        let wanted = self.background + self.helpers + self.unawaited().min(self.most - spared);
+        self.threads - self.sleeping < wanted.min(self.most)
+    }
+
+    fn add_job(&mut self, kind: Kind, job: Job) {
+        match kind {
+            Kind::Background => self.background += 1,
+            Kind::Helper => self.helpers += 1,
+            Kind::Behind => self.behind += 1,
+            Kind::Write(file) => {
+                return match self.lanes.iter_mut().find(|lane| lane.file == file) {
+                    Some(lane) => lane.waiting.push_back(job),
+                    None => {
+                        self.lanes.push(Lane { file, waiting: [job].into(), is_running: false })
+                    }
+                };
+            }
+        }
+        self.queue.push_back((kind, job));
+    }
+
+    fn next_job(&mut self) -> Option<(Kind, Job)> {
+        let Some(lane) = self.lanes.iter_mut().find(|lane| !lane.is_running) else {
+            return self.queue.pop_front();
+        };
+        lane.is_running = true;
+        Some((Kind::Write(lane.file), lane.waiting.pop_front()?))
+    }
+
+    fn end_job(&mut self, kind: Kind) {
+        match kind {
+            Kind::Background => self.background -= 1,
+            Kind::Helper => self.helpers -= 1,
+            Kind::Behind => self.behind -= 1,
+            Kind::Write(file) => self.lanes.retain_mut(|lane| {
+                lane.is_running &= lane.file != file;
+                lane.is_running || !lane.waiting.is_empty()
+            }),
+        }
+        self.is_awaited &= self.unawaited() > 0;
+    }
 }
 
 static FIRST: Pool = Pool::new();
@@ -60,15 +139,29 @@ pub fn bind_workers(cpus: &CpuSet) {
     }
 }
 
+/// Whether `threads` on `cpus` leave no CPU to the calling one.
+fn is_crowded(cpus: &CpuSet, threads: usize) -> bool {
+    // SAFETY: has no preconditions.
+    let own = usize::try_from(unsafe { libc::sched_getcpu() });
+    threads >= cpus.len() && own.is_ok_and(|cpu| cpus.contains(cpu))
+}
+
 impl Pool {
     const fn new() -> Self {
         let state = State {
             queue: VecDeque::new(),
-            jobs: 0,
+            lanes: Vec::new(),
+            background: 0,
             helpers: 0,
+            behind: 0,
             threads: 0,
+            most: 1,
             sleeping: 0,
             quiescing: 0,
+            woken: 0,
+            starting: 0,
+            is_crowded: false,
+            is_awaited: false,
             cpus: None,
         };
         Self { state: Mutex::new(state), has_job: Condvar::new(), is_quiet: Condvar::new() }
@@ -85,7 +178,7 @@ impl Pool {
     }
 
     pub fn jobs(&self) -> usize {
-        lock(&self.state).jobs
+        lock(&self.state).jobs()
     }
 
     /// Queues a job for one of up to `most` threads. Gives it back if there can be no thread.
@@ -94,27 +187,61 @@ impl Pool {
             return Err(job);
         }
         let mut state = lock(&self.state);
+        state.most = most;
         if kind == Kind::Helper && state.helpers + 1 >= most {
             return Err(job);
         }
-        if state.threads <= state.jobs && state.threads < most && self.start_thread(&state) {
-            state.threads += 1;
-        }
-        if state.threads <= state.helpers {
+        if state.threads <= state.helpers
+            && !(state.threads < most && self.start_thread(&mut state))
+        {
             return Err(job);
         }
-        state.jobs += 1;
-        state.helpers += usize::from(kind == Kind::Helper);
-        state.queue.push_back((kind, job));
-        let wake = state.sleeping > 0;
-        drop(state);
-        if wake {
-            self.has_job.notify_one();
+        state.add_job(kind, job);
+        if let Kind::Behind | Kind::Write(_) = kind {
+            state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
+            // A thread that is on its way will wake others, if there is work for them.
+            if state.woken + state.starting > 0 {
+                return Ok(());
+            }
         }
+        let to_wake = self.add_threads(&mut state, 1);
+        drop(state);
+        self.wake(to_wake);
         Ok(())
     }
 
-    fn start_thread(&'static self, state: &State) -> bool {
+    /// Call before waiting for a job. The CPU that this frees can then be a worker's.
+    pub fn hurry(&'static self) {
+        let mut state = lock(&self.state);
+        if state.unawaited() > 0 && !RETIRED.get() {
+            state.is_awaited = true;
+            let to_wake = self.add_threads(&mut state, 1);
+            drop(state);
+            self.wake(to_wake);
+        }
+    }
+
+    /// Sets up to `count` more threads to work, as far as they are needed. Gives the number of them
+    /// that must be woken, once the lock is free.
+    fn add_threads(&'static self, state: &mut State, count: usize) -> usize {
+        let before = state.woken;
+        for _ in 0..count {
+            if !state.needs_a_thread() {
+                break;
+            } else if state.sleeping > 0 {
+                (state.sleeping, state.woken) = (state.sleeping - 1, state.woken + 1);
+            } else {
+                self.start_thread(state);
+            }
+        }
+        state.woken - before
+    }
+
+    fn wake(&self, threads: usize) {
+        (0..threads).for_each(|_| self.has_job.notify_one());
+    }
+
+    fn start_thread(&'static self, state: &mut State) -> bool {
         let builder = std::thread::Builder::new().name("ncgds".into());
         if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
             return false;
@@ -126,18 +253,23 @@ impl Pool {
         if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {
             cpus.bind(thread);
         }
+        state.threads += usize::from(started.is_ok());
+        state.starting += usize::from(started.is_ok());
         started.is_ok()
     }
 
-    fn work(&self, mut bound_to: Option<Arc<CpuSet>>) {
+    fn work(&'static self, mut bound_to: Option<Arc<CpuSet>>) {
         let (mut state, mut expired) = (lock(&self.state), false);
+        state.starting -= 1;
         loop {
-            if let Some((kind, job)) = state.queue.pop_front() {
+            if let Some((kind, job)) = state.next_job() {
+                let to_wake = self.add_threads(&mut state, 2);
                 let moving = state.cpus != bound_to;
                 if moving {
                     bound_to.clone_from(&state.cpus);
                 }
                 drop(state);
+                self.wake(to_wake);
                 if let (true, Some(cpus)) = (moving, &bound_to) {
                     cpus.bind_this_thread();
                 }
@@ -146,9 +278,8 @@ impl Pool {
                     job();
                 });
                 (state, expired) = (lock(&self.state), false);
-                state.jobs -= 1;
-                state.helpers -= usize::from(kind == Kind::Helper);
-                if state.jobs == 0 && state.quiescing > 0 {
+                state.end_job(kind);
+                if state.jobs() == 0 && state.quiescing > 0 {
                     self.is_quiet.notify_all();
                 }
             } else if expired {
@@ -159,16 +290,71 @@ impl Pool {
                 let woken = self.has_job.wait_timeout(state, IDLE_LIFE);
                 let (relocked, wait) = woken.unwrap_or_else(PoisonError::into_inner);
                 (state, expired) = (relocked, wait.timed_out());
-                state.sleeping -= 1;
+                // It does not matter which of the sleepers takes a wake-up for its own.
+                if state.woken > 0 { state.woken -= 1 } else { state.sleeping -= 1 }
             }
         }
     }
 
     /// Returns once no job is queued or running.
-    pub fn quiesce(&self) {
+    pub fn quiesce(&'static self) {
+        self.hurry();
         let mut state = lock(&self.state);
         state.quiescing += 1;
-        let quiet = self.is_quiet.wait_while(state, |state| state.jobs > 0);
+        let quiet = self.is_quiet.wait_while(state, |state| state.jobs() > 0);
         quiet.unwrap_or_else(PoisonError::into_inner).quiescing -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::mpsc;
+
+    /// A pool on as many CPUs as it has threads, or fewer.
+    fn crowded() -> (&'static Pool, usize) {
+        let (pool, cpus) = (Box::leak(Box::new(Pool::new())), CpuSet::of_this_thread());
+        let threads = cpus.len().max(2);
+        lock(&pool.state).cpus = Some(Arc::new(cpus));
+        (pool, threads)
+    }
+
+    #[test]
+    fn the_callers_cpu_is_spared_until_somebody_waits() {
+        let (pool, threads) = crowded();
+        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
+        let closed = lock(&gate);
+        for _ in 0..2 * threads {
+            let (gate, started) = (gate.clone(), started.clone());
+            let job = move || {
+                started.send(()).unwrap();
+                drop(lock(&gate));
+            };
+            assert!(pool.submit(threads, Kind::Behind, Box::new(job)).is_ok());
+        }
+        assert_eq!(starts.iter().take(threads - 1).count(), threads - 1);
+        assert_eq!(lock(&pool.state).threads, threads - 1);
+        pool.hurry();
+        starts.recv().unwrap();
+        assert_eq!(lock(&pool.state).threads, threads);
+        drop(closed);
+        pool.quiesce();
+    }
+
+    #[test]
+    fn the_writes_to_a_file_take_turns_and_hold_up_no_other() {
+        static DONE: AtomicUsize = AtomicUsize::new(0);
+        let (pool, _) = crowded();
+        let submit = |file, job: Job| assert!(pool.submit(4, Kind::Write(file), job).is_ok());
+        let ((open, gate), (report, turns)) = (mpsc::channel(), mpsc::channel());
+        submit(1, Box::new(move || gate.recv().unwrap()));
+        for turn in 0..1000 {
+            let report = report.clone();
+            submit(1, Box::new(move || report.send((turn, DONE.fetch_add(1, SeqCst))).unwrap()));
+        }
+        submit(2, Box::new(move || open.send(()).unwrap()));
+        pool.quiesce();
+        assert_eq!(turns.try_iter().filter(|(turn, done)| turn == done).count(), 1000);
     }
 }

@@ -94,6 +94,10 @@ pub fn plan(call: SharedCall, netcdf: &Netcdf, info: &VariableInfo) -> Planned {
     let work_out = || {
         let planned = header.plan(file.number, info, io.memory_type);
         let plan = planned.unwrap_or(Err(Unsupported::UNSEEN))?;
+        // Whether such a filter can be borrowed may differ from rank to rank.
+        if plan.filters.iter().any(|filter| filter.is_foreign()) {
+            return Err(Unsupported::SHARED_FILTER);
+        }
         if !plan.filters.is_empty() {
             if plan.chunk_bytes() > LARGEST_CHUNK {
                 return Err(Unsupported::HUGE_CHUNKS);
