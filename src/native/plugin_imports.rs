@@ -30,7 +30,11 @@ pub fn detach(plugin: Library, hdf5: Library) -> bool {
         })
     };
     let Some(allocator) = allocator() else { return false };
-    HDF5.get_or_init(|| allocator);
+    // There is one set of stand-ins, and it cannot serve a second HDF5.
+    let free = allocator.free as usize;
+    if HDF5.get_or_init(|| allocator).free as usize != free {
+        return false;
+    }
     plugin.imports().iter().all(|import| {
         let ours = match import.name.to_bytes() {
             b"H5allocate_memory" => allocate as *const c_void,
