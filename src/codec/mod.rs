@@ -6,7 +6,6 @@ mod interface;
 mod segments;
 pub mod shuffle;
 mod spares;
-#[allow(unsafe_code)]
 pub mod zstandard;
 
 pub use interface::{CORRUPT, Codec};
