@@ -23,6 +23,10 @@ impl Segment<'_> {
         self.range.end == self.bytes.len()
     }
 
+    pub fn has_planes(&self) -> bool {
+        self.plane < self.bytes.len()
+    }
+
     /// Where the byte plane that holds `at` ends, or the segment if that comes first.
     pub fn plane_end(&self, at: usize) -> usize {
         let end = (at / self.plane + 1) * self.plane;

@@ -1,8 +1,5 @@
 //! Vector instructions, chosen at run time.
 
-#[cfg(target_arch = "x86_64")]
-pub use avx2::detected as has_avx2;
-
 /// Runs `work`, compiled for AVX2 and BMI2 where the processor has them.
 ///
 /// Only code that is inlined gains, so mark the closure and what it calls `#[inline(always)]`.
@@ -22,30 +19,46 @@ pub fn common_prefix(bytes: &[u8], at: usize, distance: usize, most: usize) -> u
     let (ahead, behind) = (&bytes[at..], &bytes[at - distance..]);
     let most = most.min(ahead.len());
     let mut len = 0;
-    for (a, b) in ahead.as_chunks().0.iter().zip(behind.as_chunks().0) {
-        let equal = equal_prefix(a, b);
-        len += equal;
-        if equal < a.len() || len >= most {
-            return len.min(most);
+    for (a, b) in ahead.as_chunks::<32>().0.iter().zip(behind.as_chunks().0) {
+        let equal = equal_bytes(a, b);
+        if equal != u64::from(u32::MAX) || len + a.len() >= most {
+            return most.min(len + equal.trailing_ones() as usize);
         }
+        len += a.len();
     }
     len + ahead[len..most].iter().zip(&behind[len..]).take_while(|(a, b)| a == b).count()
 }
 
+/// Bit `i` says that `a[i]` equals `b[i]`. `N` is a multiple of 16, up to 64.
+#[inline(always)]
+pub fn equal_bytes<const N: usize>(a: &[u8; N], b: &[u8; N]) -> u64 {
+    let mut equal = 0;
+    for i in 0..N / 16 {
+        equal |= u64::from(equal_of_16(a.as_chunks().0[i], b.as_chunks().0[i])) << (16 * i);
+    }
+    equal
+}
+
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn equal_prefix(a: &[u8; 32], b: &[u8; 32]) -> usize {
-    use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
-    let (a, b): ([__m128i; 2], [__m128i; 2]) = (bytemuck::cast(*a), bytemuck::cast(*b));
+fn equal_of_16(a: [u8; 16], b: [u8; 16]) -> u16 {
+    use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_movemask_epi8};
     // SAFETY: every x86-64 processor has SSE2.
-    let equal = |half: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(a[half], b[half])) };
-    (equal(0) | equal(1) << 16).trailing_ones() as usize
+    unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(bytemuck::cast(a), bytemuck::cast(b))) as u16 }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
+use equal_of_16_in_words as equal_of_16;
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
-fn equal_prefix(a: &[u8; 16], b: &[u8; 16]) -> usize {
-    (u128::from_le_bytes(*a) ^ u128::from_le_bytes(*b)).trailing_zeros() as usize / 8
+fn equal_of_16_in_words(a: [u8; 16], b: [u8; 16]) -> u16 {
+    const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let differing = u128::from_le_bytes(a) ^ u128::from_le_bytes(b);
+    // The top bit of each zero byte is set, and the product gathers those in the top byte.
+    let zeros = |word: u64| !(((word & LOW) + LOW) | word | LOW);
+    let gathered = |word: u64| (zeros(word).wrapping_mul(0x0002_0408_1020_4081) >> 56) as u16;
+    gathered(differing as u64) | gathered((differing >> 64) as u64) << 8
 }
 
 /// Shuffles leading elements of `N` bytes, a power of two, into planes that start `stride` bytes
@@ -146,5 +159,21 @@ mod avx2 {
             }
         }
         elements.len() / (32 * N) * 32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn words_compare_as_vectors_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let [a, b] = [(); 2].map(|()| [(); 16].map(|()| random.u8(..) & 0x81));
+            let expected = (0..16).map(|i| u16::from(a[i] == b[i]) << i).sum();
+            assert_eq!(
+                [super::equal_of_16(a, b), super::equal_of_16_in_words(a, b)],
+                [expected; 2]
+            );
+        }
     }
 }

@@ -1,101 +1,107 @@
-//! One block's matches, and the cheapest way to write it.
+//! The matches of one block.
 
-use super::bits::Bits;
-use super::huffman::{self, Header, LONGEST_CODE};
-use super::noise;
 use super::sizes::{CAPACITY, SYMBOLS, boxed};
-use super::symbols::*;
-use super::tokens::Tokens;
+use super::symbols::{LONGEST_MATCH, Match, SHORTEST_MATCH};
+use std::ops::Range;
 
 /// Fewer symbols than this share the block of the next plane.
 const FEW_SYMBOLS: usize = 2048;
 
-/// The bytes from `start` to `end`: matches, and literals wherever there is none.
+/// The bytes of a range: matches, and literals wherever there is none.
 pub struct Block {
-    start: usize,
-    end: usize,
+    range: Range<usize>,
     matches: Box<[Match; CAPACITY]>,
     count: usize,
-    matched: usize,
-    tokens: Tokens,
+    /// By how much the symbols are fewer than the bytes.
+    saved: usize,
 }
 
 impl Block {
     pub fn new() -> Self {
-        Self { start: 0, end: 0, matches: boxed(), count: 0, matched: 0, tokens: Tokens::new() }
+        Self { range: 0..0, matches: boxed(), count: 0, saved: 0 }
     }
 
     pub fn start_at(&mut self, at: usize) {
-        (self.start, self.end, self.count, self.matched) = (at, at, 0, 0);
+        (self.range, self.count, self.saved) = (at..at, 0, 0);
     }
 
-    pub fn end(&self) -> usize {
-        self.end
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
     }
 
-    pub fn last_match(&self) -> Option<&Match> {
-        self.matches[..self.count].last()
+    pub fn matches(&self) -> &[Match] {
+        &self.matches[..self.count]
     }
 
-    pub fn spare_matches(&mut self) -> &mut [Match] {
-        &mut self.matches[self.count..]
-    }
-
-    /// Grows to `end`, with the first `count` spare matches. Gives the bytes that those cover.
-    pub fn extend(&mut self, count: usize, end: usize) -> usize {
-        let matched = self.matches[self.count..][..count].iter().map(|m| usize::from(m.len)).sum();
-        (self.end, self.count, self.matched) = (end, self.count + count, self.matched + matched);
-        matched
-    }
-
-    fn symbols(&self) -> usize {
-        self.end - self.start - self.matched + self.count
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.symbols() >= SYMBOLS
+    /// The number of literals and matches.
+    pub fn symbols(&self) -> usize {
+        self.range.len() - self.saved
     }
 
     pub fn is_worth_a_header(&self) -> bool {
         self.symbols() >= FEW_SYMBOLS
     }
 
-    /// Writes the block and starts the next. `tolerance` is that of [`noise::is_noise`].
-    pub fn flush(&mut self, bytes: &[u8], tolerance: u32, last: bool, bits: &mut Bits) {
-        let own = &bytes[self.start..self.end];
-        let saved = self.matched - self.count * (SHORTEST_MATCH - 1);
-        if saved * 1000 <= own.len() * tolerance as usize && noise::is_noise(own, tolerance) {
-            bits.store(own, last);
-        } else {
-            self.write(bytes, last, bits);
-        }
-        self.start_at(self.end);
+    /// Gives the end of the block too.
+    #[inline(always)]
+    pub fn appender(&mut self, limit: usize) -> (Appender<'_>, usize) {
+        let Self { range: Range { start, end }, matches, count, saved } = self;
+        let at = *end;
+        (
+            Appender {
+                matches,
+                count: *count,
+                saved: *saved,
+                full: *start + SYMBOLS,
+                limit,
+                home: (end, count, saved),
+            },
+            at,
+        )
+    }
+}
+
+/// A block as plain values, which the compiler keeps in registers.
+pub struct Appender<'a> {
+    matches: &'a mut [Match; CAPACITY],
+    count: usize,
+    saved: usize,
+    /// Where a block without matches would be full.
+    full: usize,
+    limit: usize,
+    home: (&'a mut usize, &'a mut usize, &'a mut usize),
+}
+
+impl Appender<'_> {
+    /// Whether a block that ends here should go on. A full one takes in a short rest.
+    #[inline(always)]
+    pub fn has_room(&self, end: usize) -> bool {
+        let full = self.full + self.saved;
+        end < self.limit && (end < full || self.limit < full + SYMBOLS / 6)
     }
 
-    fn write(&mut self, bytes: &[u8], last: bool, bits: &mut Bits) {
-        let (counts, distance_counts) =
-            self.tokens.load(bytes, self.start..self.end, &self.matches[..self.count]);
-        let cost = |lengths, distance_lengths| {
-            huffman::cost(&counts, lengths) + huffman::cost(&distance_counts, distance_lengths)
-        };
-        let lengths = huffman::lengths(&counts, LONGEST_CODE);
-        let distance_lengths = huffman::lengths(&distance_counts, LONGEST_CODE);
-        let header = Header::new(&lengths, &distance_lengths);
-        let dynamic = header.cost() + cost(&lengths, &distance_lengths);
-        let fixed = cost(&FIXED_LENGTHS, &FIXED_DISTANCE_LENGTHS);
-        let either = 3 + cost(&LENGTH_EXTRA, &DISTANCE_EXTRA);
+    /// Gives the end of the match.
+    #[inline(always)]
+    pub fn push(&mut self, at: usize, len: usize, distance: usize) -> usize {
+        self.matches[self.count] =
+            Match { at: at as u32, len: len as u16, distance: distance as u16 };
+        self.count += 1;
+        self.saved += len - 1;
+        at + len
+    }
 
-        if Bits::stored_cost(self.end - self.start) <= dynamic.min(fixed) + either {
-            return bits.store(&bytes[self.start..self.end], last);
+    /// Covers any length with matches, but perhaps for two bytes. Gives the end of the last.
+    #[inline(always)]
+    pub fn push_long(&mut self, mut at: usize, len: usize, distance: usize) -> usize {
+        let end = at + len;
+        while end - at >= SHORTEST_MATCH {
+            at = self.push(at, LONGEST_MATCH.min(end - at), distance);
         }
-        let (lengths, distance_lengths) = if fixed <= dynamic {
-            bits.put(0b010 | u64::from(last), 3);
-            (&FIXED_LENGTHS, &FIXED_DISTANCE_LENGTHS)
-        } else {
-            bits.put(0b100 | u64::from(last), 3);
-            header.write(bits);
-            (&lengths, &distance_lengths)
-        };
-        self.tokens.write(lengths, distance_lengths, bits);
+        at
+    }
+
+    #[inline(always)]
+    pub fn finish(self, end: usize) {
+        (*self.home.0, *self.home.1, *self.home.2) = (end, self.count, self.saved);
     }
 }

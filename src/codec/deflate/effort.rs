@@ -1,88 +1,75 @@
-//! How hard each level searches. The aim is zlib's size at the same level, in the least time.
+//! How hard each level works. The aim is zlib's size at the same level, in the least time.
 
-#[derive(Clone, Copy, Default)]
-pub struct Effort {
+use super::symbols::WINDOW;
+
+/// The limits of a thorough search, which are zlib's.
+#[derive(Clone, Copy)]
+pub struct Depth {
     /// How many earlier occurrences are tried at a position.
-    pub depth: u32,
+    pub links: u32,
     /// A match this long ends the search.
     pub enough: usize,
-    /// A match shorter than this yields to a better one at the next byte.
+    /// A match shorter than this yields to a longer one at the next byte.
     pub lazy: usize,
-    /// The farthest that a match of three bytes may reach.
-    pub near: usize,
-    /// How much of the end of a long match enters the index.
-    pub inserted: usize,
-    /// A match that goes on is followed without a search for a nearer one, up to this distance.
-    pub followed: usize,
-    pub slot_bits: u32,
-    /// The bytes for each symbol above which matches of three bytes are no longer looked for.
-    pub long_span: usize,
-    /// The bits that matches must save in 256 bytes, or the search only skims.
-    pub toll: usize,
-    /// By how many bits savings may lag behind the toll.
-    pub reserve: isize,
-    /// The tolerance for noise that is stored uncoded, as `is_noise` takes it.
-    pub noise: u32,
+    /// After a match this long, the search at the next byte tries a quarter as many.
+    pub good: usize,
+    /// The inside of a longer match cannot be the start of a later one's source.
+    pub entered: usize,
+}
+
+impl Depth {
+    pub fn is_greedy(&self) -> bool {
+        self.lazy == 0
+    }
+
+    /// A quarter as deep, if that is still deep enough to miss little.
+    pub fn shallower(self) -> Option<Self> {
+        (self.links >= 32).then_some(Self { links: self.links / 4, ..self })
+    }
+
+    /// The farthest that a match of three bytes is taken from.
+    pub fn farthest_short(&self) -> usize {
+        if self.is_greedy() { WINDOW } else { 4096 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub depth: Depth,
+    /// How many thousandths of the stream may be spent to save time.
+    pub allowance: usize,
+    /// How many hundredths of what matches save the quick search is taken to miss: in whole
+    /// elements, and in byte planes.
+    pub missed: [usize; 2],
+    /// Likewise, how much of the cost of runs is saved by matches that start or end inside one,
+    /// which no survey sees.
+    pub unseen: [usize; 2],
+    /// At how many places the first block is surveyed.
+    pub probes: usize,
 }
 
 impl Effort {
     /// None for level 0, which only stores.
     pub fn of(level: u32) -> Option<Self> {
-        const NEVER: usize = usize::MAX / 256;
         #[rustfmt::skip]
-        let (depth, enough, lazy, near, inserted, slot_bits, long_span, toll, reserve, noise) =
-            match level {
-                0 => return None,
-                1 => (   1,   0,   0,     0,   0, 15,     4, 64,  700, 25),
-                2 => (   3,  16,   6, 32768,  32, 16,     3, 20, 1000, 10),
-                3 => (   6,  32,   8, 32768,  64, 16,     3, 20, 1000, 10),
-                4 => (  16,  32,   8,  4096, 258, 16, NEVER, 20, 1000, 10),
-                5 => (  32,  48,  16,  4096, 258, 16, NEVER, 12, 1500,  8),
-                6 => ( 128, 128,  32,  4096, 258, 17, NEVER,  8, 2000,  6),
-                7 => ( 256, 258,  64,  4096, 258, 17, NEVER,  6, 2000,  6),
-                8 => (1024, 258, 128,  4096, 258, 17, NEVER,  4, 3000,  4),
-                _ => (4096, 258, 258,  4096, 258, 17, NEVER,  2, 4000,  4),
-            };
-        let followed = if level < 4 { 1 << 15 } else { 4 };
-        Some(Self {
-            followed,
-            depth,
-            enough,
-            lazy,
-            near,
-            inserted,
-            slot_bits,
-            long_span,
-            toll,
-            reserve,
-            noise,
-        })
+        let (links, enough, lazy, good, entered, allowance, missed, unseen, probes) = match level {
+            0 => return None,
+            1 => (   4,   8,   0,  0,   4, 35, [ 8,  6], [ 0,  0], 128),
+            2 => (   8,  16,   0,  0,   5, 14, [14, 10], [ 6,  0], 256),
+            3 => (  32,  32,   0,  0,   6, 14, [16, 12], [ 6,  0], 256),
+            4 => (  16,  16,   4,  4, 258, 14, [20, 13], [ 8,  0], 256),
+            5 => (  32,  32,  16,  8, 258, 12, [25, 20], [26, 20], 256),
+            6 => ( 128, 128,  16,  8, 258, 10, [30, 25], [26, 20], 256),
+            7 => ( 256, 128,  32,  8, 258, 10, [40, 35], [36, 30], 256),
+            8 => (1024, 258, 128, 32, 258,  8, [50, 45], [46, 40], 256),
+            _ => (4096, 258, 258, 32, 258,  8, [50, 45], [46, 40], 256),
+        };
+        let depth = Depth { links, enough, lazy, good, entered };
+        Some(Self { depth, allowance, missed, unseen, probes })
     }
 
-    /// For the upper planes of reals whose lower planes have hardly shrunk. Those make up most of
-    /// the stream, so a deep search of the rest would gain about 1% of it, in twice the time.
-    /// From level 5 on, that is what the user asks for.
-    pub fn after_noise(self) -> Self {
-        match self.depth {
-            2..=16 => Self { depth: 2, lazy: 0, inserted: 32, long_span: 3, ..self },
-            _ => self,
-        }
-    }
-
-    /// For the plane in which noise gives way to signal. It has many short matches, which cost more
-    /// time than the rest of the chunk and save less than 1% of it, so only rich stretches are searched.
-    pub fn at_edge_of_noise(self) -> Self {
-        match self.depth {
-            1 => Self { toll: 450, reserve: 2000, ..self },
-            2..=16 => {
-                Self { depth: self.depth.min(3), toll: 300, reserve: 2000, ..self.after_noise() }
-            }
-            _ => self,
-        }
-    }
-
-    /// Whether a match takes the latest occurrence without a second look.
-    pub fn is_greedy(&self) -> bool {
-        self.depth == 1
+    /// The allowance on a block that costs this much.
+    pub fn earnings(&self, cost: usize) -> usize {
+        cost * self.allowance / 1000
     }
 }

@@ -3,23 +3,29 @@
 //!
 //! The general-purpose libraries each miss something that we need. ISA-L is up to 11% larger than
 //! zlib on real fields; libdeflate searches noise as hard as anything else, and its streams cannot
-//! be joined, so one chunk cannot use several threads. This encoder strides over noise and stores
-//! it, starts a block with each byte plane, and works in segments that join into one zlib stream.
+//! be joined, so one chunk cannot use several threads. This encoder searches only where a survey
+//! shows that it pays, starts a block with each byte plane, and works in segments that join into
+//! one zlib stream. `encoder.rs` is the place to start.
 //!
 //! [RFC 1950]: https://www.rfc-editor.org/rfc/rfc1950
 //! [RFC 1951]: https://www.rfc-editor.org/rfc/rfc1951
 
 mod bits;
 mod block;
+mod coding;
 mod effort;
+mod encoder;
+mod gain;
+mod hash;
 mod huffman;
-#[allow(unsafe_code)]
-mod index;
-mod matcher;
 mod noise;
-mod search;
+mod quick;
+mod runs;
 mod sizes;
+mod stake;
+mod survey;
 mod symbols;
+mod thorough;
 mod tokens;
 
 use super::interface::{CORRUPT, Codec, Support, growth_of_a_compressor};
@@ -29,10 +35,9 @@ use crate::error::Result;
 use crate::model::Filter;
 use crate::sys::memory::Buffer;
 use bits::Bits;
-use block::Block;
 use effort::Effort;
+use encoder::Encoder;
 use libdeflater::Decompressor;
-use matcher::Matcher;
 use sizes::SEGMENT;
 
 const ADLER_MODULUS: u64 = 65521;
@@ -59,15 +64,11 @@ fn inflate(stream: &[u8], bytes: &mut [u8]) -> Result<usize> {
 
 /// One zlib stream of `bytes`, which consist of `planes` byte planes.
 fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
-    static SPARES: Spares<(Matcher, Block)> = Spares::new();
     // The second byte names the level as zlib does, and makes the pair a multiple of 31.
     let header = [0x78, [0x01, 0x01, 0x5e, 0x5e, 0x5e, 0x5e, 0x9c, 0xda][level.min(7) as usize]];
     let (mut stream, sums) =
         segments::join(&header, bytes, SEGMENT, planes, CHECKSUM, |segment, out| {
-            let len = SPARES.with(
-                || Ok((Matcher::new(), Block::new())),
-                |(matcher, block)| Ok(compress_segment(level, segment, matcher, block, out)),
-            )?;
+            let len = compress_segment(level, segment, out)?;
             let own = &bytes[segment.range.clone()];
             Ok((len, (libdeflater::adler32(own), own.len())))
         })?;
@@ -77,50 +78,23 @@ fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
 }
 
 /// Writes whole bytes of blocks to `out`, and gives their number.
-fn compress_segment(
-    level: u32,
-    segment: &Segment,
-    matcher: &mut Matcher,
-    block: &mut Block,
-    out: &mut [u8],
-) -> usize {
+fn compress_segment(level: u32, segment: &Segment, out: &mut [u8]) -> Result<usize> {
+    static SPARES: Spares<Encoder> = Spares::new();
     let mut bits = Bits::new(out);
-    let last = segment.is_last();
-    let Some(effort) = Effort::of(level) else {
-        bits.store(&segment.bytes[segment.range.clone()], last);
-        return bits.bytes();
-    };
-    // Matches may reach back into the segment before, as the reader has that by then.
-    let origin = segment.range.start.saturating_sub(symbols::WINDOW);
-    let bytes = &segment.bytes[origin..segment.range.end];
-    block.start_at(segment.range.start - origin);
-    matcher.start(bytes, block.end(), effort);
-    loop {
-        let plane_end = segment.plane_end(origin + block.end()) - origin;
-        while block.end() < plane_end && !block.is_full() {
-            matcher.advance(bytes, plane_end, block);
-        }
-        if block.end() == bytes.len() {
-            block.flush(bytes, effort.noise, last, &mut bits);
-            break;
-        }
-        if block.is_worth_a_header() {
-            block.flush(bytes, effort.noise, false, &mut bits);
-        }
-        if block.end() >= plane_end {
-            let noisy = 4 * bits.bytes() >= 7 * segment.plane;
-            let only_noise = 32 * bits.bytes() >= 31 * (origin + block.end() - segment.range.start);
-            matcher.start_plane(match (noisy, only_noise) {
-                (true, _) => effort.after_noise(),
-                (false, true) => effort.at_edge_of_noise(),
-                (false, false) => effort,
-            });
-        }
+    match Effort::of(level) {
+        None => bits.store(&segment.bytes[segment.range.clone()], segment.is_last()),
+        Some(effort) => SPARES.with(
+            || Ok(Encoder::new()),
+            |encoder| {
+                encoder.compress(segment, effort, &mut bits);
+                Ok(())
+            },
+        )?,
     }
-    if !last && !bits.is_aligned() {
+    if !segment.is_last() && !bits.is_aligned() {
         bits.store(&[], false);
     }
-    bits.bytes()
+    Ok(bits.bytes())
 }
 
 /// The Adler-32 of two pieces, from that of the first, and that and the length of the second.

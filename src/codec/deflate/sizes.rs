@@ -6,16 +6,11 @@ use super::symbols::LONGEST_MATCH;
 pub const SEGMENT: usize = 2 << 20;
 const LONGEST_SEGMENT: usize = SEGMENT + SEGMENT / 2;
 
-/// The most bytes in one sweep, counted from the start of its first group.
-pub const STRETCH: usize = 1024;
-/// A skimmed stretch is longer, as there is less to do in it.
-pub const LONGEST_STRETCH: usize = 4 * STRETCH;
-
 /// A block is full at this many literals and matches. Codes that adapt more often do not pay for
 /// their headers.
 pub const SYMBOLS: usize = 1 << 14;
-/// The stretch that fills a block may be skimmed, or end in matches that span the segment.
-pub const CAPACITY: usize = SYMBOLS + LONGEST_STRETCH + LONGEST_SEGMENT / LONGEST_MATCH;
+/// The group of positions that fills a block may end in matches that span the segment.
+pub const CAPACITY: usize = SYMBOLS + SYMBOLS / 6 + 256 + LONGEST_SEGMENT / LONGEST_MATCH;
 
 /// A table that never passes through the stack, which may be small on the caller's thread.
 pub fn boxed<T: Clone + Default, const N: usize>() -> Box<[T; N]> {

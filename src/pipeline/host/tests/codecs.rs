@@ -1,7 +1,7 @@
 //! The compressors' sizes against zlib's and zstd's, and chunks large enough for threads.
 
-use super::Random;
 use super::filters::{encoded, patchwork, stock_decoded, stock_encoded};
+use super::{Random, kinds};
 use crate::codec::zstandard;
 use crate::model::Filter::{self, *};
 use crate::sys::workers;
@@ -33,21 +33,54 @@ fn samples() -> Vec<(&'static str, usize, Vec<u8>)> {
     ]
 }
 
+/// What a block header or two may differ by, which shows in the smallest streams.
+const SLACK: usize = 16;
+
+/// Adds a line to `too_large` for each chain that stores `chunk` in more than the promised size.
+fn check_size(name: &str, size: usize, chunk: &[u8], codec: Filter, too_large: &mut Vec<String>) {
+    let percent = if codec == (Deflate { level: 1 }) { 105 } else { 102 };
+    for filters in [&[codec][..], &[Shuffle { size }, codec]] {
+        let (ours, stock) = (encoded(filters, chunk), stock_encoded(filters, chunk));
+        assert!(stock_decoded(filters, &ours) == chunk, "{name} {filters:?}");
+        if ours.len() > stock.len() * percent / 100 + SLACK {
+            too_large.push(format!("{name} {filters:?}: {} > {}", ours.len(), stock.len()));
+        }
+    }
+}
+
 #[test]
 fn speed_is_not_bought_with_size() {
-    /// What a block header or two may differ by, which shows in the smallest streams.
-    const SLACK: usize = 16;
     let codecs = (1..=9).map(|level| Deflate { level }).chain([1, 3, 9].map(zstandard::filter));
     let mut too_large = Vec::new();
     for (name, size, chunk) in samples() {
-        for codec in codecs.clone() {
-            let percent = if codec == (Deflate { level: 1 }) { 105 } else { 102 };
-            for filters in [&[codec][..], &[Shuffle { size }, codec]] {
-                let (ours, stock) = (encoded(filters, &chunk), stock_encoded(filters, &chunk));
-                assert!(stock_decoded(filters, &ours) == chunk, "{name} {filters:?}");
-                if ours.len() > stock.len() * percent / 100 + SLACK {
-                    too_large.push(format!("{name} {filters:?}: {} > {}", ours.len(), stock.len()));
-                }
+        codecs.clone().for_each(|codec| check_size(name, size, &chunk, codec, &mut too_large));
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+/// `NCGDS_TEST_SEEDS=FIRST-LAST` takes other variables of up to a megabyte, at levels 1, 2, 4 and 6.
+#[test]
+fn every_kind_of_variable_keeps_to_the_size_of_zlib() {
+    let kinds = kinds::KINDS.len() as u64;
+    let plans = match std::env::var("NCGDS_TEST_SEEDS") {
+        Ok(seeds) => {
+            let (first, last) = seeds.split_once('-').expect("a range of seeds");
+            let seeds = first.parse().unwrap()..last.parse::<u64>().unwrap() + 1;
+            vec![(seeds, 1000, 1_000_000, &[1, 2, 4, 6][..])]
+        }
+        Err(_) => vec![
+            (0..16 * kinds, 1000, 1_000_000, &[1, 2, 4][..]),
+            (16 * kinds..20 * kinds, 1000, 200_000, &[3, 5, 6, 7, 8, 9]),
+            (20 * kinds..21 * kinds, 3 << 20, 5 << 20, &[1, 4]),
+        ],
+    };
+    let mut too_large = Vec::new();
+    for (seeds, shortest, longest, levels) in plans {
+        for seed in seeds {
+            let kinds::Variable { kind, size, bytes } = kinds::variable(seed, shortest, longest);
+            for &level in levels {
+                let name = format!("{kind} {seed}");
+                check_size(&name, size, &bytes, Deflate { level }, &mut too_large);
             }
         }
     }
@@ -60,7 +93,7 @@ fn a_large_chunk_is_one_stream_whatever_the_threads() {
     let mut runs = patchwork(2, 9 << 20, 300);
     runs.chunks_mut(1 << 19).for_each(|part| part[..1000].fill(7));
     runs.chunks_mut(1 << 19).for_each(|part| part[(1 << 19) - 1000..].fill(7));
-    // What zstd would take for the start of a dictionary, wherever a segment's history begins.
+    // What zstd would take for the start of a dictionary.
     let magic = 0xec30_a437u32.to_le_bytes().repeat(2 << 20);
     for chunk in [patchwork(1, (7 << 20) + 3, 100_000), runs, magic, Random(4).bytes(7 << 20)] {
         let codecs: [Filter; 4] = [

@@ -2,6 +2,7 @@
 
 mod codecs;
 mod filters;
+mod kinds;
 #[allow(unsafe_code)]
 mod stock;
 mod values;

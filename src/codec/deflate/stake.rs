@@ -1,0 +1,158 @@
+//! What a block stands to lose against zlib if it is not searched thoroughly. Sizes are in bits.
+//!
+//! The constants are fitted to the sizes that zlib gives on real and on generated variables.
+
+use super::bits::Bits;
+use super::block::Block;
+use super::coding::Coding;
+use super::effort::Effort;
+use super::gain::{Gain, Sampling};
+use super::noise::is_noise;
+use super::survey::Survey;
+use super::symbols::{LONGEST_MATCH, Match};
+use super::tokens::Tokens;
+use std::ops::Range;
+
+/// The survey of a block with fewer symbols may be wrong by [`DOUBT`].
+const SMALL_BLOCK: usize = 6144;
+const DOUBT: usize = 384;
+
+/// What the blocks of a segment have in common.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub bytes: &'a [u8],
+    pub has_planes: bool,
+    /// The distance of runs.
+    pub period: usize,
+    pub effort: Effort,
+}
+
+pub struct Stake {
+    pub range: Range<usize>,
+    /// With runs alone.
+    pub cost: usize,
+    pub gain: Gain,
+    /// What zlib spends on the runs, more than we do.
+    pub lead: usize,
+    pub doubt: usize,
+    /// Whether runs make up a sixteenth or more.
+    pub has_runs: bool,
+    /// The length from which a match is likely to pay.
+    pub shortest: usize,
+    has_planes: bool,
+    effort: Effort,
+}
+
+impl Stake {
+    /// Surveys a block of runs at about `probes` places. Unless it is noise, `tokens` takes it, and
+    /// it gets a coding.
+    pub fn of(
+        input: Input,
+        block: &Block,
+        tokens: &mut Tokens,
+        survey: &mut Survey,
+        probes: usize,
+    ) -> (Self, Option<Coding>) {
+        let Input { has_planes, effort, .. } = input;
+        let (own, symbols) = (&input.bytes[block.range()], block.symbols());
+        let mut sampling = Sampling {
+            bytes: own.len(),
+            cost: Bits::stored_cost(own.len()),
+            literal_bits: 8,
+            is_noise: (own.len() - symbols) * 4000 <= own.len() * effort.allowance
+                && is_noise(own, 4 + effort.allowance / 2),
+            is_plane: has_planes,
+            farthest_short: effort.depth.farthest_short(),
+            probes,
+        };
+        let (mut gain, coding) = if sampling.is_noise {
+            (survey.gain(own.iter().copied(), |_| 8, sampling), None)
+        } else {
+            let counts = tokens.load(input.bytes, block, Some(input.period as u16));
+            let coding = Coding::new(&counts);
+            sampling.cost = sampling.cost.min(coding.cost);
+            sampling.literal_bits = coding.literal_bits(&counts);
+            let (list, costs) = (tokens.list(), Tokens::costs(&coding.lengths));
+            let cut = list.iter().map(|&token| token as u8);
+            (survey.gain(cut, |i| costs[usize::from(list[i])], sampling), Some(coding))
+        };
+        let (cost, runs) = (sampling.cost, block.matches());
+        gain.all += cost * runs.len() / symbols * effort.unseen[usize::from(has_planes)] / 100;
+
+        let short_runs = runs.iter().filter(|run| !is_longest(run)).count();
+        let shortest = match (has_planes, sampling.literal_bits) {
+            _ if own.len() >= 3 * symbols && 12 * short_runs >= symbols => 6,
+            (true, 6..) | (false, 5..) => 3,
+            _ => 4,
+        };
+        let doubt = if symbols < SMALL_BLOCK { DOUBT } else { 0 };
+        let (range, has_runs) = (block.range(), 16 * symbols < 15 * own.len());
+        let mut stake =
+            Self { range, cost, gain, lead: 0, doubt, has_runs, shortest, has_planes, effort };
+        if effort.depth.is_greedy() && !stake.is_repetitive() {
+            stake.lead = lead(runs, has_planes).min(cost / 4);
+        }
+        (stake, coding)
+    }
+
+    /// Near the most that a survey can show, the block might shrink to next to nothing.
+    fn is_repetitive(&self) -> bool {
+        100 * self.gain.all > 39 * self.cost
+    }
+
+    /// What the block adds to the balance if it keeps to its runs.
+    pub fn earned(&self) -> usize {
+        let wasted = if self.effort.depth.is_greedy() { self.gain.wasted / 3 } else { 0 };
+        self.effort.earnings(self.cost.saturating_sub(self.gain.all)) + self.lead + wasted
+    }
+
+    /// What runs alone forgo.
+    pub fn missed_by_runs(&self) -> usize {
+        if self.is_repetitive() { self.cost } else { self.gain.all }
+    }
+
+    /// What the quick search is likely to miss.
+    pub fn missed_by_quick(&self) -> usize {
+        if self.is_repetitive() { self.cost } else { self.missed_beside(self.gain.all) }
+    }
+
+    /// What the quick search has missed, now that it has made `block` for `cost`.
+    pub fn missed_in(&self, block: &Block, cost: usize) -> usize {
+        let with_runs = self.cost * block.range().len() / self.range.len();
+        let shortfall = (cost + self.gain.solid * 11 / 10).saturating_sub(with_runs);
+        // Among whole elements, even matches that save little have better ones behind them.
+        let matched =
+            if self.has_planes { 0 } else { cost * block.matches().len() / block.symbols() };
+        shortfall.max(self.missed_beside(with_runs.saturating_sub(cost) + matched / 4))
+    }
+
+    fn missed_beside(&self, saved: usize) -> usize {
+        saved * self.effort.missed[usize::from(self.has_planes)] / 100 + self.gain.fragile / 5
+    }
+
+    /// Whether the block is all but noise, and so says little about the next.
+    pub fn is_marginal(&self) -> bool {
+        self.cost > 7 * self.range.len()
+            && self.gain.all <= 2 * self.effort.earnings(self.cost) + self.cost / 32
+    }
+
+    /// Whether the next block may well do without a thorough search, given this `balance`.
+    pub fn is_close(&self, balance: usize) -> bool {
+        let (gain, is_greedy) = (self.gain.all, self.effort.depth.is_greedy());
+        (is_greedy && 8 * gain < self.cost) || (3 * gain < self.cost && gain <= 4 * balance)
+    }
+}
+
+fn is_longest(run: &Match) -> bool {
+    usize::from(run.len) == LONGEST_MATCH
+}
+
+/// At its greedy levels, zlib takes a run from an earlier one, and goes on with a long run from a
+/// whole match back. Those distances take more bits than ours.
+fn lead(runs: &[Match], has_planes: bool) -> usize {
+    let goes_on =
+        |pair: &&[Match]| is_longest(&pair[0]) & (pair[0].at + LONGEST_MATCH as u32 == pair[1].at);
+    let shortest = if has_planes { 0 } else { 24 };
+    let others = runs.iter().filter(|run| run.len >= shortest && !is_longest(run));
+    5 * runs.windows(2).filter(goes_on).count() + 2 * others.count()
+}
