@@ -169,7 +169,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..10_000 {
             let [a, b] = [(); 2].map(|()| [(); 16].map(|()| random.u8(..) & 0x81));
-            let expected = (0..16).map(|i| u16::from(a[i] == b[i]) << i).sum();
+            let expected: u16 = (0..16).map(|i| u16::from(a[i] == b[i]) << i).sum();
             assert_eq!(
                 [super::equal_of_16(a, b), super::equal_of_16_in_words(a, b)],
                 [expected; 2]

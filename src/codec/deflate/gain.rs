@@ -101,7 +101,8 @@ impl Gain {
         }
         // zlib takes matches that do not pay too. Where chance makes many, the rest are overrated.
         let lost = if sampling.is_plane { lost * 3 / 5 } else { 0 };
-        let all = sum.all.saturating_sub(lost) + long + regular / 8;
+        let wasted = lost.saturating_sub(sum.all);
+        let all = sum.all.saturating_sub(lost) + long - (long / 2).min(wasted) + regular / 8;
         // Repeats overlap, and the more so the more there are.
         let apart = |bits: usize| bits * sampling.cost / (sampling.cost + all).max(1);
         Self {
@@ -109,7 +110,7 @@ impl Gain {
             solid: apart(sum.solid.min(all)),
             fragile: apart(long + regular / 2),
             from_before: apart(sum.from_before),
-            wasted: lost.saturating_sub(sum.all),
+            wasted,
         }
     }
 }
