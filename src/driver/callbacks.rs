@@ -146,9 +146,10 @@ pub extern "C" fn compare(a: &Handle, b: &Handle) -> c_int {
 
 /// The default driver's features, less the sieve buffer, which would touch device pointers, and
 /// single-writer mode, whose order of writes the pipeline does not keep. A commit must see each
-/// block of metadata by itself, so HDF5 may not join them in its accumulator.
+/// block of metadata by itself, so HDF5 may not join them in its accumulator. Nor may it set
+/// aside 2 KiB for small chunks: ours come between the nodes of indexes, which would strand the rest.
 pub extern "C" fn query(handle: Option<&Handle>, flags: Option<&mut c_ulong>) -> Herr {
-    const AGGREGATE: c_ulong = 0x1 | 0x10;
+    const AGGREGATE: c_ulong = 0x1;
     const ACCUMULATE: c_ulong = 0x6;
     const POSIX_HANDLE: c_ulong = 0x80;
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
