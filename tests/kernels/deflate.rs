@@ -1,5 +1,8 @@
 //! The deflate encoder, judged by zlib.
 
+#[path = "../../src/pipeline/host/tests/kinds.rs"]
+mod kinds;
+
 use crate::{assert_same, download, noise, seeded, stages, upload};
 use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 use ncgds::model::Filter;
@@ -179,6 +182,27 @@ fn sample_data_is_within_a_tenth_of_zlib_level_1() {
         assert!(ratio <= 1.1);
     }
     assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+/// Prints the figures of `docs/kernels.md`.
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn every_kind_of_variable_is_within_the_stated_limit() {
+    let mut ratios = vec![Vec::new(); kinds::KINDS.len()];
+    for seed in 0..16 * ratios.len() {
+        let kinds::Variable { kind, size, bytes } = kinds::variable(seed as u64, 1000, 1_000_000);
+        for size in [1, size] {
+            let (ours, zlibs) = lengths_of(&bytes, bytes.len(), size);
+            assert!(ours <= 4 * zlibs, "{kind} {seed}: {ours} against {zlibs}");
+            ratios[seed % kinds::KINDS.len()].push(ours as f64 / zlibs as f64);
+        }
+    }
+    for ((kind, _), ratios) in kinds::KINDS.iter().zip(&mut ratios) {
+        ratios.sort_by(f64::total_cmp);
+        let (median, worst) = (ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
+        println!("| {kind} | {median:.2} | {worst:.2} |");
+        assert!(median <= 1.05, "{kind}");
+    }
 }
 
 /// The compressed length of a variable with our encoder, and with zlib's.
