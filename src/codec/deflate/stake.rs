@@ -119,7 +119,10 @@ impl Stake {
     /// What the quick search has missed, now that it has made `block` for `cost`.
     pub fn missed_in(&self, block: &Block, cost: usize) -> usize {
         let with_runs = self.cost * block.range().len() / self.range.len();
-        let shortfall = (cost + self.gain.solid * 11 / 10).saturating_sub(with_runs);
+        // A lazy search of whole elements gets all that the survey saw, and others the solid part.
+        let gets_all = !self.has_planes && !self.effort.depth.is_greedy();
+        let foreseen = if gets_all { self.gain.all } else { self.gain.solid };
+        let shortfall = (cost + foreseen * 11 / 10).saturating_sub(with_runs);
         // Among whole elements, even matches that save little have better ones behind them.
         let matched =
             if self.has_planes { 0 } else { cost * block.matches().len() / block.symbols() };
