@@ -31,8 +31,8 @@ pub fn detach(plugin: Library, hdf5: Library) -> bool {
     };
     let Some(allocator) = allocator() else { return false };
     // There is one set of stand-ins, and it cannot serve a second HDF5.
-    let free = allocator.free as usize;
-    if HDF5.get_or_init(|| allocator).free as usize != free {
+    let its_own = allocator.free as usize;
+    if HDF5.get_or_init(|| allocator).free as usize != its_own {
         return false;
     }
     plugin.imports().iter().all(|import| {
