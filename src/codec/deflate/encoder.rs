@@ -46,8 +46,9 @@ impl Encoder {
         let (bytes, has_planes) = (&segment.bytes[origin..segment.range.end], segment.has_planes());
         let period = if has_planes { 1 } else { runs::period(bytes) };
         let input = Input { bytes, has_planes, period, effort };
-        let (tables, balance, surveyed, is_quick_stale) = (self, 0, 0, true);
-        Pass { tables, segment, origin, input, balance, surveyed, is_quick_stale }.run(bits);
+        let (tables, balance, surveyed, surveyed_end, is_quick_stale) = (self, 0, 0, 0, true);
+        Pass { tables, segment, origin, input, balance, surveyed, surveyed_end, is_quick_stale }
+            .run(bits);
     }
 }
 
@@ -61,21 +62,19 @@ struct Pass<'a> {
     balance: usize,
     /// How many blocks have been surveyed.
     surveyed: usize,
+    /// Where the last of them ends.
+    surveyed_end: usize,
     /// Whether the quick search remembers another input, or bytes that are still ahead.
     is_quick_stale: bool,
 }
 
 impl Pass<'_> {
     fn run(mut self, bits: &mut Bits) {
-        let Input { bytes, period, effort, .. } = self.input;
-        let (start, mut at) = (self.segment.range.start - self.origin, 0);
+        let Input { bytes, effort, .. } = self.input;
+        let mut at = self.segment.range.start - self.origin;
         self.tables.thorough.clear();
         self.tables.survey.clear(bytes.len());
-        while at < start {
-            self.tables.block.start_at(at);
-            runs::extend(&mut self.tables.block, bytes, start, period);
-            at = self.survey().0.range.end;
-        }
+        self.survey_window_before(at);
         loop {
             at = match bytes.len() {
                 ..=SMALL_SEGMENT => self.search_thoroughly(0, at..bytes.len(), effort.depth, bits),
@@ -90,13 +89,16 @@ impl Pass<'_> {
     /// Writes a block or more from `start`, and gives their end.
     fn advance(&mut self, start: usize, bits: &mut Bits) -> usize {
         let Input { bytes, period, effort: Effort { depth, .. }, .. } = self.input;
+        let starts_plane = (self.origin + start).is_multiple_of(self.segment.plane);
+        if !starts_plane {
+            self.survey_window_before(start);
+        }
         self.fill(start, 0, |it, limit| runs::extend(&mut it.block, bytes, limit, period));
         let (stake, coding) = self.survey();
         if self.afford(stake.earned(), stake.missed_by_runs() + stake.doubt) {
             return self.write(coding, bits);
         }
         // Entering the planes before takes time, which is saved if the survey saw no use for them.
-        let starts_plane = (self.origin + start).is_multiple_of(self.segment.plane);
         let is_apart =
             starts_plane && start >= SMALL_SEGMENT && 32 * stake.gain.from_before <= stake.gain.all;
         let first = if is_apart { start } else { start.saturating_sub(WINDOW) };
@@ -139,11 +141,23 @@ impl Pass<'_> {
         }
     }
 
+    /// Shows the survey what it has missed of the bytes that a match at `start` can reach: those of
+    /// the segment before, or those that a search has written beyond its block.
+    fn survey_window_before(&mut self, start: usize) {
+        self.surveyed_end = self.surveyed_end.max(start.saturating_sub(WINDOW));
+        while self.surveyed_end < start {
+            self.tables.block.start_at(self.surveyed_end);
+            runs::extend(&mut self.tables.block, self.input.bytes, start, self.input.period);
+            self.survey();
+        }
+    }
+
     fn survey(&mut self) -> (Stake, Option<Coding>) {
         // The errors of many blocks even out.
         self.surveyed += 1;
         let probes = (self.input.effort.probes / self.surveyed).max(FEWEST_PROBES);
         let Encoder { block, tokens, survey, .. } = &mut *self.tables;
+        self.surveyed_end = block.range().end;
         Stake::of(self.input, block, tokens, survey, probes)
     }
 

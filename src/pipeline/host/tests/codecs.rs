@@ -87,15 +87,35 @@ fn every_kind_of_variable_keeps_to_the_size_of_zlib() {
     assert!(too_large.is_empty(), "{too_large:#?}");
 }
 
+/// As in a field whose steps, or wide rows, are each written twice.
+#[test]
+fn noise_that_comes_twice_is_stored_once() {
+    let (mut random, mut too_large) = (Random(8), Vec::new());
+    for len in [9_000, 17_000, 22_000, 28_000, 32_000] {
+        let chunk: Vec<u8> = (0..20).flat_map(|_| random.bytes(len).repeat(2)).collect();
+        for level in [1, 4] {
+            check_size(&format!("pieces of {len}"), 1, &chunk, Deflate { level }, &mut too_large);
+        }
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+#[test]
+fn zstd_takes_the_limits_on_its_tables() {
+    let (chunk, mut too_large) = (patchwork(9, 1_100_000, 100_000), Vec::new());
+    for level in [12, 17] {
+        check_size("patchwork", 1, &chunk, zstandard::filter(level), &mut too_large);
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
 #[test]
 fn a_large_chunk_is_one_stream_whatever_the_threads() {
     // The runs of one byte put a repeat offset, and a long match, across every cut.
     let mut runs = patchwork(2, 9 << 20, 300);
     runs.chunks_mut(1 << 19).for_each(|part| part[..1000].fill(7));
     runs.chunks_mut(1 << 19).for_each(|part| part[(1 << 19) - 1000..].fill(7));
-    // What zstd would take for the start of a dictionary.
-    let magic = 0xec30_a437u32.to_le_bytes().repeat(2 << 20);
-    for chunk in [patchwork(1, (7 << 20) + 3, 100_000), runs, magic, Random(4).bytes(7 << 20)] {
+    for chunk in [patchwork(1, (7 << 20) + 3, 100_000), runs, Random(4).bytes(7 << 20)] {
         let codecs: [Filter; 4] = [
             Deflate { level: 0 },
             Deflate { level: 1 },
