@@ -16,7 +16,9 @@ ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran
 ncgds_test(quantized STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 
 ncgds_test(failing_rank SOURCES failing_rank.c bands.c LIBRARIES simgpu-header
-    STACKS ${each_mpi} MEMORY host simulator LAUNCHER ${ranks} 2)
+    STACKS system-openmpi conda-mpich LAUNCHER ${ranks} 2)
+ncgds_test(failing_rank PROGRAM failing_rank
+    STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 2)
 ncgds_test(from_device SOURCES from_device.c bands.c LIBRARIES simgpu-header
     STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 4)
 ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header

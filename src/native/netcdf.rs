@@ -211,6 +211,17 @@ fn atomic(xtype: NcType) -> Option<Element> {
     }))
 }
 
+/// Where to put what is asked about a variable: either about its fill, or the rest. Null asks nothing.
+#[derive(Default)]
+struct Answers {
+    name: *mut c_char,
+    xtype: Int,
+    rank: Int,
+    dimids: Int,
+    no_fill: Int,
+    fill: *mut c_void,
+}
+
 /// Makes an inquiry. Its arguments are ids, nulls, and pointers to locals of the declared size.
 macro_rules! ask {
     ($netcdf:ident.$function:ident($($arg:expr),*)) => {
@@ -352,10 +363,12 @@ impl Netcdf {
         hdf5: bool,
         is_shared: bool,
     ) -> Result<VariableInfo> {
-        let (mut xtype, mut rank, no) = (0, 0, null_mut());
-        self.inquire(ncid, varid, is_shared, null_mut(), [&mut xtype, &mut rank, no])?;
+        let (mut xtype, mut rank) = (0, 0);
+        let answers = Answers { xtype: &mut xtype, rank: &mut rank, ..Answers::default() };
+        self.inquire(ncid, varid, is_shared, answers)?;
         let mut dimids: Dims<c_int> = smallvec::smallvec![0; rank as usize];
-        self.inquire(ncid, varid, is_shared, null_mut(), [no, no, dimids.as_mut_ptr()])?;
+        let answers = Answers { dimids: dimids.as_mut_ptr(), ..Answers::default() };
+        self.inquire(ncid, varid, is_shared, answers)?;
         if dimids.iter().any(|&dimid| !known.contains_key(&(ncid, dimid))) {
             let unlimited = self.unlimited_dimensions(ncid)?;
             let elsewhere = if hdf5 { self.unlimited_elsewhere(ncid, &dimids)? } else { vec![] };
@@ -388,49 +401,29 @@ impl Netcdf {
         })
     }
 
-    /// `nc_inq_var`, or for a [shared](VariableInfo::is_shared) variable the part of it that reads
-    /// nothing. That is the function which libnetcdf offers to the authors of other formats.
-    fn inquire(
-        &self,
-        ncid: c_int,
-        varid: c_int,
-        is_shared: bool,
-        name: *mut c_char,
-        [xtype, rank, dimids]: [Int; 3],
-    ) -> Result<()> {
-        let (no, none) = (null_mut(), null_mut());
+    /// `nc_inq_var` and `nc_inq_var_fill`, or for a [shared](VariableInfo::is_shared) variable the
+    /// part of them that reads nothing. libnetcdf offers that to the authors of other formats.
+    fn inquire(&self, ncid: c_int, varid: c_int, is_shared: bool, answers: Answers) -> Result<()> {
+        let (Answers { name, xtype, rank, dimids, no_fill, fill }, no) = (answers, null_mut());
         match self.c.NC4_inq_var_all.filter(|_| is_shared) {
             // SAFETY: libnetcdf checks the ids, and each pointer is null or has room for the answer.
+            #[rustfmt::skip]
             Some(inquire) => Error::check(unsafe {
                 inquire(
-                    ncid,
-                    varid,
-                    name,
-                    xtype,
-                    rank,
-                    dimids,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    none,
-                    no,
-                    null_mut(),
-                    no,
-                    null_mut(),
-                    none,
-                    null_mut(),
+                    ncid, varid, name, xtype, rank, dimids, no, no, no, no, no, no, no.cast(),
+                    no_fill, fill, no, no.cast(), no.cast(), no.cast(),
                 )
             }),
-            None => ask!(self.nc_inq_var(ncid, varid, name, xtype, rank, dimids, no)),
+            None if no_fill.is_null() => {
+                ask!(self.nc_inq_var(ncid, varid, name, xtype, rank, dimids, no))
+            }
+            None => ask!(self.nc_inq_var_fill(ncid, varid, no_fill, fill)),
         }
     }
 
     /// Has libnetcdf read the variable's attributes, unless it has them.
     pub fn read_attributes(&self, variable: &VariableInfo) {
-        let _ = self.inquire(variable.ncid, variable.varid, false, null_mut(), [null_mut(); 3]);
+        let _ = self.inquire(variable.ncid, variable.varid, false, Answers::default());
     }
 
     fn describe_type(&self, ncid: c_int, xtype: NcType) -> Result<(Element, bool)> {
@@ -457,12 +450,13 @@ impl Netcdf {
 
     /// The variable's name with the path of its group.
     pub fn full_name(&self, variable: &VariableInfo) -> Result<Vec<u8>> {
-        let (ncid, no) = (variable.ncid, null_mut());
+        let ncid = variable.ncid;
         let text = |bytes: Vec<u8>| {
             CStr::from_bytes_until_nul(&bytes).map(CString::from).unwrap_or_default()
         };
         let mut name = vec![0u8; NAME_BYTES];
-        self.inquire(ncid, variable.varid, variable.is_shared, name.as_mut_ptr().cast(), [no; 3])?;
+        let answers = Answers { name: name.as_mut_ptr().cast(), ..Answers::default() };
+        self.inquire(ncid, variable.varid, variable.is_shared, answers)?;
         let (mut path, mut length) = (Vec::new(), 0);
         if ask!(self.nc_inq_grpname_full(ncid, &mut length, null_mut())).is_ok() {
             let mut group = vec![0u8; length + 2];

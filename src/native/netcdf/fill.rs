@@ -1,6 +1,6 @@
 //! A variable's fill value, and its quantizing, which spares that value.
 
-use super::{NcType, Netcdf, VariableInfo, types};
+use super::{Answers, NcType, Netcdf, VariableInfo, types};
 use crate::error::{Error, Result};
 use crate::model::{Quantize, QuantizeMode};
 use std::ffi::c_void;
@@ -28,35 +28,9 @@ fn default_fill(xtype: NcType) -> Option<Vec<u8>> {
 impl Netcdf {
     /// Whether the variable is filled. If so, its fill value is copied to `value`, unless that is null.
     fn inquire_fill(&self, variable: &VariableInfo, value: *mut c_void) -> Result<bool> {
-        let (&VariableInfo { ncid, varid, .. }, mut no_fill) = (variable, 0);
-        let (no, none) = (null_mut(), null_mut());
-        match self.c.NC4_inq_var_all.filter(|_| variable.is_shared) {
-            // SAFETY: libnetcdf checks the ids, and each pointer is null or has room for the answer.
-            Some(inquire) => Error::check(unsafe {
-                inquire(
-                    ncid,
-                    varid,
-                    null_mut(),
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    no,
-                    none,
-                    &mut no_fill,
-                    value,
-                    no,
-                    null_mut(),
-                    none,
-                    null_mut(),
-                )
-            }),
-            None => ask!(self.nc_inq_var_fill(ncid, varid, &mut no_fill, value)),
-        }?;
+        let (&VariableInfo { ncid, varid, is_shared, .. }, mut no_fill) = (variable, 0);
+        let answers = Answers { no_fill: &mut no_fill, fill: value, ..Answers::default() };
+        self.inquire(ncid, varid, is_shared, answers)?;
         Ok(no_fill == 0)
     }
 
