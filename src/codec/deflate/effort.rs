@@ -46,6 +46,9 @@ pub struct Effort {
     pub unseen: [usize; 2],
     /// At how many places the first block is surveyed.
     pub probes: usize,
+    /// Whether what zlib is likely to lose by chance matches may be spent. That is a rough figure,
+    /// for which only the first level has the margin.
+    pub counts_on_chance: bool,
 }
 
 impl Effort {
@@ -54,7 +57,7 @@ impl Effort {
         #[rustfmt::skip]
         let (links, enough, lazy, good, entered, allowance, missed, unseen, probes) = match level {
             0 => return None,
-            1 => (   4,   8,   0,  0,   4, 35, [ 8,  6], [ 0,  0], 128),
+            1 => (   4,   8,   0,  0,   4, 35, [ 6,  6], [ 0,  0], 128),
             2 => (   8,  16,   0,  0,   5, 14, [14, 10], [ 6,  0], 256),
             3 => (  32,  32,   0,  0,   6, 14, [16, 12], [ 6,  0], 256),
             4 => (  16,  16,   4,  4, 258, 14, [20, 13], [ 8,  0], 256),
@@ -65,7 +68,7 @@ impl Effort {
             _ => (4096, 258, 258, 32, 258,  8, [50, 45], [46, 40], 256),
         };
         let depth = Depth { links, enough, lazy, good, entered };
-        Some(Self { depth, allowance, missed, unseen, probes })
+        Some(Self { depth, allowance, missed, unseen, probes, counts_on_chance: level == 1 })
     }
 
     /// The allowance on a block that costs this much.

@@ -169,13 +169,14 @@ impl Pass<'_> {
         stake: &Stake,
         bits: &mut Bits,
     ) -> Result<usize, usize> {
-        let (Input { bytes, effort, .. }, range) = (self.input, &stake.range);
+        let (Input { bytes, effort, has_planes, .. }, range) = (self.input, &stake.range);
         if std::mem::take(&mut self.is_quick_stale) {
             self.tables.quick.clear(bytes.len());
         }
         self.tables.quick.skip_to(first);
-        let extend =
-            |it: &mut Encoder, limit| it.quick.extend(&mut it.block, bytes, limit, stake.shortest);
+        let extend = |it: &mut Encoder, limit| {
+            it.quick.extend(&mut it.block, bytes, limit, stake.shortest, has_planes)
+        };
         self.tables.block.start_at(range.start);
         extend(self.tables, range.end);
         let coding = self.coding();

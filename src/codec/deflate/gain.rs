@@ -19,7 +19,6 @@ pub struct Sampling {
     pub cost: usize,
     /// About the bits of a literal.
     pub literal_bits: usize,
-    pub is_noise: bool,
     /// Whether the bytes are one of each element, not all of them in turn.
     pub is_plane: bool,
     /// The farthest that a match of three bytes is taken from.

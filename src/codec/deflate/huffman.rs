@@ -195,9 +195,9 @@ impl Header {
         let codes = Codes::new(&self.lengths);
         bits.locally(|bits| {
             for &(symbol, extra) in &self.items[..self.used] {
-                let symbol = usize::from(symbol);
-                bits.put(codes.bits[symbol], codes.lens[symbol]);
-                bits.put(extra.into(), HEADER_EXTRA[symbol].into());
+                let (symbol, extra) = (usize::from(symbol), u64::from(extra));
+                let len = codes.lens[symbol];
+                bits.put(codes.bits[symbol] | extra << len, len + u32::from(HEADER_EXTRA[symbol]));
             }
         });
     }

@@ -4,7 +4,7 @@
 //! to measure only those that are needed, each of which must wait for the one before.
 
 use super::block::Block;
-use super::hash::{Heads, WRAP, word};
+use super::hash::{Heads, WRAP};
 use super::sizes::boxed;
 use super::symbols::{LONGEST_MATCH, WINDOW};
 use crate::sys::simd::{common_prefix, equal_bytes, widest};
@@ -53,20 +53,27 @@ impl Quick {
     }
 
     /// Adds matches of `shortest` bytes or more to `block`, until it is full or has reached `limit`.
-    pub fn extend(&mut self, block: &mut Block, bytes: &[u8], limit: usize, shortest: usize) {
+    pub fn extend(
+        &mut self,
+        block: &mut Block,
+        bytes: &[u8],
+        limit: usize,
+        shortest: usize,
+        has_planes: bool,
+    ) {
         widest(
             #[inline(always)]
             move || {
                 let (mut list, mut at) = block.appender(limit);
                 while list.has_room(at) {
                     let base = self.entered;
-                    let (lens, distances) = self.measure(bytes, shortest);
-                    let starts = !equal_bytes(&lens, &[0; GROUP]) & !yielding(&lens);
+                    let found = self.measure(bytes, shortest);
+                    let starts = found.starts(has_planes);
                     at = at.max(base);
                     while at < base + GROUP && starts >> (at - base) != 0 {
                         let i =
                             (at - base + (starts >> (at - base)).trailing_zeros() as usize) % GROUP;
-                        let (len, distance) = (lens[i].into(), distances[i].into());
+                        let (len, distance) = (found.lens[i].into(), found.distances[i].into());
                         if len < MEASURED {
                             at = list.push(base + i, len, distance);
                             continue;
@@ -92,28 +99,29 @@ impl Quick {
         );
     }
 
-    /// Enters the next group of positions, and gives the length, or zero, and distance of each match.
+    /// Enters the next group of positions.
     #[inline(always)]
-    fn measure(&mut self, bytes: &[u8], shortest: usize) -> ([u8; GROUP], [u16; GROUP]) {
+    fn measure(&mut self, bytes: &[u8], shortest: usize) -> Found {
         if self.copied < self.entered + SEEN {
             self.copy(bytes);
         }
-        let (ring, mut heads, at) = (&*self.ring, self.heads.keyed(shortest), self.entered as u16);
-        let seen =
-            |at: usize| -> &[u8; MEASURED] { ring[at..].first_chunk().expect("the ring has room") };
+        let (ring, at) = (&*self.ring, self.entered as u16);
+        let (group, seen) = (chunk(ring, at.into()), chunk::<MEASURED>);
+        let (slots, hashes) = self.heads.hash_group(group, shortest);
         let (mut olds, mut equal) = ([0; GROUP], [0u16; GROUP]);
         for eighth in 0..GROUP / 8 {
             for i in (0..8).map(|i| 8 * eighth + i) {
-                let here = seen(usize::from(at) + i);
-                olds[i] = std::mem::replace(heads.slot(word(here)), at.wrapping_add(i as u16));
-                equal[i] = equal_bytes(here, seen(olds[i].into())).trailing_ones() as u16;
+                let slot = &mut slots[usize::from(hashes[i % 4][i / 4] as u16)];
+                olds[i] = std::mem::replace(slot, at.wrapping_add(i as u16));
+                equal[i] =
+                    equal_bytes(seen(group, i), seen(ring, olds[i].into())).trailing_ones() as u16;
             }
         }
         let behind = self.entered.min(WINDOW) as u16;
         let left = bytes.len().saturating_sub(self.entered).min(SEEN) as u16;
         // Masks instead of conditions, so that the compiler makes vectors of it.
         let mask = |condition: bool| u16::from(condition).wrapping_neg();
-        let (mut lens, mut distances) = ([0; GROUP], [0; GROUP]);
+        let (mut lens, mut distances) = ([0; GROUP + 1], [0; GROUP + 1]);
         for (i, &lane) in LANES.iter().enumerate() {
             distances[i] = at.wrapping_add(lane).wrapping_sub(olds[i]);
             let in_reach = distances[i].wrapping_sub(1) < (behind + lane).min(WINDOW as u16);
@@ -121,7 +129,7 @@ impl Quick {
             lens[i] = (len & mask(in_reach) & mask(len >= shortest as u16)) as u8;
         }
         self.entered += GROUP;
-        (lens, distances)
+        Found { lens, distances }
     }
 
     /// Has the ring hold the next groups and their window. Zeros follow the input.
@@ -140,14 +148,30 @@ impl Quick {
     }
 }
 
-/// The positions whose match is worth less than a literal and the match at the next.
-#[inline(always)]
-fn yielding(lens: &[u8; GROUP]) -> u64 {
-    let mut next = [0; GROUP];
-    next[..GROUP - 1].copy_from_slice(&lens[1..]);
-    let mut yields = [0; GROUP];
-    for i in 0..GROUP {
-        yields[i] = u8::from(next[i] > lens[i] + 1);
+/// The match at each position of a group. A length of zero is none, as after the last.
+struct Found {
+    lens: [u8; GROUP + 1],
+    distances: [u16; GROUP + 1],
+}
+
+impl Found {
+    /// The positions whose match is worth more than a literal and the match at the next.
+    #[inline(always)]
+    fn starts(&self, has_planes: bool) -> u64 {
+        let Self { lens, distances } = self;
+        let mut is_taken = [0; GROUP];
+        for i in 0..GROUP {
+            // Whole elements often differ from the one before in a single byte. That literal costs
+            // less than the distance of a far element which is equal.
+            let is_nearer = !has_planes & (distances[i] >> 8 >= distances[i + 1]);
+            let yields = (lens[i + 1] > lens[i] + 1) | (is_nearer & (lens[i + 1] + 1 >= lens[i]));
+            is_taken[i] = u8::from((lens[i] > 0) & !yields);
+        }
+        equal_bytes(&is_taken, &[1; GROUP])
     }
-    equal_bytes(&yields, &[1; GROUP])
+}
+
+#[inline(always)]
+fn chunk<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
+    bytes[at..].first_chunk().expect("the ring has room")
 }

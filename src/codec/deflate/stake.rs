@@ -32,7 +32,7 @@ pub struct Stake {
     /// With runs alone.
     pub cost: usize,
     pub gain: Gain,
-    /// What zlib spends on the runs, more than we do.
+    /// What zlib spends on the runs and the literals, more than we do.
     pub lead: usize,
     pub doubt: usize,
     /// Whether runs make up a sixteenth or more.
@@ -55,18 +55,18 @@ impl Stake {
     ) -> (Self, Option<Coding>) {
         let Input { has_planes, effort, .. } = input;
         let (own, symbols) = (&input.bytes[block.range()], block.symbols());
+        let is_noise = (own.len() - symbols) * 4000 <= own.len() * effort.allowance
+            && is_noise(own, 4 + effort.allowance / 2);
         let mut sampling = Sampling {
             bytes: own.len(),
             cost: Bits::stored_cost(own.len()),
             literal_bits: 8,
-            is_noise: (own.len() - symbols) * 4000 <= own.len() * effort.allowance
-                && is_noise(own, 4 + effort.allowance / 2),
             is_plane: has_planes,
             farthest_short: effort.depth.farthest_short(),
             probes,
         };
-        let (mut gain, coding) = if sampling.is_noise {
-            (survey.gain(own.iter().copied(), |_| 8, sampling), None)
+        let (mut gain, coding) = if is_noise {
+            (survey.gain::<true>(own.iter().copied(), |_| 8, sampling), None)
         } else {
             let counts = tokens.load(input.bytes, block, Some(input.period as u16));
             let coding = Coding::new(&counts);
@@ -74,7 +74,7 @@ impl Stake {
             sampling.literal_bits = coding.literal_bits(&counts);
             let (list, costs) = (tokens.list(), Tokens::costs(&coding.lengths));
             let cut = list.iter().map(|&token| token as u8);
-            (survey.gain(cut, |i| costs[usize::from(list[i])], sampling), Some(coding))
+            (survey.gain::<false>(cut, |i| costs[usize::from(list[i])], sampling), Some(coding))
         };
         let (cost, runs) = (sampling.cost, block.matches());
         gain.all += cost * runs.len() / symbols * effort.unseen[usize::from(has_planes)] / 100;
@@ -82,7 +82,7 @@ impl Stake {
         let short_runs = runs.iter().filter(|run| !is_longest(run)).count();
         let shortest = match (has_planes, sampling.literal_bits) {
             _ if own.len() >= 3 * symbols && 12 * short_runs >= symbols => 6,
-            (true, 6..) | (false, 5..) => 3,
+            (true, 6..) | (false, 4..) => 3,
             _ => 4,
         };
         let doubt = if symbols < SMALL_BLOCK { DOUBT } else { 0 };
@@ -90,14 +90,28 @@ impl Stake {
         let mut stake =
             Self { range, cost, gain, lead: 0, doubt, has_runs, shortest, has_planes, effort };
         if effort.depth.is_greedy() && !stake.is_repetitive() {
-            stake.lead = lead(runs, has_planes).min(cost / 4);
+            let by_chance = stake.lost_to_chance(symbols - runs.len(), sampling.literal_bits);
+            stake.lead = (lead(runs, has_planes) + by_chance).min(cost / 4);
         }
         (stake, coding)
     }
 
+    /// What zlib loses by the short matches that it finds by chance, which cost more than their
+    /// literals. The survey sees few of them.
+    fn lost_to_chance(&self, literals: usize, literal_bits: usize) -> usize {
+        let hundredths_each = match (self.has_planes, literal_bits) {
+            _ if !self.effort.counts_on_chance => 0,
+            (true, ..4) => 40,
+            (true, 4) => 25,
+            (false, 6..8) if 8 * self.gain.all < self.cost => 8,
+            _ => 0,
+        };
+        literals * hundredths_each / 100
+    }
+
     /// Near the most that a survey can show, the block might shrink to next to nothing.
     fn is_repetitive(&self) -> bool {
-        100 * self.gain.all > 39 * self.cost
+        100 * self.gain.all > 39 * self.cost || 100 * self.gain.fragile > 42 * self.cost
     }
 
     /// What the block adds to the balance if it keeps to its runs.

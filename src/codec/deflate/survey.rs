@@ -7,6 +7,7 @@
 
 use super::gain::{Gain, Hit, REACH, Sampling};
 use super::hash::{Heads, Keyed, WRAP, word};
+use super::sizes::{CAPACITY, boxed};
 use super::symbols::{SHORTEST_MATCH, WINDOW};
 use crate::sys::simd::{equal_bytes, widest};
 
@@ -17,10 +18,16 @@ const SLACK: usize = NEAR + REACH;
 /// The bits that a key holds, so that it seldom repeats by chance.
 const KEY_BITS: usize = 15;
 const TABLE_BITS: u32 = 14;
+/// Room for the earlier tokens and for a block. An index modulo this needs no check.
+const ROOM: usize = 2 * WRAP;
+const _: () = assert!(WRAP + WINDOW + CAPACITY + SLACK <= ROOM);
+
+type Tokens = [u8; ROOM + SLACK];
 
 pub struct Survey {
     /// At least a window of earlier tokens, or else some zeros, then those of the block.
-    tokens: Vec<u8>,
+    tokens: Box<Tokens>,
+    len: usize,
     /// By a short key, and by one twice as long, behind which chance repeats cannot hide long ones.
     heads: [Heads; 2],
     hits: Vec<Hit>,
@@ -28,40 +35,50 @@ pub struct Survey {
 
 impl Survey {
     pub fn new() -> Self {
-        Self { tokens: Vec::new(), heads: [Heads::new(), Heads::new()], hits: Vec::new() }
+        Self { tokens: boxed(), len: 0, heads: [Heads::new(), Heads::new()], hits: Vec::new() }
     }
 
     /// Forgets everything, for an input of `len` bytes.
     pub fn clear(&mut self, len: usize) {
-        self.tokens.clear();
-        self.tokens.resize(SLACK, 0);
+        self.tokens[..SLACK].fill(0);
+        self.len = SLACK;
         self.heads.iter_mut().for_each(|heads| heads.clear(len / 16, TABLE_BITS));
     }
 
-    /// Takes the next block, in which token `i` costs `cost(i)` bits.
-    pub fn gain(
+    /// Takes the next block, in which token `i` costs `cost(i)` bits. `NOISE` gets a lighter survey.
+    pub fn gain<const NOISE: bool>(
         &mut self,
-        block: impl Iterator<Item = u8>,
+        block: impl ExactSizeIterator<Item = u8>,
         cost: impl Fn(usize) -> u8,
         sampling: Sampling,
     ) -> Gain {
-        if self.tokens.len() >= WRAP + WINDOW {
-            self.tokens.drain(..WRAP);
+        if self.len >= WRAP + WINDOW {
+            self.tokens.copy_within(WRAP..self.len, 0);
+            self.len -= WRAP;
         }
         widest(
             #[inline(always)]
             move || {
-                let start = self.tokens.len();
-                self.tokens.extend(block);
-                let end = self.tokens.len();
+                let (start, end) = (self.len, self.len + block.len());
+                for (place, token) in self.tokens[start..end].iter_mut().zip(block) {
+                    *place = token;
+                }
                 let step = ((end - start) / sampling.probes).max(1);
-                self.tokens.extend([0; SLACK]);
+                self.tokens[end..][..SLACK].fill(0);
                 let key = KEY_BITS.div_ceil(sampling.literal_bits.max(1)).clamp(SHORTEST_MATCH, 8);
                 let [short, long] = &mut self.heads;
                 let (short, long) = (short.keyed(key), long.keyed(8));
-                let tokens = &self.tokens[..];
-                let mut prober =
-                    Prober { tokens, start, end, entered: start, short, long, key, sampling };
+                let tokens = &*self.tokens;
+                let mut prober = Prober::<NOISE> {
+                    tokens,
+                    start,
+                    end,
+                    entered: start,
+                    short,
+                    long,
+                    key,
+                    sampling,
+                };
                 self.hits.clear();
                 for at in (start..end).step_by(step) {
                     // Even steps could keep missing a period.
@@ -72,7 +89,7 @@ impl Survey {
                     }
                 }
                 prober.enter(end);
-                self.tokens.truncate(end);
+                self.len = end;
                 Gain::of(&self.hits, end - start, step, sampling)
             },
         )
@@ -80,8 +97,8 @@ impl Survey {
 }
 
 /// Goes through the block from `start` to `end` of `tokens`.
-struct Prober<'a> {
-    tokens: &'a [u8],
+struct Prober<'a, const NOISE: bool> {
+    tokens: &'a Tokens,
     start: usize,
     end: usize,
     /// The next position to enter the tables.
@@ -93,28 +110,27 @@ struct Prober<'a> {
     sampling: Sampling,
 }
 
-impl Prober<'_> {
+impl<const NOISE: bool> Prober<'_, NOISE> {
     /// One token in so many is entered. It is a prime, to meet every part of a period in turn.
-    #[inline(always)]
-    fn stride(&self) -> usize {
-        if self.sampling.is_noise { 13 } else { 7 }
-    }
+    const STRIDE: usize = if NOISE { 13 } else { 7 };
 
-    /// Stands for the long key at `at`.
+    /// The short key at `at` and what follows it, and a word that stands for the long key.
     #[inline(always)]
-    fn long_word(&self, at: usize) -> u64 {
-        let rest = word(&self.tokens[at + (2 * self.key).saturating_sub(8)..]);
-        word(&self.tokens[at..]) ^ rest.wrapping_mul(0x2545_f491_4f6c_dd1c)
+    fn keys(&self, at: usize) -> (u64, u64) {
+        let both = chunk::<16>(self.tokens, at);
+        let rest = word(&both[(2 * self.key).clamp(8, 16) - 8..]);
+        (word(both), word(both) ^ rest.wrapping_mul(0x2545_f491_4f6c_dd1c))
     }
 
     #[inline(always)]
     fn enter(&mut self, until: usize) {
         while self.entered < until {
-            *self.short.slot(word(&self.tokens[self.entered..])) = self.entered as u16;
-            if !self.sampling.is_noise {
-                *self.long.slot(self.long_word(self.entered)) = self.entered as u16;
+            let (short, long) = self.keys(self.entered);
+            *self.short.slot(short) = self.entered as u16;
+            if !NOISE {
+                *self.long.slot(long) = self.entered as u16;
             }
-            self.entered += self.stride();
+            self.entered += Self::STRIDE;
         }
     }
 
@@ -124,31 +140,33 @@ impl Prober<'_> {
         self.enter(at);
         // And if the period is a multiple of that.
         self.entered += at % 2;
-        let (tokens, stride, key) = (self.tokens, self.stride(), self.key);
-        let same =
-            |i: usize| equal_bytes(chunk::<NEAR>(tokens, at + i - NEAR), &[tokens[at + i]; NEAR]);
-        let near = same(0) & same(1) & same(2);
-        let mut best = None;
+        let (around, key) = (chunk::<{ NEAR + SHORTEST_MATCH }>(self.tokens, at - NEAR), self.key);
+        let mut differing = [0; NEAR];
+        for i in 0..SHORTEST_MATCH {
+            for (differing, token) in differing.iter_mut().zip(&around[i..]) {
+                *differing |= token ^ around[NEAR + i];
+            }
+        }
+        let (near, mut best) = (equal_bytes(&differing, &[0; NEAR]), None);
         if near != 0 {
             self.consider(&mut best, at, 1 + near.leading_zeros() as usize, SHORTEST_MATCH);
         }
-        let source =
-            |at: usize, slot: u16| at.saturating_sub((at as u16).wrapping_sub(slot).into());
-        let in_reach =
-            |at: usize, from: usize| from >= REACH && (1..=WINDOW).contains(&(at - from));
-        for at in at..at + stride {
-            let here = word(&tokens[at..]);
-            let from = source(at, *self.short.slot(here));
-            if (here ^ word(&tokens[from..])) << (64 - 8 * key) == 0 && in_reach(at, from) {
-                self.consider(&mut best, at, at - from, key);
+        let distance = |at: usize, slot: u16| usize::from((at as u16).wrapping_sub(slot));
+        let in_reach = |at: usize, distance| (1..=WINDOW.min(at - REACH)).contains(&distance);
+        for at in at..at + Self::STRIDE {
+            let here = self.keys(at).0;
+            let distance = distance(at, *self.short.slot(here));
+            let there = self.keys(at.wrapping_sub(distance)).0;
+            if (here ^ there) << (64 - 8 * key) == 0 && in_reach(at, distance) {
+                self.consider(&mut best, at, distance, key);
                 break;
             }
         }
-        for at in at..at + if self.sampling.is_noise { 0 } else { stride } {
-            let here = self.long_word(at);
-            let from = source(at, *self.long.slot(here));
-            if here == self.long_word(from) && in_reach(at, from) {
-                self.consider(&mut best, at, at - from, key);
+        for at in at..at + if NOISE { 0 } else { Self::STRIDE } {
+            let here = self.keys(at).1;
+            let distance = distance(at, *self.long.slot(here));
+            if here == self.keys(at.wrapping_sub(distance)).1 && in_reach(at, distance) {
+                self.consider(&mut best, at, distance, key);
                 break;
             }
         }
@@ -176,6 +194,6 @@ impl Prober<'_> {
 }
 
 #[inline(always)]
-fn chunk<const N: usize>(tokens: &[u8], at: usize) -> &[u8; N] {
-    tokens[at..].first_chunk().expect("there is room around the block")
+fn chunk<const N: usize>(tokens: &Tokens, at: usize) -> &[u8; N] {
+    tokens[at % ROOM..].first_chunk().expect("there is room around the block")
 }

@@ -25,11 +25,16 @@ const KINDS: usize = 1024;
 
 /// Literals are copied in groups, which may reach past their end.
 const GROUP: usize = 16;
+/// How many matches get their tokens at once.
+const BATCH: usize = 64;
+/// No block has more tokens. An index modulo this needs no check.
+const ROOM: usize = (4 * CAPACITY).next_power_of_two();
+type List = [u16; ROOM + 2 * GROUP];
 
 pub type Counts = ([u32; LITERALS_AND_LENGTHS], [u32; DISTANCES]);
 
 pub struct Tokens {
-    list: Box<[u16; 4 * CAPACITY + GROUP]>,
+    list: Box<List>,
     /// A multiple of four.
     len: usize,
     /// The distance of every match, if they are runs. Those take just the token of their length.
@@ -50,7 +55,7 @@ impl Tokens {
     /// Takes a block of `bytes`, and counts its symbols. `period` is the distance of all its matches,
     /// if they have the same.
     pub fn load(&mut self, bytes: &[u8], block: &Block, period: Option<u16>) -> Counts {
-        let (list, range, matches) = (&mut self.list[..], block.range(), block.matches());
+        let (list, range, matches) = (&mut *self.list, block.range(), block.matches());
         self.period = period;
         self.len = match period {
             Some(_) => widest(
@@ -68,7 +73,7 @@ impl Tokens {
             move || count(list),
         );
         if let Some(period) = period {
-            counts.1[usize::from(distance_tokens(period).0[0]) - DISTANCE] = matches.len() as u32;
+            counts.1[distance_tokens(period)[0] as usize - DISTANCE] = matches.len() as u32;
         }
         counts
     }
@@ -104,7 +109,9 @@ impl Tokens {
         codes.lens[DISTANCE..END].copy_from_slice(&distances.lens);
         (codes.bits[END], codes.lens[END]) =
             (symbols.bits[END_OF_BLOCK], symbols.lens[END_OF_BLOCK]);
-        let run = self.period.map_or((0, 0), |period| join(&distance_tokens(period).0, codes));
+        let run = self.period.map_or((0, 0), |period| {
+            join(&distance_tokens(period).map(|token| token as u16), codes)
+        });
         for (symbol, range) in length_symbols().filter(|(symbol, _)| lengths[*symbol] > 0) {
             let (code, len) = (symbols.bits[symbol], symbols.lens[symbol]);
             let with_extra = len + u32::from(LENGTH_EXTRA[symbol]);
@@ -131,44 +138,61 @@ fn length_symbols() -> impl Iterator<Item = (usize, Range<usize>)> {
     (END_OF_BLOCK + 1..).zip(LENGTH_STARTS.windows(2).map(|pair| pair[0]..pair[1]))
 }
 
-/// The tokens of a distance, and how many of them stand for any bits.
+/// The tokens of a distance. The last two may be [`NOTHING`].
 #[inline(always)]
-fn distance_tokens(distance: u16) -> ([u16; 3], usize) {
+fn distance_tokens(distance: u16) -> [u32; 3] {
     let offset = u32::from(distance.wrapping_sub(1));
-    let extra = (offset | 2).ilog2() - 1;
+    // The exponent is a logarithm that vector instructions can take.
+    let extra = (((offset | 2) as i32 as f32).to_bits() >> 23) - 128;
     let low = extra.min(RAW_BITS);
     let marked = offset & ((1 << extra) - 1) | 1 << extra;
-    let tokens = [
+    [
         DISTANCE as u32 + 2 * extra + (offset >> extra),
         RAW as u32 + (offset & ((1 << low) - 1) | 1 << low),
         RAW as u32 + (marked >> low),
-    ];
-    (tokens.map(|token| token as u16), 1 + usize::from(extra > 0) + usize::from(extra > RAW_BITS))
+    ]
 }
 
+/// Gives the number of tokens.
 #[inline(always)]
 fn flatten<const RUNS: bool>(
     bytes: &[u8],
     range: Range<usize>,
     matches: &[Match],
-    list: &mut [u16],
+    list: &mut List,
 ) -> usize {
-    let (mut at, mut len) = (range.start, 0);
-    for &found in matches {
-        let literals = found.at as usize - at;
-        widen(&bytes[at..], literals, &mut list[len..]);
-        let tokens = &mut list[len + literals..][..4];
-        tokens[0] = found.len + (LENGTH - SHORTEST_MATCH) as u16;
-        at += literals + usize::from(found.len);
-        len += literals + 1;
-        if !RUNS {
-            let (distance, used) = distance_tokens(found.distance);
-            tokens[1..].copy_from_slice(&distance);
-            len += used;
+    let (mut at, mut len) = (range.start as u32, 0);
+    for matches in matches.chunks(BATCH) {
+        // Apart from the loop below, this one can be made of vectors.
+        let (mut tokens, mut used) = ([[0; 2]; BATCH], [1; BATCH]);
+        for ((found, tokens), used) in matches.iter().zip(&mut tokens).zip(&mut used) {
+            tokens[0] = u32::from(found.len) + (LENGTH - SHORTEST_MATCH) as u32;
+            if !RUNS {
+                let [symbol, low, high] = distance_tokens(found.distance);
+                *tokens = [tokens[0] | symbol << 16, low | high << 16];
+                *used = 2 + u32::from(low != NOTHING as u32) + u32::from(high != NOTHING as u32);
+            }
+        }
+        for ((found, tokens), used) in matches.iter().zip(tokens).zip(used) {
+            let literals = (found.at - at) as usize;
+            let room = &mut list[len % ROOM..][..GROUP + 4];
+            match bytes.get(at as usize..at as usize + GROUP) {
+                Some(group) if literals <= GROUP => {
+                    for i in 0..GROUP {
+                        room[i] = group[i].into();
+                    }
+                }
+                _ => widen(&bytes[at as usize..], literals, &mut list[len..]),
+            }
+            len += literals;
+            let tokens = tokens.map(|pair| [pair as u16, (pair >> 16) as u16]);
+            list[len % ROOM..][..4].copy_from_slice(tokens.as_flattened());
+            (at, len) = (found.at + u32::from(found.len), len + used as usize);
         }
     }
-    widen(&bytes[at..], range.end - at, &mut list[len..]);
-    len += range.end - at;
+    let literals = range.end - at as usize;
+    widen(&bytes[at as usize..], literals, &mut list[len..]);
+    len += literals;
     list[len..][..4].copy_from_slice(&[END, NOTHING, NOTHING, NOTHING].map(|token| token as u16));
     (len + 1).next_multiple_of(4)
 }
@@ -176,23 +200,10 @@ fn flatten<const RUNS: bool>(
 /// Makes tokens of at least the first `count` bytes.
 #[inline(always)]
 fn widen(bytes: &[u8], count: usize, tokens: &mut [u16]) {
-    let mut done = 0;
-    while let Some(group) = bytes[done..].first_chunk::<GROUP>() {
-        let tokens = &mut tokens[done..][..GROUP];
-        for i in 0..GROUP {
-            tokens[i] = group[i].into();
-        }
-        done += GROUP;
-        if done >= count {
-            return;
-        }
+    let count = count.next_multiple_of(2 * GROUP).min(bytes.len());
+    for (token, &byte) in tokens.iter_mut().zip(&bytes[..count]) {
+        *token = byte.into();
     }
-    widen_rest(&bytes[done..], &mut tokens[done..]);
-}
-
-#[cold]
-fn widen_rest(bytes: &[u8], tokens: &mut [u16]) {
-    tokens.iter_mut().zip(bytes).for_each(|(token, &byte)| *token = byte.into());
 }
 
 #[inline(always)]

@@ -87,6 +87,18 @@ fn every_kind_of_variable_keeps_to_the_size_of_zlib() {
     assert!(too_large.is_empty(), "{too_large:#?}");
 }
 
+/// Elements that differ from their neighbour in one byte, few kinds of bytes that repeat only in
+/// threes, and long repeats of which a survey sees just a part.
+#[test]
+fn variables_that_can_mislead_the_survey_keep_to_the_size_of_zlib() {
+    let mut too_large = Vec::new();
+    for seed in [316, 748, 2949, 4790, 5984, 6140, 6732, 7636] {
+        let kinds::Variable { kind, size, bytes } = kinds::variable(seed, 1000, 1_000_000);
+        check_size(&format!("{kind} {seed}"), size, &bytes, Deflate { level: 1 }, &mut too_large);
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
 /// As in a field whose steps, or wide rows, are each written twice.
 #[test]
 fn noise_that_comes_twice_is_stored_once() {
