@@ -49,7 +49,7 @@ impl ReadAhead {
         variable: &Arc<Variable>,
         slab: &Slab,
         after_work: bool,
-        lazy: impl Fn(&Window) -> bool,
+        lazy: impl Fn(&Window, Stay) -> bool,
     ) {
         if after_work == self.missed {
             let last = &self.keys[self.keys.len().saturating_sub(RECENT)..];
@@ -62,14 +62,14 @@ impl ReadAhead {
 }
 
 /// Starts decoding the chunks that the gets after `slab` will want, but for its own last, `busy`.
-/// `lazy` says whether a get will unshuffle a window by itself, as it copies it out. It keeps the
-/// lock, and gives the memory to make room for.
+/// `lazy` says whether a chunk is left shuffled. It keeps the lock,
+/// and gives the memory to make room for.
 fn read_ahead(
     lock: &LibraryLock,
     variable: &Arc<Variable>,
     slab: &Slab,
     busy: &[Key],
-    lazy: impl Fn(&Window) -> bool,
+    lazy: impl Fn(&Window, Stay) -> bool,
 ) -> usize {
     let (plan, bytes) = (&variable.plan, variable.plan.chunk_bytes());
     let worthwhile = plan.filters.iter().any(|filter| filter.compresses()) && bytes >= SMALLEST;
@@ -90,8 +90,8 @@ fn read_ahead(
             _ => Stay::Until(Direction::Get, part.window.values()),
         };
         let (claim, plan) = (claim_read(&variable.file, extent), plan.clone());
-        let lazy = lazy(&part.window) && stay != Stay::Kept;
-        let task = Task::spawn(move || HostChunk::load(&plan, claim, extent, bytes, lazy));
+        let lazy = lazy(&part.window, stay);
+        let task = Task::spawn_ahead(move || HostChunk::load(&plan, claim, extent, bytes, lazy));
         state.chunks.give_back(key, Some(CachedChunk::clean(Data::Loading(task), stay)));
         room::enrol(lock, variable, state, key);
         started += Buffer::cost(bytes);

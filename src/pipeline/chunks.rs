@@ -63,7 +63,7 @@ impl CachedChunk {
     /// Waits for a chunk that is being read ahead.
     pub fn loaded(self) -> Result<Self> {
         match self.data {
-            Data::Loading(task) => Ok(Self { data: Data::Host(task.wait()?), ..self }),
+            Data::Loading(task) => Ok(Self { data: Data::Host(task.work_until_done()?), ..self }),
             _ => Ok(self),
         }
     }

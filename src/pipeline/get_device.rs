@@ -8,6 +8,7 @@ use super::chunks::{CachedChunk, Data};
 use super::device::Stages;
 use super::encode::launch_len;
 use super::get_host;
+use super::policy::Stay;
 use super::runs::{Runs, TASK_BYTES, move_span, threads_for};
 use super::sources::Source;
 use super::targets::place_within;
@@ -94,7 +95,9 @@ impl Call for DeviceGet<'_> {
 
     fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
         let plan = &self.variable.plan;
-        let whole = |window: &Window| window.values() * plan.element.size() == plan.chunk_bytes();
+        let whole = |window: &Window, stay| {
+            window.values() * plan.element.size() == plan.chunk_bytes() && stay != Stay::Kept
+        };
         self.ahead.look(lock, self.variable, self.transfer.slab, after_work, whole);
     }
 }
@@ -139,13 +142,14 @@ impl DeviceGet<'_> {
         let work = work.into_iter().enumerate().collect();
         let decoded = workers::map(work, threads, |(index, (part, source))| {
             let mut chunk = None;
-            let result = source.into_chunk(self.variable, &part.key, true).and_then(|loaded| {
-                chunk = loaded;
-                match index < self.per_launch {
-                    true => self.upload(&part, chunk.as_mut(), &arrivals),
-                    false => Ok(()),
-                }
-            });
+            let result =
+                source.into_chunk(self.variable, &part.key, Stay::is_over).and_then(|loaded| {
+                    chunk = loaded;
+                    match index < self.per_launch {
+                        true => self.upload(&part, chunk.as_mut(), &arrivals),
+                        false => Ok(()),
+                    }
+                });
             Ok(((part, chunk), result))
         });
         let (mut chunks, results): (Vec<_>, Vec<_>) = match decoded {

@@ -5,6 +5,7 @@ use super::batch::{self, Batching, Call, SMALL, Step, Worked};
 use super::chunk::{claim_read, read_stored};
 use super::chunks::CachedChunk;
 use super::host;
+use super::policy::Stay;
 use super::runs::{TASK_BYTES, piece_bytes, threads_for};
 use super::sources::Source;
 use super::transfer::{Attempt, Transfer};
@@ -107,14 +108,16 @@ impl<'v> Call for HostGet<'_, 'v> {
     }
 
     fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
-        let (plan, Transfer { conversion, slab, .. }) = (&self.variable.plan, self.transfer);
-        let lazy = |window: &Window| {
-            conversion.is_copy()
-                && window.is_run()
-                && window.values() * plan.element.size() >= SMALL
-        };
-        self.ahead.look(lock, self.variable, slab, after_work, lazy);
+        let (variable, transfer) = (self.variable, self.transfer);
+        let lazy = |window: &Window, stay| stays_shuffled(&variable.plan, transfer, window, stay);
+        self.ahead.look(lock, variable, transfer.slab, after_work, lazy);
     }
+}
+
+/// Whether a chunk is best unshuffled by gets like this one as they copy it out, which saves a pass.
+fn stays_shuffled(plan: &Plan, transfer: Transfer, window: &Window, stay: Stay) -> bool {
+    let is_long = window.values() * plan.element.size() >= SMALL.min(plan.chunk_bytes());
+    transfer.conversion.is_copy() && window.is_run() && is_long && stay != Stay::Kept
 }
 
 impl<'v> HostGet<'_, 'v> {
@@ -186,7 +189,8 @@ impl<'v> HostGet<'_, 'v> {
             return host::decode(&plan.filters, extent.skipped, stored, run)
                 .map(|()| RangeStatus::InRange);
         }
-        let Some(chunk) = source.into_chunk(self.variable, key, false)? else {
+        let lazy = |stay| stays_shuffled(plan, self.transfer, view.window(), stay);
+        let Some(chunk) = source.into_chunk(self.variable, key, lazy)? else {
             return Ok(plan.fill.iter().map(|fill| view.fill(conversion, fill)).collect());
         };
         let chunk = kept.insert(chunk);

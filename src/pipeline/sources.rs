@@ -81,12 +81,12 @@ impl Source {
         }
     }
 
-    /// The chunk, read if need be. With `lazy`, one that passes may be left shuffled.
+    /// The chunk, read if need be. It is left shuffled if `lazy` says so of the stay that it gets.
     pub fn into_chunk(
         self,
         variable: &Variable,
         key: &Key,
-        lazy: bool,
+        lazy: impl FnOnce(Stay) -> bool,
     ) -> Result<Option<CachedChunk>> {
         let (extent, stay) = match self {
             Self::Cached(chunk) => return chunk.loaded().map(Some),
@@ -95,8 +95,7 @@ impl Source {
             Self::Range { .. } | Self::Missing => return Ok(None),
         };
         let (plan, claim) = (&variable.plan, claim_read(&variable.file, extent));
-        let chunk =
-            HostChunk::load(plan, claim, extent, plan.bytes_of(key), lazy && stay.is_over())?;
+        let chunk = HostChunk::load(plan, claim, extent, plan.bytes_of(key), lazy(stay))?;
         Ok(Some(CachedChunk::clean(Data::Host(chunk), stay)))
     }
 }

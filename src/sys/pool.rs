@@ -22,6 +22,9 @@ pub enum Kind {
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
     /// So one thread is always left for those.
     Helper,
+    /// A background job for a later call. A thread that waits for one runs the others meanwhile, which
+    /// is cheaper than to change places with a worker for each. So none takes the caller's CPU.
+    Ahead,
     /// A background job that the program does not wait for. The caller wakes at most one thread for
     /// any number of these, and none that would take its own CPU.
     Behind,
@@ -49,6 +52,7 @@ struct State {
     /// The jobs of each other kind that are queued or running.
     background: usize,
     helpers: usize,
+    ahead: usize,
     behind: usize,
     threads: usize,
     most: usize,
@@ -69,7 +73,7 @@ struct State {
 impl State {
     /// How many threads the jobs can keep busy.
     fn jobs(&self) -> usize {
-        self.background + self.helpers + self.unawaited()
+        self.background + self.helpers + self.ahead + self.unawaited()
     }
 
     /// The same for the jobs behind the program's back.
@@ -78,8 +82,10 @@ impl State {
     }
 
     fn needs_a_thread(&self) -> bool {
-        let spared = usize::from(self.is_crowded && !self.is_awaited && self.most > 1);
-        let wanted = self.background + self.helpers + self.unawaited().min(self.most - spared);
+        let beside_caller = self.most - usize::from(self.is_crowded && self.most > 1);
+        let wanted = self.background
+            + (self.helpers + self.ahead).min(beside_caller)
+            + self.unawaited().min(if self.is_awaited { self.most } else { beside_caller });
         self.threads - self.sleeping < wanted.min(self.most)
     }
 
@@ -87,6 +93,7 @@ impl State {
         match kind {
             Kind::Background => self.background += 1,
             Kind::Helper => self.helpers += 1,
+            Kind::Ahead => self.ahead += 1,
             Kind::Behind => self.behind += 1,
             Kind::Write(file) => {
                 return match self.lanes.iter_mut().find(|lane| lane.file == file) {
@@ -112,6 +119,7 @@ impl State {
         match kind {
             Kind::Background => self.background -= 1,
             Kind::Helper => self.helpers -= 1,
+            Kind::Ahead => self.ahead -= 1,
             Kind::Behind => self.behind -= 1,
             Kind::Write(file) => self.lanes.retain_mut(|lane| {
                 lane.is_running &= lane.file != file;
@@ -153,6 +161,7 @@ impl Pool {
             lanes: Vec::new(),
             background: 0,
             helpers: 0,
+            ahead: 0,
             behind: 0,
             threads: 0,
             most: 1,
@@ -197,7 +206,7 @@ impl Pool {
             return Err(job);
         }
         state.add_job(kind, job);
-        if let Kind::Behind | Kind::Write(_) = kind {
+        if let Kind::Ahead | Kind::Behind | Kind::Write(_) = kind {
             state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
             // A thread that is on its way will wake others, if there is work for them.
             if state.woken + state.starting > 0 {
@@ -218,6 +227,24 @@ impl Pool {
             let to_wake = self.add_threads(&mut state, 1);
             drop(state);
             self.wake(to_wake);
+        }
+    }
+
+    /// Runs the first job for a later call on this thread. False if there is none.
+    pub fn work_ahead(&self) -> bool {
+        let mut state = lock(&self.state);
+        let first = state.queue.iter().position(|(kind, _)| *kind == Kind::Ahead);
+        let Some((kind, job)) = first.and_then(|i| state.queue.remove(i)) else { return false };
+        drop(state);
+        guard::contain(job);
+        self.end_job(&mut lock(&self.state), kind);
+        true
+    }
+
+    fn end_job(&self, state: &mut State, kind: Kind) {
+        state.end_job(kind);
+        if state.jobs() == 0 && state.quiescing > 0 {
+            self.is_quiet.notify_all();
         }
     }
 
@@ -278,10 +305,7 @@ impl Pool {
                     job();
                 });
                 (state, expired) = (lock(&self.state), false);
-                state.end_job(kind);
-                if state.jobs() == 0 && state.quiescing > 0 {
-                    self.is_quiet.notify_all();
-                }
+                self.end_job(&mut state, kind);
             } else if expired {
                 state.threads -= 1;
                 return RETIRED.set(true);
@@ -338,6 +362,28 @@ mod tests {
         pool.hurry();
         starts.recv().unwrap();
         assert_eq!(lock(&pool.state).threads, threads);
+        drop(closed);
+        pool.quiesce();
+    }
+
+    #[test]
+    fn jobs_for_later_calls_leave_the_callers_cpu_to_the_caller() {
+        let (pool, threads) = crowded();
+        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
+        let (closed, caller) = (lock(&gate), std::thread::current().id());
+        for _ in 0..threads + 2 {
+            let (gate, started) = (gate.clone(), started.clone());
+            let job = move || {
+                let is_on_caller = std::thread::current().id() == caller;
+                started.send(is_on_caller).unwrap();
+                drop((!is_on_caller).then(|| lock(&gate)));
+            };
+            assert!(pool.submit(threads, Kind::Ahead, Box::new(job)).is_ok());
+        }
+        assert!(starts.iter().take(threads - 1).all(|is_on_caller| !is_on_caller));
+        while pool.work_ahead() {}
+        assert_eq!(starts.try_iter().collect::<Vec<_>>(), [true; 3]);
+        assert_eq!(lock(&pool.state).threads, threads - 1);
         drop(closed);
         pool.quiesce();
     }

@@ -120,11 +120,18 @@ impl<T: Send + 'static> Task<T> {
         (task, Job(Box::new(job)))
     }
 
-    /// Starts `work` on a worker, or does it now if there is none.
-    pub fn spawn(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+    /// Starts `work` for a later call on a worker, or does it now if there is none.
+    pub fn spawn_ahead(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
         let (task, job) = Self::prepare(work);
-        job.spawn().into_iter().for_each(Job::run);
+        job.spawn_as(Kind::Ahead).into_iter().for_each(Job::run);
         task
+    }
+
+    /// [`Self::wait`] for a task of [`Self::spawn_ahead`]. It may do any such work meanwhile, so no
+    /// lock or claim may be held.
+    pub fn work_until_done(self) -> Result<T> {
+        while !self.is_done() && Pool::get().work_ahead() {}
+        self.wait()
     }
 
     pub fn is_done(&self) -> bool {
@@ -248,7 +255,7 @@ mod tests {
         set_threads(2);
         let internal = Error::new(code::EINTERNAL);
         let fail = || -> Result<u8> { panic!("on purpose") };
-        assert_eq!(Task::spawn(fail).wait(), Err(internal.clone()));
+        assert_eq!(Task::spawn_ahead(fail).wait(), Err(internal.clone()));
         let (task, job) = Task::prepare(fail);
         job.run();
         assert_eq!(task.wait(), Err(internal.clone()));
@@ -258,6 +265,6 @@ mod tests {
         assert!(submit(Kind::Background, || panic!("on purpose")).is_ok());
         quiesce();
         assert_eq!(guard::panics(), before + 1);
-        assert_eq!(Task::spawn(|| Ok(7)).wait(), Ok(7));
+        assert_eq!(Task::spawn_ahead(|| Ok(7)).wait(), Ok(7));
     }
 }
