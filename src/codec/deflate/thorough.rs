@@ -5,6 +5,7 @@
 
 use super::block::{Appender, Block};
 use super::effort::Depth;
+use super::hash::WRAP;
 use super::sizes::boxed;
 use super::symbols::{LONGEST_MATCH, SHORTEST_MATCH, WINDOW};
 use crate::sys::simd::{common_prefix, widest};
@@ -16,8 +17,9 @@ const HASHES: usize = 1 << 15;
 pub struct Thorough {
     /// The latest position with each hash, plus `offset`.
     heads: Box<[u32; HASHES]>,
-    /// For each position, how far back the one before it with the same hash is.
-    links: Box<[u16; WINDOW]>,
+    /// For each position, the one before it with the same hash, or one that is a window back. Both
+    /// are cut to 16 bits, so that to follow a link is a single load.
+    links: Box<[u16; WRAP]>,
     /// It grows with each input, which puts the entries of earlier ones out of reach.
     offset: u32,
     /// The positions before this one have been entered or skipped.
@@ -67,7 +69,7 @@ impl Thorough {
 struct Search<'a> {
     heads: &'a mut [u32; HASHES],
     offset: u32,
-    links: &'a mut [u16; WINDOW],
+    links: &'a mut [u16; WRAP],
     entered: usize,
     bytes: &'a [u8],
     depth: Depth,
@@ -117,20 +119,20 @@ impl Search<'_> {
         u32::from_le(bytemuck::pod_read_unaligned(&self.bytes[at..at + 4]))
     }
 
-    /// Gives its link.
+    /// Gives what it links to.
     #[inline(always)]
-    fn enter(&mut self, at: usize) -> usize {
+    fn enter(&mut self, at: usize) -> u16 {
         self.link(at, *self.bytes[at..].first_chunk().expect("the search stops before the end"))
     }
 
     #[inline(always)]
-    fn link(&mut self, at: usize, [a, b, c]: [u8; 3]) -> usize {
+    fn link(&mut self, at: usize, [a, b, c]: [u8; 3]) -> u16 {
         // Even the collisions matter, as they use up tries.
         let hash = (usize::from(a) << 10 ^ usize::from(b) << 5 ^ usize::from(c)) % HASHES;
         let entry = self.offset + at as u32;
-        let link = (entry - std::mem::replace(&mut self.heads[hash], entry)).min(WINDOW as u32);
-        self.links[at % WINDOW] = link as u16;
-        link as usize
+        let back = (entry - std::mem::replace(&mut self.heads[hash], entry)).min(WINDOW as u32);
+        self.links[at % WRAP] = (at as u16).wrapping_sub(back as u16);
+        self.links[at % WRAP]
     }
 
     /// The nearest of the longest matches among the last `links` occurrences, if it beats `best`.
@@ -152,11 +154,11 @@ impl Search<'_> {
         let mut mask = u32::MAX >> (8 * u32::from(best.len < SHORTEST_MATCH));
         let mut wanted = self.quad(tail);
         for _ in 0..links {
-            if next > reach {
+            let distance = usize::from((at as u16).wrapping_sub(next));
+            if distance > reach {
                 break;
             }
-            let distance = next;
-            next += usize::from(self.links[(at - distance) % WINDOW]);
+            next = self.links[usize::from(next)];
             if (self.quad(tail - distance) ^ wanted) & mask != 0 {
                 continue;
             }
