@@ -1,6 +1,7 @@
 //! A variable's fill value, and its quantizing, which spares that value.
 
-use super::{Answers, NcType, Netcdf, VariableInfo, types};
+use super::variable::Answers;
+use super::{NcType, Netcdf, VariableInfo, types};
 use crate::error::{Error, Result};
 use crate::model::{Quantize, QuantizeMode};
 use std::ffi::c_void;

@@ -1,0 +1,82 @@
+//! Puts and gets that we make ourselves, through libnetcdf.
+
+use super::{NcType, Netcdf, VariableInfo};
+use crate::error::{Error, Result};
+use crate::model::{Dims, Direction, Slab};
+use std::ptr::null;
+
+impl Netcdf {
+    /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.
+    pub fn transfer(
+        &self,
+        direction: Direction,
+        variable: &VariableInfo,
+        slab: &Slab,
+        memory: NcType,
+        buffer: &mut [u8],
+    ) -> Result<()> {
+        let size = variable.memory_element(memory).size();
+        assert!(buffer.len() >= if slab.is_empty() { 0 } else { slab.values() * size });
+        assert_eq!(slab.axes.len(), variable.rank());
+        let count: Dims<usize> = slab.axes.iter().map(|axis| axis.count).collect();
+        let stride: Dims<isize> = slab.axes.iter().map(|axis| axis.stride as isize).collect();
+        let stride = if stride.is_empty() { null() } else { stride.as_ptr() };
+        let family = if direction == Direction::Put { &self.put_vars } else { &self.get_vars };
+        let start = slab.start();
+        // SAFETY: the arrays have the variable's rank, and the buffer holds the slab.
+        Error::check(unsafe {
+            family[memory as usize](
+                variable.ncid,
+                variable.varid,
+                start.as_ptr(),
+                count.as_ptr(),
+                stride,
+                buffer.as_mut_ptr().cast(),
+            )
+        })
+    }
+
+    /// [`Netcdf::transfer`] of the one value at `index`, in the variable's own type.
+    pub fn transfer_one(
+        &self,
+        direction: Direction,
+        variable: &VariableInfo,
+        index: &[usize],
+        value: &mut [u8],
+    ) -> Result<()> {
+        let ones: Dims<usize> = smallvec::smallvec![1; index.len()];
+        self.transfer(
+            direction,
+            variable,
+            &Slab::new(index, &ones, None, None, false),
+            variable.own_type(),
+            value,
+        )
+    }
+
+    /// [`Netcdf::transfer`] of no value, unless the variable is a scalar.
+    pub fn transfer_none(
+        &self,
+        direction: Direction,
+        variable: &VariableInfo,
+        memory: NcType,
+    ) -> Result<()> {
+        let zeros: Dims<usize> = smallvec::smallvec![0; variable.rank()];
+        let mut value = vec![0; variable.memory_element(memory).size()];
+        self.transfer(
+            direction,
+            variable,
+            &Slab::new(&zeros, &zeros, None, None, false),
+            memory,
+            &mut value,
+        )
+    }
+
+    /// Frees what a get allocated for the one value in `value`.
+    pub fn reclaim(&self, variable: &VariableInfo, mut value: Vec<u8>) {
+        if let Some(reclaim) = self.c.nc_reclaim_data.filter(|_| variable.indirect) {
+            // SAFETY: the value is all zeros, or came from libnetcdf.
+            unsafe { reclaim(variable.ncid, variable.xtype, value.as_mut_ptr().cast(), 1) };
+        }
+    }
+}
