@@ -62,8 +62,7 @@ impl ReadAhead {
 }
 
 /// Starts decoding the chunks that the gets after `slab` will want, but for its own last, `busy`.
-/// `lazy` says whether a chunk is left shuffled. It keeps the lock,
-/// and gives the memory to make room for.
+/// Those for which `lazy` holds are left shuffled. Gives the memory to make room for.
 fn read_ahead(
     lock: &LibraryLock,
     variable: &Arc<Variable>,

@@ -2,6 +2,7 @@
 //! lock, and give them back.
 
 use super::behind::{self, Reason};
+use super::chunk::SMALL;
 use super::chunks::CachedChunk;
 use super::encode::{launch_len, visits_host};
 use super::policy::Stay;
@@ -18,8 +19,6 @@ use crate::sys::workers;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// Below this, values are copied from and to the cache on the spot.
-pub const SMALL: usize = 32 << 10;
 /// Rows of contiguous storage from this size on go past the blocks, as they go past HDF5's buffer.
 const WIDE: usize = 64 << 10;
 

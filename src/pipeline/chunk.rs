@@ -9,6 +9,9 @@ use crate::model::{Conversion, Key, Plan, RangeStatus, Window};
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
 
+/// Below this, values are copied from and to the cache on the spot.
+pub const SMALL: usize = 32 << 10;
+
 /// A whole chunk in host memory, with no filter applied but perhaps the leading shuffle.
 pub struct HostChunk {
     pub bytes: Buffer,
@@ -55,7 +58,7 @@ impl HostChunk {
         Ok(&mut self.bytes)
     }
 
-    /// Copies values out to the caller.
+    /// Copies values out to the caller. A short run leaves the chunk plain, for more of its kind.
     pub fn deliver(
         &mut self,
         plan: &Plan,
@@ -65,6 +68,7 @@ impl HostChunk {
         let (size, first) = (plan.element.size(), view.window().chunk);
         if self.shuffled
             && plan.leading_shuffle() == Some(size)
+            && is_long(plan, view.window())
             && let Some(run) = view.verbatim(conversion)
         {
             host::unshuffle_from(size, &self.bytes, first, run);
@@ -82,6 +86,11 @@ impl HostChunk {
     }
 }
 
+/// Whether a window is worth unshuffling by itself.
+pub fn is_long(plan: &Plan, window: &Window) -> bool {
+    window.values() * plan.element.size() >= SMALL.min(plan.chunk_bytes())
+}
+
 pub fn claim_read(file: &Arc<DiskFile>, extent: Extent) -> Claim {
     file.claim(extent.at, extent.len, Access { write: false, device: false })
 }
@@ -97,4 +106,40 @@ pub fn verbatim(conversion: &Conversion, window: &Window, len: usize) -> Option<
     let size = conversion.file.size();
     (conversion.is_copy() && window.is_run() && window.values() * size == len)
         .then_some(window.user * size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Element, Filter, Slab};
+    use crate::sys::HostSpanMut;
+
+    /// The cache serves small gets on the spot only from a chunk that is plain.
+    #[test]
+    fn a_long_get_leaves_a_chunk_shuffled_and_a_short_one_does_not() {
+        let (element, values) = (Element::Bytes(4), SMALL);
+        let plan = Plan {
+            element,
+            swap: false,
+            limits: [values][..].into(),
+            chunk: [values][..].into(),
+            contiguous: false,
+            filters: vec![Filter::Shuffle { size: 4 }],
+            fill: None,
+        };
+        let plain: Vec<u8> = (0..values as u32).flat_map(u32::to_le_bytes).collect();
+        let mut chunk = HostChunk { bytes: Buffer::new(plain.len()).unwrap(), shuffled: true };
+        host::shuffle(4, &plain, &mut chunk.bytes);
+        let conversion = Conversion::copy(4);
+        for (count, stays_shuffled) in [(SMALL / 4, true), (1, false)] {
+            let (slab, mut got) =
+                (Slab::new(&[5], &[count], None, None, false), vec![0; 4 * count]);
+            let mut user = HostSpanMut::writing(&mut got);
+            for (_, mut view) in View::parts(&mut user, 4, &slab, &plan.chunk) {
+                chunk.deliver(&plan, &conversion, &mut view).unwrap();
+            }
+            assert!(got == plain[20..][..4 * count]);
+            assert_eq!(chunk.shuffled, stays_shuffled);
+        }
+    }
 }

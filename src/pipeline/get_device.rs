@@ -95,10 +95,10 @@ impl Call for DeviceGet<'_> {
 
     fn look_ahead(&mut self, lock: &mut LibraryLock, after_work: bool) {
         let plan = &self.variable.plan;
-        let whole = |window: &Window, stay| {
+        let stays_shuffled = |window: &Window, stay| {
             window.values() * plan.element.size() == plan.chunk_bytes() && stay != Stay::Kept
         };
-        self.ahead.look(lock, self.variable, self.transfer.slab, after_work, whole);
+        self.ahead.look(lock, self.variable, self.transfer.slab, after_work, stays_shuffled);
     }
 }
 
@@ -187,7 +187,12 @@ impl DeviceGet<'_> {
             lock(arrivals).plain.push((cached.span(), window.clone()));
             return Ok(());
         }
-        let (chunk, size) = (chunk.host()?, plan.element.size());
+        let (is_last_use, size) = (chunk.stay.is_over(), plan.element.size());
+        let chunk = chunk.host()?;
+        // A shuffled chunk must go up whole, which is too much for each of many small gets.
+        if !is_last_use && window.values() * size < plan.chunk_bytes() {
+            chunk.plain(plan)?;
+        }
         let bytes = match chunk.shuffled {
             true => &chunk.bytes[..],
             false => &chunk.bytes[window.chunk * size..][..window.chunk_span() * size],

@@ -1,8 +1,8 @@
 //! A get into host memory.
 
 use super::ahead::ReadAhead;
-use super::batch::{self, Batching, Call, SMALL, Step, Worked};
-use super::chunk::{claim_read, read_stored};
+use super::batch::{self, Batching, Call, Step, Worked};
+use super::chunk::{SMALL, claim_read, is_long, read_stored};
 use super::chunks::CachedChunk;
 use super::host;
 use super::policy::Stay;
@@ -116,8 +116,7 @@ impl<'v> Call for HostGet<'_, 'v> {
 
 /// Whether a chunk is best unshuffled by gets like this one as they copy it out, which saves a pass.
 fn stays_shuffled(plan: &Plan, transfer: Transfer, window: &Window, stay: Stay) -> bool {
-    let is_long = window.values() * plan.element.size() >= SMALL.min(plan.chunk_bytes());
-    transfer.conversion.is_copy() && window.is_run() && is_long && stay != Stay::Kept
+    transfer.conversion.is_copy() && window.is_run() && is_long(plan, window) && stay != Stay::Kept
 }
 
 impl<'v> HostGet<'_, 'v> {

@@ -1,8 +1,8 @@
 //! A put from host memory.
 
-use super::batch::{self, Batching, Call, SMALL, Step, Worked};
+use super::batch::{self, Batching, Call, Step, Worked};
 use super::behind;
-use super::chunk::{HostChunk, claim_read, read_stored, verbatim};
+use super::chunk::{HostChunk, SMALL, claim_read, read_stored, verbatim};
 use super::chunks::{CachedChunk, Data};
 use super::host;
 use super::runs::{Runs, TASK_BYTES, piece_bytes, threads_for};

@@ -1,6 +1,6 @@
 //! One put or get: the choice of its path, and the way round a GPU that fails.
 
-use super::batch::SMALL;
+use super::chunk::SMALL;
 use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer, staging_note};
 use super::variable::Variable;
 use super::{get_device, get_host, host, put_device, put_host, staging};

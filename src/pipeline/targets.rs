@@ -1,7 +1,7 @@
 //! What becomes of each part of a put.
 
-use super::batch::{Obstacle, SMALL, Step};
-use super::chunk::{HostChunk, claim_read};
+use super::batch::{Obstacle, Step};
+use super::chunk::{HostChunk, SMALL, claim_read};
 use super::chunks::{CachedChunk, Data};
 use super::policy::{Action, Stay, Touch};
 use super::variable::{State, Variable};

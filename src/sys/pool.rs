@@ -22,8 +22,8 @@ pub enum Kind {
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
     /// So one thread is always left for those.
     Helper,
-    /// A background job for a later call. A thread that waits for one runs the others meanwhile, which
-    /// is cheaper than to change places with a worker for each. So none takes the caller's CPU.
+    /// Read-ahead. A thread that waits for one runs queued ones itself, so no worker is woken onto
+    /// the caller's CPU for them.
     Ahead,
     /// A background job that the program does not wait for. The caller wakes at most one thread for
     /// any number of these, and none that would take its own CPU.
@@ -84,7 +84,8 @@ impl State {
     fn needs_a_thread(&self) -> bool {
         let beside_caller = self.most - usize::from(self.is_crowded && self.most > 1);
         let wanted = self.background
-            + (self.helpers + self.ahead).min(beside_caller)
+            + self.helpers
+            + self.ahead.min(beside_caller.saturating_sub(self.helpers).max(1))
             + self.unawaited().min(if self.is_awaited { self.most } else { beside_caller });
         self.threads - self.sleeping < wanted.min(self.most)
     }
@@ -384,6 +385,24 @@ mod tests {
         while pool.work_ahead() {}
         assert_eq!(starts.try_iter().collect::<Vec<_>>(), [true; 3]);
         assert_eq!(lock(&pool.state).threads, threads - 1);
+        drop(closed);
+        pool.quiesce();
+    }
+
+    #[test]
+    fn helpers_that_wait_leave_a_thread_for_read_ahead() {
+        let (pool, threads) = crowded();
+        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
+        let closed = lock(&gate);
+        for kind in vec![Kind::Helper; threads - 1].into_iter().chain([Kind::Ahead]) {
+            let (gate, started) = (gate.clone(), started.clone());
+            let job = move || {
+                started.send(()).unwrap();
+                drop(lock(&gate));
+            };
+            assert!(pool.submit(threads, kind, Box::new(job)).is_ok());
+            assert_eq!(starts.recv_timeout(Duration::from_secs(60)), Ok(()));
+        }
         drop(closed);
         pool.quiesce();
     }

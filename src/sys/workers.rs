@@ -127,8 +127,8 @@ impl<T: Send + 'static> Task<T> {
         task
     }
 
-    /// [`Self::wait`] for a task of [`Self::spawn_ahead`]. It may do any such work meanwhile, so no
-    /// lock or claim may be held.
+    /// [`Self::wait`] for a task of [`Self::spawn_ahead`]. It may do any such work meanwhile, so the
+    /// caller must hold nothing that such work needs.
     pub fn work_until_done(self) -> Result<T> {
         while !self.is_done() && Pool::get().work_ahead() {}
         self.wait()

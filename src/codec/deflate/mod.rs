@@ -1,11 +1,8 @@
 //! HDF5's deflate filter: one zlib stream ([RFC 1950]) of deflate blocks ([RFC 1951]). libdeflate
 //! decodes it. The encoder is our own, made for arrays of numbers.
 //!
-//! The general-purpose libraries each miss something that we need. ISA-L is up to 11% larger than
-//! zlib on real fields; libdeflate searches noise as hard as anything else, and its streams cannot
-//! be joined, so one chunk cannot use several threads. This encoder searches only where a survey
-//! shows that it pays, starts a block with each byte plane, and works in segments that join into
-//! one zlib stream. `encoder.rs` is the place to start.
+//! It searches only where a survey shows that it pays, starts a block with each byte plane, and works
+//! in segments that join into one zlib stream. `encoder.rs` is the place to start.
 //!
 //! [RFC 1950]: https://www.rfc-editor.org/rfc/rfc1950
 //! [RFC 1951]: https://www.rfc-editor.org/rfc/rfc1951

@@ -79,14 +79,15 @@ impl Stake {
         let (cost, runs) = (sampling.cost, block.matches());
         gain.all += cost * runs.len() / symbols * effort.unseen[usize::from(has_planes)] / 100;
 
+        let (range, has_runs) = (block.range(), 16 * symbols < 15 * own.len());
         let short_runs = runs.iter().filter(|run| !is_longest(run)).count();
         let shortest = match (has_planes, sampling.literal_bits) {
             _ if own.len() >= 3 * symbols && 12 * short_runs >= symbols => 6,
-            (true, 6..) | (false, 4..) => 3,
+            (true, 6..) | (false, 5..) => 3,
+            (false, 4) if !has_runs => 3,
             _ => 4,
         };
         let doubt = if symbols < SMALL_BLOCK { DOUBT } else { 0 };
-        let (range, has_runs) = (block.range(), 16 * symbols < 15 * own.len());
         let mut stake =
             Self { range, cost, gain, lead: 0, doubt, has_runs, shortest, has_planes, effort };
         if effort.depth.is_greedy() && !stake.is_repetitive() {
@@ -120,9 +121,9 @@ impl Stake {
         self.effort.earnings(self.cost.saturating_sub(self.gain.all)) + self.lead + wasted
     }
 
-    /// What runs alone forgo.
+    /// What runs alone forgo. Long repeats overlap less than the gain allows for.
     pub fn missed_by_runs(&self) -> usize {
-        if self.is_repetitive() { self.cost } else { self.gain.all }
+        if self.is_repetitive() { self.cost } else { self.gain.all.max(self.gain.fragile) }
     }
 
     /// What the quick search is likely to miss.

@@ -18,7 +18,8 @@ const SLACK: usize = NEAR + REACH;
 /// The bits that a key holds, so that it seldom repeats by chance.
 const KEY_BITS: usize = 15;
 const TABLE_BITS: u32 = 14;
-/// Room for the earlier tokens and for a block. An index modulo this needs no check.
+/// Room for the earlier tokens and for a block. Noise comes as its bytes, but has so few runs that
+/// those fit too. An index modulo this needs no check.
 const ROOM: usize = 2 * WRAP;
 const _: () = assert!(WRAP + WINDOW + CAPACITY + SLACK <= ROOM);
 
@@ -114,7 +115,7 @@ impl<const NOISE: bool> Prober<'_, NOISE> {
     /// One token in so many is entered. It is a prime, to meet every part of a period in turn.
     const STRIDE: usize = if NOISE { 13 } else { 7 };
 
-    /// The short key at `at` and what follows it, and a word that stands for the long key.
+    /// The 8 tokens at `at`, which start with the short key, and a word that stands for the long key.
     #[inline(always)]
     fn keys(&self, at: usize) -> (u64, u64) {
         let both = chunk::<16>(self.tokens, at);
