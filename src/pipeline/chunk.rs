@@ -136,7 +136,7 @@ mod tests {
                 (Slab::new(&[5], &[count], None, None, false), vec![0; 4 * count]);
             let mut user = HostSpanMut::writing(&mut got);
             for (_, mut view) in View::parts(&mut user, 4, &slab, &plan.chunk) {
-                chunk.deliver(&plan, &conversion, &mut view).unwrap();
+                assert_eq!(chunk.deliver(&plan, &conversion, &mut view), Ok(RangeStatus::InRange));
             }
             assert!(got == plain[20..][..4 * count]);
             assert_eq!(chunk.shuffled, stays_shuffled);
