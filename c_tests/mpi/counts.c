@@ -209,26 +209,31 @@ static struct counts count_an_open(int mode)
  * asked for. A get must ask just when stock's does, or ranks on different variables would hang. */
 static void a_first_get_reads_what_stock_reads(void)
 {
+    enum { SLAB, UNTYPED, ONE, ONE_WITHOUT_INDEX, CALLS };
     struct bands bands = {1, 4, 4, 4, false};
     float *values = band_values(bands, rank, 0);
-    int ncid = bands_create("attributes.nc", GDS, bands);
+    int scalar, ncid = bands_create("attributes.nc", GDS, bands);
     OK(band_put(ncid, bands, 0, values));
-    for (int i = 0; i < 300; i++)
-        OK(nc_put_att_int(ncid, 0, text("attribute_%d", i), NC_INT, 1, &i));
+    OK(nc_def_var(ncid, "scalar", NC_DOUBLE, 0, NULL, &scalar));
+    for (int i = 0; i < 600; i++)
+        OK(nc_put_att_int(ncid, i % 2, text("attribute_%d", i), NC_INT, 1, &i));
     OK(nc_close(ncid));
-    for (int untyped = 0; untyped < 2; untyped++) {
-        long long reads[2];
-        unsetenv("NCGDS_REPORT");
-        for (int ours = 0; ours < 2; ours++) {
-            ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
-            seen = (struct counts){0};
-            const size_t *start = SIZES(0, 0, 0, 0), *count = SIZES(1, 1, 1, 1);
-            OK(untyped ? nc_get_vara(ncid, 0, start, count, values)
-                       : nc_get_vara_float(ncid, 0, start, count, values));
-            reads[ours] = seen.all_reads;
-            OK(nc_close(ncid));
+    unsetenv("NCGDS_REPORT");
+    for (int varid = 0; varid <= scalar; varid++) {
+        for (int call = 0; call < (varid == scalar ? CALLS : ONE_WITHOUT_INDEX); call++) {
+            long long reads[2];
+            for (int ours = 0; ours < 2; ours++) {
+                ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
+                seen = (struct counts){0};
+                const size_t *start = SIZES(0, 0, 0, 0), *count = SIZES(1, 1, 1, 1);
+                OK(call == SLAB      ? nc_get_vara_float(ncid, varid, start, count, values)
+                   : call == UNTYPED ? nc_get_vara(ncid, varid, start, count, values)
+                                     : nc_get_var1_float(ncid, varid, call == ONE ? start : NULL, values));
+                reads[ours] = seen.all_reads;
+                OK(nc_close(ncid));
+            }
+            CHECK_EQ(reads[1], reads[0]);
         }
-        CHECK_EQ(reads[1], reads[0]);
     }
     free(values);
 }

@@ -49,6 +49,18 @@ int MPI_File_write_at_all(MPI_File file, MPI_Offset at, const void *bytes, int c
     return is_lost ? MPI_ERR_NO_SPACE : result;
 }
 
+int MPI_File_sync(MPI_File file)
+{
+    int result = PMPI_File_sync(file);
+    return fails(WRITE) ? MPI_ERR_NO_SPACE : result;
+}
+
+int MPI_File_set_size(MPI_File file, MPI_Offset size)
+{
+    int result = PMPI_File_set_size(file, size);
+    return fails(WRITE) ? MPI_ERR_NO_SPACE : result;
+}
+
 int MPI_File_read_at(MPI_File file, MPI_Offset at, void *bytes, int count, MPI_Datatype type,
                      MPI_Status *status)
 {
@@ -108,6 +120,8 @@ static bool trial(struct bands bands, int victim, enum fault fault, int nth, boo
     for (size_t record = 0; record < RECORDS; record++)
         buffers[record] = buffer_from(values[record] = band_values(bands, rank, record), size);
     int ncid = bands_create("a.nc", GDS, bands);
+    /* The first put then has to leave define mode. */
+    OK(nc_redef(ncid));
     injected = fault == CUDA ? -simgpu()->count(SIMGPU_FAULTS_INJECTED) : 0;
 
     if (rank == victim)
@@ -149,14 +163,18 @@ static bool trial(struct bands bands, int victim, enum fault fault, int nth, boo
     return was_injected;
 }
 
-/* With EVERY_FAULT=1 in the environment, no call of CUDA's is left out. */
+/* CUDA's calls are many. The ranks take turns at them, and only every 11th starts a lasting fault. */
 static void fail_each_call(struct bands bands, enum fault fault)
 {
-    int step = fault == CUDA && !getenv("EVERY_FAULT") ? 11 : 1, trials = 0;
-    for (int lasts = 0; lasts < 2; lasts++)
-        for (int victim = 0; victim < (fault == CUDA ? 1 : ranks); victim++)
-            for (int nth = 1 + lasts * step / 2; trial(bands, victim, fault, nth, lasts); nth += step)
+    int trials = 0;
+    for (int lasts = 0; lasts < 2; lasts++) {
+        int step = fault != CUDA ? 1 : lasts ? 11 * ranks : ranks;
+        for (int victim = 0; victim < ranks; victim++) {
+            int nth = 1 + victim * step / ranks;
+            for (; trial(bands, victim, fault, nth, lasts); nth += step)
                 trials++;
+        }
+    }
     if (rank == 0)
         printf("fault %d, chunks of %zu rows, deflate %d: %d trials\n", fault, bands.chunk_rows,
                bands.deflate, trials);

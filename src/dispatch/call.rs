@@ -101,7 +101,7 @@ impl<'a> Call<'a> {
     /// Whether libnetcdf would inquire about the variable for this call.
     pub fn makes_stock_inquire(&self) -> bool {
         match self.shape {
-            Shape::One(_) => false,
+            Shape::One(index) => index.is_null(),
             Shape::Slab { stride: Some(stride), .. } if stride.is_null() => true,
             _ => !self.is_explicit() || self.memory == types::NAT,
         }

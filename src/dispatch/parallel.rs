@@ -2,8 +2,8 @@
 //!
 //! Whatever its count, buffer or arguments, a rank makes the same collective calls. For a get, it
 //! asks for the lengths. Then it makes one real `nc_put_vars` or `nc_get_vars`, of one value or of
-//! none, unless the caller's own costs no more. That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves
-//! the caller's values instead.
+//! none, unless the caller's own costs no more. That leaves define mode and extends dimensions, and
+//! when it reaches HDF5 the pipeline moves the caller's values instead.
 
 use super::call::{Request, range_of, range_status};
 use super::stock::Stock;
@@ -63,8 +63,7 @@ impl<'a> RankCall<'a> {
         let Stock { call, info, .. } = self.stock;
         let netcdf = &call.stack.netcdf;
         // The program may count on that: a later inquiry by one rank alone then reads nothing.
-        // Our own call on a scalar inquires too, and a rank that forwards the caller's must match it.
-        if call.makes_stock_inquire() || info.rank() == 0 {
+        if call.makes_stock_inquire() {
             netcdf.read_attributes(info);
         }
         let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;

@@ -1,9 +1,9 @@
 //! A file that HDF5 has open through MPI-IO, and our place inside HDF5's calls to that.
 //!
 //! We patch libhdf5's own GOT slots, for three things. The open tells us the file's handle and its
-//! communicator. A read or write of the [token](token) is noted, and not made. And a write that
-//! fails is hidden from HDF5, which would leave out collective calls on that rank alone: we fail
-//! the netCDF calls instead.
+//! communicator. A read or write of the [token](token) is noted, and not made. And a write,
+//! sync or resize that fails is hidden from HDF5, which would leave out collective calls on that rank
+//! alone: we fail the netCDF calls instead.
 
 use super::comm::{Comm, LONGEST, Messaging, Status, check};
 use crate::error::{Error, Result, code, printable};
@@ -25,6 +25,8 @@ functions!(Functions {
     MPI_File_read_at(usize, i64, Bytes, c_int, usize, *mut Status) -> c_int,
     MPI_File_write_at(usize, i64, Bytes, c_int, usize, *mut Status) -> c_int,
     MPI_File_write_at_all(usize, i64, Bytes, c_int, usize, *mut Status) -> c_int,
+    MPI_File_sync(usize) -> c_int,
+    MPI_File_set_size(usize, i64) -> c_int,
     MPI_File_get_view(usize, *mut i64, *mut usize, *mut usize, *mut c_char) -> c_int,
     MPI_Type_size_x(usize, *mut i64) -> c_int,
     MPI_Get_elements_x(*const Status, usize, *mut i64) -> c_int,
@@ -78,6 +80,8 @@ fn install(hdf5: &Hdf5) -> Result<&'static (Functions, Library)> {
         ("MPI_File_read_at", read as *const c_void),
         ("MPI_File_write_at", write::<false> as *const c_void),
         ("MPI_File_write_at_all", write::<true> as *const c_void),
+        ("MPI_File_sync", sync as *const c_void),
+        ("MPI_File_set_size", set_size as *const c_void),
     ];
     match mpi.0.MPI_File_open as usize == real && hooks.iter().all(redirect) {
         true => Ok(mpi),
@@ -224,6 +228,16 @@ impl Functions {
         (size as usize).saturating_mul(count as usize)
     }
 
+    /// The status for HDF5 of a call that has changed a file, and returned `code`.
+    fn hide_failure(&self, handle: usize, code: c_int) -> c_int {
+        let Some(file) = MpiFile::with_handle(handle).filter(|file| file.writable) else {
+            return code;
+        };
+        // SAFETY: no status is given.
+        unsafe { self.outcome(code, None) }.unwrap_or_else(|why| file.fail(why));
+        0
+    }
+
     /// What went wrong in a call that returned `code`, and `was_to_move` so many bytes.
     ///
     /// # Safety
@@ -288,6 +302,17 @@ unsafe extern "C" fn close(handle: *mut usize) -> c_int {
         file.share_failures();
         0
     })
+}
+
+/// Network file systems often report a full disk only here.
+unsafe extern "C" fn sync(handle: usize) -> c_int {
+    // SAFETY: HDF5's own argument.
+    guarded(|mpi| mpi.hide_failure(handle, unsafe { (mpi.MPI_File_sync)(handle) }))
+}
+
+unsafe extern "C" fn set_size(handle: usize, size: i64) -> c_int {
+    // SAFETY: HDF5's own arguments.
+    guarded(|mpi| mpi.hide_failure(handle, unsafe { (mpi.MPI_File_set_size)(handle, size) }))
 }
 
 unsafe extern "C" fn read(

@@ -3,7 +3,6 @@
 use super::{NcType, Netcdf, VariableInfo};
 use crate::error::{Error, Result};
 use crate::model::{Dims, Direction, Slab};
-use std::ptr::null;
 
 impl Netcdf {
     /// The real `nc_put_vars` or `nc_get_vars`, on values that lie packed in `buffer`.
@@ -19,8 +18,8 @@ impl Netcdf {
         assert!(buffer.len() >= if slab.is_empty() { 0 } else { slab.values() * size });
         assert_eq!(slab.axes.len(), variable.rank());
         let count: Dims<usize> = slab.axes.iter().map(|axis| axis.count).collect();
+        // It is not null even for a scalar, or libnetcdf would read the variable's attributes.
         let stride: Dims<isize> = slab.axes.iter().map(|axis| axis.stride as isize).collect();
-        let stride = if stride.is_empty() { null() } else { stride.as_ptr() };
         let family = if direction == Direction::Put { &self.put_vars } else { &self.get_vars };
         let start = slab.start();
         // SAFETY: the arrays have the variable's rank, and the buffer holds the slab.
@@ -30,7 +29,7 @@ impl Netcdf {
                 variable.varid,
                 start.as_ptr(),
                 count.as_ptr(),
-                stride,
+                stride.as_ptr(),
                 buffer.as_mut_ptr().cast(),
             )
         })
