@@ -123,7 +123,8 @@ impl Stake {
 
     /// What runs alone forgo. Long repeats overlap less than the gain allows for.
     pub fn missed_by_runs(&self) -> usize {
-        if self.is_repetitive() { self.cost } else { self.gain.all.max(self.gain.fragile) }
+        let Gain { all, fragile, wasted, .. } = self.gain;
+        if self.is_repetitive() { self.cost } else { all.max(fragile.saturating_sub(wasted)) }
     }
 
     /// What the quick search is likely to miss.
