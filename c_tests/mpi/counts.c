@@ -205,11 +205,26 @@ static struct counts count_an_open(int mode)
     return counted;
 }
 
+/* The last two leave out the start, which only a scalar may. */
+enum get { SLAB, UNTYPED, UNTYPED_STRIDED, ONE, ONE_WITHOUT_INDEX, SLAB_WITHOUT_START, GETS };
+
+static int get_one_value(enum get get, int ncid, int varid, float *value)
+{
+    const size_t *start = get < ONE_WITHOUT_INDEX ? SIZES(0, 0, 0, 0) : NULL;
+    const size_t *count = SIZES(1, 1, 1, 1);
+    if (get == UNTYPED)
+        return nc_get_vara(ncid, varid, start, count, value);
+    if (get == UNTYPED_STRIDED)
+        return nc_get_vars(ncid, varid, start, count, (ptrdiff_t[]){1, 1, 1, 1}, value);
+    if (get == ONE || get == ONE_WITHOUT_INDEX)
+        return nc_get_var1_float(ncid, varid, start, value);
+    return nc_get_vara_float(ncid, varid, start, count, value);
+}
+
 /* HDF5 keeps so many attributes outside the header, and reads them collectively when they are first
  * asked for. A get must ask just when stock's does, or ranks on different variables would hang. */
 static void a_first_get_reads_what_stock_reads(void)
 {
-    enum { SLAB, UNTYPED, ONE, ONE_WITHOUT_INDEX, CALLS };
     struct bands bands = {1, 4, 4, 4, false};
     float *values = band_values(bands, rank, 0);
     int scalar, ncid = bands_create("attributes.nc", GDS, bands);
@@ -220,20 +235,28 @@ static void a_first_get_reads_what_stock_reads(void)
     OK(nc_close(ncid));
     unsetenv("NCGDS_REPORT");
     for (int varid = 0; varid <= scalar; varid++) {
-        for (int call = 0; call < (varid == scalar ? CALLS : ONE_WITHOUT_INDEX); call++) {
+        for (enum get get = 0; get < (varid == scalar ? GETS : ONE_WITHOUT_INDEX); get++) {
             long long reads[2];
             for (int ours = 0; ours < 2; ours++) {
                 ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
                 seen = (struct counts){0};
-                const size_t *start = SIZES(0, 0, 0, 0), *count = SIZES(1, 1, 1, 1);
-                OK(call == SLAB      ? nc_get_vara_float(ncid, varid, start, count, values)
-                   : call == UNTYPED ? nc_get_vara(ncid, varid, start, count, values)
-                                     : nc_get_var1_float(ncid, varid, call == ONE ? start : NULL, values));
+                OK(get_one_value(get, ncid, varid, values));
                 reads[ours] = seen.all_reads;
                 OK(nc_close(ncid));
             }
             CHECK_EQ(reads[1], reads[0]);
         }
+    }
+
+    /* One rank's bad call leaves no other waiting. */
+    ncid = bands_open("attributes.nc", NC_HDF5GDS);
+    RETURNS(get_one_value(rank ? ONE : ONE_WITHOUT_INDEX, ncid, 0, values),
+            rank ? NC_NOERR : NC_EINVALCOORDS);
+    OK(nc_close(ncid));
+    for (int ours = 0; ours < 2; ours++) {
+        ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
+        RETURNS(nc_get_var_float(ncid, scalar, rank ? values : NULL), rank ? NC_NOERR : NC_EINVAL);
+        OK(nc_close(ncid));
     }
     free(values);
 }

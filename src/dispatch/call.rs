@@ -98,12 +98,22 @@ impl<'a> Call<'a> {
         matches!(self.shape, Shape::Slab { map: Some(_), .. })
     }
 
-    /// Whether libnetcdf would inquire about the variable for this call.
-    pub fn makes_stock_inquire(&self) -> bool {
-        match self.shape {
-            Shape::One(index) => index.is_null(),
+    /// Has the variable's attributes read if libnetcdf would do that for this call. In a shared file
+    /// that is collective, so a rank that makes another call in its place must do it too.
+    pub fn inquire_as_stock(&self, info: &VariableInfo) {
+        let inquires = match self.shape {
+            // An array must have a start, so the other ranks have not left it out.
+            Shape::One(start) | Shape::Slab { start, .. }
+                if start.is_null() && info.rank() == 0 =>
+            {
+                true
+            }
+            Shape::One(_) => false,
             Shape::Slab { stride: Some(stride), .. } if stride.is_null() => true,
             _ => !self.is_explicit() || self.memory == types::NAT,
+        };
+        if inquires {
+            self.stack.netcdf.read_attributes(info);
         }
     }
 

@@ -63,9 +63,7 @@ impl<'a> RankCall<'a> {
         let Stock { call, info, .. } = self.stock;
         let netcdf = &call.stack.netcdf;
         // The program may count on that: a later inquiry by one rank alone then reads nothing.
-        if call.makes_stock_inquire() {
-            netcdf.read_attributes(info);
-        }
+        call.inquire_as_stock(info);
         let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;
         let slab = call.request(info, || asked.clone().map_or_else(|| netcdf.shape(info), Ok));
         call.check_type(info)?;

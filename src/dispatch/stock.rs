@@ -22,6 +22,7 @@ pub struct Stock<'a> {
 /// Takes part in a call on a parallel file that we only forward, and changes no value.
 pub fn join_with_nothing(call: &Call, info: &VariableInfo) {
     let netcdf = &call.stack.netcdf;
+    call.inquire_as_stock(info);
     let with_type = |memory| drop(netcdf.transfer_none(call.direction, info, memory));
     // A put of a scalar has no count that could be zero.
     if info.rank() > 0 || call.direction == Direction::Get {
@@ -48,7 +49,7 @@ impl Stock<'_> {
         }
         let (path, status) = if slab.is_empty() {
             return if collective && !slab.mapped {
-                self.packed(&slab, &mut [])
+                self.in_its_place(&slab, &mut [])
             } else {
                 call.forward()
             };
@@ -77,6 +78,12 @@ impl Stock<'_> {
             self.call.memory,
             bytes,
         )
+    }
+
+    /// [`Self::packed`], where other ranks may be making the caller's own call.
+    fn in_its_place(self, slab: &Slab, bytes: &mut [u8]) -> Result<()> {
+        self.call.inquire_as_stock(self.info);
+        self.packed(slab, bytes)
     }
 
     /// The status of a call that cannot be shown to libnetcdf.
@@ -144,7 +151,7 @@ impl Stock<'_> {
         let mut bytes = self.join(collective, Buffer::new(user.len()).and_then(download))?;
         // The caller's own form could ask for the lengths again, which would be collective too.
         let status = if collective && !self.call.is_varm() {
-            self.packed(slab, &mut bytes)
+            self.in_its_place(slab, &mut bytes)
         } else {
             self.call.forward_on(slab, &mut bytes)
         };
