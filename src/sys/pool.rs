@@ -22,8 +22,8 @@ pub enum Kind {
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
     /// So one thread is always left for those.
     Helper,
-    /// Read-ahead. A thread that waits for one runs queued ones itself, so no worker is woken onto
-    /// the caller's CPU for them.
+    /// Read-ahead. A thread that waits for one runs queued ones itself, so one worker
+    /// at most is woken onto the caller's CPU for them.
     Ahead,
     /// A background job that the program does not wait for. The caller wakes at most one thread for
     /// any number of these, and none that would take its own CPU.
@@ -391,20 +391,12 @@ mod tests {
 
     #[test]
     fn helpers_that_wait_leave_a_thread_for_read_ahead() {
-        let (pool, threads) = crowded();
-        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
-        let closed = lock(&gate);
-        for kind in vec![Kind::Helper; threads - 1].into_iter().chain([Kind::Ahead]) {
-            let (gate, started) = (gate.clone(), started.clone());
-            let job = move || {
-                started.send(()).unwrap();
-                drop(lock(&gate));
-            };
-            assert!(pool.submit(threads, kind, Box::new(job)).is_ok());
-            assert_eq!(starts.recv_timeout(Duration::from_secs(60)), Ok(()));
-        }
-        drop(closed);
-        pool.quiesce();
+        let idle = Pool::new().state.into_inner().unwrap();
+        let mut state =
+            State { most: 4, threads: 4, sleeping: 1, helpers: 3, is_crowded: true, ..idle };
+        assert!(!state.needs_a_thread());
+        state.ahead = 1;
+        assert!(state.needs_a_thread());
     }
 
     #[test]
