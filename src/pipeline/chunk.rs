@@ -58,17 +58,19 @@ impl HostChunk {
         Ok(&mut self.bytes)
     }
 
-    /// Copies values out to the caller. A short run leaves the chunk plain, for more of its kind.
+    /// Copies values out to the caller. With `for_more`, a short run leaves the chunk plain, so that
+    /// the next can be copied on the spot.
     pub fn deliver(
         &mut self,
         plan: &Plan,
         conversion: &Conversion,
         view: &mut View,
+        for_more: bool,
     ) -> Result<RangeStatus> {
         let (size, first) = (plan.element.size(), view.window().chunk);
         if self.shuffled
             && plan.leading_shuffle() == Some(size)
-            && is_long(plan, view.window())
+            && (!for_more || is_long(plan, view.window()))
             && let Some(run) = view.verbatim(conversion)
         {
             host::unshuffle_from(size, &self.bytes, first, run);
@@ -136,7 +138,10 @@ mod tests {
                 (Slab::new(&[5], &[count], None, None, false), vec![0; 4 * count]);
             let mut user = HostSpanMut::writing(&mut got);
             for (_, mut view) in View::parts(&mut user, 4, &slab, &plan.chunk) {
-                assert_eq!(chunk.deliver(&plan, &conversion, &mut view), Ok(RangeStatus::InRange));
+                assert_eq!(
+                    chunk.deliver(&plan, &conversion, &mut view, true),
+                    Ok(RangeStatus::InRange)
+                );
             }
             assert!(got == plain[20..][..4 * count]);
             assert_eq!(chunk.shuffled, stays_shuffled);

@@ -194,6 +194,7 @@ impl<'v> HostGet<'_, 'v> {
         };
         let chunk = kept.insert(chunk);
         chunk.note(Direction::Get, plan, key, view.window());
-        chunk.host()?.deliver(plan, conversion, view)
+        let stays = !chunk.stay.is_over();
+        chunk.host()?.deliver(plan, conversion, view, stays)
     }
 }

@@ -190,6 +190,7 @@ fn serve(
         }
         **outcome = DELIVERED;
     }
-    let range = view.as_mut().map(|view| chunk.deliver(plan, conversion, view)).transpose()?;
+    let range =
+        view.as_mut().map(|view| chunk.deliver(plan, conversion, view, false)).transpose()?;
     Ok((range.unwrap_or_default(), Some(chunk)))
 }
