@@ -22,8 +22,8 @@ pub enum Kind {
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
     /// So one thread is always left for those.
     Helper,
-    /// Read-ahead. A thread that waits for one runs queued ones itself, so one worker
-    /// at most is woken onto the caller's CPU for them.
+    /// Read-ahead. A thread that waits for one runs queued ones itself, so one worker at most is
+    /// woken onto the caller's CPU for them.
     Ahead,
     /// A background job that the program does not wait for. The caller wakes at most one thread for
     /// any number of these, and none that would take its own CPU.
