@@ -110,7 +110,8 @@ impl<'a> Call<'a> {
             }
             Shape::One(_) => false,
             Shape::Slab { stride: Some(stride), .. } if stride.is_null() => true,
-            _ => !self.is_explicit() || self.memory == types::NAT,
+            Shape::Slab { stride: None, .. } if self.memory == types::NAT => true,
+            _ => !self.is_explicit(),
         };
         if inquires {
             self.stack.netcdf.read_attributes(info);

@@ -38,16 +38,16 @@ fn join_with_nothing(call: &Call, interception: Interception) {
         return;
     }
     let (lock, Call { stack, ncid, varid, .. }) = (LibraryLock::take(), call);
-    let join = || {
-        stack.netcdf.variable(*ncid, *varid, false).map(|it| stock::join_with_nothing(call, &it))
-    };
-    let _ = match session::get(&lock).route_of(stack, *ncid) {
-        Some(Route::Parallel(_)) => route(&call.without_buffer(), interception, None),
+    let session = session::get(&lock);
+    match session.route_of(stack, *ncid) {
+        Some(Route::Parallel(_)) => drop(route(&call.without_buffer(), interception, None)),
         Some(Route::Forward { collective: true, .. }) => {
-            outside_section(|| exclusively(stack, Some(*ncid), join))
+            let Some(info) = session.info_of(stack, *ncid, *varid) else { return };
+            let join = || stock::join_with_nothing(call, &info);
+            outside_section(|| exclusively(stack, Some(*ncid), join));
         }
-        _ => Ok(()),
-    };
+        _ => {}
+    }
 }
 
 #[inline]

@@ -51,7 +51,7 @@ impl VariableInfo {
         atomic(memory).unwrap_or(self.element)
     }
 
-    /// The memory type that converts nothing. With `NAT`, libnetcdf would inquire about the variable.
+    /// The memory type that converts nothing.
     pub fn own_type(&self) -> NcType {
         if self.xtype > types::STRING { types::NAT } else { self.xtype }
     }
@@ -151,7 +151,8 @@ impl Netcdf {
         Ok(found)
     }
 
-    /// Never collective. Only in an `hdf5` file are other groups searched for its dimensions.
+    /// It inquires as `nc_inq_var` does, which in a shared file may be collective. Only in an `hdf5`
+    /// file are other groups searched for its dimensions.
     pub fn variable(&self, ncid: c_int, varid: c_int, hdf5: bool) -> Result<VariableInfo> {
         self.variable_among(&mut Dimensions::default(), ncid, varid, hdf5, false)
     }
