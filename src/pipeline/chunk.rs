@@ -118,7 +118,7 @@ mod tests {
 
     /// The cache serves small gets on the spot only from a chunk that is plain.
     #[test]
-    fn a_long_get_leaves_a_chunk_shuffled_and_a_short_one_does_not() {
+    fn only_a_short_get_with_more_to_come_unshuffles_the_chunk() {
         let (element, values) = (Element::Bytes(4), SMALL);
         let plan = Plan {
             element,
@@ -133,13 +133,15 @@ mod tests {
         let mut chunk = HostChunk { bytes: Buffer::new(plain.len()).unwrap(), shuffled: true };
         host::shuffle(4, &plain, &mut chunk.bytes);
         let conversion = Conversion::copy(4);
-        for (count, stays_shuffled) in [(SMALL / 4, true), (1, false)] {
+        for (count, for_more, stays_shuffled) in
+            [(SMALL / 4, true, true), (1, false, true), (1, true, false)]
+        {
             let (slab, mut got) =
                 (Slab::new(&[5], &[count], None, None, false), vec![0; 4 * count]);
             let mut user = HostSpanMut::writing(&mut got);
             for (_, mut view) in View::parts(&mut user, 4, &slab, &plan.chunk) {
                 assert_eq!(
-                    chunk.deliver(&plan, &conversion, &mut view, true),
+                    chunk.deliver(&plan, &conversion, &mut view, for_more),
                     Ok(RangeStatus::InRange)
                 );
             }
