@@ -258,6 +258,12 @@ static void a_first_get_reads_what_stock_reads(void)
         RETURNS(nc_get_var_float(ncid, scalar, rank ? values : NULL), rank ? NC_NOERR : NC_EINVAL);
         OK(nc_close(ncid));
 
+        ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
+        float *whole = malloc(ranks * band_bytes(bands));
+        RETURNS(nc_get_var_float(ncid, 0, rank ? whole : NULL), rank ? NC_NOERR : NC_EINVAL);
+        free(whole);
+        OK(nc_close(ncid));
+
         /* Nor does a rank that wants nothing, and has no buffer. */
         ncid = bands_open("attributes.nc", ours ? NC_HDF5GDS : NC_NOWRITE);
         OK(nc_get_vars(ncid, 0, SIZES(0, 0, 0, 0), SIZES(rank > 0, 1, 1, 1),

@@ -181,28 +181,32 @@ static void fail_each_call(struct bands bands, enum fault fault)
     CHECK(trials > 0);
 }
 
-/* HDF5 reads so many attributes collectively, and the other ranks' get does not ask for them. */
+/* So many attributes are read collectively, and so is the number of records. A get of the whole
+ * variable asks for both, and a get of a band for neither. */
 static void fail_the_first_lookup_in_a_forwarded_file(void)
 {
     struct bands bands = {1, 4, 4, 4, false};
-    size_t size = band_bytes(bands);
-    float *values = band_values(bands, rank, 0), *target = buffer_new(size), *got = malloc(size);
+    size_t size = band_bytes(bands), all = size * ranks;
+    float *values = band_values(bands, rank, 0), *target = buffer_new(all);
+    char *got = malloc(all);
     int ncid = bands_create("attributes.nc", GDS, bands);
     OK(band_put(ncid, bands, 0, values));
     for (int i = 0; i < 300; i++)
         OK(nc_put_att_int(ncid, 0, text("attribute_%d", i), NC_INT, 1, &i));
     OK(nc_close(ncid));
 
-    ncid = bands_open("attributes.nc", NC_NOWRITE);
-    if (rank == 0)
-        simgpu()->set("FAIL", "cuPointerGet*:1");
-    int status = band_get(ncid, bands, 0, target);
-    simgpu()->set("FAIL", NULL);
-    OK(nc_close(ncid));
-    CHECK_EQ(status != NC_NOERR, rank == 0);
-    if (rank > 0) {
-        buffer_read(got, target, size);
-        CHECK_BYTES(got, values, size);
+    for (int whole = 0; whole < 2; whole++) {
+        ncid = bands_open("attributes.nc", NC_NOWRITE);
+        if (rank == 0)
+            simgpu()->set("FAIL", "cuPointerGet*:1+");
+        int status = whole ? nc_get_var_float(ncid, 0, target) : band_get(ncid, bands, 0, target);
+        simgpu()->set("FAIL", NULL);
+        OK(nc_close(ncid));
+        CHECK_EQ(status != NC_NOERR, rank == 0);
+        if (rank > 0) {
+            buffer_read(got, target, all);
+            CHECK_BYTES(got + (whole ? rank * size : 0), values, size);
+        }
     }
     buffer_free(target);
     free(values);

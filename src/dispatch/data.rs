@@ -5,7 +5,7 @@ use super::exclusion::{self, exclusively};
 use super::gds::{self, Outcome};
 use super::interception::{self, Interception};
 use super::session::{self, Route, file_key};
-use super::stock::{self, Stock};
+use super::stock::Stock;
 use super::{lifecycle, parallel};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
@@ -37,16 +37,11 @@ fn join_with_nothing(call: &Call, interception: Interception) {
     if exclusion::is_in_classic() {
         return;
     }
-    let (lock, Call { stack, ncid, varid, .. }) = (LibraryLock::take(), call);
-    let session = session::get(&lock);
-    match session.route_of(stack, *ncid) {
-        Some(Route::Parallel(_)) => drop(route(&call.without_buffer(), interception, None)),
-        Some(Route::Forward { collective: true, .. }) => {
-            let Some(info) = session.info_of(stack, *ncid, *varid) else { return };
-            let join = || stock::join_with_nothing(call, &info);
-            outside_section(|| exclusively(stack, Some(*ncid), join));
-        }
-        _ => {}
+    let lock = LibraryLock::take();
+    if let Some(Route::Parallel(_) | Route::Forward { collective: true, .. }) =
+        session::get(&lock).route_of(call.stack, call.ncid)
+    {
+        let _ = route(&call.without_buffer(), interception, None);
     }
 }
 

@@ -77,11 +77,6 @@ impl Session {
         Some(self.files.try_borrow_mut().ok()?.get(file_key(stack, ncid))?.route.clone())
     }
 
-    pub fn info_of(&self, stack: &Stack, ncid: c_int, varid: c_int) -> Option<Arc<VariableInfo>> {
-        let mut files = self.files.try_borrow_mut().ok()?;
-        Some(files.get(file_key(stack, ncid))?.var(ncid, varid).ok()?.info.clone())
-    }
-
     pub fn forget_lengths(&self) {
         self.lengths_version.set(self.lengths_version.get() + 1);
     }

@@ -20,7 +20,7 @@ pub struct Stock<'a> {
 }
 
 /// Takes part in a call on a parallel file that we only forward, and changes no value.
-pub fn join_with_nothing(call: &Call, info: &VariableInfo) {
+fn join_with_nothing(call: &Call, info: &VariableInfo) {
     let netcdf = &call.stack.netcdf;
     call.inquire_as_stock(info);
     let with_type = |memory| drop(netcdf.transfer_none(call.direction, info, memory));
@@ -42,7 +42,16 @@ impl Stock<'_> {
         let netcdf = &call.stack.netcdf;
         let harmless = device.is_none() && call.has_buffer();
         let may_ask = !(collective && harmless && info.limits.contains(&usize::MAX));
-        let lengths = || if may_ask { netcdf.shape(info) } else { Err(Error::new(code::ENOPAR)) };
+        let lengths = || {
+            if !may_ask {
+                return Err(Error::new(code::ENOPAR));
+            }
+            // Both steps may be collective, and this is their order on a rank that only forwards.
+            if collective {
+                call.inquire_as_stock(info);
+            }
+            netcdf.shape(info)
+        };
         let Ok(mut slab) = call.request(info, lengths) else { return call.forward() };
         if slab.overflows() && !collective {
             return self.refuse(&slab);
