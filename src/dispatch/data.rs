@@ -59,7 +59,7 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
         return call.forward();
     }
     lifecycle::watch_exit_again();
-    let _traps = FloatEnv::quiet().enter();
+    let _traps = FloatEnv::mask_traps();
     let _gpu = device.as_ref().map(|_| lifecycle::WatchGpu);
     if interception == Interception::Pipeline
         && let Outcome::Done(range) = gds::transfer(&mut lock, call, device.as_ref())?

@@ -19,9 +19,20 @@ impl FloatEnv {
         Self(arch::without_traps(arch::read()))
     }
 
+    /// Masks every trap of this thread.
+    #[inline]
+    pub fn mask_traps() -> Restore {
+        let before = arch::read();
+        Self(arch::without_traps(before)).replace(before)
+    }
+
     #[inline]
     pub fn enter(self) -> Restore {
-        let before = arch::read();
+        self.replace(arch::read())
+    }
+
+    #[inline]
+    fn replace(self, before: arch::Register) -> Restore {
         if before != self.0 {
             arch::write(self.0);
         }

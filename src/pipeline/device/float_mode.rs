@@ -32,6 +32,6 @@ impl FloatMode {
 /// Runs arithmetic on values of our own, with no trap and no exception flag left raised: Fortran
 /// programs print those when they stop.
 pub fn without_trace<T>(work: impl FnOnce() -> T) -> T {
-    let _traps = FloatEnv::quiet().enter();
+    let _traps = FloatEnv::mask_traps();
     black_box(work())
 }
