@@ -38,7 +38,7 @@ pub fn set_device_limit(limit: DeviceLimit) {
 
 /// Whether a request may take the arena past a limit that is not hard.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub enum Need {
     Essential,
     Optional,
 }

@@ -3,6 +3,7 @@
 //! cuFile must only ever be given whole pages to write. With DMA it reads, patches and rewrites a
 //! partial page with no lock, and if that page is the last it then cuts the file short.
 
+use super::arena::Need;
 use super::file::TransferError;
 use super::span::DeviceSpan;
 use super::stream::Stream;
@@ -91,7 +92,8 @@ pub(super) fn pack(
     for run in pieces.chunk_by(are_neighbours) {
         let (at, end) = (run[0].at, run[run.len() - 1].end());
         let pays = run.len() > 1 || (run[0].span.is_scratch() && run[0].is_askew());
-        let room = pays.then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, false));
+        let room =
+            pays.then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, Need::Optional));
         let Some(Ok(span)) = room else {
             packed.extend_from_slice(run);
             continue;

@@ -57,10 +57,8 @@ impl Gpu {
     }
 
     /// Scratch for the `len` bytes of a file from `at` on, whose pages begin where the file's do.
-    /// It is only given within the limit, unless it is `essential`.
-    pub fn alloc_like_file(&self, at: u64, len: usize, essential: bool) -> Result<DeviceSpan> {
-        let (page, need) = (page_size(), if essential { Need::Essential } else { Need::Optional });
-        let alignment = if len < WORTH_CUFILE { alignment(len) } else { page };
+    pub fn alloc_like_file(&self, at: u64, len: usize, need: Need) -> Result<DeviceSpan> {
+        let alignment = if len < WORTH_CUFILE { alignment(len) } else { page_size() };
         let before = (at % alignment as u64) as usize;
         Ok(self.take(len.saturating_add(before), alignment, need)?.slice(before, len))
     }

@@ -4,6 +4,7 @@
 use super::context::Gpu;
 use super::driver::forked;
 use super::file::TransferError;
+use super::loads::in_loads;
 use super::pages::Placed;
 use super::pinned::{PIECE, Pinned};
 use super::span::DeviceSpan;
@@ -60,19 +61,11 @@ type Transfer = std::result::Result<(), TransferError>;
 
 /// Sorts the pieces into loads, each of which fits one buffer.
 fn loads_of(pieces: &[Placed]) -> Vec<Vec<Placed>> {
-    let (mut loads, mut room) = (Vec::<Vec<Placed>>::new(), 0);
-    for whole in pieces {
-        for at in (whole.at..whole.end()).step_by(PIECE) {
-            let part = whole.part(at..whole.end().min(at + PIECE as u64));
-            if part.span.len() > room {
-                loads.push(Vec::new());
-                room = PIECE;
-            }
-            room -= part.span.len();
-            loads.last_mut().into_iter().for_each(|load| load.push(part.clone()));
-        }
-    }
-    loads
+    let parts = pieces.iter().flat_map(|whole| {
+        let starts = (whole.at..whole.end()).step_by(PIECE);
+        starts.map(|at| whole.part(at..whole.end().min(at + PIECE as u64)))
+    });
+    in_loads(parts, PIECE, |part| part.span.len())
 }
 
 /// Writes pieces once `stream` has finished what it has. Small ones share that one wait.

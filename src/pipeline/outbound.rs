@@ -8,7 +8,7 @@ use super::transfer::Transfer;
 use super::variable::Variable;
 use crate::driver::Place;
 use crate::error::{Result, code};
-use crate::gpu::{DeviceBuffer, DeviceSpan};
+use crate::gpu::{DeviceBuffer, DeviceSpan, Need, in_loads};
 use crate::model::{Direction, RangeStatus, Window};
 use crate::report::Path;
 use crate::sys::workers::Job;
@@ -39,10 +39,12 @@ impl Outbound<'_> {
     /// Bytes that go as they are. If there is no memory for them, they go straight to the file.
     pub fn copy(&self, runs: Runs) -> Result<()> {
         let gpu = self.user.gpu();
-        for load in in_loads(runs.cut(self.load()), self.load(), |run| run.len) {
+        for load in in_loads(runs.cut(self.load()), self.load(), |run| DeviceBuffer::cost(run.len))
+        {
             let bytes = load.iter().map(|run| run.len).sum();
             gpu.wait_for_room(2 * bytes);
-            let copies = load.iter().map(|run| self.scratch(run.place, run.len, load.len(), false));
+            let copies =
+                load.iter().map(|run| self.scratch(run.place, run.len, load.len(), Need::Optional));
             let copies = match copies.collect::<Result<Vec<_>>>() {
                 Err(error) if error.code == code::ENOMEM => {
                     let (file, tally) = (&self.variable.file, self.transfer.tally);
@@ -63,11 +65,11 @@ impl Outbound<'_> {
 
     pub fn convert(&self, windows: Vec<Converted>) -> Result<RangeStatus> {
         let (gpu, mut range) = (self.user.gpu(), RangeStatus::InRange);
-        for load in in_loads(windows, self.load(), |it| it.len) {
+        for load in in_loads(windows, self.load(), |it| DeviceBuffer::cost(it.len)) {
             gpu.wait_for_room(2 * load.iter().map(|it| it.len).sum::<usize>());
             let (mut blank, mut parts) = (Vec::new(), Vec::new());
             for Converted { window, place, len, is_padded } in &load {
-                let scratch = self.scratch(*place, *len, load.len(), true)?;
+                let scratch = self.scratch(*place, *len, load.len(), Need::Essential)?;
                 blank.extend(is_padded.then(|| scratch.clone()));
                 parts.push((scratch, window));
             }
@@ -81,9 +83,9 @@ impl Outbound<'_> {
 
     /// For one of so many `pieces`. One alone is laid out so that it need not be packed, unless
     /// that would misalign the values that a kernel stores.
-    fn scratch(&self, to: Place, len: usize, pieces: usize, essential: bool) -> Result<DeviceSpan> {
+    fn scratch(&self, to: Place, len: usize, pieces: usize, need: Need) -> Result<DeviceSpan> {
         let at = if pieces == 1 && to.at.is_multiple_of(WIDEST_VALUE) { to.at } else { 0 };
-        self.user.gpu().alloc_like_file(at, len, essential)
+        self.user.gpu().alloc_like_file(at, len, need)
     }
 
     /// Fills what is `blank`, and then copies the caller's values into the `parts`.
@@ -113,21 +115,4 @@ impl Outbound<'_> {
         let (_, job) = queue_write(&self.variable.file, pieces, self.counted(counted));
         job.and_then(Job::spawn_to_sleep).into_iter().for_each(Job::run);
     }
-}
-
-/// Groups items in order, up to `most` bytes of the arena or one item.
-fn in_loads<T>(items: Vec<T>, most: usize, len: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
-    let (mut loads, mut room) = (Vec::<Vec<T>>::new(), 0);
-    for item in items {
-        let cost = DeviceBuffer::cost(len(&item));
-        match loads.last_mut() {
-            Some(load) if cost <= room => load.push(item),
-            _ => {
-                loads.push(vec![item]);
-                room = most;
-            }
-        }
-        room = room.saturating_sub(cost);
-    }
-    loads
 }

@@ -4,7 +4,7 @@
 use super::launch::{Queue, declined};
 use super::transfer::{Direction, Transfer};
 use crate::error::Result;
-use crate::gpu::DeviceSpan;
+use crate::gpu::{DeviceSpan, Need};
 use crate::model::{RangeStatus, Window};
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ pub fn run(
     }
     let (gpu, size) = (user.gpu(), transfer.conversion.memory.size());
     let original = user.slice(all.start * size, all.len() * size);
-    let copy = gpu.alloc_like_file(0, original.len(), false)?;
+    let copy = gpu.alloc_like_file(0, original.len(), Need::Optional)?;
     let moved = |window: &Window| Window { user: window.user - all.start, ..window.clone() };
     let windows: Vec<_> = parts.iter().map(|(_, window)| moved(window)).collect();
     let parts: Vec<_> = parts.iter().map(|(chunk, _)| chunk.clone()).zip(&windows).collect();
