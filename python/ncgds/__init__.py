@@ -1,0 +1,68 @@
+"""Fast netCDF-4 I/O for netCDF4 and xarray, from host and GPU memory.
+
+Importing this package changes nothing, and loads neither NumPy nor netCDF4. Call `enable`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ._errors import Error
+
+if TYPE_CHECKING:
+    from netCDF4 import Variable
+    from numpy.typing import NDArray
+
+    from ._selection import Index
+
+__all__ = ["Error", "enable", "get", "put"]
+__version__ = "0.1.0"
+
+_Out = TypeVar("_Out")
+
+
+def enable() -> None:
+    """Sends the netCDF-4 files that this process opens from now on through ncgds.
+
+    Call it before or after `import netCDF4`, and as often as you like. Worker processes that
+    multiprocessing or dask starts afterwards inherit it. A driver that `NCGDS_VFD` or `.ncrc`
+    names, such as `off`, still wins.
+
+    Raises `Error`, with the reason, if it cannot take effect.
+    """
+    from . import _library, _workers
+
+    _library.enable()
+    _workers.pass_on()
+
+
+def put(variable: Variable[Any], array: object, index: Index = ...) -> None:
+    """Does `variable[index] = array`, with no masking or scaling, from host or GPU memory.
+
+    `array` is anything with `__cuda_array_interface__`, `__dlpack__` or the buffer protocol, strided
+    or not. Work that is queued on its stream is waited for, and it may be reused on return. `index`
+    takes integers, slices and `...`.
+
+    A wrong type, shape or index raises TypeError, ValueError or IndexError, and nothing is written.
+    OverflowError means that some values did not fit the variable's type, and the rest are written.
+    """
+    from . import _transfer
+
+    _transfer.put(variable, array, index)
+
+
+@overload
+def get(variable: Variable[Any], index: Index = ..., out: None = None) -> NDArray[Any]: ...
+@overload
+def get(variable: Variable[Any], index: Index = ..., *, out: _Out) -> _Out: ...
+@overload
+def get(variable: Variable[Any], index: Index, out: _Out) -> _Out: ...
+def get(variable: Variable[Any], index: Index = ..., out: object = None) -> object:
+    """Does `out[...] = variable[index]`, with no masking or scaling, and returns `out`.
+
+    `out` is a writable array of any kind that `put` takes, and holds the values on return. Without
+    it, they come as a new NumPy array. The exceptions are those of `put`.
+    """
+    from . import _transfer
+
+    return _transfer.get(variable, index, out)

@@ -1,0 +1,94 @@
+"""Loads libncgds.so, and makes the calls that `src/abi/python.rs` exports."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import os
+from typing import Sequence
+
+from ._errors import Error
+
+SONAME = "libncgds.so.0"
+_MESSAGE_BYTES = 1024
+
+
+class _Transfer(ctypes.Structure):
+    _fields_ = (
+        ("stack", ctypes.c_int),
+        ("ncid", ctypes.c_int),
+        ("varid", ctypes.c_int),
+        ("memory", ctypes.c_int),
+        ("start", ctypes.POINTER(ctypes.c_size_t)),
+        ("count", ctypes.POINTER(ctypes.c_size_t)),
+        ("stride", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("steps", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("buffer", ctypes.c_void_p),
+        ("stream", ctypes.c_size_t),
+        ("is_put", ctypes.c_bool),
+        ("is_cuda", ctypes.c_bool),
+    )
+
+
+@functools.lru_cache(maxsize=None)
+def _library() -> ctypes.CDLL:
+    """Two copies would each take the other for libnetcdf, so one that is loaded already wins."""
+    try:
+        library = ctypes.CDLL(SONAME, mode=os.RTLD_NOLOAD)
+    except OSError:
+        try:
+            library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", SONAME))
+        except OSError as error:
+            raise Error(f"cannot load the ncgds library: {error}; install ncgds again") from None
+    if not hasattr(library, "ncgds_python_transfer"):
+        raise Error(f"this process has loaded an older {SONAME}; take it out of LD_PRELOAD, or "
+                    "start Python with this package's `ncgds run`")
+    return library
+
+
+def _call(function: str, *arguments: object) -> int:
+    message = ctypes.create_string_buffer(_MESSAGE_BYTES)
+    status: int = getattr(_library(), function)(*arguments, message, ctypes.c_size_t(len(message)))
+    if message.value:
+        raise Error(message.value.decode(errors="replace"), status)
+    return status
+
+
+@functools.lru_cache(maxsize=None)
+def _extension() -> bytes:
+    """The path of netCDF4's compiled module, which this loads."""
+    try:
+        module = importlib.import_module("netCDF4._netCDF4")
+    except ImportError as error:
+        raise Error(f"ncgds works through netCDF4, which cannot be imported: {error}; "
+                    "install it with pip or conda") from error
+    return os.fsencode(getattr(module, "__file__", None) or "")
+
+
+@functools.lru_cache(maxsize=None)
+def _stack() -> int:
+    """The library's number for netCDF4's libnetcdf."""
+    return _call("ncgds_python_stack", _extension())
+
+
+def enable() -> None:
+    """Puts the library in front of libnetcdf, and makes sure that netCDF4 gets there."""
+    extension = _extension()
+    _call("ncgds_python_enable", extension)
+
+
+def enable_unchecked() -> None:
+    """The same, for a process that may never need netCDF4."""
+    _call("ncgds_python_enable", None)
+
+
+def transfer(ids: tuple[int, int], *, is_put: bool, start: Sequence[int], count: Sequence[int],
+             stride: Sequence[int], memory: int, address: int, steps: Sequence[int] | None,
+             stream: int | None, is_cuda: bool) -> None:
+    """One put or get. `steps` are in values, and None if those lie packed in order."""
+    sizes, offsets = ctypes.c_size_t * len(start), ctypes.c_ssize_t * len(start)
+    call = _Transfer(_stack(), *ids, memory, sizes(*start), sizes(*count), offsets(*stride),
+                     None if steps is None else offsets(*steps), address, stream or 0,
+                     is_put, is_cuda)
+    _call("ncgds_python_transfer", ctypes.byref(call))

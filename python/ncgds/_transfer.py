@@ -1,0 +1,148 @@
+"""`put` and `get`. Everything is checked before a value moves."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import netCDF4
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library
+from ._arrays import CudaArray, borrowed
+from ._errors import Error
+from ._selection import Dimension, Part, select, shape_of
+
+# netCDF's number for each of its types, by NumPy's kind and size.
+_NC_TYPES = {"i1": 1, "S1": 2, "i2": 3, "i4": 4, "f4": 5, "f8": 6, "u1": 7, "u2": 8, "u4": 9,
+             "i8": 10, "u8": 11}
+_NC_CHAR, _NC_ERANGE = 2, -60
+
+
+def put(variable: netCDF4.Variable[Any], array: object, index: object) -> None:
+    _Call(variable, is_put=True).run(array, index)
+
+
+def get(variable: netCDF4.Variable[Any], index: object, out: object) -> object:
+    call = _Call(variable, is_put=False)
+    if out is None:
+        out = np.zeros(shape_of(select(index, call.dimensions)), call.dtype)
+    call.run(out, index)
+    return out
+
+
+def _nc_type(dtype: np.dtype[Any]) -> int | None:
+    return _NC_TYPES.get(f"{dtype.kind}{dtype.itemsize}")
+
+
+def _is_open(variable: netCDF4.Variable[Any]) -> bool:
+    """The id of a closed file may be another file's by now."""
+    try:
+        group: Any = variable.group()
+        while group.parent is not None:
+            group = group.parent
+        return bool(group.isopen())
+    except ReferenceError:
+        return False
+
+
+class _Call:
+    def __init__(self, variable: netCDF4.Variable[Any], is_put: bool) -> None:
+        if not isinstance(variable, netCDF4.Variable):
+            raise TypeError(f"the variable must be a netCDF4.Variable, not {type(variable).__name__}")
+        if not _is_open(variable):
+            raise Error("the variable's file is closed")
+        datatype = variable.datatype
+        if not isinstance(datatype, np.dtype) or _nc_type(datatype) is None:
+            raise TypeError(f"{variable.name!r} holds neither plain numbers nor characters; "
+                            "use netCDF4's own indexing for it")
+        self.variable, self.is_put, self.dtype = variable, is_put, datatype.newbyteorder("=")
+        self.dimensions = [Dimension(it.name, len(it), is_put and it.isunlimited())
+                           for it in variable.get_dims()]
+
+    def run(self, array: object, index: object) -> None:
+        with borrowed(array) as lent:
+            memory = self._memory_type(lent.dtype)
+            parts = select(index, self.dimensions, lent.shape)
+            if not self.is_put:
+                _check_writable(lent)
+            if isinstance(lent, CudaArray):
+                self._on_gpu(lent, parts, memory)
+            else:
+                self._on_host(lent, parts, memory)
+
+    def _memory_type(self, dtype: np.dtype[Any]) -> int:
+        memory = _nc_type(dtype)
+        if memory is None:
+            raise TypeError(f"netCDF has no type for the array's {dtype}; convert the array first")
+        if (memory == _NC_CHAR) != (_nc_type(self.dtype) == _NC_CHAR):
+            raise TypeError(f"the array holds {dtype}, and {self.variable.name!r} holds {self.dtype}"
+                            ": characters and numbers do not convert")
+        return memory
+
+    def _on_host(self, array: NDArray[Any], parts: Sequence[Part], memory: int) -> None:
+        """Like netCDF4, this packs the values first, unless they lie so."""
+        backwards = tuple(it.axis for it in parts if it.axis is not None and it.indices.step < 0)
+        view = np.flip(array, backwards) if backwards else array
+        packed = np.require(view, view.dtype.newbyteorder("="), "CA")
+        try:
+            self._transfer(parts, memory, packed.ctypes.data)
+        finally:
+            if not self.is_put and packed is not view:
+                np.copyto(view, packed)
+
+    def _on_gpu(self, array: CudaArray, parts: Sequence[Part], memory: int) -> None:
+        size = array.dtype.itemsize
+        if not array.dtype.isnative:
+            raise TypeError("a GPU array must be in this machine's byte order")
+        strides = array.strides or _packed_strides(array.shape, size)
+        address, steps = array.address, []
+        for part in parts:
+            step = 0 if part.axis is None or len(part.indices) < 2 else strides[part.axis]
+            if part.indices.step < 0:
+                address, step = address + step * (len(part.indices) - 1), -step
+            steps.append(step)
+        counts = [len(part.indices) for part in parts]
+        if all(counts) and any(offset % size for offset in (address, *steps)):
+            raise ValueError("a GPU array's values must be aligned to their size; copy it first")
+        is_packed = not all(counts) or all(
+            count == 1 or step == packed
+            for count, step, packed in zip(counts, steps, _packed_strides(counts, size)))
+        self._transfer(parts, memory, address, None if is_packed else [it // size for it in steps],
+                       array)
+
+    def _transfer(self, parts: Sequence[Part], memory: int, address: int,
+                  steps: Sequence[int] | None = None, on_gpu: CudaArray | None = None) -> None:
+        """An empty selection is a call too: in a parallel file, the other ranks wait for it."""
+        ranges = [part.indices if part.indices.step > 0 else part.indices[::-1] for part in parts]
+        if not all(ranges):
+            ranges = [range(0)] * len(ranges)
+        name = self.variable.name
+        try:
+            _library.transfer(
+                (self.variable._grpid, self.variable._varid), is_put=self.is_put,
+                start=[it.start for it in ranges], count=[len(it) for it in ranges],
+                stride=[it.step if len(it) > 1 else 1 for it in ranges],
+                memory=memory, address=address, steps=steps,
+                stream=on_gpu.stream if on_gpu else None, is_cuda=on_gpu is not None)
+        except Error as error:
+            if error.code == _NC_ERANGE:
+                goal = f"the {self.dtype} of {name!r}" if self.is_put else "the array's type"
+                raise OverflowError(f"some values do not fit {goal}; the rest were moved") from None
+            raise Error(f"cannot {'put' if self.is_put else 'get'} {name!r}: {error}",
+                        error.code) from None
+
+
+def _packed_strides(shape: Sequence[int], size: int) -> tuple[int, ...]:
+    strides = []
+    for length in reversed(shape):
+        strides.append(size)
+        size *= length
+    return tuple(reversed(strides))
+
+
+def _check_writable(out: CudaArray | NDArray[Any]) -> None:
+    if not (out.is_writable if isinstance(out, CudaArray) else out.flags.writeable):
+        raise ValueError("`out` is read-only")
+    if 0 not in out.shape and any(n > 1 and not step for n, step in zip(out.shape, out.strides or ())):
+        raise ValueError("`out` is broadcast, so its values share memory; pass a copy of it")

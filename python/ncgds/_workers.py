@@ -1,0 +1,34 @@
+"""Passes `enable` on to worker processes.
+
+A forked worker has it anyway. A spawned one is a new program, and gets a pickled copy of its
+parent's multiprocessing settings: unpickling ours enables it. That reaches dask's local workers, and
+those of a fork server that is already running. LD_PRELOAD would miss the latter, and would put us
+into every other program that the script starts.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import warnings
+from typing import Callable
+
+from . import _library
+from ._errors import Error
+
+
+class _Inherited:
+    def __reduce__(self) -> tuple[Callable[[], _Inherited], tuple[()]]:
+        return _enable_worker, ()
+
+
+def _enable_worker() -> _Inherited:
+    try:
+        _library.enable_unchecked()
+    except Error as error:
+        # A pool replaces a worker that dies as it starts, for ever.
+        warnings.warn(f"this worker goes on without ncgds: {error}", RuntimeWarning, stacklevel=1)
+    return _Inherited()
+
+
+def pass_on() -> None:
+    vars(multiprocessing.current_process())["_config"]["ncgds"] = _Inherited()
