@@ -12,6 +12,7 @@ endif()
 include(cmake/Cargo.cmake)
 include(cmake/Plugin.cmake)
 include(cmake/Fortran.cmake)
+include(cmake/Python.cmake)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)

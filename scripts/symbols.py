@@ -29,7 +29,7 @@ GROUPS = [
     ("Version 2 data", "The data path", r"ncvar(put|get)[1sg]?|ncrec(put|get)|nc_(put|get)_rec"),
     ("Create and open", "To choose the route", r"nc_*(create|open).*"),
     ("Close", "To drain, report and return late errors", r"nc_?(close|abort).*"),
-    ("Internal", "Ours, for the HDF5 plugin alone", r"ncgds_hdf5_driver_class"),
+    ("Internal", "Ours, for the HDF5 plugin and the Python package", r"ncgds_(hdf5|python)_.*"),
     ("Extensions", "Ours", r"ncgds_.*"),
     ("Inquiries and settings", "To be safe from any thread", LOCKED),
     ("Barriers", "They can see a length, or change the mode or the file", r"nc.*"),

@@ -39,9 +39,9 @@ def enable() -> None:
 def put(variable: Variable[Any], array: object, index: Index = ...) -> None:
     """Does `variable[index] = array`, with no masking or scaling, from host or GPU memory.
 
-    `array` is anything with `__cuda_array_interface__`, `__dlpack__` or the buffer protocol, strided
-    or not. Work that is queued on its stream is waited for, and it may be reused on return. `index`
-    takes integers, slices and `...`.
+    `array` is anything with `__cuda_array_interface__`, `__dlpack__` or the buffer protocol,
+    strided or not. Work that is queued on its stream is waited for, and it may be reused on return.
+    `index` takes integers, slices and `...`.
 
     A wrong type, shape or index raises TypeError, ValueError or IndexError, and nothing is written.
     OverflowError means that some values did not fit the variable's type, and the rest are written.

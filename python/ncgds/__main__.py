@@ -19,12 +19,12 @@ def main() -> None:
     try:
         os.execve(COMMAND, ["ncgds", *sys.argv[1:]], environment)
     except OSError as error:
-        print(f"ncgds: cannot run {COMMAND}: {error.strerror}; install ncgds again", file=sys.stderr)
+        print(f"ncgds: cannot run {COMMAND}: {error.strerror}; reinstall ncgds", file=sys.stderr)
         sys.exit(125)
 
 
 def _environment_at_start() -> dict[bytes, bytes]:
-    """In the C locale, Python sets LC_CTYPE for itself. The user's program must not inherit that."""
+    """In the C locale, Python sets LC_CTYPE for itself. The user's program must not get that."""
     environment = dict(os.environb)
     try:
         with open("/proc/self/environ", "rb") as file:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-from typing import Any, Iterator, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def borrowed(array: Any) -> Iterator[Tensor]:
         flags = 0
         if isinstance(managed, _Versioned):
             if managed.version[0] != 1:
-                raise TypeError(f"the array has DLPack {managed.version[0]}, and ncgds knows only 1")
+                raise TypeError(f"ncgds knows DLPack 1, not the array's {managed.version[0]}")
             flags = managed.flags
         yield _described(managed.tensor, not flags & (_READ_ONLY | _IS_COPY), stream)
     finally:

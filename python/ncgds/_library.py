@@ -6,7 +6,7 @@ import ctypes
 import functools
 import importlib
 import os
-from typing import Sequence
+from collections.abc import Sequence
 
 from ._errors import Error
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import netCDF4
 import numpy as np
@@ -16,7 +17,7 @@ from ._selection import Dimension, Part, select, shape_of
 # netCDF's number for each of its types, by NumPy's kind and size.
 _NC_TYPES = {"i1": 1, "S1": 2, "i2": 3, "i4": 4, "f4": 5, "f8": 6, "u1": 7, "u2": 8, "u4": 9,
              "i8": 10, "u8": 11}
-_NC_CHAR, _NC_ERANGE = 2, -60
+_NC_ERANGE = -60
 
 
 def put(variable: netCDF4.Variable[Any], array: object, index: object) -> None:
@@ -31,8 +32,8 @@ def get(variable: netCDF4.Variable[Any], index: object, out: object) -> object:
     return out
 
 
-def _nc_type(dtype: np.dtype[Any]) -> int | None:
-    return _NC_TYPES.get(f"{dtype.kind}{dtype.itemsize}")
+def _type_name(dtype: np.dtype[Any]) -> str:
+    return f"{dtype.kind}{dtype.itemsize}"
 
 
 def _is_open(variable: netCDF4.Variable[Any]) -> bool:
@@ -49,11 +50,11 @@ def _is_open(variable: netCDF4.Variable[Any]) -> bool:
 class _Call:
     def __init__(self, variable: netCDF4.Variable[Any], is_put: bool) -> None:
         if not isinstance(variable, netCDF4.Variable):
-            raise TypeError(f"the variable must be a netCDF4.Variable, not {type(variable).__name__}")
+            raise TypeError(f"expected a netCDF4.Variable, not {type(variable).__name__}")
         if not _is_open(variable):
             raise Error("the variable's file is closed")
         datatype = variable.datatype
-        if not isinstance(datatype, np.dtype) or _nc_type(datatype) is None:
+        if not isinstance(datatype, np.dtype) or _type_name(datatype) not in _NC_TYPES:
             raise TypeError(f"{variable.name!r} holds neither plain numbers nor characters; "
                             "use netCDF4's own indexing for it")
         self.variable, self.is_put, self.dtype = variable, is_put, datatype.newbyteorder("=")
@@ -62,36 +63,46 @@ class _Call:
 
     def run(self, array: object, index: object) -> None:
         with borrowed(array) as lent:
-            memory = self._memory_type(lent.dtype)
+            self._check_type(lent.dtype)
             parts = select(index, self.dimensions, lent.shape)
             if not self.is_put:
                 _check_writable(lent)
             if isinstance(lent, CudaArray):
-                self._on_gpu(lent, parts, memory)
+                self._on_gpu(lent, parts)
             else:
-                self._on_host(lent, parts, memory)
+                self._on_host(lent, parts)
 
-    def _memory_type(self, dtype: np.dtype[Any]) -> int:
-        memory = _nc_type(dtype)
-        if memory is None:
+    def _check_type(self, dtype: np.dtype[Any]) -> None:
+        if _type_name(dtype) not in _NC_TYPES:
             raise TypeError(f"netCDF has no type for the array's {dtype}; convert the array first")
-        if (memory == _NC_CHAR) != (_nc_type(self.dtype) == _NC_CHAR):
-            raise TypeError(f"the array holds {dtype}, and {self.variable.name!r} holds {self.dtype}"
-                            ": characters and numbers do not convert")
-        return memory
+        if (dtype.kind == "S") != (self.dtype.kind == "S"):
+            raise TypeError(f"the array holds {dtype}, and {self.variable.name!r} holds "
+                            f"{self.dtype}: characters and numbers do not convert")
 
-    def _on_host(self, array: NDArray[Any], parts: Sequence[Part], memory: int) -> None:
+    def _on_host(self, array: NDArray[Any], parts: Sequence[Part]) -> None:
         """Like netCDF4, this packs the values first, unless they lie so."""
+        dtype = array.dtype.newbyteorder("=")
+        if not self.is_put and dtype != self.dtype and self._is_quantized():
+            # libnetcdf would quantize again as it converts, and write past the end of the array.
+            stored = np.zeros(array.shape, self.dtype)
+            self._on_host(stored, parts)
+            np.copyto(array, stored, casting="unsafe")
+            return
         backwards = tuple(it.axis for it in parts if it.axis is not None and it.indices.step < 0)
         view = np.flip(array, backwards) if backwards else array
-        packed = np.require(view, view.dtype.newbyteorder("="), "CA")
+        packed = np.require(view, dtype, ("C_CONTIGUOUS", "ALIGNED"))
         try:
-            self._transfer(parts, memory, packed.ctypes.data)
+            self._transfer(parts, dtype, packed.ctypes.data)
         finally:
             if not self.is_put and packed is not view:
                 np.copyto(view, packed)
 
-    def _on_gpu(self, array: CudaArray, parts: Sequence[Part], memory: int) -> None:
+    def _is_quantized(self) -> bool:
+        if hasattr(netCDF4.Variable, "quantization"):
+            return self.variable.quantization() is not None
+        return any(name.startswith("_Quantize") for name in self.variable.ncattrs())
+
+    def _on_gpu(self, array: CudaArray, parts: Sequence[Part]) -> None:
         size = array.dtype.itemsize
         if not array.dtype.isnative:
             raise TypeError("a GPU array must be in this machine's byte order")
@@ -108,10 +119,10 @@ class _Call:
         is_packed = not all(counts) or all(
             count == 1 or step == packed
             for count, step, packed in zip(counts, steps, _packed_strides(counts, size)))
-        self._transfer(parts, memory, address, None if is_packed else [it // size for it in steps],
-                       array)
+        in_values = None if is_packed else [step // size for step in steps]
+        self._transfer(parts, array.dtype, address, in_values, array)
 
-    def _transfer(self, parts: Sequence[Part], memory: int, address: int,
+    def _transfer(self, parts: Sequence[Part], dtype: np.dtype[Any], address: int,
                   steps: Sequence[int] | None = None, on_gpu: CudaArray | None = None) -> None:
         """An empty selection is a call too: in a parallel file, the other ranks wait for it."""
         ranges = [part.indices if part.indices.step > 0 else part.indices[::-1] for part in parts]
@@ -123,7 +134,7 @@ class _Call:
                 (self.variable._grpid, self.variable._varid), is_put=self.is_put,
                 start=[it.start for it in ranges], count=[len(it) for it in ranges],
                 stride=[it.step if len(it) > 1 else 1 for it in ranges],
-                memory=memory, address=address, steps=steps,
+                memory=_NC_TYPES[_type_name(dtype)], address=address, steps=steps,
                 stream=on_gpu.stream if on_gpu else None, is_cuda=on_gpu is not None)
         except Error as error:
             if error.code == _NC_ERANGE:
@@ -144,5 +155,6 @@ def _packed_strides(shape: Sequence[int], size: int) -> tuple[int, ...]:
 def _check_writable(out: CudaArray | NDArray[Any]) -> None:
     if not (out.is_writable if isinstance(out, CudaArray) else out.flags.writeable):
         raise ValueError("`out` is read-only")
-    if 0 not in out.shape and any(n > 1 and not step for n, step in zip(out.shape, out.strides or ())):
+    axes = zip(out.shape, out.strides or ())
+    if 0 not in out.shape and any(length > 1 and stride == 0 for length, stride in axes):
         raise ValueError("`out` is broadcast, so its values share memory; pass a copy of it")

@@ -1,16 +1,16 @@
 """Passes `enable` on to worker processes.
 
 A forked worker has it anyway. A spawned one is a new program, and gets a pickled copy of its
-parent's multiprocessing settings: unpickling ours enables it. That reaches dask's local workers, and
-those of a fork server that is already running. LD_PRELOAD would miss the latter, and would put us
-into every other program that the script starts.
+parent's multiprocessing settings: unpickling ours enables it. That reaches dask's local workers,
+and those of a fork server that is already running. LD_PRELOAD would miss the latter, and would put
+us into every other program that the script starts.
 """
 
 from __future__ import annotations
 
 import multiprocessing
 import warnings
-from typing import Callable
+from collections.abc import Callable
 
 from . import _library
 from ._errors import Error

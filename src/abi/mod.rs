@@ -9,4 +9,5 @@ mod entry;
 mod extensions;
 mod files;
 mod inquiries;
+mod python;
 mod version2;

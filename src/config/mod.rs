@@ -11,6 +11,7 @@ use std::ffi::{CString, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, Result, code, printable};
 use crate::gpu::{CufilePolicy, DeviceLimit};
@@ -30,6 +31,13 @@ pub mod name {
     pub const REPORT: &str = "NCGDS_REPORT";
     pub const PURGE_TYPES: &str = "NCGDS_PURGE_TYPES";
     pub const TRUSTED_FILTERS: &str = "NCGDS_TRUSTED_FILTERS";
+}
+
+static OPTED_IN: AtomicBool = AtomicBool::new(false);
+
+/// From now on the driver is ours, unless the environment or an rc file names one.
+pub fn opt_in() {
+    OPTED_IN.store(true, Relaxed);
 }
 
 /// Looks up an environment variable.
@@ -110,7 +118,11 @@ impl Settings {
 
     /// [`Settings::load`], with the `NCGDS_*` variables taken from `env`.
     pub fn load_from(env: Environment) -> Result<Self> {
-        Self::resolve(env, ncrc::of_process, Cpus::of_process())
+        let mut settings = Self::resolve(env, ncrc::of_process, Cpus::of_process())?;
+        if settings.vfd == Vfd::Unset && OPTED_IN.load(Relaxed) {
+            settings.vfd = Vfd::Gds;
+        }
+        Ok(settings)
     }
 
     /// Puts the workers on [`Self::cpus`], now and whenever one starts. It starts none.

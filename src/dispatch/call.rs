@@ -26,6 +26,13 @@ pub enum Shape<'a> {
         stride: Option<ArrayArg<'a, isize>>,
         map: Option<ArrayArg<'a, isize>>,
     },
+    /// A Python array with strides. It lies as under a map, but has the rules of `nc_put_vars`.
+    Spread {
+        start: ArrayArg<'a, usize>,
+        count: ArrayArg<'a, usize>,
+        stride: ArrayArg<'a, isize>,
+        steps: ArrayArg<'a, isize>,
+    },
 }
 
 pub struct Call<'a> {
@@ -108,7 +115,7 @@ impl<'a> Call<'a> {
             {
                 true
             }
-            Shape::One(_) => false,
+            Shape::One(_) | Shape::Spread { .. } => false,
             Shape::Slab { stride: Some(stride), .. } if stride.is_null() => true,
             Shape::Slab { stride: None, .. } if self.memory == types::NAT => true,
             _ => !self.is_explicit(),
@@ -123,7 +130,7 @@ impl<'a> Call<'a> {
         match self.shape {
             Shape::One(_) => true,
             Shape::Slab { count, map: None, .. } => !count.is_null(),
-            Shape::Whole | Shape::Slab { .. } => false,
+            Shape::Whole | Shape::Slab { .. } | Shape::Spread { .. } => false,
         }
     }
 
@@ -192,6 +199,9 @@ impl<'a> Call<'a> {
                     Some(count) => slab(count),
                     None => slab(&lengths()?),
                 }
+            }
+            Shape::Spread { start, count, stride, steps: map } => {
+                Slab::new(needed(start)?, needed(count)?, steps(stride), steps(map), false)
             }
         };
         Ok(Request { slab, info, reach: None })

@@ -3,9 +3,9 @@
 use super::call::{Call, Request, range_of, range_status};
 use crate::error::{Error, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Direction, Slab};
+use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::hooks;
-use crate::native::netcdf::{VariableInfo, types};
+use crate::native::netcdf::{NcType, VariableInfo, types};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::{Path, Tally};
 use crate::sys::memory::Buffer;
@@ -58,7 +58,7 @@ impl Stock<'_> {
         }
         let (path, status) = if slab.is_empty() {
             return if collective && !slab.mapped {
-                self.in_its_place(&slab, &mut [])
+                self.in_its_place(&slab, call.memory, &mut [])
             } else {
                 call.forward()
             };
@@ -79,20 +79,14 @@ impl Stock<'_> {
         self.info.memory_element(self.call.memory).size()
     }
 
-    fn packed(self, slab: &Slab, bytes: &mut [u8]) -> Result<()> {
-        self.call.stack.netcdf.transfer(
-            self.call.direction,
-            self.info,
-            slab,
-            self.call.memory,
-            bytes,
-        )
+    fn packed(self, slab: &Slab, memory: NcType, bytes: &mut [u8]) -> Result<()> {
+        self.call.stack.netcdf.transfer(self.call.direction, self.info, slab, memory, bytes)
     }
 
     /// [`Self::packed`], where other ranks may be making the caller's own call.
-    fn in_its_place(self, slab: &Slab, bytes: &mut [u8]) -> Result<()> {
+    fn in_its_place(self, slab: &Slab, memory: NcType, bytes: &mut [u8]) -> Result<()> {
         self.call.inquire_as_stock(self.info);
-        self.packed(slab, bytes)
+        self.packed(slab, memory, bytes)
     }
 
     /// The status of a call that cannot be shown to libnetcdf.
@@ -128,6 +122,12 @@ impl Stock<'_> {
             _ if faulty => return self.refuse(slab),
             other => return self.join(collective, other.and(Err(Error::new(code::EINTERNAL)))),
         };
+        // The caller's own form could ask for the lengths again, which would be collective too.
+        if collective && !call.is_varm() {
+            return self
+                .in_one_piece(slab, &mut CallerBuffer::Device(user), true)
+                .and_then(range_status);
+        }
         if faulty || collective || call.check_type(info).is_err() {
             return self.in_one_call(slab, &user, collective);
         }
@@ -136,6 +136,13 @@ impl Stock<'_> {
         if quantized && slab.mapped {
             return self.in_one_call(slab, &user, collective);
         }
+        let user = &mut CallerBuffer::Device(user);
+        if self.would_overrun() {
+            let pieces = slab.pieces(staging::piece_values(info.element.size()), false);
+            return range_status(
+                pieces.map(|it| self.in_one_piece(&it, user, false)).collect::<Result<_>>()?,
+            );
+        }
         let transfer = Transfer {
             direction: call.direction,
             conversion: &Conversion::copy(self.size()),
@@ -143,27 +150,57 @@ impl Stock<'_> {
             tally,
         };
         // From the classic formats, stock leaves some values that are out of range unwritten.
-        let converts = info.memory_element(call.memory) != info.element;
-        let keep_gaps = converts || !netcdf.is_filled(info);
-        range_status(staging::in_pieces(
-            transfer,
-            &mut CallerBuffer::Device(user),
-            keep_gaps,
-            quantized,
-            |piece, bytes| range_of(self.packed(piece, bytes)),
-        )?)
+        let keep_gaps = self.converts() || !netcdf.is_filled(info);
+        range_status(staging::in_pieces(transfer, user, keep_gaps, quantized, |piece, bytes| {
+            range_of(self.packed(piece, self.call.memory, bytes))
+        })?)
+    }
+
+    fn converts(self) -> bool {
+        self.info.memory_element(self.call.memory) != self.info.element
+    }
+
+    /// As libnetcdf converts for a get, it quantizes again, and writes past the end of the buffer.
+    fn would_overrun(self) -> bool {
+        let Self { call, info, .. } = self;
+        call.direction == Direction::Get
+            && self.converts()
+            && call.check_type(info).is_ok()
+            && call.stack.netcdf.quantize(info).is_some()
+    }
+
+    /// Stages all of `slab` at once. We convert it ourselves if libnetcdf cannot be trusted to.
+    fn in_one_piece(
+        self,
+        slab: &Slab,
+        user: &mut CallerBuffer,
+        collective: bool,
+    ) -> Result<RangeStatus> {
+        let Self { call, info, .. } = self;
+        let (conversion, memory) = if self.would_overrun() {
+            let (memory, file) = (info.memory_element(call.memory), info.element);
+            (Conversion { memory, file, swap: false, quantize: None }, info.own_type())
+        } else {
+            (Conversion::copy(self.size()), call.memory)
+        };
+        let window = slab.packing();
+        let pack = |mut bytes: Buffer| {
+            staging::pack(&conversion, user, &window, &mut bytes).map(|_| bytes)
+        };
+        let packed = Buffer::new(slab.values() * conversion.file.size()).and_then(pack);
+        let mut bytes = self.join(collective, packed)?;
+        let mut range = range_of(self.in_its_place(slab, memory, &mut bytes))?;
+        if call.direction == Direction::Get {
+            range |= staging::unpack(&conversion, &bytes, &window, user)?;
+        }
+        Ok(range)
     }
 
     /// Stages the whole buffer, outside the budget, so that libnetcdf sees just the call it was to.
     fn in_one_call(self, slab: &Request, user: &DeviceSpan, collective: bool) -> Result<()> {
         let download = |mut bytes: Buffer| user.copy_to_host(&mut bytes).map(|()| bytes);
         let mut bytes = self.join(collective, Buffer::new(user.len()).and_then(download))?;
-        // The caller's own form could ask for the lengths again, which would be collective too.
-        let status = if collective && !self.call.is_varm() {
-            self.in_its_place(slab, &mut bytes)
-        } else {
-            self.call.forward_on(slab, &mut bytes)
-        };
+        let status = self.call.forward_on(slab, &mut bytes);
         if self.call.direction == Direction::Get {
             user.copy_from_host(&bytes)?;
         }

@@ -16,6 +16,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex};
 
+/// `CU_STREAM_PER_THREAD`. It and the handles below it mean a stream of the current context.
+const LAST_DEFAULT_STREAM: Handle = 2;
+
 static GPUS: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
 
 thread_local! {
@@ -23,8 +26,9 @@ thread_local! {
 }
 
 /// Names the one stream that this thread's calls wait for. `None` means all of the context's work.
-pub fn set_caller_stream(stream: Option<usize>) {
-    CALLER_STREAM.set(stream);
+/// Gives the one that was named before.
+pub fn set_caller_stream(stream: Option<usize>) -> Option<usize> {
+    CALLER_STREAM.replace(stream)
 }
 
 /// Call after a close: gives back what large chunks have taken beyond the limit.
@@ -38,8 +42,6 @@ pub fn trim_arenas() {
 /// Waits for the stream that this thread has named, if it has. That is all the waiting that a host
 /// buffer gets.
 pub fn wait_for_named_stream() -> Result<()> {
-    /// `CU_STREAM_PER_THREAD`. It and the handles below it mean a stream of the current context.
-    const LAST_DEFAULT_STREAM: Handle = 2;
     let Some(stream) = CALLER_STREAM.get() else { return Ok(()) };
     let Some(Err(failure)) = Driver::loaded().map(wait) else { return Ok(()) };
     match failure.status {
@@ -236,8 +238,10 @@ impl Gpu {
         let callers = current(cuda)?;
         // The thread's own context comes first: a default stream means that context's, and pool,
         // managed and peer memory may be written from it. It may be one that has been destroyed.
+        // An array that names a default stream means its own device's, so that is waited for too.
+        let is_one_stream = CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM);
         match (callers != 0).then(|| wait(cuda)) {
-            Some(Ok(())) if callers == handle || CALLER_STREAM.get().is_some() => Ok(()),
+            Some(Ok(())) if callers == handle || is_one_stream => Ok(()),
             Some(Err(failure)) if failure.status != status::CONTEXT_IS_DESTROYED => {
                 Err(failure.into())
             }

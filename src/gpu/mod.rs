@@ -37,6 +37,6 @@ pub use loads::in_loads;
 pub use pages::Placed;
 pub use pinned::Flag;
 pub use scratch::{DeviceBuffer, Promise};
-pub use span::{DeviceSpan, classify};
+pub use span::{DeviceSpan, classify, host_can_read};
 pub use stream::{Function, Priority, Stream};
 pub use survey::{GpuSurvey, Survey, SurveyedTransfer, SurveyedTransport, survey};

@@ -57,7 +57,8 @@ fn ask_driver(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
     Ok(Some(DeviceSpan { gpu, address, len: 0, managed, scratch: None }))
 }
 
-fn host_can_read(ptr: *const c_void) -> bool {
+/// Whether the byte at `ptr` can be read without a fault.
+pub fn host_can_read(ptr: *const c_void) -> bool {
     let mut byte = 0u8;
     let to = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
     let from = libc::iovec { iov_base: ptr.cast_mut(), iov_len: 1 };

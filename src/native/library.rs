@@ -35,15 +35,29 @@ impl Library {
         Self::open(name, libc::RTLD_GLOBAL)
     }
 
+    /// The object at `path`, if it has been loaded.
+    pub fn loaded(path: &CStr) -> Option<Self> {
+        Self::open(path, libc::RTLD_NOLOAD)
+    }
+
     /// The shared object that holds `address`.
     pub fn containing(address: usize) -> Option<Self> {
+        Self::open_at(address, libc::RTLD_NOLOAD)
+    }
+
+    /// Adds the object that holds `address` to the global scope.
+    pub fn make_global(address: usize) {
+        Self::open_at(address, libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
+    }
+
+    fn open_at(address: usize, flags: c_int) -> Option<Self> {
         // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
         let name = unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
             let found = libc::dladdr(address as *const c_void, &mut info) != 0;
             (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
         };
-        Self::open(name?, libc::RTLD_NOLOAD)
+        Self::open(name?, flags)
     }
 
     /// The loaded objects whose path has `word` in it, in the order of loading.
@@ -65,7 +79,7 @@ impl Library {
         // SAFETY: `add` matches the callback's type and only uses `names`.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut names).cast()) };
         let wanted = names.iter().filter(|name| name.to_string_lossy().contains(word));
-        wanted.filter_map(|name| Self::open(name, libc::RTLD_NOLOAD)).collect()
+        wanted.filter_map(|name| Self::loaded(name)).collect()
     }
 
     /// Searches `scope` first, if that is a way to the same copy of the library as this one.

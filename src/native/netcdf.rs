@@ -2,7 +2,7 @@
 
 use super::{Library, functions};
 use crate::error::{Error, Result, code};
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
 pub type NcType = c_int;
@@ -57,6 +57,7 @@ type Index = *const usize;
 functions!(Functions {
     nc_inq_libvers() -> *const c_char,
     nc_initialize() -> c_int,
+    nc_strerror(c_int) -> *const c_char,
     nc_abort(c_int) -> c_int,
     nc_enddef(c_int) -> c_int,
     nc_redef(c_int) -> c_int,
@@ -90,7 +91,7 @@ functions!(Functions {
 
 type Vars = unsafe extern "C" fn(c_int, c_int, Index, Index, *const isize, *mut c_void) -> c_int;
 /// What follows `nc_put_vars` in the function's name, by memory type.
-const SUFFIXES: [&str; 13] = [
+pub const SUFFIXES: [&str; 13] = [
     "",
     "_schar",
     "_text",
@@ -168,6 +169,12 @@ impl Netcdf {
 
     pub fn initialize(&self) -> Result<()> {
         ask!(self.nc_initialize())
+    }
+
+    /// libnetcdf's words for a status.
+    pub fn describe(&self, status: c_int) -> String {
+        // SAFETY: it takes any number, and gives a C string.
+        unsafe { CStr::from_ptr((self.c.nc_strerror)(status)) }.to_string_lossy().into()
     }
 
     pub fn abort(&self, ncid: c_int) {

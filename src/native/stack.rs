@@ -98,11 +98,7 @@ impl Stack {
             return Ok(ONLY.get_or_init(|| stack));
         }
         let object = Library::containing(caller);
-        let own = object.and_then(|object| {
-            let mut bound = object.bindings("nc_").into_iter().filter_map(Library::containing);
-            let linked = object.provider(WITNESS);
-            bound.find(|target| copies.contains(target)).or(linked.and(global)).or(linked)
-        });
+        let own = object.and_then(|object| libnetcdf_of(&object, &copies, global));
         if let Some((object, library)) = object.zip(own) {
             let stack = Self::bind(library)?;
             stack.capture(&object);
@@ -123,6 +119,31 @@ impl Stack {
         };
         lock(&BY_CALLER).insert(caller, known);
         Ok(stack)
+    }
+
+    /// The stack of a loaded object. None if it is linked to no libnetcdf.
+    pub fn linked_to(object: &Library) -> Option<Result<&'static Self>> {
+        let global = Library::next().provider(WITNESS);
+        libnetcdf_of(object, &copies_under("netcdf"), global).map(Self::bind)
+    }
+
+    /// Makes a process that has loaded us with `dlopen` behave as if we had been preloaded.
+    pub fn go_in_front() {
+        // For the objects that are yet to be loaded.
+        Library::make_global(Self::shim as *const () as usize);
+        for object in Library::named_like("").iter().filter(|it| it.symbol(WITNESS).is_some()) {
+            if let Some(Ok(stack)) = Self::linked_to(object) {
+                stack.capture(object);
+            }
+        }
+    }
+
+    /// Whether an object's calls to open a file come to us.
+    pub fn is_in_front_of(object: &Library) -> bool {
+        let reaches_libnetcdf =
+            |target| Library::containing(target).is_some_and(|it| it.provider(WITNESS) == Some(it));
+        let targets = object.bindings("nc_open");
+        !targets.is_empty() && !targets.into_iter().any(reaches_libnetcdf)
     }
 
     fn shim() -> Option<Library> {
@@ -152,8 +173,12 @@ impl Stack {
                 .to_str()
                 .ok()
                 .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"));
-            let in_use =
-                |name| ours.symbol(name).filter(|&it| Some(it) == Library::global().symbol(name));
+            // A profiler that stands in front of both us and libnetcdf keeps its place.
+            let in_use = |name| {
+                let (first, real) = (Library::global().symbol(name), self.library.symbol(name));
+                let is_direct = real.is_some_and(|it| it.as_ptr() as usize == import.target());
+                ours.symbol(name).filter(|&it| Some(it) == first || first == real || is_direct)
+            };
             if let Some(export) = name.and_then(in_use) {
                 let entry = export.as_ptr().wrapping_byte_add((self.index + 1) * ENTRY_SPACING);
                 // SAFETY: the entry is the same function as the export.
@@ -197,6 +222,13 @@ impl Stack {
     pub fn library(&self) -> &Library {
         &self.library
     }
+}
+
+/// The one of the `copies` that the loader has bound an object to, or else would.
+fn libnetcdf_of(object: &Library, copies: &[Library], global: Option<Library>) -> Option<Library> {
+    let mut bound = object.bindings("nc_").into_iter().filter_map(Library::containing);
+    let linked = object.provider(WITNESS);
+    bound.find(|target| copies.contains(target)).or(linked.and(global)).or(linked)
 }
 
 /// The libnetcdf of each loaded object that has one, and has `word` in its path.

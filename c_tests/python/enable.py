@@ -1,0 +1,151 @@
+"""ncgds.enable(), with the netCDF4 of the Python that runs this. The arguments name classes."""
+
+import _ctypes
+import os
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+import ncgds
+from support import LIBRARY, SOURCE, TestCase, report, run
+
+JOBS = Path(__file__).with_name("enable_jobs.py")
+BYTES = 4 * 60 * 80 * 4
+STOCK = Path("stock.nc").resolve()
+
+
+def job(*arguments, launcher=(), **env):
+    done = run(*launcher, sys.executable, JOBS, *arguments, **env)
+    assert done.stderr == "", done.stderr
+    return done.stdout
+
+
+def setUpModule():
+    job("write", STOCK)
+    assert report() == []
+
+
+class Case(TestCase):
+    def assertAccelerated(self, path="out.nc"):
+        run("same_files", STOCK, path)
+        for direction in ("written", "read"):
+            self.assertCarried(direction, BYTES, path)
+
+    def assertNotAccelerated(self, path="out.nc"):
+        run("same_files", STOCK, path)
+        self.assertNotIn("gds", [line["driver"] for line in report() if line["path"] == path])
+
+
+class Enable(Case):
+    def test_the_import_alone_changes_nothing(self):
+        job("import_alone")
+        self.assertEqual(report(), [])
+
+    def test_before_netcdf4_is_imported(self):
+        job("before_the_import")
+        self.assertAccelerated()
+
+    def test_after_netcdf4_has_been_used_however_it_was_loaded(self):
+        for name in ("after_use", "with_lazy_binding", "with_a_global_libnetcdf"):
+            with self.subTest(name):
+                self.setUp()
+                job(name)
+                self.assertAccelerated()
+                self.assertNotAccelerated("before.nc")
+
+    def test_files_that_are_open_go_on_as_before(self):
+        job("with_files_open")
+        self.assertAccelerated()
+        self.assertNotAccelerated("before.nc")
+        run("same_files", "--values", STOCK, "classic.nc")
+
+    def test_a_file_left_open_at_exit(self):
+        job("never_closed")
+        run("same_files", STOCK, "out.nc")
+        self.assertCarried("written", BYTES)
+
+    def test_under_another_copy_that_is_preloaded(self):
+        shutil.copy(LIBRARY, "libncgds.so.0")
+        job("before_the_import", LD_PRELOAD=Path("libncgds.so.0").resolve())
+        self.assertAccelerated()
+
+    def test_off_still_wins(self):
+        job("before_the_import", NCGDS_VFD="off")
+        Path(".ncrc").write_text("HDF5.VFD=off\n")
+        job("before_the_import")
+        self.assertNotAccelerated()
+
+    def test_a_bad_setting_is_named_and_netcdf4_goes_on(self):
+        self.assertIn("NCGDS_THREADS=many", job("refused", NCGDS_THREADS="many"))
+        self.assertNotAccelerated()
+
+    def refusal_with_a_netcdf4_in(self, folder):
+        return job("refused", PYTHONPATH=f"{folder}:{os.environ['PYTHONPATH']}")
+
+    def test_it_says_so_if_netcdf4_cannot_be_imported(self):
+        Path("netCDF4.py").write_text("raise ImportError('libhdf5.so is missing')")
+        self.assertRegex(self.refusal_with_a_netcdf4_in("."), "netCDF4.*libhdf5.so is missing")
+
+    def test_it_says_so_if_netcdf4_has_no_shared_libnetcdf(self):
+        Path("netCDF4").mkdir()
+        Path("netCDF4/_netCDF4.py").write_text(f"__file__ = {_ctypes.__file__!r}")
+        Path("netCDF4/__init__.py").touch()
+        self.assertIn("does not call a shared libnetcdf", self.refusal_with_a_netcdf4_in("."))
+
+    def test_it_says_so_if_an_older_library_is_preloaded(self):
+        run("cc", "-shared", "-Wl,-soname,libncgds.so.0", "-xc", "/dev/null", "-o", "old.so")
+        self.assertIn("LD_PRELOAD", job("refused", LD_PRELOAD=Path("old.so").resolve()))
+
+
+class Workers(Case):
+    def test_multiprocessing_inherits_it(self):
+        for method in ("fork", "spawn", "forkserver"):
+            with self.subTest(method):
+                self.setUp()
+                job("workers", method)
+                run("same_files", STOCK, "child.nc")
+                run("same_files", STOCK, "grandchild.nc")
+                self.assertCarried("written", 2 * BYTES, "child.nc")
+
+    def test_an_idle_worker_and_other_programs_pay_nothing(self):
+        self.assertEqual(job("idle_worker_and_other_program"), "")
+
+
+class Libraries(Case):
+    def test_dasks_workers_inherit_it(self):
+        run(sys.executable, JOBS, "dask_workers")
+        self.assertAccelerated("processes.nc")
+        self.assertAccelerated("distributed.nc")
+
+    def test_an_xarray_script_that_only_adds_enable(self):
+        job("xarray_script", "no")
+        os.rename("out.nc", "stock.nc")
+        job("xarray_script", "yes")
+        run("same_files", "stock.nc", "out.nc")
+        self.assertCarried("read", BYTES, "in.nc")
+        self.assertCarried("written", BYTES, "out.nc")
+
+    def test_beside_h5py_and_the_systems_libnetcdf(self):
+        module = Path("records.so").resolve()
+        run("cc", "-shared", "-fPIC", "-O2", f"-I{SOURCE}/include",
+            SOURCE / "c_tests/cli/records.c", "-o", module, "-lnetcdf")
+        for when in ("before", "after"):
+            with self.subTest(when):
+                self.setUp()
+                job("beside_h5py_and_another_libnetcdf", module, when)
+                self.assertAccelerated()
+                self.assertCarried("written", 4 * 65536, "other.nc")
+
+    def test_the_package_has_the_version_of_its_command(self):
+        self.assertEqual(run(sys.executable, "-m", "ncgds", "--version").stdout.split(),
+                         ["ncgds", ncgds.__version__])
+
+    def test_the_command_leaves_no_trace_of_python_in_the_program(self):
+        probe = ["run", "sh", "-c", "grep SigIgn /proc/$$/status; env | sort; exit 7"]
+        bare = {"LANG": None, "LC_ALL": None, "LC_CTYPE": None, "status": 7}
+        self.assertEqual(run(sys.executable, "-m", "ncgds", *probe, **bare).stdout,
+                         run("ncgds", *probe, **bare).stdout)
+
+
+unittest.main()
