@@ -4,6 +4,9 @@ ncgds_script_test(ncgds_run run.py STACKS system)
 ncgds_script_test(ncgds_run_ranks ranks.py STACKS system-openmpi conda-mpich ARGS <MPIEXEC>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS system MEMORY host device ARGS <PREFIX>)
 ncgds_script_test(ncgds_doctor doctor.py STACKS conda-2.x ARGS <PREFIX>)
+set(prefixes "${NCGDS_CACHE}/python" "${NCGDS_CACHE}/conda-python" "${NCGDS_CACHE}/conda-2.x")
+ncgds_script_test(ncgds_doctor_python doctor_python.py STACKS system ARGS ${prefixes}
+    REQUIRES ${prefixes} cc)
 ncgds_script_test(ncgds_doctor_dma dma.py STACKS system MEMORY simulator ARGS Simulated)
 ncgds_script_test(ncgds_doctor_real_cufile dma.py STACKS system MEMORY simulator ARGS RealCufile
     ENV "NCGDS_CACHE=${NCGDS_CACHE}" "SIMGPU_RUN=${PROJECT_BINARY_DIR}/simgpu/run"

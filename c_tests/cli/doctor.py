@@ -12,6 +12,11 @@ PREFIX = sys.argv.pop()
 SIMULATED = os.environ["NCGDS_TEST_MEMORY"] == "simulator"
 VARIABLE = 2 << 20
 
+# Whatever packages this Python has must not count: doctor_python.py tests those.
+Path("bare-python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -S -E "$@"\n')
+Path("bare-python").chmod(0o755)
+os.environ["NCGDS_PYTHON"] = os.path.abspath("bare-python")
+
 
 def doctor(*words, status=0, **env):
     if not ON_DEVICE:

@@ -40,18 +40,28 @@ pub fn symbol(name: &str) -> Result<*mut c_void> {
     Ok(address)
 }
 
+fn open_library(path: &Path, scope: c_int) -> Result<()> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the user asked for this library or for one that needs it, and it is never unloaded.
+    // After a failure, dlerror gives a string.
+    unsafe {
+        if libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | scope).is_null() {
+            bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+        }
+    }
+    Ok(())
+}
+
 /// Proof that a libnetcdf is loaded.
 pub struct Netcdf(());
 
 impl Netcdf {
     pub fn load(path: &Path) -> Result<Self> {
-        let name = CString::new(path.as_os_str().as_bytes())?;
-        // SAFETY: the user asked for this library, and it is never unloaded. After a failure,
-        // dlerror gives a string.
-        unsafe {
-            if libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null() {
-                bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+        if open_library(path, libc::RTLD_GLOBAL).is_err() {
+            for neighbour in crate::neighbours::needed_by(path) {
+                open_library(&neighbour, libc::RTLD_LOCAL)?;
             }
+            open_library(path, libc::RTLD_GLOBAL)?;
         }
         Ok(Self(()))
     }

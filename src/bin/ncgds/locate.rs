@@ -1,11 +1,17 @@
 //! Finds the shim that belongs to this command, programs, and a libnetcdf.
 
+mod netcdf;
+#[allow(unsafe_code)]
+mod python;
+
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
+
+pub use netcdf::{Found, Search, is_netcdf};
+pub use python::Python;
 
 /// Our library, relative to the executable, so that an installation can be moved.
 pub fn shim() -> Result<PathBuf> {
@@ -28,59 +34,23 @@ pub fn program(name: &OsStr) -> Option<PathBuf> {
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }
-    let runnable = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(runnable)
+    folders_in_path().into_iter().map(|folder| folder.join(name)).find(|path| is_runnable(path))
 }
 
-/// The libnetcdf that `--netcdf` names: the file, its folder or its prefix. Without the flag, the
-/// first in `LD_LIBRARY_PATH`, in the prefix of the `nc-config` or `ncdump` in `PATH`, or known
-/// to the system's loader.
+/// The libnetcdf that `--netcdf` names, or else the one that the user most likely works with.
 pub fn netcdf(flag: Option<&Path>) -> Result<PathBuf> {
-    if let Some(path) = flag {
-        let found = if path.is_file() { path.canonicalize().ok() } else { netcdf_under(path) };
-        return found.with_context(|| {
-            format!("no libnetcdf at {}; give --netcdf the library or its prefix", path.display())
-        });
+    let search = Search::new(flag);
+    let found = search.first?;
+    if let Some(warning) = search.python.and_then(|python| python.warning()) {
+        ncgds::error::warn(format_args!("warning: {warning}"));
     }
-    let library_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let beside =
-        |tool: &str| netcdf_under(program(tool.as_ref())?.canonicalize().ok()?.parent()?.parent()?);
-    std::env::split_paths(&library_path)
-        .find_map(|folder| netcdf_in(&folder))
-        .or_else(|| ["nc-config", "ncdump"].into_iter().find_map(beside))
-        .or_else(netcdf_of_loader)
-        .context(
-            "no libnetcdf found; load your site's netCDF module, install one (Debian: \
-             libnetcdf-dev), or pass --netcdf PATH",
-        )
+    Ok(found.path)
 }
 
-fn netcdf_under(prefix: &Path) -> Option<PathBuf> {
-    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-    [".", "lib", "lib64", &multiarch].iter().find_map(|folder| netcdf_in(&prefix.join(folder)))
+fn folders_in_path() -> Vec<PathBuf> {
+    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
 }
 
-fn netcdf_in(folder: &Path) -> Option<PathBuf> {
-    first_netcdf(folder.read_dir().ok()?.flatten().map(|entry| entry.path()))
-}
-
-fn netcdf_of_loader() -> Option<PathBuf> {
-    let cache = Command::new("/sbin/ldconfig").arg("-p").output().ok()?.stdout;
-    let cache = String::from_utf8_lossy(&cache);
-    first_netcdf(cache.lines().filter_map(|line| Some(line.split_once(" => ")?.1.into())))
-}
-
-/// The shortest name wins: `libnetcdf.so` before its versions, and serial before `_mpi`.
-fn first_netcdf(files: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-    let libraries = files.filter(|path| path.file_name().is_some_and(is_netcdf) && path.is_file());
-    libraries.min_by_key(|path| (path.as_os_str().len(), path.clone()))?.canonicalize().ok()
-}
-
-/// Whether a file name is the C library's: Debian's MPI build and a wheel's renamed copy too.
-pub fn is_netcdf(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    name.contains(".so")
-        && ["libnetcdf.so", "libnetcdf_mpi.so", "libnetcdf-"].iter().any(|s| name.starts_with(s))
+fn is_runnable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

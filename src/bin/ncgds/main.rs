@@ -8,6 +8,7 @@ mod doctor;
 mod libnetcdf;
 mod linkage;
 mod locate;
+mod neighbours;
 mod report;
 mod run;
 

@@ -3,20 +3,21 @@
 mod settings;
 mod step;
 mod text;
+mod trial;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use ncgds::config::{Settings, Vfd};
 use ncgds::gpu::{self, CufilePolicy, Survey, SurveyedTransport};
 use serde::Serialize;
 
-use crate::locate;
-use crate::report::{self, Variable};
+use crate::locate::{self, Found, Python, Search};
+use step::Libraries;
 pub use step::Step;
-use step::{Kind, Libraries};
+use trial::{RoundTrip, Trial, describe};
 
 const NO_DMA: u8 = 3;
 
@@ -36,7 +37,8 @@ pub struct Args {
     /// A folder on the file system that your output goes to
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// The libnetcdf to check: its file or its prefix; default: the first in LD_LIBRARY_PATH,
+    /// The libnetcdf to check: its file, its prefix or a Python environment; default: the one that
+    /// Python loads (NCGDS_PYTHON, or the first in PATH), and also the first in LD_LIBRARY_PATH,
     /// that of the nc-config in PATH, or the system's
     #[arg(long, value_name = "PATH")]
     netcdf: Option<PathBuf>,
@@ -54,6 +56,11 @@ struct Findings {
     library: Option<String>,
     directory: String,
     libraries: Option<Libraries>,
+    /// How the libnetcdf of `libraries` was found.
+    found_by: Option<String>,
+    also_checked: Option<SecondNetcdf>,
+    /// Why the Python that was asked has named no libnetcdf.
+    python_note: Option<String>,
     gpu: Survey,
     /// Whether device memory reaches the directory by DMA under the settings in force.
     dma: bool,
@@ -61,14 +68,16 @@ struct Findings {
     round_trip: Option<RoundTrip>,
     /// What keeps ncgds from working, each with its remedy.
     problems: Vec<String>,
-    /// What only makes it slower.
+    /// What only makes it slower, or spoils a library that the user may never need.
     warnings: Vec<String>,
 }
 
+/// Where Python and compiled programs load different libraries, the one that is not `libraries`.
 #[derive(Serialize)]
-struct RoundTrip {
-    memory: &'static str,
-    variables: Vec<Variable>,
+struct SecondNetcdf {
+    found_by: String,
+    libraries: Option<Libraries>,
+    round_trip: Option<RoundTrip>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -97,24 +106,33 @@ fn examine(args: &Args) -> Findings {
     let settings = found.note(Settings::load().map_err(Into::into));
     found.settings = settings.as_ref().map(settings::rows).unwrap_or_default();
 
-    let netcdf = found.note(locate::netcdf(args.netcdf.as_deref()));
-    found.libraries = netcdf.as_deref().and_then(|netcdf| found.note(describe(netcdf)));
+    let Search { first, second, python } = Search::new(args.netcdf.as_deref());
+    let netcdf = found.note(first);
+    found.found_by = netcdf.as_ref().map(|netcdf| netcdf.by.clone());
+    found.libraries = netcdf.as_ref().and_then(|netcdf| found.note(describe(&netcdf.path)));
+    found.python_note = python.as_ref().and_then(Python::lack);
 
     let scratch = found.note(scratch_in(&dir));
     found.gpu = gpu::survey(scratch.as_ref().map_or(&dir, |scratch| scratch.path()));
-    let Some(settings) = settings else { return found };
-    found.judge_gpu(&settings);
+    if let Some(settings) = &settings {
+        found.judge_gpu(settings);
+    }
+    found.warnings.extend(python.and_then(|python| python.warning()));
 
-    let ready = found.library.is_some() && found.libraries.is_some();
-    if let (true, Some(netcdf), Some(scratch)) = (ready, netcdf, scratch) {
-        let trial = Trial { netcdf: &netcdf, scratch: scratch.path() };
-        let on_device = !found.gpu.gpus.is_empty();
-        found.round_trip = found.note(trial.round_trip(on_device, settings.vfd == Vfd::Off));
-        if let Vfd::Other { name, .. } = &settings.vfd {
-            let created = trial.step(Kind::Unflagged, "other.nc");
-            found
-                .note(created.with_context(|| format!("the driver {name:?} cannot create a file")));
-        }
+    let on_device = !found.gpu.gpus.is_empty();
+    let ready = scratch.as_ref().zip(settings.as_ref()).filter(|_| found.library.is_some());
+    let trial = |netcdf: &Found, name| {
+        let (scratch, settings) = ready?;
+        let (netcdf, stem) = (netcdf.path.clone(), scratch.path().join(name));
+        Some(Trial { netcdf, stem, on_device, vfd: &settings.vfd })
+    };
+    let usable = netcdf.filter(|_| found.libraries.is_some());
+    if let Some(trial) = usable.and_then(|netcdf| trial(&netcdf, "first")) {
+        found.round_trip = found.note(trial.round_trip());
+        found.note(trial.other_driver());
+    }
+    if let Some(second) = second {
+        found.check_second(&second, trial(&second, "second"));
     }
     found
 }
@@ -122,6 +140,23 @@ fn examine(args: &Args) -> Findings {
 impl Findings {
     fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
         outcome.map_err(|error| self.problems.push(format!("{error:#}"))).ok()
+    }
+
+    fn check_second(&mut self, netcdf: &Found, trial: Option<Trial>) {
+        let mut second =
+            SecondNetcdf { found_by: netcdf.by.clone(), libraries: None, round_trip: None };
+        let checked = describe(&netcdf.path).and_then(|libraries| {
+            second.libraries = Some(libraries);
+            let Some(trial) = trial else { return Ok(()) };
+            second.round_trip = Some(trial.round_trip()?);
+            trial.other_driver()
+        });
+        if let Err(error) = checked {
+            // A library that merely lies on the system must not fail one that the user has set up.
+            let list = if netcdf.is_module { &mut self.problems } else { &mut self.warnings };
+            list.push(format!("with the libnetcdf found by {}: {error:#}", netcdf.by));
+        }
+        self.also_checked = Some(second);
     }
 
     fn judge_gpu(&mut self, settings: &Settings) {
@@ -148,54 +183,4 @@ fn scratch_in(dir: &Path) -> Result<tempfile::TempDir> {
         let (dir, why) = (dir.display(), error.kind());
         anyhow::anyhow!("cannot write in {dir}: {why}; name a folder that you may write in")
     })
-}
-
-fn describe(netcdf: &Path) -> Result<Libraries> {
-    let step = Step { kind: Kind::Describe, netcdf: netcdf.into(), file: "-".into() };
-    let json = step.spawn(&step.file).map_err(|error| {
-        anyhow::anyhow!("cannot use {}: {error:#}; choose another with --netcdf", netcdf.display())
-    })?;
-    Ok(serde_json::from_slice(&json)?)
-}
-
-struct Trial<'a> {
-    netcdf: &'a Path,
-    scratch: &'a Path,
-}
-
-impl Trial<'_> {
-    fn report(&self) -> PathBuf {
-        self.scratch.join("report.jsonl")
-    }
-
-    fn step(&self, kind: Kind, file: &str) -> Result<Vec<u8>> {
-        Step { kind, netcdf: self.netcdf.into(), file: self.scratch.join(file) }
-            .spawn(&self.report())
-    }
-
-    fn round_trip(&self, on_device: bool, off: bool) -> Result<RoundTrip> {
-        let (kind, memory) =
-            if on_device { (Kind::Device, "device") } else { (Kind::Host, "host") };
-        self.step(kind, "trial.nc")
-            .with_context(|| format!("the round trip from {memory} memory failed"))?;
-        self.step(Kind::Verify, "trial.nc")
-            .context("stock libnetcdf cannot verify our file; set NCGDS_VFD=off and report this")?;
-
-        // The first close tells of the writes, and the second of the reads.
-        let mut closes = report::closes(&self.report())?.into_iter();
-        let mut variables = closes.next().unwrap_or_default();
-        for read in closes.next().unwrap_or_default() {
-            if let Some(variable) = variables.iter_mut().find(|written| written.name == read.name) {
-                variable.read = read.read;
-                variable.notes.extend(read.notes);
-                variable.notes.sort();
-                variable.notes.dedup();
-            }
-        }
-        ensure!(
-            off || !variables.is_empty(),
-            "the round trip bypassed ncgds; check that this system allows LD_PRELOAD"
-        );
-        Ok(RoundTrip { memory, variables })
-    }
 }

@@ -5,6 +5,7 @@ use ncgds::gpu::{PathCounts, SurveyedTransfer, SurveyedTransport};
 
 use super::Findings;
 use super::settings::size;
+use super::step::Libraries;
 use crate::report::Routes;
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ impl Page {
     }
 
     fn row(&mut self, label: &str, value: &str) {
-        self.line(&format!("  {label:<18} {value}"));
+        self.line(&format!("  {label:<21} {value}"));
     }
 }
 
@@ -30,12 +31,15 @@ pub fn render(found: &Findings) -> String {
     page.line("Libraries");
     let library = found.library.as_deref().unwrap_or("library not found");
     page.row("ncgds", &format!("{:<8} {library}", found.version));
-    match &found.libraries {
-        Some(stack) => {
-            page.row("netCDF", &format!("{:<8} {}", stack.netcdf_version, stack.netcdf_path));
-            page.row("HDF5", &format!("{:<8} {}", stack.hdf5_version, stack.hdf5_path));
-        }
-        None => page.row("netCDF", "none that works"),
+    libraries(&mut page, found.libraries.as_ref(), found.found_by.as_deref());
+    if let Some(note) = &found.python_note {
+        page.row("Python", note);
+    }
+    if let Some(second) = &found.also_checked {
+        page.heading("Also checked, because Python and compiled programs load different libraries");
+        libraries(&mut page, second.libraries.as_ref(), Some(&second.found_by));
+        let verified = second.round_trip.is_some();
+        page.row("round trip", if verified { "verified" } else { "not verified; see below" });
     }
     gpus(&mut page, found);
 
@@ -71,6 +75,19 @@ pub fn render(found: &Findings) -> String {
         (true, false) => "ncgds works here, without GPUDirect Storage.",
     });
     page.0.join("\n")
+}
+
+fn libraries(page: &mut Page, stack: Option<&Libraries>, found_by: Option<&str>) {
+    match stack {
+        Some(stack) => {
+            page.row("netCDF", &format!("{:<8} {}", stack.netcdf_version, stack.netcdf_path));
+            page.row("HDF5", &format!("{:<8} {}", stack.hdf5_version, stack.hdf5_path));
+        }
+        None => page.row("netCDF", "none that works"),
+    }
+    if let Some(how) = found_by {
+        page.row("found by", how);
+    }
 }
 
 fn gpus(page: &mut Page, found: &Findings) {
