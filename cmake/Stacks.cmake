@@ -5,6 +5,7 @@
 #   conda-1.14       serial   4.9.3 / 1.14.6
 #   conda-2.x        serial   4.10.1 / 2.x
 #   conda-1.14.3              4.9.2 / 1.14.3, which leaks conversion paths
+#   conda-4.7.4               4.7.4 / 1.10.6, the oldest that we support
 #   system-openmpi   mpi      Debian's, with Open MPI
 #   conda-mpich      mpi      4.9.3 / 1.14.6, with MPICH, ParallelIO and netcdf-fortran
 #   conda-2.x-mpich  mpi      4.10 / 2.x, with MPICH
@@ -17,7 +18,7 @@
 
 set(NCGDS_STACKS_serial system conda-1.14 conda-2.x)
 set(NCGDS_STACKS_mpi system-openmpi conda-mpich conda-2.x-mpich)
-set(NCGDS_KNOWN_STACKS ${NCGDS_STACKS_serial} conda-1.14.3 ${NCGDS_STACKS_mpi})
+set(NCGDS_KNOWN_STACKS ${NCGDS_STACKS_serial} conda-1.14.3 conda-4.7.4 ${NCGDS_STACKS_mpi})
 set(NCGDS_STACKS "${NCGDS_KNOWN_STACKS}" CACHE STRING "The netCDF stacks to test on")
 
 if(NOT "$ENV{NCGDS_CACHE}" STREQUAL "")
@@ -73,7 +74,7 @@ ncgds_add_stack(system-openmpi PREFIX /usr MPIEXEC /usr/bin/mpiexec.openmpi
     LIBRARIES "${libdir}/libnetcdf_mpi.so" "${libdir}/openmpi/lib/libmpi.so"
     HDF5 "${libdir}/libhdf5_openmpi.so")
 
-foreach(name conda-1.14 conda-2.x conda-1.14.3 conda-mpich conda-2.x-mpich)
+foreach(name conda-1.14 conda-2.x conda-1.14.3 conda-4.7.4 conda-mpich conda-2.x-mpich)
     set(prefix "${NCGDS_CACHE}/${name}")
     file(GLOB plugins "${prefix}/lib/hdf5/plugin" "${prefix}/hdf5/lib/plugin")
     list(JOIN plugins ":" plugins)

@@ -19,6 +19,8 @@
 #ifndef SUPPORT_H
 #define SUPPORT_H
 
+#include "old_netcdf.h"
+
 #include <netcdf.h>
 #include <netcdf_gds.h>
 #include <stdbool.h>

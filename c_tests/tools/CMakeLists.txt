@@ -4,7 +4,7 @@ function(tools_test name)
         ${arg_UNPARSED_ARGUMENTS})
 endfunction()
 
-tools_test(netcdf_utilities REQUIRES nccopy CLASSES Utilities)
+tools_test(netcdf_utilities STACKS serial conda-4.7.4 REQUIRES nccopy CLASSES Utilities)
 tools_test(nco_and_cdo STACKS system REQUIRES ncks cdo CLASSES Nco Cdo Manual)
 
 # Python extensions as they are built on a cluster: linked to the site's libnetcdf.
