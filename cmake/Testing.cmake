@@ -32,8 +32,16 @@
 # and with LINKED also <BIN>/NAME-linked. Its targets are STACK.NAME and STACK.NAME-linked.
 
 option(NCGDS_WERROR "Treat warnings in the tests and examples as errors" OFF)
-set(NCGDS_SAMPLE_DATA "${PROJECT_SOURCE_DIR}/../shared/data" CACHE PATH
-    "A folder of real netCDF files for the tests to copy")
+set(NCGDS_SAMPLE_DATA "" CACHE PATH "The folder of the sample files that CONTRIBUTING.md lists")
+if(NOT NCGDS_SAMPLE_DATA)
+    set(NCGDS_SAMPLE_DATA "${NCGDS_CACHE}/samples")
+    set(beside_checkout "${PROJECT_SOURCE_DIR}/../shared/data")
+    if(NOT "$ENV{NCGDS_SAMPLE_DATA}" STREQUAL "")
+        get_filename_component(NCGDS_SAMPLE_DATA "$ENV{NCGDS_SAMPLE_DATA}" ABSOLUTE)
+    elseif(NOT EXISTS "${NCGDS_SAMPLE_DATA}" AND EXISTS "${beside_checkout}")
+        set(NCGDS_SAMPLE_DATA "${beside_checkout}")
+    endif()
+endif()
 
 # Sets `out` to the selected stacks among the names and groups that follow.
 function(ncgds_expand_stacks out)
@@ -130,7 +138,11 @@ function(ncgds_test_variant stack memory shim)
         list(APPEND command --skip "the ${stack} stack is not installed")
     endif()
     foreach(path IN LISTS arg_REQUIRES)
-        list(APPEND command --requires "${path}")
+        if(path STREQUAL NCGDS_SAMPLE_DATA)
+            list(APPEND command --samples "${path}")
+        else()
+            list(APPEND command --requires "${path}")
+        endif()
     endforeach()
     list(APPEND command -- env ${env} ${arg_ENV} ${arg_LAUNCHER})
     if(shim STREQUAL "preloaded")
