@@ -52,7 +52,8 @@ class Run(TestCase):
     def test_options_override_the_environment(self):
         for option, value in (("vfd", "off"), ("threads", "3"), ("memory", "1G"),
                               ("cpus", "0-8191"),
-                              ("cufile", "off"), ("report", "stderr"), ("purge-types", "off")):
+                              ("cufile", "off"), ("report", "stderr"), ("report", "summary"),
+                              ("purge-types", "off")):
             name = "NCGDS_" + option.upper().replace("-", "_")
             self.assertEqual(seen(name, "--" + option, value, **{name: "/ bad /"}), value)
 

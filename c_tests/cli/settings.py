@@ -1,5 +1,6 @@
 """The settings, as a preloaded program meets them."""
 
+import json
 import os
 import unittest
 from pathlib import Path
@@ -69,6 +70,12 @@ class Settings(TestCase):
         done = records(status=1, NCGDS_VFD="gds", NCGDS_CPUS="8190-8191")
         self.assertEqual(done.stdout, NC_EINVAL)
         self.assertOneLine(done.stderr, "NCGDS_CPUS=8190-8191", "online")
+
+    def test_the_doctor_shows_a_summary_as_the_report_and_prints_none(self):
+        done = run("ncgds", "doctor", "--json", status=None, NCGDS_REPORT="SUMMARY")
+        self.assertIn({"name": "NCGDS_REPORT", "value": "summary", "source": "environment"},
+                      json.loads(done.stdout)["settings"])
+        self.assertEqual(done.stderr, "")
 
     def test_off_works_whatever_else_is_broken(self):
         Path(".ncrc").write_text("HDF5.VFD\n")

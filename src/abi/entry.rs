@@ -90,6 +90,15 @@ fn status_of(outcome: Option<Result<c_int>>) -> c_int {
     result.unwrap_or_else(Error::surface)
 }
 
+/// Defines functions that take the integers that are named, and perhaps a float.
+macro_rules! with_arguments {
+    ($(fn $name:ident($($integer:ident),* $(; $float:ident)?) $body:block)*) => {$(
+        #[inline(never)]
+        extern "C-unwind" fn $name($($integer: usize,)* $($float: f32)?) -> std::ffi::c_int $body
+    )*};
+}
+pub(super) use with_arguments;
+
 /// Exports `$name`, which evaluates `$body` with `$entry` bound to the call. A float travels in a
 /// register of its own, which `Entry` does not keep: a function that takes one must name `$float`.
 ///
@@ -101,26 +110,31 @@ macro_rules! export {
         const _: () = {
             static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
 
-            extern "C-unwind" fn enter(
-                a: usize,
-                b: usize,
-                c: usize,
-                d: usize,
-                e: usize,
-                f: usize,
-                g: usize,
-                h: usize,
-                caller: usize,
-                $($float: f32,)?
-            ) -> std::ffi::c_int {
-                let $entry = $crate::abi::entry::Entry {
-                    symbol: &SYMBOL,
-                    args: [a, b, c, d, e, f, g, h],
-                    caller,
-                };
-                // SAFETY: the caller meets the contract of the function of this name.
-                unsafe { $body }
-            }
+            // All three have one signature, so that with no report the first is a test and a jump.
+            $crate::abi::entry::with_arguments!(
+                fn enter(a, b, c, d, e, f, g, h, caller $(; $float)?) {
+                    match $crate::report::clock::is_running() {
+                        false => serve(a, b, c, d, e, f, g, h, caller $(, $float)?),
+                        true => serve_timed(a, b, c, d, e, f, g, h, caller $(, $float)?),
+                    }
+                }
+
+                fn serve_timed(a, b, c, d, e, f, g, h, caller $(; $float)?) {
+                    $crate::report::clock::timed(|| {
+                        serve(a, b, c, d, e, f, g, h, caller $(, $float)?)
+                    })
+                }
+
+                fn serve(a, b, c, d, e, f, g, h, caller $(; $float)?) {
+                    let $entry = $crate::abi::entry::Entry {
+                        symbol: &SYMBOL,
+                        args: [a, b, c, d, e, f, g, h],
+                        caller,
+                    };
+                    // SAFETY: the caller meets the contract of the function of this name.
+                    unsafe { $body }
+                }
+            );
 
             #[cfg(target_arch = "x86_64")]
             #[unsafe(naked)]

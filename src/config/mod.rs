@@ -56,10 +56,14 @@ pub enum Vfd {
     Other { name: CString, config: Option<CString> },
 }
 
-/// Where the report of each closed file goes.
+/// Where the report goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReportTo {
+    /// A few lines on stderr at exit, for the whole process.
+    Summary,
+    /// A table for each closed file.
     Stderr,
+    /// A line of JSON for each closed file.
     File(PathBuf),
 }
 

@@ -94,12 +94,14 @@ pub fn cufile(text: &[u8]) -> Parsed<CufilePolicy> {
     }
 }
 
-/// `stderr`, or a path.
+/// `summary`, `stderr`, or a path.
 pub fn report(text: &[u8]) -> Parsed<ReportTo> {
-    if text.eq_ignore_ascii_case(b"stderr") {
+    if text.eq_ignore_ascii_case(b"summary") {
+        Ok(ReportTo::Summary)
+    } else if text.eq_ignore_ascii_case(b"stderr") {
         Ok(ReportTo::Stderr)
     } else if switch(text).is_ok() || text.eq_ignore_ascii_case(b"stdout") {
-        Err("not a place for the report; use stderr or a path such as report.jsonl, or unset it")
+        Err("not a kind of report; unset it, or use summary, stderr or a path such as report.jsonl")
     } else if text.ends_with(b"/") {
         Err("this is a folder; add a file name, such as report.jsonl")
     } else {
@@ -174,5 +176,11 @@ mod tests {
             assert!(vfd(text).is_err() && report(text).is_err());
         }
         assert_eq!(report(b"./1"), Ok(ReportTo::File("./1".into())));
+    }
+
+    #[test]
+    fn a_file_named_summary_needs_its_folder() {
+        assert_eq!(report(b"Summary"), Ok(ReportTo::Summary));
+        assert_eq!(report(b"./summary"), Ok(ReportTo::File("./summary".into())));
     }
 }

@@ -166,7 +166,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
         return Error::check(status);
     };
     if let Some((report, to)) = report {
-        report.publish(&to);
+        crate::report::publish(&report, &to);
     }
     let written = release(file);
     if disk.is_some() || !session::has_pipeline() {

@@ -10,6 +10,7 @@ use super::{lifecycle, parallel};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
+use crate::report::clock;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
@@ -26,9 +27,12 @@ pub fn is_plain(stack: &Stack, ncid: c_int, buffer: *const c_void) -> bool {
 }
 
 pub fn data(call: &Call) -> Result<()> {
-    let interception = interception::of(call.stack, call.ncid);
-    let device = call.locate_buffer().inspect_err(|_| join_with_nothing(call, interception))?;
-    route(call, interception, device)
+    // Python's puts and gets come through none of the exports that are timed.
+    clock::timed(|| {
+        let interception = interception::of(call.stack, call.ncid);
+        let device = call.locate_buffer().inspect_err(|_| join_with_nothing(call, interception))?;
+        route(call, interception, device)
+    })
 }
 
 /// For a call that cannot go ahead. On a parallel file, the other ranks are waiting for this one.

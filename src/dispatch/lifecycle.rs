@@ -9,6 +9,7 @@ use crate::model::Direction;
 use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
 use crate::pipeline::{self, parallel};
+use crate::report::clock;
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{process, signals, workers};
@@ -160,6 +161,10 @@ fn finish(ending: Ending) {
         }
         return;
     }
+    clock::timed(|| save_and_report(ending));
+}
+
+fn save_and_report(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
     let lock = LibraryLock::take_urgently();
     let session = session::get(&lock);
@@ -245,7 +250,7 @@ extern "C" fn in_child() {
         lock.forget_others();
         let Ok(mut files) = session.files.try_borrow_mut() else { return };
         for file in files.all() {
-            file.report = None;
+            file.leave_report_to_parent();
             if let Some(disk) = file.disk() {
                 disk.disown();
             }

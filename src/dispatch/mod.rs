@@ -11,6 +11,8 @@ mod select;
 
 mod lifecycle;
 
+mod reporting;
+
 // The routes.
 mod gds;
 mod via_libnetcdf;

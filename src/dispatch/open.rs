@@ -2,7 +2,7 @@
 
 use super::parallel::Parallel;
 use super::select::{Earlier, HELD_BY_HDF5, Reached, Selection};
-use super::session::{self, Driver, File, Route, Session};
+use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
 use super::{exclusion, lifecycle};
 use crate::config::{Settings, Source, Vfd};
 use crate::driver::{self, FileId};
@@ -12,6 +12,7 @@ use crate::gpu;
 use crate::native::netcdf::{Format, mode};
 use crate::native::{Hdf5File, Stack, hooks};
 use crate::pipeline::{self, parallel::SharedFile};
+use crate::report::{self, clock};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
@@ -60,12 +61,16 @@ pub fn open(opening: &Opening) -> Result<()> {
         return opening.call(opening.mode).map(drop);
     }
     let _under_way = UnderWay::begin(&session.opening, path);
-    open_and_route(&lock, opening)
+    let settings = Settings::load()?;
+    if let Some(to) = &settings.report {
+        report::start(to);
+    }
+    // The call that starts the clock has come in without it.
+    clock::timed(|| open_and_route(&lock, opening, settings)).inspect(|()| report::note_open())
 }
 
-fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
+fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> Result<()> {
     let session = session::get(lock);
-    let settings = Settings::load()?;
     if session::has_pipeline() {
         pipeline::forget_closed(lock);
     }
@@ -128,14 +133,18 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
         (_, Driver::Stock | Driver::Other { .. }) if kept_earlier => {
             forward("the file was already open with another driver")
         }
-        (_, Driver::Stock) if settings.vfd == Vfd::Off => forward("NCGDS_VFD is off"),
+        (_, Driver::Stock) if settings.vfd == Vfd::Off => {
+            forward("NCGDS_VFD is off; set it to gds")
+        }
         (_, Driver::Stock) => {
             forward("the file has not opted in; pass NC_HDF5GDS, or use ncgds run")
         }
         (Reached::Unhookable(error), ..) if flagged => Err(error),
         (Reached::Unhookable(error), ..) => forward(&error.to_string()),
         (Reached::Declined(why), ..) => forward(why),
-        (_, Driver::Other { .. }) => forward("another HDF5 driver was asked for"),
+        (_, Driver::Other { .. }) => {
+            forward("another HDF5 driver was asked for; set NCGDS_VFD=gds")
+        }
         (Reached::WithoutMpiIo(error), _) => forward(&error.to_string()),
         (Reached::Parallel(mpi, in_hdf5), _) => in_hdf5.number().map(|number| {
             let file = SharedFile::new(mpi, number, path.canonicalize().ok(), settings.cufile);
@@ -174,7 +183,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
     let file = File {
         stack,
         ncid,
-        path: crate::report::text(path.as_os_str().as_bytes()),
+        path: report::text(path.as_os_str().as_bytes()),
         id,
         format,
         in_hdf5,
@@ -182,8 +191,11 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening) -> Result<()> {
         route,
         writable,
         purge_types: settings.purge_types,
-        report: settings.report,
-        reported: false,
+        reporting: settings.report.map(|to| Reporting {
+            to,
+            state: Reported::Never,
+            is_created: create,
+        }),
         vars: Default::default(),
         lengths: Default::default(),
     };

@@ -13,7 +13,7 @@ use crate::driver::{DiskFile, FileId};
 use crate::error::{Error, Result, code};
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::native::{Hdf5File, Stack};
-use crate::report::{Report, Tally, VariableReport};
+use crate::report::Tally;
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use crate::sys::{process, signals};
 use rustc_hash::FxHashMap;
@@ -114,12 +114,27 @@ pub struct File {
     pub route: Route,
     pub writable: bool,
     pub purge_types: bool,
-    pub report: Option<ReportTo>,
-    /// A report has been published while the file was open.
-    pub reported: bool,
+    pub reporting: Option<Reporting>,
     /// The variables that have been put or got, by ncid and varid.
     pub vars: FxHashMap<(c_int, c_int), Var>,
     pub lengths: Lengths,
+}
+
+/// Of a file for which a report is wanted.
+pub struct Reporting {
+    pub to: ReportTo,
+    pub state: Reported,
+    /// The program has created the file, not opened it.
+    pub is_created: bool,
+}
+
+/// Whether what an open file has moved so far has been reported.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reported {
+    Never,
+    Early,
+    /// It is for the process from which this one was forked to report.
+    ByParent,
 }
 
 pub struct Var {
@@ -157,38 +172,6 @@ impl File {
             }
         })
     }
-
-    /// The report, if one is wanted. It asks libnetcdf for names, so the file must still be open.
-    pub fn report(&self) -> Option<(Report, ReportTo)> {
-        let to = self.report.clone()?;
-        let is_news = |(_, var): &(_, &Var)| !self.reported || !var.tally.is_zero();
-        let mut vars: Vec<_> = self.vars.iter().filter(is_news).collect();
-        if self.reported && vars.is_empty() {
-            return None;
-        }
-        vars.sort_unstable_by_key(|(ids, _)| **ids);
-        let name = |var: &Var| self.stack.netcdf.full_name(&var.info).unwrap_or_default();
-        let variables =
-            vars.iter().map(|(_, var)| VariableReport::new(&name(var), &var.tally)).collect();
-        let (driver, rank) = match (&self.route, &self.driver) {
-            (Route::Parallel(parallel), _) => {
-                ("parallel".into(), Some(parallel.file.mpi.comm.rank() as i32))
-            }
-            (Route::Gds(_), _) => ("gds".into(), None),
-            (_, Driver::Other { name, .. }) => (crate::report::text(name.as_bytes()), None),
-            _ => ("stock".into(), None),
-        };
-        Some((Report { path: self.path.clone(), driver, rank, variables }, to))
-    }
-
-    /// For a file that may never be closed. What it moves from now on goes in another report.
-    pub fn publish_report_early(&mut self) {
-        if let Some((report, to)) = self.report() {
-            report.publish(&to);
-            self.reported = true;
-            self.vars.values_mut().for_each(|var| var.tally = Arc::default());
-        }
-    }
 }
 
 /// A file by its stack and the upper half of its ncid.
@@ -225,7 +208,7 @@ impl Files {
     pub fn insert(&mut self, file: File) {
         // The id is free again, so any file that we knew by it was closed behind our back.
         self.remove(file.stack, file.ncid);
-        let needs = match (&file.route, file.format, &file.report) {
+        let needs = match (&file.route, file.format, &file.reporting) {
             (Route::Gds(_), ..) => Interception::Pipeline,
             (_, Format::Classic, None) => Interception::Classic,
             (_, Format::Classic, Some(_)) => Interception::CountedClassic,

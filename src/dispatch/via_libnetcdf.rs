@@ -48,6 +48,7 @@ impl ViaLibnetcdf<'_> {
     ) -> Result<RangeStatus> {
         let Self { netcdf, info, .. } = *self;
         self.tally.note(why.0);
+        self.tally.stage_for_libnetcdf();
         buffer.wait()?;
         let put = self.direction == Direction::Put;
         let quantize = netcdf.quantize(info).filter(|_| put);

@@ -19,6 +19,7 @@ use crate::driver::{Place, Space};
 use crate::error::{Error, Result, code};
 use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Plan};
+use crate::report::meters;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers::{self, Job, MOST_WRITES, Task, Watch};
@@ -152,6 +153,9 @@ impl Outgoing {
         let chunks = &mut state.chunks;
         let Some(cached) = chunks.get(key) else { return };
         let copied = copy_of_dirty(plan, cached, reason == Reason::Sync);
+        if reason == Reason::Evicted {
+            meters::count_eviction();
+        }
         let absence = match reason {
             Reason::Complete => Some(Absence::Done(Direction::Put)),
             Reason::Evicted | Reason::Sync => Some(Absence::Evicted),

@@ -5,7 +5,8 @@ use super::view::View;
 use crate::driver::addresses::Extent;
 use crate::driver::{Access, Claim, DiskFile};
 use crate::error::Result;
-use crate::model::{Conversion, Key, Plan, RangeStatus, Window};
+use crate::model::{Conversion, Direction, Key, Plan, RangeStatus, Window};
+use crate::report::meters;
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl HostChunk {
         }
         let shuffled = lazy && plan.leading_shuffle().is_some() && skipped & 1 == 0;
         let mut bytes = Buffer::new(len)?;
-        host::decode(&plan.filters, skipped | u32::from(shuffled), stored, &mut bytes)?;
+        decode_into(plan, skipped | u32::from(shuffled), stored, &mut bytes)?;
         Ok(Self { bytes, shuffled })
     }
 
@@ -81,11 +82,21 @@ impl HostChunk {
 
     /// The bytes to store.
     pub fn encode(self, plan: &Plan) -> Result<Buffer> {
-        match plan.leading_shuffle().filter(|_| self.shuffled) {
+        let stored = match plan.leading_shuffle().filter(|_| self.shuffled) {
             Some(planes) => host::encode(&plan.filters[1..], self.bytes, planes),
             None => host::encode(&plan.filters, self.bytes, 1),
-        }
+        }?;
+        meters::count_chunk(Direction::Put, plan, stored.len());
+        Ok(stored)
     }
+}
+
+/// Undoes the filters of a stored chunk, but for those whose bits are set in `skipped`.
+pub fn decode_into(plan: &Plan, skipped: u32, stored: Buffer, chunk: &mut [u8]) -> Result<()> {
+    let len = stored.len();
+    host::decode(&plan.filters, skipped, stored, chunk)?;
+    meters::count_chunk(Direction::Get, plan, len);
+    Ok(())
 }
 
 /// Whether a window is worth unshuffling by itself.

@@ -9,7 +9,7 @@ use crate::driver::{DiskFile, Place};
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Promise};
 use crate::model::{Direction, Filter, Plan};
-use crate::report::Tally;
+use crate::report::{Tally, meters};
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers::{self, Job, Task};
 use std::sync::Arc;
@@ -115,7 +115,9 @@ pub fn encode(
         Unencoded::Host(chunks) => {
             chunks.into_iter().map(|chunk| chunk.encode(plan).map(Encoded::Host)).collect()
         }
-        Unencoded::Device(chunks) => encode_on_device(plan, chunks, counted),
+        Unencoded::Device(chunks) => encode_on_device(plan, chunks, counted).inspect(|encoded| {
+            encoded.iter().for_each(|chunk| meters::count_chunk(Direction::Put, plan, chunk.len()))
+        }),
     }
 }
 

@@ -2,9 +2,8 @@
 
 use super::ahead::ReadAhead;
 use super::batch::{self, Batching, Call, Step, Worked};
-use super::chunk::{SMALL, claim_read, is_long, read_stored};
+use super::chunk::{SMALL, claim_read, decode_into, is_long, read_stored};
 use super::chunks::CachedChunk;
-use super::host;
 use super::policy::Stay;
 use super::runs::{TASK_BYTES, piece_bytes, threads_for};
 use super::sources::Source;
@@ -185,8 +184,7 @@ impl<'v> HostGet<'_, 'v> {
                 view.verbatim(conversion).filter(|run| run.len() == plan.bytes_of(key))
         {
             let stored = read_stored(claim_read(&self.variable.file, extent), extent)?;
-            return host::decode(&plan.filters, extent.skipped, stored, run)
-                .map(|()| RangeStatus::InRange);
+            return decode_into(plan, extent.skipped, stored, run).map(|()| RangeStatus::InRange);
         }
         let lazy = |stay| stays_shuffled(plan, self.transfer, view.window(), stay);
         let Some(chunk) = source.into_chunk(self.variable, key, lazy)? else {

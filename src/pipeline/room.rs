@@ -7,6 +7,7 @@ use super::variable::{State, Variable};
 use crate::error::warn;
 use crate::gpu::{self, Gpu};
 use crate::model::Key;
+use crate::report::meters;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{memory, workers};
 use std::sync::Arc;
@@ -89,10 +90,15 @@ pub fn note_thrashing(lock: &LibraryLock, state: &mut State) {
     shared.refetched_bytes += after.0 - before.0;
     shared.working_bytes += after.1 - before.1;
     // Only when all has come round twice is it known how much is in use.
-    let is_thrashing = shared.refetched_bytes >= WORTH_A_WARNING.max(2 * shared.working_bytes);
-    if is_thrashing && memory::is_hard_limit() && !WARNED.swap(true, Relaxed) {
-        // The queues and the workers' scratch can take half of a budget.
-        let cure = (2 * shared.working_bytes + memory::budget()).next_multiple_of(16 << 20) >> 20;
+    let is_thrashing = shared.refetched_bytes >= (2 * shared.working_bytes).max(1);
+    // The queues and the workers' scratch can take half of a budget.
+    let cure = || (2 * shared.working_bytes + memory::budget()).next_multiple_of(16 << 20) >> 20;
+    if after.0 > before.0 {
+        meters::count_reloads(after.0 - before.0, is_thrashing.then(cure));
+    }
+    let is_costly = is_thrashing && shared.refetched_bytes >= WORTH_A_WARNING;
+    if is_costly && memory::is_hard_limit() && !WARNED.swap(true, Relaxed) {
+        let cure = cure();
         warn(format!(
             "chunks are being evicted and then needed again, which is slow; \
              set NCGDS_MEMORY={cure}M, or leave it unset"

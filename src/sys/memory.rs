@@ -39,6 +39,7 @@ static HEAP_PEAK: AtomicUsize = AtomicUsize::new(0);
 /// The bytes of the pool's idle blocks.
 static IDLE: AtomicUsize = AtomicUsize::new(0);
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
+static CHARGED_PEAK: AtomicUsize = AtomicUsize::new(0);
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new() });
 
 pub fn budget() -> usize {
@@ -62,6 +63,22 @@ pub fn fit_to_limits() {
 /// What is left of the budget and the grants.
 pub fn available() -> usize {
     (budget() + GRANTED.load(Relaxed)).saturating_sub(CHARGED.load(Relaxed))
+}
+
+/// The most that has been counted against the budget at once.
+pub fn peak() -> usize {
+    CHARGED_PEAK.load(Relaxed)
+}
+
+fn note_peak() {
+    let charged = CHARGED.load(Relaxed);
+    if charged > peak() {
+        CHARGED_PEAK.fetch_max(charged, Relaxed);
+    }
+}
+
+pub fn reset_peak() {
+    CHARGED_PEAK.store(0, Relaxed);
 }
 
 /// Gives idle buffers back to the system: `all`, or all but a few for the files that are still open.
@@ -113,6 +130,13 @@ pub struct Charge(usize);
 
 impl Charge {
     pub fn new(bytes: usize) -> Self {
+        let charge = Self::tentative(bytes);
+        note_peak();
+        charge
+    }
+
+    /// For memory that may yet be refused, and so is no peak.
+    fn tentative(bytes: usize) -> Self {
         CHARGED.fetch_add(bytes, Relaxed);
         Self(bytes)
     }
@@ -134,13 +158,14 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(len: usize) -> Result<Self> {
         let capacity = Self::capacity_for(len).ok_or(Error::new(code::ENOMEM))?;
-        let charge = Charge::new(capacity + OVERHEAD);
+        let charge = Charge::tentative(capacity + OVERHEAD);
         let block = match capacity {
             ..POOLED => Block::small(capacity),
             POOLED..MAPPED => Pool::idle_block(capacity).or_else(|| Block::small(capacity)),
             MAPPED.. => lock(&POOL).take(capacity),
         };
         let block = block.ok_or(Error::new(code::ENOMEM))?;
+        note_peak();
         Ok(Self { block: Some(block), len, charge })
     }
 

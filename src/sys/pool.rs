@@ -5,7 +5,7 @@ use super::cpu_set::CpuSet;
 use super::{guard, limits, lock, signals};
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicPtr, Ordering::*};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -131,6 +131,8 @@ impl State {
     }
 }
 
+/// The most threads that there have been at once.
+pub static PEAK_THREADS: AtomicUsize = AtomicUsize::new(0);
 static FIRST: Pool = Pool::new();
 static CURRENT: AtomicPtr<Pool> = AtomicPtr::new((&raw const FIRST).cast_mut());
 
@@ -283,6 +285,7 @@ impl Pool {
         }
         state.threads += usize::from(started.is_ok());
         state.starting += usize::from(started.is_ok());
+        PEAK_THREADS.fetch_max(state.threads, Relaxed);
         started.is_ok()
     }
 

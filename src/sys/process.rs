@@ -1,5 +1,6 @@
 //! The process's threads, its end, and `fork`. This library is never unloaded.
 
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 pub fn at_exit(handler: extern "C" fn()) {
@@ -7,9 +8,55 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Call from a destructor of this library. `handler` then runs after those of all libraries.
+pub fn after_destructors(handler: extern "C" fn(*mut c_void)) {
+    unsafe extern "C" {
+        fn __cxa_atexit(_: extern "C" fn(*mut c_void), arg: *mut c_void, of: *mut c_void) -> c_int;
+    }
+    let null = std::ptr::null_mut();
+    // SAFETY: as in `at_exit`, which would tie the handler to this library's own destructors.
+    if unsafe { __cxa_atexit(handler, null, null) } != 0 {
+        handler(null);
+    }
+}
+
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: as in `at_exit`.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// The last part of the name by which the program was started.
+pub fn name() -> Vec<u8> {
+    unsafe extern "C" {
+        static program_invocation_short_name: *const c_char;
+    }
+    // SAFETY: the C library points it at a C string before any constructor runs.
+    unsafe { program_invocation_short_name.as_ref().map(|name| CStr::from_ptr(name)) }
+        .map_or_else(Vec::new, |name| name.to_bytes().into())
+}
+
+pub fn hostname() -> Vec<u8> {
+    let mut name = [0u8; 256];
+    // SAFETY: the length is the buffer's.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    name.into_iter().take_while(|&byte| byte != 0).collect()
+}
+
+/// Whether a child of this process has ended, and been waited for.
+pub fn has_waited_for_children() -> bool {
+    // SAFETY: only asks, and stores the answer in a local.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage.ru_maxrss > 0
+    }
+}
+
+pub fn monotonic_micros() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: stores the time in a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000
 }
 
 /// Safe inside a signal handler.

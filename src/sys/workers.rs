@@ -32,6 +32,15 @@ pub fn idle() -> usize {
     threads().saturating_sub(Pool::get().jobs())
 }
 
+/// The most workers that there have been at once.
+pub fn peak() -> usize {
+    pool::PEAK_THREADS.load(Relaxed)
+}
+
+pub fn reset_peak() {
+    pool::PEAK_THREADS.store(0, Relaxed);
+}
+
 /// Returns once no job is queued or running.
 pub fn quiesce() {
     Pool::get().quiesce();

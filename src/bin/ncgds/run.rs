@@ -29,7 +29,7 @@ const NOT_FOUND: u8 = 127;
 #[command(after_help = "\
 Examples:
   ncgds run nccopy -4 -d1 -s in.nc out.nc
-  ncgds run --report stderr python analysis.py
+  ncgds run --report summary python analysis.py
   mpiexec -n 4 ncgds run ./model
 
 Exit status: the program's; 125 for a bad setting, 126 if it cannot be run, 127 if it is not found.")]
@@ -52,8 +52,8 @@ pub struct Args {
     /// auto (the default), require or off [NCGDS_CUFILE]
     #[arg(long, value_name = "POLICY")]
     cufile: Option<OsString>,
-    /// At each close, print a table (stderr) or append a JSON line (a path) [NCGDS_REPORT]
-    #[arg(long, value_name = "stderr|PATH")]
+    /// summary: a few lines at exit; stderr: a table at each close; a path: JSON [NCGDS_REPORT]
+    #[arg(long, value_name = "summary|stderr|PATH")]
     report: Option<OsString>,
     /// Purge the conversion paths that HDF5 1.12.1 to 1.14.3 leak; default: on [NCGDS_PURGE_TYPES]
     #[arg(long, value_name = "on|off")]

@@ -130,6 +130,7 @@ impl<'a> ThroughHdf5<'a> {
             _ => self.stage(piece, values),
         }?;
         let path = if values.user.is_on_device() { Path::Staged } else { Path::Stock };
+        values.transfer.tally.stage_for_libnetcdf();
         Transfer { slab: piece, ..values.transfer }.count(path);
         Ok(range)
     }

@@ -32,6 +32,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         CufilePolicy::Off => "off",
     };
     let report = settings.report.as_ref().map(|to| match to {
+        ReportTo::Summary => "summary".into(),
         ReportTo::Stderr => "stderr".into(),
         ReportTo::File(path) => path.to_string_lossy(),
     });

@@ -1,0 +1,6 @@
+ncgds_program(chores STACKS system system-openmpi)
+ncgds_script_test(report_summary summary.py STACKS system ARGS OnHost)
+ncgds_script_test(report_summary summary.py STACKS system MEMORY simulator ARGS OnDevice)
+ncgds_script_test(report_table table.py STACKS system MEMORY host simulator)
+ncgds_script_test(report_ranks ranks.py STACKS system-openmpi ARGS <MPIEXEC>)
+ncgds_script_test(report_no_files no_files.py STACKS system ARGS "${NCGDS_CACHE}/python/bin/python")

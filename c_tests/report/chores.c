@@ -1,0 +1,187 @@
+/* chores WORD...: does what each word says, in order, for the scripts that read the report.
+ *
+ *   deflated=N, raw=N   create a.nc with the flag, and put N records of 64 KiB
+ *   unflagged=N         the same without the flag, and classic=N in the classic format
+ *   compact=N           create a.nc with a compact variable of N floats, and put them
+ *   strings=N           create a.nc without the flag, and put N strings
+ *   variables=N         create a.nc in the classic format, with N variables of 1, 2, ... N floats
+ *   open                open a.nc with the flag
+ *   get=N, get-all      get N records, or all of the first variable
+ *   columns=N           get N single values from each of 64 records, a column at a time
+ *   threads=N           get the first record on N threads at once
+ *   close, close-stderr
+ *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
+ *   at-exit             do the remaining words in an exit handler that runs after that of ncgds
+ */
+#include "support.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+int nc_initialize(void);
+
+enum { WIDTH = 16384, MOST = 64 };
+
+static struct series file;
+static char **late_words;
+static float values[WIDTH];
+
+static void put_records(int mode, int deflate, int records)
+{
+    file = series_create("a.nc", mode, (struct layout){WIDTH, .deflate = deflate});
+    for (int record = 0; record < records; record++)
+        OK(series_put(file, record));
+}
+
+static int define(const char *name, nc_type type, size_t length)
+{
+    int dimid, varid;
+    OK(nc_def_dim(file.ncid, text("%s_length", name), length, &dimid));
+    OK(nc_def_var(file.ncid, name, type, 1, &dimid, &varid));
+    return varid;
+}
+
+static void put_classic(int records)
+{
+    OK(nc_create("a.nc", NC_CLOBBER, &file.ncid));
+    int varid = define("ta", NC_FLOAT, (size_t)records * WIDTH);
+    OK(nc_enddef(file.ncid));
+    for (size_t record = 0; record < (size_t)records; record++)
+        OK(nc_put_vara_float(file.ncid, varid, SIZES(record * WIDTH), SIZES(WIDTH), values));
+}
+
+static void put_compact(int length)
+{
+    OK(nc_create("a.nc", GDS, &file.ncid));
+    int varid = define("ta", NC_FLOAT, length);
+    OK(nc_def_var_chunking(file.ncid, varid, NC_COMPACT, NULL));
+    OK(nc_put_var_float(file.ncid, varid, values));
+}
+
+static void put_strings(int count)
+{
+    OK(nc_create("a.nc", NC_NETCDF4, &file.ncid));
+    int varid = define("names", NC_STRING, count);
+    for (size_t i = 0; i < (size_t)count; i++)
+        OK(nc_put_var1_string(file.ncid, varid, &i, (const char *[]){"name"}));
+}
+
+static void put_variables(int count)
+{
+    OK(nc_create("a.nc", NC_CLOBBER, &file.ncid));
+    for (int i = 1; i <= count; i++)
+        define(text("v%d", i), NC_FLOAT, i);
+    OK(nc_enddef(file.ncid));
+    for (int varid = 0; varid < count; varid++)
+        OK(nc_put_var_float(file.ncid, varid, values));
+}
+
+static void get_records(int records)
+{
+    for (int record = 0; record < records; record++)
+        CHECK(series_has(file, record));
+}
+
+static void get_columns(int columns)
+{
+    for (size_t x = 0; x < (size_t)columns; x++)
+        for (size_t record = 0; record < MOST; record++)
+            OK(nc_get_var1_float(file.ncid, file.varid, SIZES(record, x), values));
+}
+
+static void *get_often(void *unused)
+{
+    for (int i = 0; i < 50; i++)
+        get_records(1);
+    return unused;
+}
+
+static void get_on_threads(int count)
+{
+    pthread_t threads[MOST];
+    for (int i = 0; i < count; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, get_often, NULL), 0);
+    for (int i = 0; i < count; i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
+static void perform(char **words);
+
+/* Returns the place of the "join". */
+static char **in_children(char **words, int count, void (*end)(int))
+{
+    for (int i = 0; i < count; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            perform(words);
+            end(0);
+        }
+        CHECK_EQ(wait_for(child), 0);
+    }
+    while (strcmp(*words, "join") != 0)
+        words++;
+    return words;
+}
+
+static void perform_late_words(void)
+{
+    if (late_words)
+        perform(late_words);
+}
+
+/* Whether `word` is `name`, or `name` with a number. */
+static bool is(const char *word, const char *name)
+{
+    return strcspn(word, "=") == strlen(name) && strncmp(word, name, strlen(name)) == 0;
+}
+
+static void perform(char **words)
+{
+    for (; *words && !is(*words, "join"); words++) {
+        const char *word = *words, *equals = strchr(word, '=');
+        int n = equals ? atoi(equals + 1) : 0;
+        if (is(word, "deflated") || is(word, "raw"))
+            put_records(GDS, is(word, "deflated"), n);
+        else if (is(word, "unflagged"))
+            put_records(NC_NETCDF4, 1, n);
+        else if (is(word, "classic"))
+            put_classic(n);
+        else if (is(word, "compact"))
+            put_compact(n);
+        else if (is(word, "strings"))
+            put_strings(n);
+        else if (is(word, "variables"))
+            put_variables(n);
+        else if (is(word, "open"))
+            file = (struct series){.width = WIDTH}, OK(nc_open("a.nc", NC_HDF5GDS, &file.ncid));
+        else if (is(word, "get"))
+            get_records(n);
+        else if (is(word, "get-all"))
+            OK(nc_get_var_float(file.ncid, 0, values));
+        else if (is(word, "columns"))
+            get_columns(n);
+        else if (is(word, "threads"))
+            get_on_threads(n);
+        else if (is(word, "close"))
+            OK(nc_close(file.ncid));
+        else if (is(word, "close-stderr"))
+            fclose(stderr);
+        else if (is(word, "fork") || is(word, "fork-exit"))
+            words = in_children(words + 1, n, is(word, "fork") ? _exit : exit);
+        else if (is(word, "at-exit")) {
+            late_words = words + 1;
+            return;
+        } else
+            FAIL("there is no chore %s", word);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc > 0);
+    /* This starts HDF5, whose own exit handler must come after the late words. */
+    OK(nc_initialize());
+    atexit(perform_late_words);
+    perform(argv + 1);
+    return 0;
+}

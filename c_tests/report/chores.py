@@ -1,0 +1,26 @@
+"""Runs the program `chores` with the shim, and reads what it prints."""
+
+import re
+
+from support import LIBRARY, run
+
+RECORD = 65536
+
+
+def chores(words, **env):
+    return run("chores", *words.split(), LD_PRELOAD=LIBRARY, **env).stderr
+
+
+def summaries(text):
+    """Each summary in `text`, which has nothing else: its rows by label, and whose it is."""
+    found = []
+    for line in text.splitlines():
+        if heading := re.fullmatch(r"ncgds: summary of (.*)", line):
+            found.append({"of": heading[1], "remedies": []})
+            continue
+        label, value = re.fullmatch(r"  (\w+(?: \w+)?)  +(.+)", line).groups()
+        if label == "remedy":
+            found[-1]["remedies"].append(value)
+        else:
+            found[-1][label] = value
+    return found

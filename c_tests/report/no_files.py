@@ -1,0 +1,62 @@
+"""The line that says that no file came. The argument is a Python that may have h5netcdf."""
+
+import os
+import sys
+import unittest
+from pathlib import Path
+
+from chores import chores
+from support import LIBRARY, TestCase, run
+
+PYTHON = sys.argv.pop()
+NO_FILE = "no file went through ncgds"
+# awk, unlike ls and grep, leaves stderr open for us at its end.
+TOOLS = "ls | grep -c x; awk 'BEGIN {}'; sh -c :; bash -c :; (exit 0); "
+
+
+def under_ncgds(*command):
+    return run("ncgds", "run", "--report", "summary", *command).stderr
+
+
+def build(name, *flags):
+    Path("empty.c").write_text("int main(void) { return 0; }")
+    run("cc", "empty.c", "-o", name, *flags)
+
+
+class NoFiles(TestCase):
+    def test_a_preloaded_program_says_so(self):
+        for kind in ("summary", "stderr"):
+            self.assertOneLine(chores("", NCGDS_REPORT=kind), NO_FILE, "chores", "HDF5")
+        build("plain")
+        done = run("./plain", LD_PRELOAD=LIBRARY, NCGDS_REPORT="summary")
+        self.assertOneLine(done.stderr, NO_FILE, "never loaded libnetcdf")
+
+    def test_a_path_gets_nothing_and_neither_does_no_report(self):
+        self.assertEqual(chores("") + chores("", NCGDS_REPORT=None), "")
+        self.assertEqual(os.listdir(), [])
+
+    def test_a_file_that_is_left_to_libnetcdf_has_come(self):
+        self.assertNotIn(NO_FILE, chores("classic=0 close", NCGDS_REPORT="stderr"))
+
+    def test_a_script_says_it_once_and_only_of_itself(self):
+        self.assertOneLine(under_ncgds("bash", "-c", TOOLS + "true"), "bash", "not counting")
+
+    def test_forked_children_leave_it_to_their_parent(self):
+        self.assertOneLine(chores("fork-exit=3 join", NCGDS_REPORT="summary"), NO_FILE)
+
+    def test_a_program_with_an_io_library_says_it_even_in_a_script(self):
+        for library, cause in (("pnetcdf", "ncmpi_"), ("hdf5", "calls HDF5 itself")):
+            build(f"lib{library}.so", "-shared")
+            build("model", "-Wl,--no-as-needed", f"./lib{library}.so")
+            lines = under_ncgds("bash", "-c", TOOLS + "./model; true").splitlines()
+            self.assertEqual([("model" in it, cause in it) for it in lines],
+                             [(True, True), (False, False)], lines)
+
+    def test_h5netcdf_is_named(self):
+        if not any(Path(PYTHON).parents[1].glob("lib/*/site-packages/h5netcdf")):
+            self.skipTest("there is no h5netcdf")
+        script = "import h5netcdf; h5netcdf.File('a.nc', 'w').close()"
+        self.assertOneLine(under_ncgds(PYTHON, "-c", script), NO_FILE, "h5netcdf", '"netcdf4"')
+
+
+unittest.main(argv=sys.argv[:1])

@@ -1,0 +1,39 @@
+//! Which path the bytes took, why, and whether ncgds helped. `docs/report.md` is the user's view.
+//!
+//! Imports point down this list.
+
+// The start and the end of the process.
+#[allow(unsafe_code)]
+mod loader;
+mod process;
+
+// What is printed at exit.
+mod no_files;
+mod summary;
+
+// What is printed or appended at each close.
+mod publish;
+mod table;
+
+// The whole process, and its forked children.
+mod children;
+mod totals;
+
+// One file, and one variable.
+mod file;
+
+mod advice;
+mod tally;
+
+// What is measured while a report is wanted.
+pub mod clock;
+pub mod meters;
+
+mod identity;
+
+pub use file::{FileReport, VariableReport, text};
+#[allow(unused_imports, reason = "it is for the export behind Python's `enable`")]
+pub use process::expect_files;
+pub use process::{note_open, start};
+pub use publish::publish;
+pub use tally::{Path, Tally};

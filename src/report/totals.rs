@@ -1,0 +1,198 @@
+//! The sums for the whole process: what the summary prints, and the JSON has under `process`.
+
+use super::file::{FileReport, text};
+use super::{clock, identity, meters};
+use crate::model::Direction;
+use crate::sys::{self, lock, memory, workers};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::time::Duration;
+
+const REMEDIES_SHOWN: usize = 3;
+/// A note can quote an error, so there is no end to how many may differ.
+const REMEDIES_KEPT: usize = 64;
+
+static BOOKS: Mutex<Books> = Mutex::new(Books::EMPTY);
+
+/// What the process remembers of the files that it has reported.
+pub struct Books {
+    files: u64,
+    accelerated_files: u64,
+    written_bytes: u64,
+    read_bytes: u64,
+    accelerated_bytes: u64,
+    remedies: Vec<Remedy>,
+    /// The notes that a table has spelled out.
+    pub notes_told: Vec<String>,
+    pub owes_summary: bool,
+}
+
+pub fn books() -> MutexGuard<'static, Books> {
+    lock(&BOOKS)
+}
+
+/// For `exit` and `fork`, which a signal handler may call while its own thread has the books.
+pub fn books_unless_stuck() -> Option<MutexGuard<'static, Books>> {
+    for _ in 0..100 {
+        match BOOKS.try_lock() {
+            Ok(books) => return Some(books),
+            Err(TryLockError::Poisoned(books)) => return Some(books.into_inner()),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+    None
+}
+
+impl Books {
+    pub const EMPTY: Self = Self {
+        files: 0,
+        accelerated_files: 0,
+        written_bytes: 0,
+        read_bytes: 0,
+        accelerated_bytes: 0,
+        remedies: Vec::new(),
+        notes_told: Vec::new(),
+        owes_summary: false,
+    };
+
+    pub fn add(&mut self, file: &FileReport) {
+        self.files += u64::from(!file.is_sequel);
+        self.accelerated_files += u64::from(!file.is_sequel && !file.is_forwarded);
+        self.accelerated_bytes += file.accelerated_bytes();
+        for variable in &file.variables {
+            self.written_bytes += variable.written.total();
+            self.read_bytes += variable.read.total();
+            for (note, bytes) in variable.remedies() {
+                add_remedy(&mut self.remedies, note, bytes);
+            }
+        }
+    }
+
+    /// As they stand now.
+    pub fn totals(&self) -> Totals {
+        let mut remedies = self.remedies.clone();
+        remedies.extend(meters::thrashing().map(|(note, bytes)| Remedy { note, bytes }));
+        let compression = |direction| {
+            let [plain_bytes, stored_bytes] = meters::compressed(direction);
+            Compression::new(plain_bytes, stored_bytes)
+        };
+        let (netcdf_seconds, elapsed_seconds) = clock::seconds();
+        Totals {
+            pid: std::process::id(),
+            hostname: text(&sys::process::hostname()),
+            world_rank: identity::rank(),
+            files: self.files,
+            accelerated_files: self.accelerated_files,
+            written_bytes: self.written_bytes,
+            read_bytes: self.read_bytes,
+            accelerated_bytes: self.accelerated_bytes,
+            accelerated_share: ratio(self.accelerated_bytes, self.written_bytes + self.read_bytes),
+            netcdf_seconds,
+            elapsed_seconds,
+            compressed: compression(Direction::Put),
+            decompressed: compression(Direction::Get),
+            threads: workers::threads(),
+            peak_workers: workers::peak(),
+            peak_memory: memory::peak(),
+            memory_budget: memory::budget(),
+            evictions: meters::evictions(),
+            remedies: most_useful(remedies),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Totals {
+    pub pid: u32,
+    pub hostname: String,
+    pub world_rank: Option<u32>,
+    pub files: u64,
+    pub accelerated_files: u64,
+    pub written_bytes: u64,
+    pub read_bytes: u64,
+    pub accelerated_bytes: u64,
+    pub accelerated_share: Option<f64>,
+    pub netcdf_seconds: f64,
+    pub elapsed_seconds: f64,
+    pub compressed: Compression,
+    pub decompressed: Compression,
+    pub threads: usize,
+    pub peak_workers: usize,
+    pub peak_memory: usize,
+    pub memory_budget: usize,
+    pub evictions: u64,
+    pub remedies: Vec<Remedy>,
+}
+
+impl Totals {
+    /// Of two processes together. Threads and memory are those of the one that had more.
+    pub fn merged(mut self, other: Self) -> Self {
+        self.files += other.files;
+        self.accelerated_files += other.accelerated_files;
+        self.written_bytes += other.written_bytes;
+        self.read_bytes += other.read_bytes;
+        self.accelerated_bytes += other.accelerated_bytes;
+        self.accelerated_share =
+            ratio(self.accelerated_bytes, self.written_bytes + self.read_bytes);
+        self.netcdf_seconds += other.netcdf_seconds;
+        self.elapsed_seconds += other.elapsed_seconds;
+        self.compressed = self.compressed.merged(&other.compressed);
+        self.decompressed = self.decompressed.merged(&other.decompressed);
+        self.threads = self.threads.max(other.threads);
+        self.peak_workers = self.peak_workers.max(other.peak_workers);
+        self.peak_memory = self.peak_memory.max(other.peak_memory);
+        self.memory_budget = self.memory_budget.max(other.memory_budget);
+        self.evictions += other.evictions;
+        other.remedies.iter().for_each(|it| add_remedy(&mut self.remedies, &it.note, it.bytes));
+        self.remedies.sort_by_key(|remedy| Reverse(remedy.bytes));
+        self
+    }
+
+    pub fn best_remedies(&self) -> impl Iterator<Item = &Remedy> {
+        self.remedies.iter().take(REMEDIES_SHOWN)
+    }
+}
+
+/// The chunks that went through a compressor of ours in one direction.
+#[derive(Serialize, Deserialize)]
+pub struct Compression {
+    pub plain_bytes: u64,
+    pub stored_bytes: u64,
+    pub ratio: Option<f64>,
+}
+
+impl Compression {
+    fn new(plain_bytes: u64, stored_bytes: u64) -> Self {
+        Self { plain_bytes, stored_bytes, ratio: ratio(plain_bytes, stored_bytes) }
+    }
+
+    fn merged(&self, other: &Self) -> Self {
+        Self::new(self.plain_bytes + other.plain_bytes, self.stored_bytes + other.stored_bytes)
+    }
+}
+
+/// A note that has a remedy, and the bytes that this would speed up.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Remedy {
+    pub note: String,
+    pub bytes: u64,
+}
+
+fn add_remedy(remedies: &mut Vec<Remedy>, note: &str, bytes: u64) {
+    if let Some(known) = remedies.iter_mut().find(|known| known.note == note) {
+        known.bytes += bytes;
+    } else if remedies.len() < REMEDIES_KEPT {
+        remedies.push(Remedy { note: note.into(), bytes });
+    }
+}
+
+fn most_useful(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
+    remedies.sort_by_key(|remedy| Reverse(remedy.bytes));
+    remedies.truncate(REMEDIES_SHOWN);
+    remedies
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
