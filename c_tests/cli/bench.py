@@ -122,6 +122,15 @@ class OnHost(TestCase):
         self.assertEqual(row["status"], "failed")
         self.assertRegex(row["reason"], "^stock: .*Unknown file format")
 
+    def test_a_workload_says_what_it_needs(self):
+        for name, option in (("copy-*", "--copy"), ("copy-a.nc", "--copy"), ("wait", "--field"),
+                             ("read-raw@t", "--field"), ("nonsense@t", "--list")):
+            self.assertOneLine(bench(name, status=1).stderr, name, option)
+        make_fields()
+        done = bench("start", "--field", "fields.nc", "packed", status=1)
+        self.assertOneLine(done.stderr, "start", "leave out --field")
+        self.assertIn("needs a GPU", bench("device-read-raw").stdout)
+
     def test_bad_arguments_get_one_line(self):
         self.assertOneLine(bench("nonsense", status=1).stderr, "nonsense", "--list")
         self.assertOneLine(bench("--dir", "absent", status=1).stderr, "absent", "--dir")

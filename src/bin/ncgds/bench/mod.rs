@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ncgds::error::printable;
 
@@ -64,7 +64,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let chosen = |fields: &[_]| select(workloads::all(args.size, fields, &args.copy), &args.names);
+    let chosen = |fields: &[_]| select(&args, fields);
     let list = |fields: &[_]| {
         results::print(&results::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS)
     };
@@ -130,21 +130,40 @@ fn extract(netcdf: &Path, dir: &Path, words: &[OsString]) -> Result<Vec<OwnField
     Ok(fields)
 }
 
+/// The workloads that the command line names, or all if it names none.
+fn select(args: &Args, fields: &[OwnField]) -> Result<Vec<Workload>> {
+    let (mut workloads, names) = (workloads::all(args.size, fields, &args.copy), &args.names);
+    for name in names {
+        if !workloads.iter().any(|workload| fits(name, workload)) {
+            bail!(why_missing(name, args));
+        }
+    }
+    workloads.retain(|workload| names.is_empty() || names.iter().any(|name| fits(name, workload)));
+    Ok(workloads)
+}
+
 /// A name without `@` stands for that workload on every field.
-fn select(mut workloads: Vec<Workload>, names: &[String]) -> Result<Vec<Workload>> {
-    let fits = |pattern: &str, workload: &Workload| match pattern.strip_suffix('*') {
+fn fits(pattern: &str, workload: &Workload) -> bool {
+    match pattern.strip_suffix('*') {
         Some(start) => workload.name.starts_with(start),
         None => {
             let on_field = workload.field.as_ref().and_then(|_| workload.name.split_once('@'));
             workload.name == pattern || on_field.is_some_and(|(name, _)| name == pattern)
         }
-    };
-    for name in names {
-        ensure!(
-            workloads.iter().any(|workload| fits(name, workload)),
-            "there is no workload {name}; see ncgds bench --list"
-        );
     }
-    workloads.retain(|workload| names.is_empty() || names.iter().any(|name| fits(name, workload)));
-    Ok(workloads)
+}
+
+/// Names the option that would bring the workload about, if one would.
+fn why_missing(name: &str, args: &Args) -> String {
+    let (shown, built_in) = (printable(name.as_bytes()), workloads::all(args.size, &[], &[]));
+    let without_field = name.split_once('@').map_or(name, |(workload, _)| workload);
+    if workloads::is_copy(name) && args.copy.is_empty() {
+        format!("{shown} needs files to copy; name them with --copy FILE...")
+    } else if workloads::runs_on_fields(without_field) && args.field.is_empty() {
+        format!("{shown} needs a variable of yours; name it with --field FILE VARIABLE")
+    } else if built_in.iter().any(|workload| fits(name, workload)) {
+        format!("{shown} runs only on the built-in field; leave out --field")
+    } else {
+        format!("there is no workload {shown}; see ncgds bench --list")
+    }
 }

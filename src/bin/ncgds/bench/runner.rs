@@ -27,8 +27,9 @@ const STARTS: usize = 20;
 enum Side {
     Stock,
     Shim,
+    /// As `Unreported`, with one thread.
     OneThread,
-    /// Without the report, for which the shim would count the calls that it only forwards.
+    /// Without the report, for which the shim would count and time every call.
     Unreported,
 }
 
@@ -67,7 +68,9 @@ impl<'a> Runner<'a> {
     fn obstacle(&self, workload: &Workload) -> Option<&'static str> {
         let Stack { zstd, blosc, bzip2, .. } = self.machine.stack;
         match workload.task {
-            _ if workload.needs_gpu() && self.machine.gpu.is_none() => Some("there is no GPU"),
+            _ if workload.needs_gpu() && self.machine.gpu.is_none() => {
+                Some("it needs a GPU, and there is none")
+            }
             Task::Job(job) => match job.layout.codec {
                 Codec::Zstd(_) if !zstd => Some("this libnetcdf has no zstd filter"),
                 Codec::BloscLz4 | Codec::BloscZstd if !blosc => {
@@ -116,6 +119,9 @@ impl<'a> Runner<'a> {
             && job.memory != Memory::Device
             && job.access != Access::Paced
             && self.machine.threads > 1;
+        // The report would be a good part of the cost of calls that move a single value.
+        let is_small = !job.flagged || job.layout.shape[1..] == [1; 3];
+        let side = if is_small { Side::Unreported } else { Side::Shim };
         let mut measured = self.rounds(|measured| {
             measured.baseline.push(self.time(Side::Stock, job, stock)?.wall);
             if has_workers {
@@ -126,7 +132,6 @@ impl<'a> Runner<'a> {
                 measured.bare.push(ask(&mut step(netcdf, &file, &Request::TimeBare(*job))?)?);
                 remove(&file)?;
             }
-            let side = if job.flagged { Side::Shim } else { Side::Unreported };
             let timing = self.time(side, job, ours)?;
             measured.shim.push(timing.wall);
             // In a read, and without a codec, the caller is one of the threads that share the work.
@@ -139,7 +144,7 @@ impl<'a> Runner<'a> {
             }
             Ok(())
         })?;
-        if !job.flagged {
+        if side == Side::Unreported {
             self.time(Side::Shim, job, ours)?;
         }
         measured.bare_kind = bare;
@@ -217,7 +222,7 @@ impl<'a> Runner<'a> {
         self.rounds(|measured| {
             for _ in 0..STARTS {
                 measured.baseline.push(start(Side::Stock)?);
-                measured.shim.push(start(Side::Shim)?);
+                measured.shim.push(start(Side::Unreported)?);
             }
             Ok(())
         })
@@ -237,7 +242,7 @@ impl<'a> Runner<'a> {
             remove(&self.report())?;
             crate::run::preload(command.env(name::REPORT, self.report()))?;
         }
-        if side == Side::Unreported {
+        if side == Side::Unreported || side == Side::OneThread {
             command.env_remove(name::REPORT);
         }
         if side == Side::OneThread {

@@ -72,6 +72,24 @@ pub fn all(size: Size, fields: &[OwnField], copies: &[PathBuf]) -> Vec<Workload>
     all
 }
 
+/// Whether a name, which may end in `*`, can only be that of a copy.
+pub fn is_copy(name: &str) -> bool {
+    name.starts_with("copy-") || name.strip_suffix('*').unwrap_or(name) == "copy"
+}
+
+/// Whether a user's field has a workload of this name, less its `@`.
+pub fn runs_on_fields(name: &str) -> bool {
+    let any = Layout {
+        variables: 1,
+        shape: [1; 4],
+        chunks: None,
+        codec: Codec::None,
+        classic: false,
+        source: None,
+    };
+    for_fields(any).any(|(known, ..)| known == name)
+}
+
 fn job(writes: bool, layout: Layout, access: Access, memory: Memory) -> Job {
     Job { layout, writes, access, memory, flagged: true }
 }
@@ -110,6 +128,11 @@ fn codecs(raw: Layout) -> [Entry; 10] {
     table
 }
 
+fn for_fields(raw: Layout) -> impl Iterator<Item = Entry> {
+    let paced = write(Layout { codec: Codec::Deflate(1), ..raw }, Access::Paced, Memory::Stored);
+    codecs(raw).into_iter().chain([("wait", "Time inside puts, deflate 1", paced)])
+}
+
 /// Each record is the whole variable, and each plane a chunk, so that every chunk is real data.
 fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
     let (OwnField { name: variable, source, .. }, [levels, ny, nx]) = (field, field.shape);
@@ -122,9 +145,7 @@ fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
         classic: false,
         source: Some(*source),
     };
-    let paced = write(Layout { codec: Codec::Deflate(1), ..raw }, Access::Paced, Memory::Stored);
-    let table = codecs(raw).into_iter().chain([("wait", "Time inside puts, deflate 1", paced)]);
-    table.map(move |(name, title, task)| Workload {
+    for_fields(raw).map(move |(name, title, task)| Workload {
         name: format!("{name}@{variable}"),
         title: title.into(),
         field: Some(variable.clone()),
