@@ -1,5 +1,6 @@
 """Runs the program `chores` with the shim, and reads what it prints."""
 
+import os
 import re
 
 from support import LIBRARY, run
@@ -8,7 +9,8 @@ RECORD = 65536
 
 
 def chores(words, **env):
-    return run("chores", *words.split(), LD_PRELOAD=LIBRARY, **env).stderr
+    preload = f"{LIBRARY} {os.environ.get('LD_PRELOAD', '')}"
+    return run("chores", *words.split(), LD_PRELOAD=preload, **env).stderr
 
 
 def summaries(text):

@@ -27,7 +27,8 @@ class OnHost(TestCase):
         rows, sums = summary(words, NCGDS_THREADS=1), totals(words, NCGDS_THREADS=1)
         self.assertRegex(rows["of"], r"^chores \(pid \d+\)$")
         self.assertEqual(rows["files"], "3 opened, 2 accelerated")
-        self.assertEqual(rows["bytes"], "75.0% accelerated, of 384.0 KiB written and 128.0 KiB read")
+        self.assertEqual(rows["bytes"],
+                         "75.0% accelerated, of 384.0 KiB written and 128.0 KiB read")
         self.assertEqual((rows["threads"], rows["evictions"]), ("1 allowed, none started", "0"))
         expected = {"files": 3, "accelerated_files": 2, "written_bytes": 6 * RECORD,
                     "read_bytes": 2 * RECORD, "accelerated_bytes": 6 * RECORD,

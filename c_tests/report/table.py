@@ -18,7 +18,8 @@ class OnHost(TestCase):
         self.assertEqual(sample("report.md", "(driver").splitlines()[1].split(), heads)
 
     def test_a_note_is_given_once_and_then_by_number(self):
-        text = chores("variables=3 close unflagged=1 close variables=3 close", NCGDS_REPORT="stderr")
+        text = chores("variables=3 close unflagged=1 close variables=3 close",
+                      NCGDS_REPORT="stderr")
         self.assertEqual((text.count("NC_NETCDF4"), text.count("NC_HDF5GDS")), (1, 1))
         self.assertEqual((text.count("note 1\n"), text.count("note 2\n")), (6, 1))
         self.assertRegex(text, "note 1: .*NC_NETCDF4")

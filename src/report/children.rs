@@ -1,8 +1,8 @@
 //! The totals of forked children, for the summary of the process that they came from.
 //!
-//! A child that leaves through `_exit` or a signal, as those of Python's multiprocessing do, runs no
-//! code of ours at its end. So at each close it writes its totals to a slot of shared memory, and
-//! takes them back if it does get to print them.
+//! A child that leaves through `_exit` or a signal, as those of Python's multiprocessing do, runs
+//! no code of ours at its end. So at each close it writes its totals to a slot of shared memory,
+//! and takes them back if it does get to print them.
 
 use super::totals::Totals;
 use crate::sys::shared_words;
