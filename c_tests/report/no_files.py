@@ -42,7 +42,7 @@ class NoFiles(TestCase):
         self.assertOneLine(under_ncgds("bash", "-c", TOOLS + "true"), "bash", "not counting")
 
     def test_forked_children_leave_it_to_their_parent(self):
-        self.assertOneLine(chores("fork-exit=3 join", NCGDS_REPORT="summary"), NO_FILE)
+        self.assertOneLine(chores("fork-exit=3 join", NCGDS_REPORT="summary"), NO_FILE, "worker")
 
     def test_a_program_with_an_io_library_says_it_even_in_a_script(self):
         for library, cause in (("pnetcdf", "ncmpi_"), ("hdf5", "calls HDF5 itself")):

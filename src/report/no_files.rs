@@ -7,9 +7,6 @@
 use super::identity;
 use crate::sys::process;
 
-const NO_LIBNETCDF: &str =
-    "it never loaded libnetcdf; if it has netCDF linked statically, link it to libnetcdf.so";
-
 /// The libraries in a process that bear on the line.
 #[derive(Clone, Copy, Default)]
 struct Loaded {
@@ -43,7 +40,7 @@ impl Loaded {
         libraries(self).into_iter().zip(libraries(other)).any(|(here, there)| here && !there)
     }
 
-    fn likely_cause(self) -> Option<&'static str> {
+    fn likely_cause(self, has_children: bool) -> Option<&'static str> {
         Some(match self {
             Self { h5py: true, .. } => {
                 "h5py is loaded, and it and h5netcdf call HDF5 without libnetcdf; use the netCDF4 \
@@ -57,9 +54,17 @@ impl Loaded {
                 "HDF5 is loaded without a shared libnetcdf, so the program calls HDF5 itself or \
                  has netCDF linked statically; use netCDF's calls, from libnetcdf.so"
             }
+            Self { netcdf: true, .. } if has_children => {
+                "a worker that is killed or ends by _exit prints no summary; to see every file, \
+                 set NCGDS_REPORT to a path"
+            }
             Self { hdf5: true, .. } => {
                 "libnetcdf and HDF5 are loaded; if the program did use a file, have it call netCDF \
                  rather than HDF5, with ncgds preloaded or linked before libnetcdf"
+            }
+            Self { netcdf: false, .. } if !has_children => {
+                "it never loaded libnetcdf; if it has netCDF linked statically, link it to \
+                 libnetcdf.so"
             }
             _ => return None,
         })
@@ -86,11 +91,9 @@ pub fn line(standing: Standing) -> Option<String> {
     {
         return None;
     }
-    let (who, has_children) = (identity::label(), process::has_waited_for_children());
+    let (who, has_children) = (identity::label(), process::has_had_children());
     let children = if has_children { ", not counting programs that it started" } else { "" };
-    let unless_a_launcher = || (!has_children && !own.netcdf).then_some(NO_LIBNETCDF);
-    let cause = own.likely_cause().or_else(unless_a_launcher);
-    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+    let cause = own.likely_cause(has_children).map(|it| format!(": {it}")).unwrap_or_default();
     Some(format!("no file went through ncgds in {who}{children}{cause}"))
 }
 
@@ -111,7 +114,7 @@ mod tests {
 
     fn cause(paths: &[&str]) -> Option<&'static str> {
         let lines = paths.iter().map(|path| format!("7f00-7f10 r-xp 0 08:01 12 {path}\n"));
-        Loaded::in_maps(&lines.collect::<String>()).likely_cause()
+        Loaded::in_maps(&lines.collect::<String>()).likely_cause(false)
     }
 
     #[test]
@@ -122,9 +125,9 @@ mod tests {
             (&[hdf5, netcdf, "/lib/libpnetcdf.so.7"], "PnetCDF"),
             (&[hdf5], "HDF5"),
             (&[hdf5, netcdf], "libnetcdf and HDF5"),
+            (&["/libhdf5/h5py/lib/libc.so.6", "[heap]"], "it never loaded"),
         ] {
             assert!(cause(paths).is_some_and(|cause| cause.starts_with(start)), "{start}");
         }
-        assert_eq!(cause(&["/libhdf5/h5py/lib/libc.so.6", "[heap]"]), None);
     }
 }

@@ -42,13 +42,15 @@ pub fn hostname() -> Vec<u8> {
     name.into_iter().take_while(|&byte| byte != 0).collect()
 }
 
-/// Whether a child of this process has ended, and been waited for.
-pub fn has_waited_for_children() -> bool {
-    // SAFETY: only asks, and stores the answer in a local.
+/// Whether this process has a child, or has had one and waited for it.
+pub fn has_had_children() -> bool {
+    // SAFETY: only asks, and stores the answers in locals. No child is waited for or reaped.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        let (mut child, only_look) = (std::mem::zeroed(), libc::WNOHANG | libc::WNOWAIT);
         usage.ru_maxrss > 0
+            || libc::waitid(libc::P_ALL, 0, &mut child, libc::WEXITED | only_look) == 0
     }
 }
 
