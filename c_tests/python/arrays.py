@@ -107,6 +107,26 @@ class OnHost(WithFile):
         self.assertEqual(out[[0, 6]].tolist(), [1, 4])
         self.assertStockReads("short", np.array([1, -25536, 300, 4]))
 
+    def test_just_the_values_that_fit_pass(self):
+        for source, target, fitting, others in (
+                ("f8", "f4", (np.inf, -np.inf, np.nan, 3e38), (4e38, -1e300)),
+                ("f4", "f8", (np.inf, -np.inf), ()),
+                ("f8", "i2", (32767.9, -32768.9), (32768, -32769, np.nan, np.inf)),
+                ("i4", "i1", (127, -128), (128, -129))):
+            for format_ in ("NETCDF4", "NETCDF3_CLASSIC"):
+                with netCDF4.Dataset("types.nc", "w", format=format_) as file:
+                    wide, narrow = map(file.createVariable, "ab", (source, target))
+                    for value in fitting:
+                        wide[...] = value = np.array(value, source)
+                        ncgds.put(narrow, value)
+                        np.testing.assert_equal(
+                            [ncgds.get(narrow), ncgds.get(wide, out=np.zeros((), target))],
+                            [value.astype(target)] * 2)
+                    for value in others:
+                        wide[...] = value = np.array(value, source)
+                        self.assertRaises(OverflowError, ncgds.put, narrow, value)
+                        self.assertRaises(OverflowError, ncgds.get, wide, out=np.zeros((), target))
+
     def test_dlpack_gives_the_array_back(self):
         values = VALUES.copy()
         before = sys.getrefcount(values)
@@ -148,12 +168,24 @@ class Mistakes(WithFile):
         self.assertRefused(ValueError, "selects", np.ones((3, 4, 6)), slice(0, 2))
         self.assertRefused(ValueError, "selects", np.ones((3, 4, 7)), ...)
 
+    def test_a_forgotten_index_overwrites_no_record(self):
+        self.v[1] = VALUES
+        for array_, index in ((VALUES + 1, ...), (np.array(1), (slice(None), 0, 0))):
+            with self.assertRaisesRegex(ValueError, r"selects \(2,"):
+                ncgds.put(self.v, array_, index)
+        self.assertStockReads("v", np.stack([VALUES] * 2))
+
     def test_types(self):
         for dtype in ("f2", "c8", "?", "O", "U1", "S2", "M8[s]", "g", "f4,f4"):
             self.assertRefused(TypeError, "netCDF has no type", np.zeros((4, 6), dtype))
         self.assertRefused(TypeError, "characters and numbers", np.zeros((4, 6), "S1"))
         for thing in (VALUES.tolist(), 1.5, "text"):
             self.assertRefused(TypeError, "is not an array", thing)
+
+    def test_a_tensor_that_is_negated_by_a_flag(self):
+        tensor = OnlyDlpack(VALUES.copy())
+        tensor.is_neg = lambda: True
+        self.assertRefused(ValueError, "resolve_neg", tensor)
 
     def test_indices(self):
         for index in (1.0, "0", None, True, np.True_, [0], np.array([0]), (0, 0, 0, 0), (..., ...),

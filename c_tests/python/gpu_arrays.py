@@ -144,6 +144,19 @@ class Streams(Case):
             ncgds.put(file["v"], WithInterface(array.interface()), 0)
         np.testing.assert_array_equal(read_by_stock(), [FIELD])
 
+    def test_pinned_host_memory_is_waited_for(self):
+        field, stream = Memory(FIELD), on_gpu.new_stream()
+        address = int(checked(cuda.cuMemAllocHost(FIELD.nbytes)))
+        pinned = {**FIELD.__array_interface__, "data": (address, False)}
+        by_dlpack = WithDlpack(pinned)
+        by_dlpack.__dlpack_device__ = lambda: (on_gpu.DLPACK_PINNED, 0)
+        with create() as file:
+            for record, array in enumerate((WithInterface(pinned, stream), by_dlpack)):
+                ctypes.memset(address, 0, FIELD.nbytes)
+                checked(cuda.cuMemcpyDtoHAsync(address, field.address, FIELD.nbytes, stream))
+                ncgds.put(file["v"], array, record)
+        np.testing.assert_array_equal(read_by_stock(), [FIELD] * 2)
+
     def test_the_default_stream_is_that_of_the_arrays_gpu(self):
         if checked(cuda.cuDeviceGetCount()) < 2:
             self.skipTest("there is one GPU")

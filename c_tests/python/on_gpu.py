@@ -6,7 +6,7 @@ import functools
 import numpy as np
 from cuda.bindings import driver as cuda
 
-DLPACK_CUDA = 2
+DLPACK_CUDA, DLPACK_PINNED = 2, 3
 
 
 def checked(result):
@@ -72,8 +72,9 @@ class WithDlpack:
         capsule = self.inner.__dlpack__(max_version=max_version)
         pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
             ("PyCapsule_GetPointer", ctypes.pythonapi))
+        device, _ = self.__dlpack_device__()
         name, device_at = (b"dltensor_versioned", 40) if max_version else (b"dltensor", 8)
-        ctypes.c_int32.from_address(pointer_of(capsule, name) + device_at).value = DLPACK_CUDA
+        ctypes.c_int32.from_address(pointer_of(capsule, name) + device_at).value = device
         return capsule
 
 

@@ -5,28 +5,21 @@ from __future__ import annotations
 import contextlib
 import ctypes
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from ._cuda_array import CudaArray
 
 # `CU_STREAM_LEGACY`. The producer makes it wait for the array's work, and we then wait for it.
 _DEFAULT_STREAM = 1
+_CPU = 1
 # The stream to ask for, by `DLDeviceType`: the CPU, a GPU, pinned memory and managed memory.
-_STREAMS = {1: None, 2: _DEFAULT_STREAM, 3: None, 13: _DEFAULT_STREAM}
+_STREAMS = {_CPU: None, 2: _DEFAULT_STREAM, 3: None, 13: _DEFAULT_STREAM}
 # By `DLDataTypeCode`.
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _READ_ONLY, _IS_COPY = 1, 2
-
-
-class Tensor(NamedTuple):
-    address: int
-    shape: tuple[int, ...]
-    # In bytes.
-    strides: tuple[int, ...] | None
-    dtype: np.dtype[Any]
-    is_writable: bool
-    # None for host memory.
-    stream: int | None
 
 
 class _DLTensor(ctypes.Structure):
@@ -79,7 +72,7 @@ _rename = _capsule_function("PyCapsule_SetName", ctypes.c_int)
 
 
 @contextlib.contextmanager
-def borrowed(array: Any) -> Iterator[Tensor]:
+def borrowed(array: Any) -> Iterator[CudaArray | NDArray[Any]]:
     """The array's memory, which is given back at the end of the block."""
     device = int(array.__dlpack_device__()[0])
     if device not in _STREAMS:
@@ -97,7 +90,8 @@ def borrowed(array: Any) -> Iterator[Tensor]:
             if managed.version[0] != 1:
                 raise TypeError(f"ncgds knows DLPack 1, not the array's {managed.version[0]}")
             flags = managed.flags
-        yield _described(managed.tensor, not flags & (_READ_ONLY | _IS_COPY), stream)
+        lent = _described(managed.tensor, not flags & (_READ_ONLY | _IS_COPY), stream)
+        yield lent.as_numpy() if device == _CPU else lent
     finally:
         if managed.deleter:
             managed.deleter(ctypes.addressof(managed))
@@ -112,7 +106,7 @@ def _take(capsule: object) -> ctypes.Structure:
     raise TypeError("the array's __dlpack__ gave no DLPack capsule")
 
 
-def _described(tensor: _DLTensor, is_writable: bool, stream: int | None) -> Tensor:
+def _described(tensor: _DLTensor, is_writable: bool, stream: int | None) -> CudaArray:
     name = f"{_KINDS.get(tensor.code, 'a special type of ')}{tensor.bits}"
     if tensor.lanes != 1:
         name = f"vectors of {name}"
@@ -123,4 +117,4 @@ def _described(tensor: _DLTensor, is_writable: bool, stream: int | None) -> Tens
     strides = None
     if tensor.strides:
         strides = tuple(step * dtype.itemsize for step in tensor.strides[:tensor.ndim])
-    return Tensor(tensor.data + tensor.byte_offset, shape, strides, dtype, is_writable, stream)
+    return CudaArray(tensor.data + tensor.byte_offset, shape, strides, dtype, is_writable, stream)

@@ -27,7 +27,6 @@ class _Transfer(ctypes.Structure):
         ("buffer", ctypes.c_void_p),
         ("stream", ctypes.c_size_t),
         ("is_put", ctypes.c_bool),
-        ("is_cuda", ctypes.c_bool),
     )
 
 
@@ -83,12 +82,17 @@ def enable_unchecked() -> None:
     _call("ncgds_python_enable", None)
 
 
+def wait_if_on_host(address: int, stream: int | None) -> bool:
+    """Whether memory that CUDA works on is the host's. If so, that work is now done."""
+    return bool(_call("ncgds_python_wait_if_on_host", ctypes.c_void_p(address),
+                      ctypes.c_size_t(stream or 0)))
+
+
 def transfer(ids: tuple[int, int], *, is_put: bool, start: Sequence[int], count: Sequence[int],
              stride: Sequence[int], memory: int, address: int, steps: Sequence[int] | None,
-             stream: int | None, is_cuda: bool) -> None:
-    """One put or get. `steps` are in values, and None if those lie packed in order."""
+             stream: int | None) -> None:
+    """One put or get. Only a GPU array may have `steps`, which are in values."""
     sizes, offsets = ctypes.c_size_t * len(start), ctypes.c_ssize_t * len(start)
     call = _Transfer(_stack(), *ids, memory, sizes(*start), sizes(*count), offsets(*stride),
-                     None if steps is None else offsets(*steps), address, stream or 0,
-                     is_put, is_cuda)
+                     None if steps is None else offsets(*steps), address, stream or 0, is_put)
     _call("ncgds_python_transfer", ctypes.byref(call))

@@ -43,7 +43,7 @@ def select(index: object, dimensions: Sequence[Dimension],
     parts = []
     for item, dimension, axis in zip(items, dimensions, axes):
         if isinstance(item, slice):
-            indices = _sliced(item, dimension, shape[axis] if shape and axis is not None else 1)
+            indices = _sliced(item, dimension, shape[axis] if shape and axis is not None else None)
         else:
             indices = _single(item, dimension)
         if indices and max(indices[0], indices[-1]) >= sys.maxsize:
@@ -116,7 +116,7 @@ def _single(index: int, dimension: Dimension) -> range:
     return range(place, place + 1)
 
 
-def _sliced(item: slice, dimension: Dimension, wanted: int) -> range:
+def _sliced(item: slice, dimension: Dimension, wanted: int | None) -> range:
     """On a dimension that may grow, a slice with no end takes the `wanted` length of the array."""
     length = dimension.length
     indices = range(*item.indices(length))
@@ -125,7 +125,7 @@ def _sliced(item: slice, dimension: Dimension, wanted: int) -> range:
     start, step = item.start or 0, item.step or 1
     if item.stop is not None:
         return range(*item.indices(max(length, item.stop)))
-    if len(indices) == wanted or start < 0:
+    if wanted is None or len(indices) == wanted or start < 0:
         return indices
     if step > 0:
         return range(start, start + wanted * step, step)

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
-from ._arrays import CudaArray, borrowed
+from ._arrays import borrowed
+from ._convert import convert
+from ._cuda_array import CudaArray
 from ._errors import Error
 from ._selection import Dimension, Part, select, shape_of
 
@@ -80,27 +82,24 @@ class _Call:
                             f"{self.dtype}: characters and numbers do not convert")
 
     def _on_host(self, array: NDArray[Any], parts: Sequence[Part]) -> None:
-        """Like netCDF4, this packs the values first, unless they lie so."""
-        dtype = array.dtype.newbyteorder("=")
-        if not self.is_put and dtype != self.dtype and self._is_quantized():
-            # libnetcdf would quantize again as it converts, and write past the end of the array.
-            stored = np.zeros(array.shape, self.dtype)
-            self._on_host(stored, parts)
-            np.copyto(array, stored, casting="unsafe")
-            return
+        """Like netCDF4, this has NumPy convert and pack the values.
+
+        libnetcdf takes infinity to be out of range, and writes past the end of an array into which
+        it converts a quantized variable.
+        """
         backwards = tuple(it.axis for it in parts if it.axis is not None and it.indices.step < 0)
         view = np.flip(array, backwards) if backwards else array
-        packed = np.require(view, dtype, ("C_CONTIGUOUS", "ALIGNED"))
-        try:
-            self._transfer(parts, dtype, packed.ctypes.data)
-        finally:
-            if not self.is_put and packed is not view:
-                np.copyto(view, packed)
-
-    def _is_quantized(self) -> bool:
-        if hasattr(netCDF4.Variable, "quantization"):
-            return self.variable.quantization() is not None
-        return any(name.startswith("_Quantize") for name in self.variable.ncattrs())
+        if view.dtype == self.dtype and view.flags.c_contiguous and view.flags.aligned:
+            self._transfer(parts, self.dtype, view.ctypes.data)
+            return
+        packed = np.zeros(view.shape, self.dtype)
+        if self.is_put:
+            all_fit = convert(view, packed)
+        self._transfer(parts, self.dtype, packed.ctypes.data)
+        if not self.is_put:
+            all_fit = convert(packed, view)
+        if not all_fit:
+            raise self._overflow()
 
     def _on_gpu(self, array: CudaArray, parts: Sequence[Part]) -> None:
         size = array.dtype.itemsize
@@ -114,34 +113,35 @@ class _Call:
                 address, step = address + step * (len(part.indices) - 1), -step
             steps.append(step)
         counts = [len(part.indices) for part in parts]
-        if all(counts) and any(offset % size for offset in (address, *steps)):
+        if any(offset % size for offset in (address, *steps)):
             raise ValueError("a GPU array's values must be aligned to their size; copy it first")
-        is_packed = not all(counts) or all(
-            count == 1 or step == packed
-            for count, step, packed in zip(counts, steps, _packed_strides(counts, size)))
+        axes = zip(counts, steps, _packed_strides(counts, size))
+        is_packed = all(count == 1 or step == packed for count, step, packed in axes)
         in_values = None if is_packed else [step // size for step in steps]
-        self._transfer(parts, array.dtype, address, in_values, array)
+        self._transfer(parts, array.dtype, address, in_values, array.stream)
 
     def _transfer(self, parts: Sequence[Part], dtype: np.dtype[Any], address: int,
-                  steps: Sequence[int] | None = None, on_gpu: CudaArray | None = None) -> None:
+                  steps: Sequence[int] | None = None, stream: int | None = None) -> None:
         """An empty selection is a call too: in a parallel file, the other ranks wait for it."""
         ranges = [part.indices if part.indices.step > 0 else part.indices[::-1] for part in parts]
         if not all(ranges):
             ranges = [range(0)] * len(ranges)
-        name = self.variable.name
         try:
             _library.transfer(
                 (self.variable._grpid, self.variable._varid), is_put=self.is_put,
                 start=[it.start for it in ranges], count=[len(it) for it in ranges],
                 stride=[it.step if len(it) > 1 else 1 for it in ranges],
                 memory=_NC_TYPES[_type_name(dtype)], address=address, steps=steps,
-                stream=on_gpu.stream if on_gpu else None, is_cuda=on_gpu is not None)
+                stream=stream)
         except Error as error:
             if error.code == _NC_ERANGE:
-                goal = f"the {self.dtype} of {name!r}" if self.is_put else "the array's type"
-                raise OverflowError(f"some values do not fit {goal}; the rest were moved") from None
-            raise Error(f"cannot {'put' if self.is_put else 'get'} {name!r}: {error}",
-                        error.code) from None
+                raise self._overflow() from None
+            verb = "put" if self.is_put else "get"
+            raise Error(f"cannot {verb} {self.variable.name!r}: {error}", error.code) from None
+
+    def _overflow(self) -> OverflowError:
+        goal = f"the {self.dtype} of {self.variable.name!r}" if self.is_put else "the array's type"
+        return OverflowError(f"some values do not fit {goal}; the rest were moved")
 
 
 def _packed_strides(shape: Sequence[int], size: int) -> tuple[int, ...]:

@@ -25,14 +25,12 @@ struct Transfer {
     start: *const usize,
     count: *const usize,
     stride: *const isize,
-    /// In values. Null if those lie packed in order.
+    /// In values. Null if those lie packed in order, as they must in host memory.
     steps: *const isize,
     buffer: *mut c_void,
     /// The one to wait for, or 0 for all.
     stream: usize,
     is_put: bool,
-    /// The array says that it is CUDA's.
-    is_cuda: bool,
 }
 
 /// Gives the status of `result`, and writes the words for an error into `message`.
@@ -115,6 +113,31 @@ unsafe extern "C" fn ncgds_python_stack(
     })
 }
 
+/// For the memory of a CUDA array: 0 if it is on a GPU, and 1 if it is the host's, or a status.
+/// Before it gives 1, it waits for `stream`, or with 0 for all of the current context's work.
+///
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ncgds_python_wait_if_on_host(
+    buffer: *const c_void,
+    stream: usize,
+    message: *mut u8,
+    size: usize,
+) -> c_int {
+    let wait = || match gpu::classify(buffer)? {
+        Some(_) => Ok(0),
+        None if gpu::host_can_read(buffer) => gpu::wait_for_current_context().map(|()| 1),
+        // Other makers' GPUs offer CUDA's interface too.
+        None => Err(Error::because(
+            code::EINVAL,
+            "neither CUDA nor the host can reach the array's memory; it must be on an NVIDIA GPU, \
+             and not inherited through a fork",
+        )),
+    };
+    // SAFETY: the package passes room for the message.
+    guard(|| unsafe { explained(on_stream(stream, wait), message, size) })
+}
+
 /// `nc_put_vars` or `nc_get_vars`, of an array that may have strides and a stream of its own.
 ///
 /// cbindgen:ignore
@@ -126,19 +149,25 @@ unsafe extern "C" fn ncgds_python_transfer(
 ) -> c_int {
     static ANY: Symbol = Symbol::new("nc_put_vars");
     let entry = Entry { symbol: &ANY, args: [0; 8], caller: transfer.stack as usize };
-    let named = gpu::set_caller_stream(Some(transfer.stream).filter(|&stream| stream != 0));
-    let status = entry.with_real(|stack, _| {
+    entry.with_real(|stack, _| {
         let in_words = |error: Error| match error.cause {
             None => Error::because(error.code, stack.netcdf.describe(error.code)),
             Some(_) => error,
         };
         // SAFETY: the package has checked the arguments against the variable and the array.
         unsafe {
-            explained(transfer.run(stack).map(|()| code::NOERR).map_err(in_words), message, size)
+            let moved = on_stream(transfer.stream, || transfer.run(stack));
+            explained(moved.map(|()| code::NOERR).map_err(in_words), message, size)
         }
-    });
+    })
+}
+
+/// Runs `work` with an array's stream, or with none if that is 0, in place of the thread's own.
+fn on_stream<R>(stream: usize, work: impl FnOnce() -> R) -> R {
+    let named = gpu::set_caller_stream(Some(stream).filter(|&stream| stream != 0));
+    let result = work();
     gpu::set_caller_stream(named);
-    status
+    result
 }
 
 impl Transfer {
@@ -146,26 +175,17 @@ impl Transfer {
     /// The fields meet the contract of `nc_put_varm` or `nc_get_varm`.
     unsafe fn run(&self, stack: &'static Stack) -> Result<()> {
         let Self { ncid, varid, memory, start, count, stride, steps, buffer, .. } = *self;
-        if self.is_cuda && !buffer.is_null() && !is_usable(buffer)? {
-            let cause = "neither CUDA nor the host can reach the array's memory; it must be on an \
-                         NVIDIA GPU, and not inherited through a fork";
-            return Err(Error::because(code::EINVAL, cause));
-        }
         let (direction, verb) =
             if self.is_put { (Direction::Put, "put") } else { (Direction::Get, "get") };
         let real = &|buffer: *mut c_void| {
-            let (family, last) = match steps.is_null() {
-                true => ("vars", [buffer as usize, 0]),
-                false => ("varm", [steps as usize, buffer as usize]),
+            let name = format!("nc_{verb}_vars{}", SUFFIXES[memory as usize]);
+            // Device memory is staged in pieces, so with steps only a faulty call comes here.
+            let Some(function) = stack.library().symbol(&name).filter(|_| steps.is_null()) else {
+                return code::EINVAL;
             };
-            let name = format!("nc_{verb}_{family}{}", SUFFIXES[memory as usize]);
-            let Some(function) = stack.library().symbol(&name) else { return code::ENOTBUILT };
-            let (ids, slab) = ([ncid as usize, varid as usize], [start, count, stride.cast()]);
-            let [a, b, c] = slab.map(|array| array as usize);
+            let [a, b, c, d] = [start, count, stride.cast(), buffer.cast()].map(|it| it as usize);
             // SAFETY: the caller's arguments, with a buffer that `Call` has checked to be as large.
-            unsafe {
-                forward(function.addr().get(), [ids[0], ids[1], a, b, c, last[0], last[1], 0])
-            }
+            unsafe { forward(function.addr().get(), [ncid as _, varid as _, a, b, c, d, 0, 0]) }
         };
         // SAFETY: promised by the caller.
         dispatch::data(&unsafe {
@@ -178,9 +198,4 @@ impl Transfer {
             Call::new(stack, direction, (ncid, varid), memory, shape, buffer, real)
         })
     }
-}
-
-/// Other makers' GPUs offer CUDA's interface too, and their memory would pass for the host's.
-fn is_usable(buffer: *const c_void) -> Result<bool> {
-    Ok(gpu::classify(buffer)?.is_some() || gpu::host_can_read(buffer))
 }

@@ -42,7 +42,13 @@ pub fn trim_arenas() {
 /// Waits for the stream that this thread has named, if it has. That is all the waiting that a host
 /// buffer gets.
 pub fn wait_for_named_stream() -> Result<()> {
-    let Some(stream) = CALLER_STREAM.get() else { return Ok(()) };
+    CALLER_STREAM.get().map_or(Ok(()), |_| wait_for_current_context())
+}
+
+/// Waits for the stream that this thread has named, or else for all of its context's work, if it
+/// has a context.
+pub fn wait_for_current_context() -> Result<()> {
+    let stream = CALLER_STREAM.get().unwrap_or(0);
     let Some(Err(failure)) = Driver::loaded().map(wait) else { return Ok(()) };
     match failure.status {
         status if status::NO_CUDA.contains(&status) => Ok(()),

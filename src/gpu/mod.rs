@@ -27,7 +27,9 @@ mod stream;
 mod survey;
 
 pub use arena::{DeviceLimit, Need, set_device_limit};
-pub use context::{Gpu, set_caller_stream, trim_arenas, wait_for_named_stream};
+pub use context::{
+    Gpu, set_caller_stream, trim_arenas, wait_for_current_context, wait_for_named_stream,
+};
 pub use cufile::cufile_is_open;
 pub use cufile_counters::PathCounts;
 pub use driver::forget_after_fork;
