@@ -16,6 +16,9 @@ pub type Args = [usize; 8];
 type Real =
     unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> c_int;
 
+/// Marks the `caller` of a call that has been round through the clock. No address has this bit.
+pub const IS_TIMED: usize = 1 << (usize::BITS - 1);
+
 /// One call of an export.
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -92,7 +95,8 @@ fn status_of(outcome: Option<Result<c_int>>) -> c_int {
 
 /// Defines functions that take the integers that are named, and perhaps a float.
 macro_rules! with_arguments {
-    ($(fn $name:ident($($integer:ident),* $(; $float:ident)?) $body:block)*) => {$(
+    ($($(#[$hint:meta])? fn $name:ident($($integer:ident),* $(; $float:ident)?) $body:block)*) => {$(
+        $(#[$hint])?
         #[inline(never)]
         extern "C-unwind" fn $name($($integer: usize,)* $($float: f32)?) -> std::ffi::c_int $body
     )*};
@@ -110,29 +114,25 @@ macro_rules! export {
         const _: () = {
             static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
 
-            // All three have one signature, so that with no report the first is a test and a jump.
+            // With no report, timing costs a call one test, and no frame.
             $crate::abi::entry::with_arguments!(
                 fn enter(a, b, c, d, e, f, g, h, caller $(; $float)?) {
-                    match $crate::report::clock::is_running() {
-                        false => serve(a, b, c, d, e, f, g, h, caller $(, $float)?),
-                        true => serve_timed(a, b, c, d, e, f, g, h, caller $(, $float)?),
+                    use $crate::abi::entry::{Entry, IS_TIMED};
+                    if $crate::report::clock::is_running() && caller & IS_TIMED == 0 {
+                        return enter_timed(a, b, c, d, e, f, g, h, caller $(, $float)?);
                     }
-                }
-
-                fn serve_timed(a, b, c, d, e, f, g, h, caller $(; $float)?) {
-                    $crate::report::clock::timed(|| {
-                        serve(a, b, c, d, e, f, g, h, caller $(, $float)?)
-                    })
-                }
-
-                fn serve(a, b, c, d, e, f, g, h, caller $(; $float)?) {
-                    let $entry = $crate::abi::entry::Entry {
-                        symbol: &SYMBOL,
-                        args: [a, b, c, d, e, f, g, h],
-                        caller,
-                    };
+                    let (args, caller) = ([a, b, c, d, e, f, g, h], caller & !IS_TIMED);
+                    let $entry = Entry { symbol: &SYMBOL, args, caller };
                     // SAFETY: the caller meets the contract of the function of this name.
                     unsafe { $body }
+                }
+
+                #[cold]
+                fn enter_timed(a, b, c, d, e, f, g, h, caller $(; $float)?) {
+                    let caller = caller | $crate::abi::entry::IS_TIMED;
+                    $crate::report::clock::timed(|| {
+                        enter(a, b, c, d, e, f, g, h, caller $(, $float)?)
+                    })
                 }
             );
 
