@@ -60,7 +60,7 @@ configure_package_config_file("${templates}/ncgdsConfig.cmake.in" "${generated}/
     INSTALL_DESTINATION "${libdir}/cmake/ncgds"
     PATH_VARS CMAKE_INSTALL_INCLUDEDIR libdir plugindir fortrandir)
 write_basic_package_version_file("${generated}/ncgdsConfigVersion.cmake"
-    COMPATIBILITY SameMajorVersion)
+    VERSION ${PROJECT_VERSION} COMPATIBILITY SameMajorVersion)
 install(FILES "${generated}/ncgdsConfig.cmake" "${generated}/ncgdsConfigVersion.cmake"
     DESTINATION "${libdir}/cmake/ncgds")
 
@@ -70,6 +70,7 @@ if(DPKG_SHLIBDEPS)
     list(APPEND CPACK_GENERATOR DEB)
 endif()
 set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
 set(CPACK_PACKAGE_FILE_NAME ncgds-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Fast netCDF-4 I/O from GPU and host memory")
 set(CPACK_PACKAGE_DESCRIPTION "A library in front of libnetcdf, used by preloading or relinking.")
