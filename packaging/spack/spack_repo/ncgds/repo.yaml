@@ -1,0 +1,3 @@
+repo:
+  namespace: ncgds
+  api: v2.0
