@@ -1,9 +1,8 @@
 # Each runs a quick subset. `NCGDS_TEST_SEEDS=1-500 ctest -R random_sequences` plays more.
 set(sources main.c define.c foreign.c play.c random.c trace.c transfer.c values.c)
 ncgds_test(random_sequences MEMORY host device TIMEOUT 3600 SOURCES ${sources})
-# About one seed in six meets a fault of 4.7.4 itself, which then is no oracle: it aborts on a
-# dimension of another group, and does not convert the fill past a variable's own records.
-ncgds_test(random_sequences STACKS conda-4.7.4 SOURCES ${sources} ENV NCGDS_TEST_SEEDS=6-19)
+ncgds_test(random_sequences STACKS conda-4.7.4 TIMEOUT 3600 SOURCES ${sources})
+ncgds_test(old_stock STACKS serial conda-4.7.4 SHIM stock)
 
 set(NCGDS_H5PY_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has h5py")
 ncgds_test(random_sequences_on_foreign_files PROGRAM random_sequences MEMORY host device

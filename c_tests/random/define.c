@@ -138,6 +138,11 @@ static size_t choose_dimensions(struct file *file, struct var *var)
         var->extent[var->rank] = dim->unlimited ? 0 : dim->limit;
         var->dims[var->rank++] = dim;
     }
+    if (var->rank == 1 && !is_in_scope(var->dims[0], var->group) &&
+        stock_loses_a_lone_dimension_out_of_scope()) {
+        *var = (struct var){.group = var->group, .type = var->type, .size = var->size};
+        return choose_dimensions(file, var);
+    }
     return values;
 }
 
@@ -216,6 +221,9 @@ void define_fill_value(struct file *file, struct var *var)
     int ncid = group_id(file->ncid, var->group);
     int status = TRACED(nc_put_att(ncid, var->id, "_FillValue", var->type, 1, value),
                         "nc_put_att(v%td, _FillValue)", var - file->vars);
+    if (status == NC_ELATEFILL && !var->has_fill_value && stock_trips_over_a_refused_fill_value())
+        OK(TRACED(nc_del_att(ncid, var->id, "_FillValue"), "nc_del_att(v%td, _FillValue)",
+                  var - file->vars));
     if (status != NC_NOERR)
         return;
     /* Stock stays in data mode to replace a _FillValue. It then recreates the dataset only at the

@@ -41,6 +41,11 @@ static void toggle_reader(struct file *file)
 
 static void close_file(struct file *file)
 {
+    /* In the end stock reads each variable whole, to compare the files. */
+    if (file->writable && stock_has_no_fill_for_user_types())
+        for (struct var *var = file->vars; var < &file->vars[file->var_count]; var++)
+            if (var->type > NC_MAX_ATOMIC_TYPE && !var->has_fill_value)
+                write_last_value(file, var);
     if (percent(50))
         close_reader(file);
     OK(TRACED(nc_close(file->ncid), "nc_close"));

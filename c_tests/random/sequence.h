@@ -4,6 +4,7 @@
 #ifndef SEQUENCE_H
 #define SEQUENCE_H
 
+#include "old_stock.h"
 #include "values.h"
 
 enum { MAX_RANK = 4, MAX_DIMS = 16, MAX_VARS = 16, MAX_GROUPS = 4, MAX_VALUE_SIZE = 24 };
@@ -103,6 +104,7 @@ void discover_file(struct file *file);
 /* transfer.c */
 void random_transfer(struct file *file, struct var *var, bool put);
 void write_whole(struct file *file, struct var *var);
+void write_last_value(struct file *file, struct var *var);
 void single_values(struct file *file, struct var *var);
 void inquire_length(struct file *file, struct dim *dim);
 

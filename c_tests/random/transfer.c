@@ -86,6 +86,8 @@ static size_t reach(const struct file *file, const struct var *var, const struct
     bool simple = call->form != VARS && var->type <= NC_MAX_ATOMIC_TYPE;
     for (int other = 1; other < var->rank; other++)
         simple &= !var->dims[other]->unlimited;
+    if (stock_leaves_fill_unconverted())
+        simple &= call->api->type == NC_NAT || call->api->type == var->type;
     bool is_shorter = var->extent[d] < dim->length;
     return is_shorter && !simple && is_netcdf4(file) ? var->extent[d] : dim->length;
 }
@@ -346,6 +348,25 @@ void write_whole(struct file *file, struct var *var)
     struct call call = {.put = true, .form = VAR, .api = &apis[0]};
     CHECK(choose_slab(file, var, &call));
     perform(file, var, &call);
+}
+
+/* Makes the variable as long as its dimensions, if it is shorter. */
+void write_last_value(struct file *file, struct var *var)
+{
+    struct call call = {.put = true, .form = VAR, .api = &apis[0]};
+    refresh_lengths(file, var, &call);
+    call.form = VAR1;
+    bool is_shorter = false;
+    for (int d = 0; d < var->rank; d++) {
+        size_t length = var->dims[d]->length;
+        if (length == 0)
+            return;
+        is_shorter |= var->extent[d] < length;
+        call.start[d] = length - 1;
+        call.count[d] = call.stride[d] = 1;
+    }
+    if (is_shorter)
+        perform(file, var, &call);
 }
 
 void inquire_length(struct file *file, struct dim *dim)
