@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(ncgds VERSION 0.1.0 LANGUAGES C)
+project(ncgds LANGUAGES C)
 
 # The product needs only cargo and a C toolchain. The tests are built for whichever netCDF stacks
 # are found, and the rest of them are reported as skipped.

@@ -1,12 +1,11 @@
 """The samples of the README run, and do what it says."""
 
-import os
 import re
 import sys
 import unittest
 from pathlib import Path
 
-from support import LIBRARY, SOURCE, TestCase, run, run_sample, sample
+from support import SOURCE, TestCase, run, run_sample, sample
 
 README = "../README.md"
 
@@ -26,12 +25,16 @@ class Readme(TestCase):
             self.assertRegex((SOURCE / ".ci/run").read_text(), rf"(?m)^{command}\b")
 
     def test_the_readme_program_runs_under_the_readme_commands(self):
-        os.symlink(LIBRARY.parents[1], "build")
         build(sample(README, "int main"))
         done = run_sample(README, "ncgds run")
-        self.assertRegex(done.stderr, r"out\.nc \(driver gds\)\n.*\n +/ta +written +0 +0 +8000 +0")
+        self.assertRegex(done.stderr, r"summary of records.*\n.*1 accelerated\n.*100(\.0)?% acc")
         self.assertIn("time = UNLIMITED ; // (2 currently)", run("ncdump", "-h", "copy.nc").stdout)
-        self.assertEqual(len(re.findall(r"(?m)^```\w", (SOURCE / "README.md").read_text())), 3,
+
+    def test_the_other_samples_are_run_elsewhere(self):
+        """install/release.py runs the pip command, and python/manual.py the Python."""
+        self.assertEqual(sample(README, "pip install").split("#")[0].split(),
+                         sample("install.md", ".whl").split())
+        self.assertEqual(len(re.findall(r"(?m)^```\w", (SOURCE / "README.md").read_text())), 5,
                          "a new sample needs a test")
 
 

@@ -76,6 +76,11 @@ class Enable(Case):
         job("before_the_import")
         self.assertNotAccelerated()
 
+    def test_the_summary_says_so_if_no_file_came(self):
+        script = "import ncgds, os; ncgds.enable(); os.environ['NCGDS_REPORT'] = 'summary'"
+        self.assertOneLine(run(sys.executable, "-c", script, NCGDS_REPORT=None).stderr,
+                           "no file went through")
+
     def test_a_bad_setting_is_named_and_netcdf4_goes_on(self):
         self.assertIn("NCGDS_THREADS=many", job("refused", NCGDS_THREADS="many"))
         self.assertNotAccelerated()
@@ -109,7 +114,8 @@ class Workers(Case):
                 self.assertCarried("written", 2 * BYTES, "child.nc")
 
     def test_an_idle_worker_and_other_programs_pay_nothing(self):
-        self.assertEqual(job("idle_worker_and_other_program"), "")
+        said = run(sys.executable, JOBS, "idle_worker_and_other_program", NCGDS_REPORT="summary")
+        self.assertOneLine(said.stderr, "no file went through")
 
 
 class Libraries(Case):

@@ -1,4 +1,4 @@
-"""Every sample of docs/python.md runs, and does what the page says."""
+"""Every sample of docs/python.md, and the README's Python, runs, and does what the page says."""
 
 import os
 import re
@@ -28,9 +28,11 @@ class Manual(TestCase):
         self.assertEqual(len(re.findall(r"(?m)^```\w", (SOURCE / "docs/python.md").read_text())), 3)
 
     def test_xarray(self):
-        run_script(sample("python.md", "to_netcdf"))
-        self.assertCarried("written", 12 * RECORD, on_device=False)
-        self.assertEqual(total_by_stock("ta.nc"), 280 * 12 * 180 * 360)
+        for page in ("python.md", "../README.md"):
+            self.setUp()
+            run_script(sample(page, "to_netcdf"))
+            self.assertCarried("written", 12 * RECORD, on_device=False)
+            self.assertEqual(total_by_stock("ta.nc"), 280 * 12 * 180 * 360)
 
     def test_running_dask_workers(self):
         run_script(sample("python.md", "client.run") + "        import enable_jobs\n"

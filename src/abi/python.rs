@@ -8,10 +8,10 @@ use super::entry::{Entry, forward, guard};
 use crate::config::{self, Settings, Vfd};
 use crate::dispatch::{self, Call, Shape};
 use crate::error::{Error, Result, code, printable};
-use crate::gpu;
 use crate::model::Direction;
 use crate::native::netcdf::{NcType, SUFFIXES};
 use crate::native::{ArrayArg, Library, Stack, Symbol, hooks};
+use crate::{gpu, report};
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// One `ncgds.put` or `ncgds.get`.
@@ -90,6 +90,7 @@ fn enable(extension: Option<&CStr>) -> Result<()> {
         if !Stack::is_in_front_of(&object) {
             return Err(out_of_reach(extension));
         }
+        report::expect_files();
     } else {
         Stack::go_in_front();
     }
@@ -156,7 +157,7 @@ unsafe extern "C" fn ncgds_python_transfer(
         };
         // SAFETY: the package has checked the arguments against the variable and the array.
         unsafe {
-            let moved = on_stream(transfer.stream, || transfer.run(stack));
+            let moved = on_stream(transfer.stream, || report::clock::timed(|| transfer.run(stack)));
             explained(moved.map(|()| code::NOERR).map_err(in_words), message, size)
         }
     })

@@ -32,8 +32,6 @@ pub mod meters;
 mod identity;
 
 pub use file::{FileReport, VariableReport, text};
-#[allow(unused_imports, reason = "it is for the export behind Python's `enable`")]
-pub use process::expect_files;
-pub use process::{note_open, start};
+pub use process::{expect_files, note_open, start};
 pub use publish::publish;
 pub use tally::{Path, Tally};

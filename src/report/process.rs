@@ -26,7 +26,6 @@ fn wanted() -> Option<ReportTo> {
 
 /// Says that the program has asked for ncgds. If a table or a summary is wanted at exit, whenever
 /// that was set, and no file has come by then, a line on stderr says so.
-#[allow(dead_code, reason = "it is for the export behind Python's `enable`")]
 pub fn expect_files() {
     HAS_ASKED.store(true, Relaxed);
     watch();

@@ -24,9 +24,11 @@ pub fn stock_command(program: &Path) -> Command {
 pub fn step(netcdf: &Path, file: &Path, request: &Request) -> Result<Command> {
     let mut command = stock_command(&std::env::current_exe()?);
     command.arg("bench-step").arg("--").args([netcdf, file]).arg(serde_json::to_string(request)?);
-    // conda sets this only when its environment is activated.
-    let plugins = netcdf.with_file_name("hdf5/plugin");
-    if std::env::var_os("HDF5_PLUGIN_PATH").is_none() && plugins.is_dir() {
+    // conda sets this only when its environment is activated, and netCDF4's wheel as it is imported.
+    let folders = ["hdf5/plugin", "../netCDF4/plugins"].map(|it| netcdf.with_file_name(it));
+    if std::env::var_os("HDF5_PLUGIN_PATH").is_none()
+        && let Some(plugins) = folders.iter().find(|folder| folder.is_dir())
+    {
         command.env("HDF5_PLUGIN_PATH", plugins);
     }
     Ok(command)

@@ -181,9 +181,10 @@ fn built_in(size: Size) -> Vec<Workload> {
 
     #[rustfmt::skip]
     let table = [
-        ("write-levels", "Write, deflate 1, one level a call and a chunk",
+        ("write-levels", "Write one model level per call (deflate level 1)",
             write(by_level, Levels, Stored)),
-        ("read-levels", "Read, deflate 1, one level a call", read(deflated, Levels, Stored)),
+        ("read-levels", "Read one model level per call (deflate level 1)",
+            read(deflated, Levels, Stored)),
         ("read-random", "Read, deflate 1, levels at random", read(deflated, RandomLevels, Stored)),
         ("write-across", "Write, deflate 1, chunks across 8 records",
             write(across, Records, Stored)),
