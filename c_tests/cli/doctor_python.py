@@ -62,7 +62,7 @@ class Finding(Case):
         self.assertIsNone(found["also_checked"])
 
     def test_the_variable_is_ahead_of_the_path_and_a_module_is_checked_too(self):
-        found = doctor(NCGDS_PYTHON=PYTHON, PATH=f"{CONDA}/bin:{os.environ['PATH']}")
+        found = doctor(NCGDS_PYTHON=VENV, PATH=f"{CONDA}/bin:{os.environ['PATH']}")
         self.assertChecked(found, VENV, PYTHON)
         self.assertChecked(found["also_checked"], CONDA, "nc-config")
 
@@ -111,7 +111,7 @@ class Finding(Case):
 
     def test_bench_measures_the_environments_library(self):
         found = json.loads(run("ncgds", "bench", "--size", "tiny", "--repeats", 1, "--json",
-                               "write-deflate1", PATH=ACTIVATED).stdout)
+                               "write-zstd3", PATH=ACTIVATED).stdout)
         self.assertTrue(Path(found["machine"]["netcdf"]).is_relative_to(VENV), found)
         self.assertEqual([row["status"] for row in found["workloads"]], ["measured"])
 
@@ -123,7 +123,7 @@ class OddPythons(Case):
         self.assertEqual(found["warnings"], [])
         self.assertIn("has no netCDF4", found["python_note"])
 
-    def test_a_broken_one_is_a_warning_with_the_cause(self):
+    def test_a_broken_one_that_was_chosen_is_a_problem_with_the_cause(self):
         os.mkdir("packages")
         Path("packages/netCDF4.py").write_text("import missing_dependency")
         for python, cause in (
@@ -132,10 +132,18 @@ class OddPythons(Case):
                 (script("silent", "exit 0"), "status: 0"),
                 (script("half", f'PYTHONPATH=packages exec {PYTHON} "$@"'), "missing_dependency")):
             with self.subTest(python=python):
-                found = doctor(NCGDS_PYTHON=python)
+                found = doctor(status=1, NCGDS_PYTHON=python)
                 self.assertChecked(found, "/usr", "nc-config")
-                (warning,) = found["warnings"]
-                self.assertRegex(warning, f"{python}.*{cause}.*NCGDS_PYTHON")
+                (problem,) = found["problems"]
+                self.assertRegex(problem, f"{python}.*{cause}.*NCGDS_PYTHON")
+
+    def test_a_broken_one_in_the_path_is_a_problem_only_in_a_virtual_environment(self):
+        os.mkdir("bin")
+        script("bin/python3", "exit 3")
+        path = f"{os.getcwd()}/bin:{os.environ['PATH']}"
+        self.assertIn("status: 3", doctor(PATH=path)["warnings"][0])
+        Path("pyvenv.cfg").touch()
+        self.assertIn("status: 3", doctor(status=1, PATH=path)["problems"][0])
 
     def test_chatter_and_files_in_the_working_folder_do_not_mislead(self):
         for name in ("netCDF4.py", "ctypes.py"):

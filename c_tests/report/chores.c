@@ -10,12 +10,15 @@
  *   columns=N           get N single values from each of 64 records, a column at a time
  *   threads=N           get the first record on N threads at once
  *   close, close-stderr
+ *   text-file           open a.txt for writing
+ *   only-stderr         check that no other descriptor leads where stderr does
  *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
  *   at-exit             do the remaining words in an exit handler that runs after that of ncgds
  */
 #include "support.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int nc_initialize(void);
@@ -105,6 +108,15 @@ static void get_on_threads(int count)
         CHECK_EQ(pthread_join(threads[i], NULL), 0);
 }
 
+static void check_only_stderr(void)
+{
+    struct stat own, other;
+    CHECK_EQ(fstat(STDERR_FILENO, &own), 0);
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 200; descriptor++)
+        CHECK(fstat(descriptor, &other) != 0 || other.st_dev != own.st_dev ||
+              other.st_ino != own.st_ino);
+}
+
 static void perform(char **words);
 
 /* Returns the place of the "join". */
@@ -166,6 +178,10 @@ static void perform(char **words)
             OK(nc_close(file.ncid));
         else if (is(word, "close-stderr"))
             fclose(stderr);
+        else if (is(word, "text-file"))
+            CHECK(fopen("a.txt", "w"));
+        else if (is(word, "only-stderr"))
+            check_only_stderr();
         else if (is(word, "fork") || is(word, "fork-exit"))
             words = in_children(words + 1, n, is(word, "fork") ? _exit : exit);
         else if (is(word, "at-exit")) {

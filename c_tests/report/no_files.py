@@ -38,6 +38,10 @@ class NoFiles(TestCase):
     def test_a_file_that_is_left_to_libnetcdf_has_come(self):
         self.assertNotIn(NO_FILE, chores("classic=0 close", NCGDS_REPORT="stderr"))
 
+    def test_a_failed_open_is_not_blamed_on_hdf5(self):
+        done = run("ncgds", "run", "--report", "summary", "ncdump", "absent.nc", status=1)
+        self.assertRegex(done.stderr, f"{NO_FILE}.*each create or open failed")
+
     def test_a_script_says_it_once_and_only_of_itself(self):
         self.assertOneLine(under_ncgds("bash", "-c", TOOLS + "true"), "bash", "not counting")
 
@@ -57,6 +61,8 @@ class NoFiles(TestCase):
             self.skipTest("there is no h5netcdf")
         script = "import h5netcdf; h5netcdf.File('a.nc', 'w').close()"
         self.assertOneLine(under_ncgds(PYTHON, "-c", script), NO_FILE, "h5netcdf", '"netcdf4"')
+        script += "; import netCDF4; netCDF4.Dataset('a.nc').close()"
+        self.assertRegex(under_ncgds(PYTHON, "-c", script), "not counted .*h5netcdf")
 
 
 unittest.main(argv=sys.argv[:1])

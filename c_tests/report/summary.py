@@ -42,7 +42,7 @@ class OnHost(TestCase):
 
     def test_the_manual_has_its_rows_and_keys(self):
         (shown,) = summaries(sample("report.md", "ncgds: summary of nccopy"))
-        self.assertEqual(list(shown), list(summary("raw=1 close")))
+        self.assertEqual(list(shown), list(summary("strings=1 close")))
         totals("raw=1 close")
         (line,), shown = report(), json.loads(sample("report.md", '"process"'))
         self.assertEqual((list(shown), list(shown["process"])), (list(line), list(line["process"])))
@@ -81,9 +81,13 @@ class OnHost(TestCase):
             self.assertIn(words, remedy["note"])
 
     def test_no_remedy_is_given_that_cannot_help(self):
-        self.assertEqual(summary("strings=9 close")["remedies"], [])
-        chores("classic=1 close")
-        self.assertEqual(summary("open get-all close")["remedies"], [])
+        rows = summary("strings=9 close")
+        self.assertEqual(rows["remedies"], [])
+        self.assertRegex(rows["no remedy"], "^for 72 B: strings")
+        self.assertNotIn("no remedy", summary("classic=1 close"))
+        rows = summary("open get-all close")
+        self.assertEqual((rows["remedies"], rows["no remedy"]),
+                         ([], "for 64.0 KiB: the file is not netCDF-4/HDF5"))
 
     def test_the_remedy_for_evictions_cures_them(self):
         chores("deflated=64 close")
@@ -107,6 +111,23 @@ class OnHost(TestCase):
     def test_a_file_that_takes_the_place_of_stderr_is_left_alone(self):
         self.assertIn("2 opened", summary("raw=1 close close-stderr classic=1")["files"])
         self.assertNotIn(b"summary", Path("a.nc").read_bytes())
+
+    def test_no_report_lands_in_a_file_that_has_the_number_of_stderr(self):
+        for kind in ("summary", "stderr"):
+            run("ncgds", "run", "--report", kind, "bash", "-c", "exec chores classic=1 2>&-")
+            self.assertNotIn(b"ncgds", Path("a.nc").read_bytes())
+        self.assertEqual(chores("close-stderr text-file", NCGDS_REPORT="summary"), "")
+        self.assertEqual(Path("a.txt").read_text(), "")
+        self.assertIn("1 opened", summary("raw=1 close close-stderr text-file")["files"])
+        self.assertEqual(Path("a.txt").read_text(), "")
+
+    def test_it_outlives_stderr_under_a_low_limit_on_open_files(self):
+        done = run("ncgds", "run", "--report", "summary", "bash", "-c",
+                   "ulimit -n 50; exec chores raw=1 close close-stderr")
+        self.assertEqual(len(summaries(done.stderr)), 1)
+
+    def test_a_forked_child_holds_no_duplicate_of_stderr(self):
+        self.assertIn("1 opened", summary("raw=1 close fork=1 raw=1 only-stderr join")["files"])
 
     def test_a_forked_child_reports_only_its_own_work(self):
         words = "deflated=4 close open get=1 fork-exit=1 get=2 join close"

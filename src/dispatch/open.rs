@@ -66,7 +66,9 @@ pub fn open(opening: &Opening) -> Result<()> {
         report::start(to);
     }
     // The call that starts the clock has come in without it.
-    clock::timed(|| open_and_route(&lock, opening, settings)).inspect(|()| report::note_open())
+    let opened = clock::timed(|| open_and_route(&lock, opening, settings));
+    report::note_open(opened.is_ok());
+    opened
 }
 
 fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> Result<()> {

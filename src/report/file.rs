@@ -57,6 +57,16 @@ impl VariableReport {
             .map(|note| (note.as_str(), advice::bytes_helped(note, self.moved())))
             .filter(|&(_, bytes)| bytes > 0)
     }
+
+    /// Why bytes were left to libnetcdf, and how many, if nothing can be done about that.
+    pub(super) fn without_remedy(&self) -> Option<(&str, u64)> {
+        let bytes = Some(self.moved().stock).filter(|&bytes| bytes > 0)?;
+        match self.is_beyond_help {
+            true => Some(("strings and vlens are always left to libnetcdf", bytes)),
+            false if self.remedies().next().is_some() => None,
+            false => Some((self.notes.last()?.split("; ").next()?, bytes)),
+        }
+    }
 }
 
 impl FileReport {

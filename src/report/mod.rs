@@ -8,8 +8,9 @@ mod loader;
 mod process;
 
 // What is printed at exit.
-mod no_files;
 mod summary;
+
+mod no_files;
 
 // What is printed or appended at each close.
 mod publish;

@@ -42,6 +42,10 @@ impl Loaded {
 
     fn likely_cause(self, has_children: bool) -> Option<&'static str> {
         Some(match self {
+            Self { h5py: true, netcdf: true, .. } if has_children => {
+                "h5py and h5netcdf call HDF5 without libnetcdf, so in xarray use \
+                 engine=\"netcdf4\"; if workers had the files, set NCGDS_REPORT to a path"
+            }
             Self { h5py: true, .. } => {
                 "h5py is loaded, and it and h5netcdf call HDF5 without libnetcdf; use the netCDF4 \
                  package, which in xarray is engine=\"netcdf4\""
@@ -71,6 +75,12 @@ impl Loaded {
     }
 }
 
+/// Whether files may have passed us by beside those that came. PnetCDF is no sign of that, since
+/// a parallel libnetcdf is linked to it.
+pub fn has_h5py() -> bool {
+    Loaded::in_process("self").is_some_and(|it| it.h5py)
+}
+
 /// Why this process might print the line.
 #[derive(Clone, Copy)]
 pub enum Standing {
@@ -81,7 +91,7 @@ pub enum Standing {
 }
 
 /// None if another process is better placed to say it.
-pub fn line(standing: Standing) -> Option<String> {
+pub fn line(standing: Standing, has_failed_to_open: bool) -> Option<String> {
     if identity::rank().is_some_and(|rank| rank > 0) {
         return None;
     }
@@ -93,7 +103,9 @@ pub fn line(standing: Standing) -> Option<String> {
     }
     let (who, has_children) = (identity::label(), process::has_had_children());
     let children = if has_children { ", not counting programs that it started" } else { "" };
-    let cause = own.likely_cause(has_children).map(|it| format!(": {it}")).unwrap_or_default();
+    let failure = has_failed_to_open.then_some("each create or open failed");
+    let cause =
+        failure.or(own.likely_cause(has_children)).map(|it| format!(": {it}")).unwrap_or_default();
     Some(format!("no file went through ncgds in {who}{children}{cause}"))
 }
 

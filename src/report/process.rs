@@ -4,15 +4,16 @@ use super::no_files::{self, Standing};
 use super::totals::{self, Books};
 use super::{children, clock, meters, summary};
 use crate::config::{ReportTo, name, value};
-use crate::error::warn;
+use crate::error::printable;
 use crate::sys::guard::contain;
-use crate::sys::{last_words, memory, process, signals, workers};
+use crate::sys::{memory, process, signals, stderr, workers};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// A report is or may be wanted, so forks and the exit are watched.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static HAS_OPENED: AtomicBool = AtomicBool::new(false);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static HAS_ASKED: AtomicBool = AtomicBool::new(false);
 /// The parent's id, if the setting was there when we were loaded. A forked child has none.
 static STARTED_BY: AtomicU32 = AtomicU32::new(NOBODY);
@@ -33,16 +34,16 @@ pub fn expect_files() {
 
 /// Call before a create or open that is to be reported.
 pub fn start(to: &ReportTo) {
-    if *to == ReportTo::Summary {
-        last_words::keep_stderr();
-    }
     watch();
+    if *to == ReportTo::Summary {
+        stderr::keep();
+    }
     clock::run();
 }
 
-/// Call after each create or open that succeeds, whether it is to be reported or not.
-pub fn note_open() {
-    HAS_OPENED.store(true, Relaxed);
+/// Call after each create or open, whether it is to be reported or not.
+pub fn note_open(has_succeeded: bool) {
+    if has_succeeded { &HAS_OPENED } else { &HAS_FAILED }.store(true, Relaxed);
 }
 
 pub(super) fn at_load() {
@@ -61,6 +62,7 @@ pub(super) fn at_unload() {
 fn watch() {
     if !IS_WATCHING.swap(true, Relaxed) {
         clock::set_origin();
+        stderr::remember();
         process::at_fork(before_fork, in_parent, in_child);
     }
 }
@@ -76,6 +78,7 @@ extern "C" fn in_child() {
     contain(|| {
         HAS_ASKED.store(false, Relaxed);
         STARTED_BY.store(NOBODY, Relaxed);
+        stderr::let_go();
         clock::reset();
         meters::reset();
         memory::reset_peak();
@@ -102,12 +105,12 @@ fn sum_up() {
     let forked = children::collect().map(|children| summary::of_children(&children));
     let text: String = own.into_iter().chain(forked).collect();
     if !text.is_empty() {
-        last_words::write(&text);
+        stderr::write(&text);
     } else if !HAS_OPENED.load(Relaxed)
         && matches!(wanted(), Some(ReportTo::Summary | ReportTo::Stderr))
-        && let Some(line) = standing().and_then(no_files::line)
+        && let Some(line) = standing().and_then(|it| no_files::line(it, HAS_FAILED.load(Relaxed)))
     {
-        warn(line);
+        stderr::write(&format!("ncgds: {}\n", printable(line.as_bytes())));
     }
 }
 

@@ -1,12 +1,19 @@
 //! The totals as a few lines for people.
 
 use super::children::Children;
-use super::identity;
-use super::totals::{Compression, Totals};
+use super::totals::{Compression, Remedy, Totals};
+use super::{identity, no_files};
 use crate::error::printable;
 
 pub fn of_process(totals: &Totals) -> String {
-    format!("ncgds: summary of {}\n{}", identity::label(), lines(totals))
+    let unseen = no_files::has_h5py()
+        .then(|| row("not counted", "any files of h5py or h5netcdf, which bypass ncgds"));
+    format!(
+        "ncgds: summary of {}\n{}{}",
+        identity::label(),
+        lines(totals),
+        unseen.unwrap_or_default()
+    )
 }
 
 pub fn of_children(Children { count, left_out, totals }: &Children) -> String {
@@ -28,10 +35,14 @@ fn lines(totals: &Totals) -> String {
         ("peak memory", memory(totals)),
         ("evictions", totals.evictions.to_string()),
     ];
-    rows.extend(totals.best_remedies().map(|remedy| {
-        ("remedy", format!("for {}: {}", size(remedy.bytes), printable(remedy.note.as_bytes())))
-    }));
-    rows.iter().map(|(label, text)| format!("  {label:12} {text}\n")).collect()
+    let told = |it: &Remedy| format!("for {}: {}", size(it.bytes), printable(it.note.as_bytes()));
+    rows.extend(totals.best_remedies().map(|remedy| ("remedy", told(remedy))));
+    rows.extend(totals.no_remedy.iter().map(|cause| ("no remedy", told(cause))));
+    rows.iter().map(|(label, text)| row(label, text)).collect()
+}
+
+fn row(label: &str, text: &str) -> String {
+    format!("  {label:12} {text}\n")
 }
 
 fn bytes(totals: &Totals) -> String {

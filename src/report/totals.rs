@@ -23,6 +23,7 @@ pub struct Books {
     read_bytes: u64,
     accelerated_bytes: u64,
     remedies: Vec<Remedy>,
+    without_remedy: Vec<Remedy>,
     /// The notes that a table has spelled out.
     pub notes_told: Vec<String>,
     pub owes_summary: bool,
@@ -52,6 +53,7 @@ impl Books {
         read_bytes: 0,
         accelerated_bytes: 0,
         remedies: Vec::new(),
+        without_remedy: Vec::new(),
         notes_told: Vec::new(),
         owes_summary: false,
     };
@@ -65,6 +67,9 @@ impl Books {
             self.read_bytes += variable.read.total();
             for (note, bytes) in variable.remedies() {
                 add_remedy(&mut self.remedies, note, bytes);
+            }
+            if let Some((cause, bytes)) = variable.without_remedy() {
+                add_remedy(&mut self.without_remedy, cause, bytes);
             }
         }
     }
@@ -98,6 +103,7 @@ impl Books {
             memory_budget: memory::budget(),
             evictions: meters::evictions(),
             remedies: most_useful(remedies),
+            no_remedy: self.without_remedy.iter().max_by_key(|it| it.bytes).cloned(),
         }
     }
 }
@@ -123,6 +129,7 @@ pub struct Totals {
     pub memory_budget: usize,
     pub evictions: u64,
     pub remedies: Vec<Remedy>,
+    pub no_remedy: Option<Remedy>,
 }
 
 impl Totals {
@@ -146,6 +153,9 @@ impl Totals {
         self.evictions += other.evictions;
         other.remedies.iter().for_each(|it| add_remedy(&mut self.remedies, &it.note, it.bytes));
         self.remedies.sort_by_key(|remedy| Reverse(remedy.bytes));
+        let mut causes: Vec<_> = self.no_remedy.take().into_iter().collect();
+        other.no_remedy.iter().for_each(|it| add_remedy(&mut causes, &it.note, it.bytes));
+        self.no_remedy = causes.into_iter().max_by_key(|it| it.bytes);
         self
     }
 
@@ -172,7 +182,7 @@ impl Compression {
     }
 }
 
-/// A note that has a remedy, and the bytes that this would speed up.
+/// A note, and the bytes that it is about: those that its remedy, if it has one, would speed up.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Remedy {
     pub note: String,

@@ -7,7 +7,6 @@ pub mod futex;
 pub mod guard;
 mod host_span;
 mod initial_cpus;
-pub mod last_words;
 pub mod library_lock;
 pub mod limits;
 pub mod memory;
@@ -16,6 +15,7 @@ pub mod process;
 pub mod shared_words;
 pub mod signals;
 pub mod simd;
+pub mod stderr;
 pub mod turn;
 pub mod workers;
 

@@ -4,10 +4,12 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use ncgds::config::name;
+use ncgds::error::warn;
 use ncgds::gpu::SurveyedTransport;
 
 use super::bare::{self, Kind};
@@ -255,7 +257,18 @@ impl<'a> Runner<'a> {
     fn tool(&self, name: &str) -> Result<Command> {
         let prefixes = self.machine.netcdf.ancestors().skip(2).take(2);
         let mut beside = prefixes.map(|prefix| prefix.join("bin").join(name));
-        let path = beside.find(|path| path.is_file()).or_else(|| locate::program(name.as_ref()));
+        let path = beside.find(|path| path.is_file()).or_else(|| {
+            static SAID: Once = Once::new();
+            let path = locate::program(name.as_ref())?;
+            SAID.call_once(|| {
+                warn(format_args!(
+                    "warning: the libnetcdf that is measured has no {name}, so the copy rows time \
+                     {} with its own; choose that library with --netcdf",
+                    path.display()
+                ));
+            });
+            Some(path)
+        });
         let path = path.with_context(|| format!("there is no {name}; install netCDF's tools"))?;
         Ok(stock_command(&path))
     }

@@ -117,7 +117,11 @@ fn examine(args: &Args) -> Findings {
     if let Some(settings) = &settings {
         found.judge_gpu(settings);
     }
-    found.warnings.extend(python.and_then(|python| python.warning()));
+    if let Some(python) = python {
+        // Unless the user has set up another library, this was the one that had to be checked.
+        let matters = python.is_chosen && !netcdf.as_ref().is_some_and(|it| it.is_module);
+        if matters { &mut found.problems } else { &mut found.warnings }.extend(python.warning());
+    }
 
     let on_device = !found.gpu.gpus.is_empty();
     let ready = scratch.as_ref().zip(settings.as_ref()).filter(|_| found.library.is_some());

@@ -31,7 +31,7 @@ impl Search {
             return Self { first: named_by_flag(path), second: None, python: None };
         }
         let python = python::of_user();
-        let chosen = python.as_ref().is_some_and(Python::is_chosen);
+        let chosen = python.as_ref().is_some_and(|python| python.is_chosen);
         let (first, second) = match (python.as_ref().and_then(of_python), of_compiled_programs()) {
             (Some(pythons), Some(other)) if pythons.path == other.path => {
                 (Some(Found { by: format!("{}, and {}", pythons.by, other.by), ..other }), None)

@@ -26,7 +26,8 @@ const LONGEST_LINE: u64 = 8192;
 pub struct Python {
     pub path: PathBuf,
     pub answer: Answer,
-    named_by_variable: bool,
+    /// The user has picked it on purpose: by name, or as a virtual environment.
+    pub is_chosen: bool,
 }
 
 pub enum Answer {
@@ -39,8 +40,9 @@ pub enum Answer {
 pub fn of_user() -> Option<Python> {
     match std::env::var_os(VARIABLE).filter(|name| !name.as_bytes().trim_ascii().is_empty()) {
         Some(name) => {
-            let path = program(&name).unwrap_or_else(|| name.into());
-            Some(Python { named_by_variable: true, ..Python::ask(path) })
+            let in_prefix = python_in(&Path::new(&name).join("bin"));
+            let path = in_prefix.or_else(|| program(&name)).unwrap_or_else(|| name.into());
+            Some(Python { is_chosen: true, ..Python::ask(path) })
         }
         None => folders_in_path().iter().find_map(|folder| python_in(folder)).map(Python::ask),
     }
@@ -60,12 +62,9 @@ fn python_in(folder: &Path) -> Option<PathBuf> {
 impl Python {
     fn ask(path: PathBuf) -> Self {
         let answer = run_script(&path, PATIENCE).unwrap_or_else(|e| Answer::Failed(e.to_string()));
-        Self { path, answer, named_by_variable: false }
-    }
-
-    /// Whether the user has picked this Python on purpose.
-    pub fn is_chosen(&self) -> bool {
-        self.named_by_variable || matches!(self.answer, Answer::Loads { in_venv: true, .. })
+        let is_chosen = matches!(answer, Answer::Loads { in_venv: true, .. })
+            || path.with_file_name("../pyvenv.cfg").is_file();
+        Self { path, answer, is_chosen }
     }
 
     /// Why it has named no libnetcdf.
