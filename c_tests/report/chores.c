@@ -10,6 +10,7 @@
  *   columns=N           get N single values from each of 64 records, a column at a time
  *   threads=N           get the first record on N threads at once
  *   close, close-stderr
+ *   traps               enable the floating-point traps of a Fortran debug build
  *   text-file           open a.txt for writing
  *   only-stderr         check that no other descriptor leads where stderr does
  *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
@@ -17,6 +18,7 @@
  */
 #include "support.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -178,6 +180,8 @@ static void perform(char **words)
             OK(nc_close(file.ncid));
         else if (is(word, "close-stderr"))
             fclose(stderr);
+        else if (is(word, "traps"))
+            feenableexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO);
         else if (is(word, "text-file"))
             CHECK(fopen("a.txt", "w"));
         else if (is(word, "only-stderr"))

@@ -66,6 +66,11 @@ class OnHost(TestCase):
         self.assertEqual(summary("raw=0 close")["bytes"], "none were written or read")
         self.assertIsNone(totals("raw=0 close")["accelerated_share"])
 
+    def test_its_arithmetic_sets_off_no_floating_point_trap(self):
+        self.assertEqual(summary("raw=0 traps close")["compression"], "none by ncgds")
+        self.assertEqual(summary("fork=2 raw=0 traps close join")["files"][0], "2")
+        self.assertEqual(totals("raw=0 traps close")["files"], 1)
+
     def test_threads_and_nested_calls_count_once(self):
         sums = totals("deflated=1 threads=8 close classic=1 close")
         self.assertTrue(0 < sums["netcdf_seconds"] <= sums["elapsed_seconds"], sums)

@@ -18,8 +18,8 @@ LEFT_OUT = ["--ignore=test_dap.py", "--ignore=test_multiple_open_close.py"]
 
 def outcomes(*launcher, files=()):
     """Whether each test passed, by its module and class, and its name."""
-    done = run(*launcher, PYTHON, "-m", "pytest", "-q", "--junitxml=../outcomes.xml", *LEFT_OUT,
-               *files, cwd="suite", status=None, TMPDIR=os.getcwd())
+    done = run(*launcher, PYTHON, "-m", "pytest", "-q", "--junitxml=../outcomes.xml", "--rootdir=.",
+               *LEFT_OUT, *files, cwd="suite", status=None, TMPDIR=os.getcwd())
     print(done.stdout[-5000:], done.stderr[-5000:])
     assert done.returncode in (0, 1), f"pytest ended with status {done.returncode}"
     return {(case.get("classname") or case.get("name"), case.get("name")):

@@ -5,6 +5,7 @@ use super::totals::{self, Books};
 use super::{children, clock, meters, summary};
 use crate::config::{ReportTo, name, value};
 use crate::error::printable;
+use crate::sys::float_env::FloatEnv;
 use crate::sys::guard::contain;
 use crate::sys::{memory, process, signals, stderr, workers};
 use std::os::unix::ffi::OsStrExt;
@@ -99,6 +100,7 @@ extern "C" fn at_end(_: *mut std::ffi::c_void) {
 }
 
 fn sum_up() {
+    let _traps = FloatEnv::mask_traps();
     let books = totals::books_unless_stuck().filter(|books| books.owes_summary);
     let own = books.map(|books| summary::of_process(&books.totals()));
     children::take_back();

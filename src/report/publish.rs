@@ -6,6 +6,7 @@ use super::table::table;
 use super::totals::{self, Totals};
 use crate::config::ReportTo;
 use crate::error::warn;
+use crate::sys::float_env::FloatEnv;
 use crate::sys::stderr;
 use serde::Serialize;
 use std::io::Write as _;
@@ -20,6 +21,7 @@ struct Line<'a> {
 
 /// Writes the report in one piece, so that those of several processes do not mix.
 pub fn publish(file: &FileReport, to: &ReportTo) {
+    let _traps = FloatEnv::mask_traps();
     let mut books = totals::books();
     books.add(file);
     match to {
