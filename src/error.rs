@@ -1,8 +1,8 @@
 //! Errors as netCDF status codes, and the one line on stderr that explains some of them.
 
+use crate::stderr;
 use std::ffi::c_int;
 use std::fmt;
-use std::io::Write;
 use std::sync::Arc;
 
 /// The netCDF status codes that we return or look for.
@@ -81,10 +81,9 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Writes one line to stderr, in one piece. A closed stderr is not our problem.
+/// Writes one line to stderr, in one piece.
 pub fn warn(message: impl fmt::Display) {
-    let line = format!("ncgds: {}\n", printable(message.to_string().as_bytes()));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    stderr::write(&format!("ncgds: {}\n", printable(message.to_string().as_bytes())));
 }
 
 /// Text that is safe on a terminal and stays on one line: control characters and bytes that are

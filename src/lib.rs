@@ -41,3 +41,6 @@ pub mod sys;
 pub mod model;
 
 pub mod error;
+
+#[allow(unsafe_code)]
+mod stderr;

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -46,6 +47,14 @@ class Installed:
     def test_pkg_config(self):
         run_sample("install.md", "pkg-config --cflags", PKG_CONFIG_PATH=self.libdir / "pkgconfig")
         self.run_the_main_job(Path.cwd())
+
+    def test_pkg_config_escapes_a_space_in_the_folder(self):
+        shutil.copytree(self.libdir / "pkgconfig", "a b/pkgconfig")
+        for name in ("ncgds-shim", "ncgds", "ncgds-fortran"):
+            flags = run("pkg-config", "--cflags", "--libs", name,
+                        PKG_CONFIG_PATH=Path("a b/pkgconfig").resolve()).stdout
+            self.assertIn("a\\ b", flags)
+            self.assertEqual([it for it in shlex.split(flags) if not it.startswith("-")], [])
 
     def test_find_package(self):
         Path("CMakeLists.txt").write_text(sample("install.md", "find_package"))

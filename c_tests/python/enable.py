@@ -81,6 +81,29 @@ class Enable(Case):
         self.assertOneLine(run(sys.executable, "-c", script, NCGDS_REPORT=None).stderr,
                            "no file went through")
 
+    def test_no_report_lands_in_an_earlier_file_that_has_the_number_of_stderr(self):
+        script = ("import netCDF4, os, sys\n"
+                  "os.close(2)\n"
+                  "file = netCDF4.Dataset('first.nc', sys.argv[1], format=sys.argv[2])\n"
+                  "assert os.path.samestat(os.fstat(2), os.stat('first.nc'))\n"
+                  "import ncgds; ncgds.enable()\n"
+                  "netCDF4.Dataset('second.nc', 'w').close()\n"
+                  "file.title = 'whole'; file.close()")
+        for kind in ("summary", "stderr"):
+            for file_format in ("NETCDF4", "NETCDF3_CLASSIC"):
+                for mode in ("w", "a"):
+                    run(sys.executable, "-c", script, mode, file_format, NCGDS_REPORT=kind)
+                    self.assertNotIn(b"ncgds", Path("first.nc").read_bytes())
+                    self.assertIn("whole", run("ncdump", "first.nc").stdout)
+
+    def test_the_summary_outlives_a_capture_of_stderr(self):
+        script = ("import ncgds, netCDF4, os, tempfile\n"
+                  "real, capture = os.dup(2), tempfile.TemporaryFile()\n"
+                  "os.dup2(capture.fileno(), 2)\n"
+                  "ncgds.enable(); netCDF4.Dataset('out.nc', 'w').close()\n"
+                  "os.dup2(real, 2)")
+        self.assertIn("1 opened", run(sys.executable, "-c", script, NCGDS_REPORT="summary").stderr)
+
     def test_a_bad_setting_is_named_and_netcdf4_goes_on(self):
         self.assertIn("NCGDS_THREADS=many", job("refused", NCGDS_THREADS="many"))
         self.assertNotAccelerated()

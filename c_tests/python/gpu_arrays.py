@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import ncgds
@@ -144,18 +145,37 @@ class Streams(Case):
             ncgds.put(file["v"], WithInterface(array.interface()), 0)
         np.testing.assert_array_equal(read_by_stock(), [FIELD])
 
-    def test_pinned_host_memory_is_waited_for(self):
-        field, stream = Memory(FIELD), on_gpu.new_stream()
-        address = int(checked(cuda.cuMemAllocHost(FIELD.nbytes)))
+    def put_pinned(self, put, gpu=0):
+        address = int(checked(cuda.cuMemHostAlloc(FIELD.nbytes, cuda.CU_MEMHOSTALLOC_PORTABLE)))
         pinned = {**FIELD.__array_interface__, "data": (address, False)}
         by_dlpack = WithDlpack(pinned)
         by_dlpack.__dlpack_device__ = lambda: (on_gpu.DLPACK_PINNED, 0)
+        context = checked(cuda.cuDevicePrimaryCtxRetain(gpu))
+        checked(cuda.cuCtxPushCurrent(context))
+        field, own, default = Memory(FIELD), on_gpu.new_stream(), cuda.CUstream(1)
+        checked(cuda.cuCtxPopCurrent())
+        cases = ((WithInterface(pinned, own), own), (WithInterface(pinned), own), (by_dlpack, own),
+                 (WithInterface(pinned, 1), default))
         with create() as file:
-            for record, array in enumerate((WithInterface(pinned, stream), by_dlpack)):
+            for record, (array, stream) in enumerate(cases):
                 ctypes.memset(address, 0, FIELD.nbytes)
+                checked(cuda.cuCtxPushCurrent(context))
                 checked(cuda.cuMemcpyDtoHAsync(address, field.address, FIELD.nbytes, stream))
-                ncgds.put(file["v"], array, record)
-        np.testing.assert_array_equal(read_by_stock(), [FIELD] * 2)
+                checked(cuda.cuCtxPopCurrent())
+                put(file["v"], array, record)
+        np.testing.assert_array_equal(read_by_stock(), [FIELD] * len(cases))
+
+    def test_pinned_host_memory_is_waited_for(self):
+        self.put_pinned(ncgds.put)
+
+    def test_the_same_on_a_thread_without_a_context(self):
+        with ThreadPoolExecutor(1) as thread:
+            self.put_pinned(lambda *arguments: thread.submit(ncgds.put, *arguments).result())
+
+    def test_the_same_when_another_gpu_fills_it(self):
+        if checked(cuda.cuDeviceGetCount()) < 2:
+            self.skipTest("there is one GPU")
+        self.put_pinned(ncgds.put, gpu=1)
 
     def test_the_default_stream_is_that_of_the_arrays_gpu(self):
         if checked(cuda.cuDeviceGetCount()) < 2:

@@ -11,6 +11,8 @@
  *   threads=N           get the first record on N threads at once
  *   close, close-stderr
  *   traps               enable the floating-point traps of a Fortran debug build
+ *   redirect            send stderr to a.txt
+ *   bad-setting         fail a create with a line on stderr
  *   text-file           open a.txt for writing
  *   only-stderr         check that no other descriptor leads where stderr does
  *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
@@ -110,6 +112,12 @@ static void get_on_threads(int count)
         CHECK_EQ(pthread_join(threads[i], NULL), 0);
 }
 
+static void fail_a_create(void)
+{
+    setenv("NCGDS_THREADS", "many", 1);
+    CHECK_EQ(nc_create("b.nc", GDS, &(int){0}), NC_EINVAL);
+}
+
 static void check_only_stderr(void)
 {
     struct stat own, other;
@@ -182,6 +190,10 @@ static void perform(char **words)
             fclose(stderr);
         else if (is(word, "traps"))
             feenableexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO);
+        else if (is(word, "redirect"))
+            CHECK(freopen("a.txt", "w", stderr));
+        else if (is(word, "bad-setting"))
+            fail_a_create();
         else if (is(word, "text-file"))
             CHECK(fopen("a.txt", "w"));
         else if (is(word, "only-stderr"))

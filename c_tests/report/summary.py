@@ -121,9 +121,21 @@ class OnHost(TestCase):
         for kind in ("summary", "stderr"):
             run("ncgds", "run", "--report", kind, "bash", "-c", "exec chores classic=1 2>&-")
             self.assertNotIn(b"ncgds", Path("a.nc").read_bytes())
-        self.assertEqual(chores("close-stderr text-file", NCGDS_REPORT="summary"), "")
+        self.assertOneLine(chores("close-stderr text-file", NCGDS_REPORT="summary"), "no file")
         self.assertEqual(Path("a.txt").read_text(), "")
         self.assertIn("1 opened", summary("raw=1 close close-stderr text-file")["files"])
+        self.assertEqual(Path("a.txt").read_text(), "")
+
+    def test_nor_does_the_line_that_explains_an_error(self):
+        for words in ("classic=1", "unflagged=0", "unflagged=1", "raw=1", "raw=1 close open"):
+            chores(f"close-stderr {words} bad-setting close", NCGDS_REPORT=None)
+            self.assertNotIn(b"ncgds:", Path("a.nc").read_bytes())
+            run("ncdump", "a.nc")
+        chores("redirect bad-setting", NCGDS_REPORT=None)
+        self.assertOneLine(Path("a.txt").read_text(), "NCGDS_THREADS=many")
+
+    def test_it_outlives_a_redirection_before_the_first_open(self):
+        self.assertIn("1 opened", summary("redirect raw=1 close")["files"])
         self.assertEqual(Path("a.txt").read_text(), "")
 
     def test_it_outlives_stderr_under_a_low_limit_on_open_files(self):

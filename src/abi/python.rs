@@ -115,7 +115,7 @@ unsafe extern "C" fn ncgds_python_stack(
 }
 
 /// For the memory of a CUDA array: 0 if it is on a GPU, and 1 if it is the host's, or a status.
-/// Before it gives 1, it waits for `stream`, or with 0 for all of the current context's work.
+/// Before it gives 1, it waits for `stream`, or with 0 for all work on the GPUs.
 ///
 /// cbindgen:ignore
 #[unsafe(no_mangle)]
@@ -127,7 +127,7 @@ unsafe extern "C" fn ncgds_python_wait_if_on_host(
 ) -> c_int {
     let wait = || match gpu::classify(buffer)? {
         Some(_) => Ok(0),
-        None if gpu::host_can_read(buffer) => gpu::wait_for_current_context().map(|()| 1),
+        None if gpu::host_can_read(buffer) => gpu::wait_for_host_array(buffer).map(|()| 1),
         // Other makers' GPUs offer CUDA's interface too.
         None => Err(Error::because(
             code::EINVAL,

@@ -13,6 +13,7 @@ use crate::native::netcdf::{Format, mode};
 use crate::native::{Hdf5File, Stack, hooks};
 use crate::pipeline::{self, parallel::SharedFile};
 use crate::report::{self, clock};
+use crate::stderr;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
@@ -61,6 +62,7 @@ pub fn open(opening: &Opening) -> Result<()> {
         return opening.call(opening.mode).map(drop);
     }
     let _under_way = UnderWay::begin(&session.opening, path);
+    stderr::before_open();
     let settings = Settings::load()?;
     if let Some(to) = &settings.report {
         report::start(to);

@@ -14,8 +14,9 @@ use crate::error::{Error, Result, code};
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::native::{Hdf5File, Stack};
 use crate::report::Tally;
+use crate::stderr;
 use crate::sys::library_lock::{Guarded, LibraryLock};
-use crate::sys::{process, signals};
+use crate::sys::signals;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
@@ -36,7 +37,7 @@ pub fn get(lock: &LibraryLock) -> &Session {
 /// Tells the user that a signal handler ends a file in the middle of one of our calls. That call
 /// may be inside `malloc`, so this allocates nothing.
 pub fn warn_of_interruption() {
-    process::write_to_stderr(
+    stderr::write(
         "ncgds: a signal handler called exit or nc_close inside a netCDF call, so what was put \
          since the last sync cannot be saved; have it set a flag, and close from the main loop\n",
     );

@@ -47,7 +47,7 @@ pub fn wait_for_named_stream() -> Result<()> {
 
 /// Waits for the stream that this thread has named, or else for all of its context's work, if it
 /// has a context.
-pub fn wait_for_current_context() -> Result<()> {
+fn wait_for_current_context() -> Result<()> {
     let stream = CALLER_STREAM.get().unwrap_or(0);
     let Some(Err(failure)) = Driver::loaded().map(wait) else { return Ok(()) };
     match failure.status {
@@ -62,6 +62,37 @@ pub fn wait_for_current_context() -> Result<()> {
             ),
         )),
     }
+}
+
+/// Waits for the work on an array in host memory that `owner` has pinned, or that none has if it
+/// is 0. The thread may have no context, and any GPU may be copying into the array.
+pub(super) fn wait_for_pinned(cuda: &'static Driver, owner: Handle) -> Result<()> {
+    let is_one_stream = CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM);
+    if owner == 0 || !is_one_stream {
+        wait_for_current_context()?;
+    }
+    if owner != 0 {
+        // SAFETY: the array would have gone with its context.
+        let _entered = unsafe { Entered::new(cuda, owner) }?;
+        wait(cuda)?;
+    }
+    if !is_one_stream {
+        // A driver that has not been started has no devices, and no work.
+        for ordinal in 0..cuda.device_count().unwrap_or(0) {
+            if is_active(cuda, cuda.device(ordinal)?)? {
+                Gpu::find(cuda, ordinal)?.context().run(wait)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether a device's primary context exists.
+fn is_active(cuda: &Driver, device: c_int) -> Call<bool> {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: stores two integers.
+    unsafe { cuda.cuDevicePrimaryCtxGetState(device, &mut flags, &mut active) }?;
+    Ok(active != 0)
 }
 
 /// Waits for the stream that this thread has named, or else for all of the current context's work.
@@ -98,12 +129,10 @@ impl Context {
     }
 
     fn was_reset(self) -> Call<bool> {
-        let (mut flags, mut active, mut id) = (0, 0, 0);
-        // SAFETY: these store integers, and the handle is used only while its context is active.
-        unsafe {
-            self.cuda.cuDevicePrimaryCtxGetState(self.device, &mut flags, &mut active)?;
-            Ok(active == 0 || self.cuda.cuCtxGetId(self.handle, &mut id).map(|()| id != self.id)?)
-        }
+        let mut id = 0;
+        // SAFETY: stores an integer, and the handle is used only while its context is active.
+        Ok(!is_active(self.cuda, self.device)?
+            || unsafe { self.cuda.cuCtxGetId(self.handle, &mut id) }.map(|()| id != self.id)?)
     }
 
     /// Makes the context current on this thread, until the result is dropped.

@@ -167,6 +167,12 @@ impl Driver {
         Ok(cuda)
     }
 
+    pub fn device_count(&self) -> Call<c_int> {
+        let mut count = 0;
+        // SAFETY: stores one integer.
+        unsafe { self.cuDeviceGetCount(&mut count) }.map(|()| count)
+    }
+
     pub fn device(&self, ordinal: c_int) -> Call<c_int> {
         let mut device = 0;
         // SAFETY: stores one integer.

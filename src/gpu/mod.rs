@@ -27,9 +27,7 @@ mod stream;
 mod survey;
 
 pub use arena::{DeviceLimit, Need, set_device_limit};
-pub use context::{
-    Gpu, set_caller_stream, trim_arenas, wait_for_current_context, wait_for_named_stream,
-};
+pub use context::{Gpu, set_caller_stream, trim_arenas, wait_for_named_stream};
 pub use cufile::cufile_is_open;
 pub use cufile_counters::PathCounts;
 pub use driver::forget_after_fork;
@@ -39,6 +37,6 @@ pub use loads::in_loads;
 pub use pages::Placed;
 pub use pinned::Flag;
 pub use scratch::{DeviceBuffer, Promise};
-pub use span::{DeviceSpan, classify, host_can_read};
+pub use span::{DeviceSpan, classify, host_can_read, wait_for_host_array};
 pub use stream::{Function, Priority, Stream};
 pub use survey::{GpuSurvey, Survey, SurveyedTransfer, SurveyedTransport, survey};

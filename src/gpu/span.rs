@@ -1,6 +1,6 @@
 //! Device pointers: telling them from host pointers, and finding how far they reach.
 
-use super::context::{Entered, Gpu};
+use super::context::{Entered, Gpu, wait_for_pinned};
 use super::driver::{Call, Driver, Handle, status};
 use super::loaded::cuda_is_loaded;
 use super::scratch::Piece;
@@ -55,6 +55,12 @@ fn ask_driver(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
         unsafe { Entered::new(cuda, found.context) }?.wait_unless_callers()?;
     }
     Ok(Some(DeviceSpan { gpu, address, len: 0, managed, scratch: None }))
+}
+
+/// Waits for CUDA's work on host memory: the stream that this thread has named, or else all of it.
+pub fn wait_for_host_array(ptr: *const c_void) -> Result<()> {
+    let Some(cuda) = Driver::loaded() else { return Ok(()) };
+    wait_for_pinned(cuda, Attributes::of(cuda, ptr as u64).map_or(0, |found| found.context))
 }
 
 /// Whether the byte at `ptr` can be read without a fault.

@@ -75,16 +75,14 @@ fn dotted(version: c_int) -> String {
 impl Survey {
     fn list_gpus(&mut self) -> Result<()> {
         let started = Driver::start();
-        let (mut version, mut count) = (0, 0);
+        let mut version = 0;
         // SAFETY: stores one integer, and works where cuInit did not.
         let ask = |cuda: &Driver| unsafe { cuda.cuDriverGetVersion(&mut version) }.is_ok();
         if Driver::loaded().is_some_and(ask) {
             self.driver_version = Some(dotted(version));
         }
         let cuda = started?;
-        // SAFETY: stores one integer.
-        unsafe { cuda.cuDeviceGetCount(&mut count) }?;
-        for ordinal in 0..count {
+        for ordinal in 0..cuda.device_count()? {
             let (device, mut name) = (cuda.device(ordinal)?, [0; 256]);
             // SAFETY: the buffer has that length.
             unsafe { cuda.cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, device) }?;

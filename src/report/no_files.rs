@@ -63,8 +63,9 @@ impl Loaded {
                  set NCGDS_REPORT to a path"
             }
             Self { hdf5: true, .. } => {
-                "libnetcdf and HDF5 are loaded; if the program did use a file, have it call netCDF \
-                 rather than HDF5, with ncgds preloaded or linked before libnetcdf"
+                "libnetcdf and HDF5 are loaded, so it may have ended before it needed a file; if \
+                 it did use one, have it call netCDF rather than HDF5, with ncgds in front of \
+                 libnetcdf"
             }
             Self { netcdf: false, .. } if !has_children => {
                 "it never loaded libnetcdf; if it has netCDF linked statically, link it to \
@@ -79,6 +80,10 @@ impl Loaded {
 /// a parallel libnetcdf is linked to it.
 pub fn has_h5py() -> bool {
     Loaded::in_process("self").is_some_and(|it| it.h5py)
+}
+
+pub fn has_netcdf() -> bool {
+    Loaded::in_process("self").is_some_and(|it| it.netcdf)
 }
 
 /// Why this process might print the line.

@@ -5,9 +5,10 @@ use super::totals::{self, Books};
 use super::{children, clock, meters, summary};
 use crate::config::{ReportTo, name, value};
 use crate::error::printable;
+use crate::stderr;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::guard::contain;
-use crate::sys::{memory, process, signals, stderr, workers};
+use crate::sys::{memory, process, signals, workers};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -31,6 +32,9 @@ fn wanted() -> Option<ReportTo> {
 pub fn expect_files() {
     HAS_ASKED.store(true, Relaxed);
     watch();
+    if wanted() == Some(ReportTo::Summary) {
+        stderr::keep();
+    }
 }
 
 /// Call before a create or open that is to be reported.
@@ -48,9 +52,12 @@ pub fn note_open(has_succeeded: bool) {
 }
 
 pub(super) fn at_load() {
-    if wanted().is_some() {
-        STARTED_BY.store(std::os::unix::process::parent_id(), Relaxed);
-        watch();
+    let Some(to) = wanted() else { return };
+    STARTED_BY.store(std::os::unix::process::parent_id(), Relaxed);
+    watch();
+    // Models redirect stderr before their first open. A shell that does must let go of its pipe.
+    if to == ReportTo::Summary && no_files::has_netcdf() {
+        stderr::keep();
     }
 }
 
@@ -107,12 +114,12 @@ fn sum_up() {
     let forked = children::collect().map(|children| summary::of_children(&children));
     let text: String = own.into_iter().chain(forked).collect();
     if !text.is_empty() {
-        stderr::write(&text);
+        stderr::write_to_original(&text);
     } else if !HAS_OPENED.load(Relaxed)
         && matches!(wanted(), Some(ReportTo::Summary | ReportTo::Stderr))
         && let Some(line) = standing().and_then(|it| no_files::line(it, HAS_FAILED.load(Relaxed)))
     {
-        stderr::write(&format!("ncgds: {}\n", printable(line.as_bytes())));
+        stderr::write_to_original(&format!("ncgds: {}\n", printable(line.as_bytes())));
     }
 }
 

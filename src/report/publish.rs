@@ -6,8 +6,8 @@ use super::table::table;
 use super::totals::{self, Totals};
 use crate::config::ReportTo;
 use crate::error::warn;
+use crate::stderr;
 use crate::sys::float_env::FloatEnv;
-use crate::sys::stderr;
 use serde::Serialize;
 use std::io::Write as _;
 use std::path::Path;
@@ -32,10 +32,7 @@ pub fn publish(file: &FileReport, to: &ReportTo) {
         ReportTo::Stderr => {
             let table = table(file, &mut books.notes_told);
             drop(books);
-            // This follows the program's own redirections, but a file with that number is none.
-            if !stderr::was_missing() {
-                let _ = std::io::stderr().write_all(table.as_bytes());
-            }
+            stderr::write(&table);
         }
         ReportTo::File(path) => {
             let line = Line { file, process: books.totals() };

@@ -15,7 +15,6 @@ pub mod process;
 pub mod shared_words;
 pub mod signals;
 pub mod simd;
-pub mod stderr;
 pub mod turn;
 pub mod workers;
 

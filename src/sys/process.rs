@@ -61,12 +61,6 @@ pub fn monotonic_micros() -> u64 {
     now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000
 }
 
-/// Safe inside a signal handler.
-pub fn write_to_stderr(text: &str) {
-    // SAFETY: the text is readable.
-    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
-}
-
 /// A thread keeps its first answer in a forked child, where the system takes it for the main one.
 pub fn is_main_thread() -> bool {
     thread_local! {
