@@ -83,7 +83,7 @@ impl std::error::Error for Error {}
 
 /// Writes one line to stderr, in one piece.
 pub fn warn(message: impl fmt::Display) {
-    stderr::write(&format!("ncgds: {}\n", printable(message.to_string().as_bytes())));
+    stderr::write_error(&format!("ncgds: {}\n", printable(message.to_string().as_bytes())));
 }
 
 /// Text that is safe on a terminal and stays on one line: control characters and bytes that are

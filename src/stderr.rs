@@ -1,7 +1,8 @@
-//! Writing to stderr, and never into a data file that has its number.
+//! Writing to stderr, and never into a netCDF file that has its number.
 //!
 //! Some programs, such as NCO's, close stderr before they exit. Others never had one. Either way,
-//! the next file that they open gets its number, and must not get our text.
+//! the next file that they open gets its number. Only a file that libnetcdf may have opened can
+//! be told from a redirection.
 
 use once_cell::race::OnceBox;
 use std::ffi::c_int;
@@ -22,7 +23,16 @@ static WAS_MISSING: AtomicBool = AtomicBool::new(false);
 static SPARE: AtomicI32 = AtomicI32::new(-1);
 static MAY_DUPLICATE: AtomicBool = AtomicBool::new(true);
 
-/// Follows the program's own redirections. Safe inside a signal handler.
+/// For the cause of an error, which is worth more than a report. Safe inside a signal handler.
+pub fn write_error(text: &str) {
+    if is_write_only(STDERR) || is_terminal_or_pipe(STDERR) {
+        write_to(STDERR, text);
+    } else {
+        write(text);
+    }
+}
+
+/// Follows the program's own redirections, unless stderr has been found closed.
 pub fn write(text: &str) {
     if !WAS_MISSING.load(Relaxed) || is_original(STDERR) {
         write_to(STDERR, text);
@@ -46,9 +56,9 @@ pub fn remember() {
     }
 }
 
-/// Keeps a duplicate, once. No program that this one runs inherits it.
+/// Keeps a duplicate, anew if the program has closed it. No program that this one runs inherits it.
 pub fn keep() {
-    if MAY_DUPLICATE.swap(false, Relaxed) && is_original(STDERR) {
+    if MAY_DUPLICATE.load(Relaxed) && !is_original(SPARE.load(Relaxed)) && is_original(STDERR) {
         // SAFETY: makes a new descriptor, or fails.
         let from = |first: c_int| unsafe { libc::fcntl(STDERR, libc::F_DUPFD_CLOEXEC, first) };
         SPARE.store(FIRST_SPARES.into_iter().map(from).find(|&it| it >= 0).unwrap_or(-1), Relaxed);
@@ -86,9 +96,16 @@ fn write_to(descriptor: c_int, text: &str) {
 /// Whether it leads to a file that starts as a classic or an HDF5 file does, or with a hole.
 fn holds_data(descriptor: c_int) -> bool {
     let mut start = [0; 4];
-    metadata(descriptor).is_some_and(|it| it.is_file())
+    !is_write_only(descriptor)
+        && metadata(descriptor).is_some_and(|it| it.is_file())
         && borrow(descriptor).is_some_and(|file| file.read_exact_at(&mut start, 0).is_ok())
         && matches!(&start, [b'C', b'D', b'F', 1..=5] | b"\x89HDF" | [0, 0, 0, 0])
+}
+
+/// No file of libnetcdf's or HDF5's is.
+fn is_write_only(descriptor: c_int) -> bool {
+    // SAFETY: only asks.
+    unsafe { libc::fcntl(descriptor, libc::F_GETFL) & libc::O_ACCMODE == libc::O_WRONLY }
 }
 
 fn is_terminal_or_pipe(descriptor: c_int) -> bool {

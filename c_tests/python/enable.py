@@ -104,6 +104,13 @@ class Enable(Case):
                   "os.dup2(real, 2)")
         self.assertIn("1 opened", run(sys.executable, "-c", script, NCGDS_REPORT="summary").stderr)
 
+    def test_under_a_preload_it_outlives_a_redirection_before_the_import(self):
+        script = ("import os; os.dup2(os.open('log', os.O_WRONLY | os.O_CREAT), 2)\n"
+                  "import netCDF4; netCDF4.Dataset('out.nc', 'w').close()")
+        done = run(sys.executable, "-m", "ncgds", "run", "--report", "summary",
+                   sys.executable, "-c", script)
+        self.assertIn("1 opened", done.stderr)
+
     def test_a_bad_setting_is_named_and_netcdf4_goes_on(self):
         self.assertIn("NCGDS_THREADS=many", job("refused", NCGDS_THREADS="many"))
         self.assertNotAccelerated()

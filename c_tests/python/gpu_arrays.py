@@ -168,7 +168,20 @@ class Streams(Case):
     def test_pinned_host_memory_is_waited_for(self):
         self.put_pinned(ncgds.put)
 
-    def test_the_same_on_a_thread_without_a_context(self):
+    @unittest.skipUnless(IS_SIMULATED, "only the simulator counts calls")
+    def test_no_gpu_is_waited_for_twice_or_kept(self):
+        def put(*arguments):
+            names = ("cuCtxSynchronize", "cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease")
+            before = [on_gpu.calls_of(name) for name in names]
+            ncgds.put(*arguments)
+            waits, retains, releases = np.subtract([on_gpu.calls_of(it) for it in names], before)
+            states = map(cuda.cuDevicePrimaryCtxGetState, range(checked(cuda.cuDeviceGetCount())))
+            self.assertLessEqual(waits, sum(active for _, _, active in states))
+            self.assertEqual(retains, releases)
+
+        self.put_pinned(put)
+
+    def test_pinned_memory_is_waited_for_on_a_thread_without_a_context(self):
         with ThreadPoolExecutor(1) as thread:
             self.put_pinned(lambda *arguments: thread.submit(ncgds.put, *arguments).result())
 

@@ -21,6 +21,12 @@ def start():
     checked(cuda.cuCtxSetCurrent(checked(cuda.cuDevicePrimaryCtxRetain(0))))
 
 
+def calls_of(function):
+    """How often the simulator has been called so: the second member of its `struct simgpu`."""
+    controls = (ctypes.c_void_p * 2).in_dll(ctypes.CDLL("libcuda.so.1"), "simgpu_controls")
+    return ctypes.CFUNCTYPE(ctypes.c_longlong, ctypes.c_char_p)(controls[1])(function.encode())
+
+
 def new_stream():
     return checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
 

@@ -12,6 +12,8 @@
  *   close, close-stderr
  *   traps               enable the floating-point traps of a Fortran debug build
  *   redirect            send stderr to a.txt
+ *   hide-stderr         close stderr, fail an open, and bring stderr back
+ *   close-others        close every descriptor above stderr
  *   bad-setting         fail a create with a line on stderr
  *   text-file           open a.txt for writing
  *   only-stderr         check that no other descriptor leads where stderr does
@@ -20,6 +22,7 @@
  */
 #include "support.h"
 
+#include <errno.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <sys/stat.h>
@@ -118,6 +121,21 @@ static void fail_a_create(void)
     CHECK_EQ(nc_create("b.nc", GDS, &(int){0}), NC_EINVAL);
 }
 
+static void open_without_stderr(void)
+{
+    int saved = dup(STDERR_FILENO);
+    close(STDERR_FILENO);
+    int status = nc_open("missing.nc", NC_NOWRITE, &(int){0});
+    CHECK_EQ(dup2(saved, STDERR_FILENO), STDERR_FILENO);
+    CHECK_EQ(status, ENOENT);
+}
+
+static void close_others(void)
+{
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 200; descriptor++)
+        close(descriptor);
+}
+
 static void check_only_stderr(void)
 {
     struct stat own, other;
@@ -192,6 +210,10 @@ static void perform(char **words)
             feenableexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO);
         else if (is(word, "redirect"))
             CHECK(freopen("a.txt", "w", stderr));
+        else if (is(word, "hide-stderr"))
+            open_without_stderr();
+        else if (is(word, "close-others"))
+            close_others();
         else if (is(word, "bad-setting"))
             fail_a_create();
         else if (is(word, "text-file"))

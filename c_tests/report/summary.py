@@ -134,6 +134,23 @@ class OnHost(TestCase):
         chores("redirect bad-setting", NCGDS_REPORT=None)
         self.assertOneLine(Path("a.txt").read_text(), "NCGDS_THREADS=many")
 
+    def test_that_line_comes_once_there_is_a_stderr_again(self):
+        for to in (None, "report.json"):
+            self.assertOneLine(chores("hide-stderr bad-setting", NCGDS_REPORT=to), "THREADS=many")
+            chores("redirect hide-stderr bad-setting", NCGDS_REPORT=to)
+            self.assertOneLine(Path("a.txt").read_text(), "THREADS=many")
+
+    def test_main_starts_with_an_errno_of_0(self):
+        Path("errno.c").write_text("#include <errno.h>\nint main(void) { return errno; }\n")
+        run("cc", "errno.c", "-o", "errno")
+        for kind in ("summary", "stderr"):
+            for stderr in ("2>log", "2>&-"):
+                done = run("ncgds", "run", "--report", kind, "bash", "-c", f"exec ./errno {stderr}")
+                self.assertEqual(done.returncode, 0)
+
+    def test_it_outlives_the_closing_of_inherited_descriptors(self):
+        self.assertIn("1 opened", summary("close-others raw=1 close close-stderr")["files"])
+
     def test_it_outlives_a_redirection_before_the_first_open(self):
         self.assertIn("1 opened", summary("redirect raw=1 close")["files"])
         self.assertEqual(Path("a.txt").read_text(), "")

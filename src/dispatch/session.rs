@@ -37,7 +37,7 @@ pub fn get(lock: &LibraryLock) -> &Session {
 /// Tells the user that a signal handler ends a file in the middle of one of our calls. That call
 /// may be inside `malloc`, so this allocates nothing.
 pub fn warn_of_interruption() {
-    stderr::write(
+    stderr::write_error(
         "ncgds: a signal handler called exit or nc_close inside a netCDF call, so what was put \
          since the last sync cannot be saved; have it set a flag, and close from the main loop\n",
     );

@@ -66,22 +66,35 @@ fn wait_for_current_context() -> Result<()> {
 
 /// Waits for the work on an array in host memory that `owner` has pinned, or that none has if it
 /// is 0. The thread may have no context, and any GPU may be copying into the array.
+///
+/// No context is waited for twice: that would wait for what other threads have queued meanwhile.
 pub(super) fn wait_for_pinned(cuda: &'static Driver, owner: Handle) -> Result<()> {
     let is_one_stream = CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM);
-    if owner == 0 || !is_one_stream {
-        wait_for_current_context()?;
+    let wait_in = |context| {
+        // SAFETY: it is retained, or the array would have gone with it.
+        let _entered = unsafe { Entered::new(cuda, context) }?;
+        wait(cuda)
+    };
+    if is_one_stream {
+        return if owner == 0 { wait_for_current_context() } else { Ok(wait_in(owner)?) };
     }
-    if owner != 0 {
-        // SAFETY: the array would have gone with its context.
-        let _entered = unsafe { Entered::new(cuda, owner) }?;
-        wait(cuda)?;
+    wait_for_current_context()?;
+    let callers = current(cuda).unwrap_or(0);
+    if owner != 0 && owner != callers {
+        wait_in(owner)?;
     }
-    if !is_one_stream {
-        // A driver that has not been started has no devices, and no work.
-        for ordinal in 0..cuda.device_count().unwrap_or(0) {
-            if is_active(cuda, cuda.device(ordinal)?)? {
-                Gpu::find(cuda, ordinal)?.context().run(wait)?;
-            }
+    // A driver that has not been started has no devices, and no work.
+    for ordinal in 0..cuda.device_count().unwrap_or(0) {
+        let device = cuda.device(ordinal)?;
+        if is_active(cuda, device)? {
+            let mut primary = 0;
+            // SAFETY: stores one handle.
+            unsafe { cuda.cuDevicePrimaryCtxRetain(&mut primary, device) }?;
+            let waited =
+                if [callers, owner].contains(&primary) { Ok(()) } else { wait_in(primary) };
+            // SAFETY: undoes our own retain, so that the program can still free a GPU.
+            unsafe { cuda.cuDevicePrimaryCtxRelease_v2(device) }?;
+            waited?;
         }
     }
     Ok(())

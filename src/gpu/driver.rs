@@ -115,6 +115,7 @@ driver! {
     cuDeviceGetAttribute(value: &mut c_int, attribute: c_int, device: c_int);
     cuDevicePrimaryCtxGetState(device: c_int, flags: &mut c_uint, active: &mut c_int);
     cuDevicePrimaryCtxRetain(context: &mut Handle, device: c_int);
+    cuDevicePrimaryCtxRelease_v2(device: c_int);
     cuCtxGetId(context: Handle, id: &mut u64);
     cuCtxGetCurrent(context: &mut Handle);
     cuCtxPushCurrent_v2(context: Handle);

@@ -2,12 +2,14 @@
 
 use super::process;
 use crate::sys::guard::contain;
+use crate::sys::process::keeping_errno;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
-        contain(process::at_load);
+        // C promises that `main` starts with an `errno` of 0.
+        contain(|| keeping_errno(process::at_load));
     }
     construct
 };

@@ -15,6 +15,7 @@ struct Loaded {
     hdf5: bool,
     h5py: bool,
     pnetcdf: bool,
+    python: bool,
 }
 
 impl Loaded {
@@ -32,6 +33,7 @@ impl Loaded {
             hdf5: has("libhdf5"),
             h5py: paths().any(|(folder, _)| folder.ends_with("/h5py")),
             pnetcdf: has("libpnetcdf"),
+            python: has("python") || has("libpython"),
         }
     }
 
@@ -82,8 +84,9 @@ pub fn has_h5py() -> bool {
     Loaded::in_process("self").is_some_and(|it| it.h5py)
 }
 
-pub fn has_netcdf() -> bool {
-    Loaded::in_process("self").is_some_and(|it| it.netcdf)
+/// Whether libnetcdf is loaded, or Python is, which loads it only at an import.
+pub fn may_use_netcdf() -> bool {
+    Loaded::in_process("self").is_some_and(|it| it.netcdf || it.python)
 }
 
 /// Why this process might print the line.

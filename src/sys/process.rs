@@ -25,6 +25,16 @@ pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
+/// Runs `work`, and leaves `errno` as it was.
+pub fn keeping_errno(work: impl FnOnce()) {
+    // SAFETY: the place is this thread's own, and lasts as long as it does.
+    unsafe {
+        let before = *libc::__errno_location();
+        work();
+        *libc::__errno_location() = before;
+    }
+}
+
 /// The last part of the name by which the program was started.
 pub fn name() -> Vec<u8> {
     unsafe extern "C" {
