@@ -25,7 +25,9 @@ static MAY_DUPLICATE: AtomicBool = AtomicBool::new(true);
 
 /// For the cause of an error, which is worth more than a report. Safe inside a signal handler.
 pub fn write_error(text: &str) {
-    if is_write_only(STDERR) || is_terminal_or_pipe(STDERR) {
+    // In a process that never had a stderr, a file with its number is the program's own output.
+    let has_had_one = ORIGINAL.get().is_some_and(Option::is_some);
+    if (has_had_one && is_write_only(STDERR)) || is_terminal_or_pipe(STDERR) {
         write_to(STDERR, text);
     } else {
         write(text);
@@ -41,6 +43,7 @@ pub fn write(text: &str) {
 
 /// Call before a create or open, whose file would get the number of a closed stderr.
 pub fn before_open() {
+    remember();
     if descriptor_flags() < 0 {
         WAS_MISSING.store(true, Relaxed);
     }
@@ -102,7 +105,7 @@ fn holds_data(descriptor: c_int) -> bool {
         && matches!(&start, [b'C', b'D', b'F', 1..=5] | b"\x89HDF" | [0, 0, 0, 0])
 }
 
-/// No file of libnetcdf's or HDF5's is.
+/// No file that libnetcdf or HDF5 holds open is.
 fn is_write_only(descriptor: c_int) -> bool {
     // SAFETY: only asks.
     unsafe { libc::fcntl(descriptor, libc::F_GETFL) & libc::O_ACCMODE == libc::O_WRONLY }

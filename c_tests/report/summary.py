@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import unittest
 from pathlib import Path
 
@@ -137,8 +138,22 @@ class OnHost(TestCase):
     def test_that_line_comes_once_there_is_a_stderr_again(self):
         for to in (None, "report.json"):
             self.assertOneLine(chores("hide-stderr bad-setting", NCGDS_REPORT=to), "THREADS=many")
-            chores("redirect hide-stderr bad-setting", NCGDS_REPORT=to)
+            chores("redirect raw=1 close hide-stderr bad-setting", NCGDS_REPORT=to)
             self.assertOneLine(Path("a.txt").read_text(), "THREADS=many")
+
+    def test_a_process_that_never_had_a_stderr_keeps_its_own_files_clean(self):
+        for to in (None, "summary"):
+            run("bash", "-c", "exec ncgds run chores raw=1 close text-file bad-setting 2>&-",
+                NCGDS_REPORT=to)
+            self.assertEqual(Path("a.txt").read_text(), "")
+
+    def test_a_helper_in_python_holds_no_duplicate_of_stderr(self):
+        script = ("import os; own = os.readlink('/proc/self/fd/2')\n"
+                  "print(sum(os.path.realpath(it.path).endswith(own)"
+                  " for it in os.scandir('/proc/self/fd')))")
+        done = run("ncgds", "run", "--report", "summary", "bash", "-c", '"$@"; true', "bash",
+                   sys.executable, "-c", script)
+        self.assertEqual(done.stdout, "1\n")
 
     def test_main_starts_with_an_errno_of_0(self):
         Path("errno.c").write_text("#include <errno.h>\nint main(void) { return errno; }\n")

@@ -84,9 +84,11 @@ pub fn has_h5py() -> bool {
     Loaded::in_process("self").is_some_and(|it| it.h5py)
 }
 
-/// Whether libnetcdf is loaded, or Python is, which loads it only at an import.
-pub fn may_use_netcdf() -> bool {
-    Loaded::in_process("self").is_some_and(|it| it.netcdf || it.python)
+/// Whether libnetcdf is loaded, or this is a Python that the user has started under ncgds, and so
+/// will load it at an import. A Python further down may be a helper that has no use for it.
+pub fn may_use_netcdf(parent: u32) -> bool {
+    let is_first = || Loaded::in_process(&parent.to_string()).is_none_or(|it| !it.ncgds);
+    Loaded::in_process("self").is_some_and(|it| it.netcdf || (it.python && is_first()))
 }
 
 /// Why this process might print the line.

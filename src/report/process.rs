@@ -56,7 +56,7 @@ pub(super) fn at_load() {
     STARTED_BY.store(std::os::unix::process::parent_id(), Relaxed);
     watch();
     // Models redirect stderr before their first open. A shell that does must let go of its pipe.
-    if to == ReportTo::Summary && no_files::may_use_netcdf() {
+    if to == ReportTo::Summary && no_files::may_use_netcdf(STARTED_BY.load(Relaxed)) {
         stderr::keep();
     }
 }
