@@ -170,16 +170,20 @@ class Streams(Case):
 
     @unittest.skipUnless(IS_SIMULATED, "only the simulator counts calls")
     def test_no_gpu_is_waited_for_twice_or_kept(self):
+        names = ("cuCtxSynchronize", "cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease")
+        counted = []
+
         def put(*arguments):
-            names = ("cuCtxSynchronize", "cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease")
             before = [on_gpu.calls_of(name) for name in names]
             ncgds.put(*arguments)
             waits, retains, releases = np.subtract([on_gpu.calls_of(it) for it in names], before)
             states = map(cuda.cuDevicePrimaryCtxGetState, range(checked(cuda.cuDeviceGetCount())))
             self.assertLessEqual(waits, sum(active for _, _, active in states))
             self.assertEqual(retains, releases)
+            counted.append(waits > 0 and releases > 0)
 
         self.put_pinned(put)
+        self.assertIn(True, counted)
 
     def test_pinned_memory_is_waited_for_on_a_thread_without_a_context(self):
         with ThreadPoolExecutor(1) as thread:

@@ -149,6 +149,7 @@ class OnHost(TestCase):
 
     def test_a_helper_in_python_holds_no_duplicate_of_stderr(self):
         script = ("import os; own = os.readlink('/proc/self/fd/2')\n"
+                  "assert 'libncgds' in open('/proc/self/maps').read()\n"
                   "print(sum(os.path.realpath(it.path).endswith(own)"
                   " for it in os.scandir('/proc/self/fd')))")
         done = run("ncgds", "run", "--report", "summary", "bash", "-c", '"$@"; true', "bash",
@@ -162,6 +163,7 @@ class OnHost(TestCase):
             for stderr in ("2>log", "2>&-"):
                 done = run("ncgds", "run", "--report", kind, "bash", "-c", f"exec ./errno {stderr}")
                 self.assertEqual(done.returncode, 0)
+            self.assertOneLine(Path("log").read_text(), "no file went through")
 
     def test_it_outlives_the_closing_of_inherited_descriptors(self):
         self.assertIn("1 opened", summary("close-others raw=1 close close-stderr")["files"])

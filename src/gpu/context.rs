@@ -31,6 +31,11 @@ pub fn set_caller_stream(stream: Option<usize>) -> Option<usize> {
     CALLER_STREAM.replace(stream)
 }
 
+/// Whether this thread has named a stream that is the same whichever context is current.
+fn names_one_stream() -> bool {
+    CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM)
+}
+
 /// Call after a close: gives back what large chunks have taken beyond the limit.
 pub fn trim_arenas() {
     if !forked() {
@@ -69,19 +74,19 @@ fn wait_for_current_context() -> Result<()> {
 ///
 /// No context is waited for twice: that would wait for what other threads have queued meanwhile.
 pub(super) fn wait_for_pinned(cuda: &'static Driver, owner: Handle) -> Result<()> {
-    let is_one_stream = CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM);
-    let wait_in = |context| {
-        // SAFETY: it is retained, or the array would have gone with it.
-        let _entered = unsafe { Entered::new(cuda, context) }?;
-        wait(cuda)
-    };
-    if is_one_stream {
-        return if owner == 0 { wait_for_current_context() } else { Ok(wait_in(owner)?) };
+    // SAFETY: it is retained, or the array would have gone with it.
+    let enter = |context| unsafe { Entered::new(cuda, context) };
+    if names_one_stream() {
+        if owner == 0 {
+            return wait_for_current_context();
+        }
+        let _entered = enter(owner)?;
+        return Ok(wait(cuda)?);
     }
+    let wait_unless_callers = |context| enter(context)?.wait_unless_callers();
     wait_for_current_context()?;
-    let callers = current(cuda).unwrap_or(0);
-    if owner != 0 && owner != callers {
-        wait_in(owner)?;
+    if owner != 0 {
+        wait_unless_callers(owner)?;
     }
     // A driver that has not been started has no devices, and no work.
     for ordinal in 0..cuda.device_count().unwrap_or(0) {
@@ -90,8 +95,7 @@ pub(super) fn wait_for_pinned(cuda: &'static Driver, owner: Handle) -> Result<()
             let mut primary = 0;
             // SAFETY: stores one handle.
             unsafe { cuda.cuDevicePrimaryCtxRetain(&mut primary, device) }?;
-            let waited =
-                if [callers, owner].contains(&primary) { Ok(()) } else { wait_in(primary) };
+            let waited = if primary == owner { Ok(()) } else { wait_unless_callers(primary) };
             // SAFETY: undoes our own retain, so that the program can still free a GPU.
             unsafe { cuda.cuDevicePrimaryCtxRelease_v2(device) }?;
             waited?;
@@ -202,8 +206,8 @@ impl Entered {
         Ok(Self { cuda, pushed, this_thread: PhantomData })
     }
 
-    /// Waits for the program's work in this context, unless it was the thread's own, for which
-    /// [`Gpu::wait_for_caller`] waits.
+    /// Waits for the program's work in this context, unless it was the thread's own, which the
+    /// caller waits for separately.
     pub fn wait_unless_callers(&self) -> Call {
         if self.pushed { wait(self.cuda) } else { Ok(()) }
     }
@@ -287,9 +291,8 @@ impl Gpu {
         // The thread's own context comes first: a default stream means that context's, and pool,
         // managed and peer memory may be written from it. It may be one that has been destroyed.
         // An array that names a default stream means its own device's, so that is waited for too.
-        let is_one_stream = CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM);
         match (callers != 0).then(|| wait(cuda)) {
-            Some(Ok(())) if callers == handle || is_one_stream => Ok(()),
+            Some(Ok(())) if callers == handle || names_one_stream() => Ok(()),
             Some(Err(failure)) if failure.status != status::CONTEXT_IS_DESTROYED => {
                 Err(failure.into())
             }

@@ -24,6 +24,11 @@ impl Loaded {
         Some(Self::in_maps(&String::from_utf8_lossy(&maps)))
     }
 
+    /// A parent that cannot be read is another user's, such as a batch system's daemon.
+    fn in_parent(pid: u32) -> Self {
+        Self::in_process(&pid.to_string()).unwrap_or_default()
+    }
+
     fn in_maps(maps: &str) -> Self {
         let paths = || maps.lines().filter_map(|line| line.rsplit_once('/'));
         let has = |start| paths().any(|(_, name)| name.starts_with(start));
@@ -87,7 +92,7 @@ pub fn has_h5py() -> bool {
 /// Whether libnetcdf is loaded, or this is a Python that the user has started under ncgds, and so
 /// will load it at an import. A Python further down may be a helper that has no use for it.
 pub fn may_use_netcdf(parent: u32) -> bool {
-    let is_first = || Loaded::in_process(&parent.to_string()).is_none_or(|it| !it.ncgds);
+    let is_first = || !Loaded::in_parent(parent).ncgds;
     Loaded::in_process("self").is_some_and(|it| it.netcdf || (it.python && is_first()))
 }
 
@@ -125,8 +130,7 @@ fn is_first_of_its_kind(own: Loaded, parent: u32) -> bool {
         return false;
     }
     let has_outlived_parent = std::os::unix::process::parent_id() != parent;
-    // A parent that cannot be read is another user's, such as a batch system's daemon.
-    let parents = Loaded::in_process(&parent.to_string()).unwrap_or_default();
+    let parents = Loaded::in_parent(parent);
     own.has_more_than(parents) || !(parents.ncgds || has_outlived_parent)
 }
 

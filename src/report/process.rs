@@ -53,10 +53,11 @@ pub fn note_open(has_succeeded: bool) {
 
 pub(super) fn at_load() {
     let Some(to) = wanted() else { return };
-    STARTED_BY.store(std::os::unix::process::parent_id(), Relaxed);
+    let parent = std::os::unix::process::parent_id();
+    STARTED_BY.store(parent, Relaxed);
     watch();
     // Models redirect stderr before their first open. A shell that does must let go of its pipe.
-    if to == ReportTo::Summary && no_files::may_use_netcdf(STARTED_BY.load(Relaxed)) {
+    if to == ReportTo::Summary && no_files::may_use_netcdf(parent) {
         stderr::keep();
     }
 }
