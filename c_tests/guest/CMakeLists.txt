@@ -20,6 +20,10 @@ ncgds_test(foreign_filters LIBRARIES hdf5 ENV TEST_PLUGIN_DIR=<BIN>/plugins)
 ncgds_test(foreign_filters PROGRAM foreign_filters STACKS conda-2.x MEMORY simulator
     ENV TEST_PLUGIN_DIR=<BIN>/plugins)
 
+ncgds_test(registered_filter LIBRARIES hdf5 ENV TEST_PLUGIN_DIR=<BIN>/plugins)
+
+ncgds_script_test(other_libraries other_libraries.py STACKS system)
+
 ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
 
 ncgds_test(parallel_link SOURCES parallel_link.c plain_hdf5.c LIBRARIES hdf5

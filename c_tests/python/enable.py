@@ -173,6 +173,13 @@ class Libraries(Case):
                 self.assertAccelerated()
                 self.assertCarried("written", 4 * 65536, "other.nc")
 
+    def test_a_library_that_was_loaded_before_can_be_unloaded(self):
+        module = Path("records.so").resolve()
+        run("cc", "-shared", "-fPIC", "-O2", f"-I{SOURCE}/include",
+            SOURCE / "c_tests/cli/records.c", "-o", module, "-lnetcdf")
+        job("unload_after_enable", module)
+        self.assertAccelerated()
+
     def test_the_package_has_the_version_of_its_command(self):
         self.assertEqual(run(sys.executable, "-m", "ncgds", "--version").stdout.split(),
                          ["ncgds", ncgds.__version__])

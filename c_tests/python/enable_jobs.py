@@ -1,5 +1,6 @@
 """Programs that call ncgds.enable(), or do not. enable.py runs each in a process of its own."""
 
+import _ctypes
 import ctypes
 import multiprocessing
 import os
@@ -172,6 +173,15 @@ def beside_h5py_and_another_libnetcdf(module, when):
     for record in range(4):
         assert other.put_record(ncid, ctypes.c_size_t(record)) == 0
     assert other.check_and_close(ncid) == 0
+
+
+def unload_after_enable(module):
+    loaded = ctypes.CDLL(module)
+    ncgds.enable()
+    write()
+    _ctypes.dlclose(loaded._handle)
+    with open("/proc/self/maps") as maps:
+        assert module not in maps.read()
 
 
 if __name__ == "__main__":

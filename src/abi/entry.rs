@@ -5,7 +5,6 @@
 //! function lacks are read from registers and stack that exist anyway, and are passed on where
 //! nobody looks at them.
 
-use crate::dispatch;
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, Symbol};
 use crate::sys::guard::{contain, contain_if};
@@ -16,8 +15,9 @@ pub type Args = [usize; 8];
 type Real =
     unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> c_int;
 
-/// Marks the `caller` of a call that has been round through the clock. No address has this bit.
-pub const IS_TIMED: usize = 1 << (usize::BITS - 1);
+/// Marks the `caller` of a call that is back from its detour, on which it is timed, and is checked
+/// to be meant for a libnetcdf. No address has this bit.
+pub const IS_BACK: usize = 1 << (usize::BITS - 1);
 
 /// One call of an export.
 #[derive(Clone, Copy)]
@@ -62,7 +62,6 @@ impl Entry {
     ) -> c_int {
         status_of(contain_if(may_be_cancelled, || {
             let stack = Stack::of(self.caller)?;
-            dispatch::prepare_thread(stack);
             body(stack, self.symbol.address(stack)?)
         }))
     }
@@ -74,6 +73,12 @@ impl Entry {
 pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g, h]: Args) -> c_int {
     // SAFETY: promised by the caller.
     unsafe { std::mem::transmute::<usize, Real>(function)(a, b, c, d, e, f, g, h) }
+}
+
+/// [`Symbol::namesake`], behind the guard.
+#[inline(never)]
+pub fn namesake(symbol: &Symbol, caller: usize) -> Option<usize> {
+    symbol.may_have_namesake(caller).then(|| contain(|| symbol.namesake(caller)))??
 }
 
 /// The boundary that no panic crosses.
@@ -114,24 +119,30 @@ macro_rules! export {
         const _: () = {
             static SYMBOL: $crate::native::Symbol = $crate::native::Symbol::new($name);
 
-            // With no report, timing costs a call one test, and no frame.
+            // Where none is needed, the detour costs a call two tests, and no frame.
             $crate::abi::entry::with_arguments!(
                 fn enter(a, b, c, d, e, f, g, h, caller $(; $float)?) {
-                    use $crate::abi::entry::{Entry, IS_TIMED};
-                    if $crate::report::clock::is_running() && caller & IS_TIMED == 0 {
-                        return enter_timed(a, b, c, d, e, f, g, h, caller $(, $float)?);
+                    use $crate::abi::entry::{Entry, IS_BACK};
+                    if ($crate::report::clock::is_running() || SYMBOL.may_have_namesake(caller))
+                        && caller & IS_BACK == 0
+                    {
+                        return detour(a, b, c, d, e, f, g, h, caller $(, $float)?);
                     }
-                    let (args, caller) = ([a, b, c, d, e, f, g, h], caller & !IS_TIMED);
+                    let (args, caller) = ([a, b, c, d, e, f, g, h], caller & !IS_BACK);
                     let $entry = Entry { symbol: &SYMBOL, args, caller };
                     // SAFETY: the caller meets the contract of the function of this name.
                     unsafe { $body }
                 }
 
                 #[cold]
-                fn enter_timed(a, b, c, d, e, f, g, h, caller $(; $float)?) {
-                    let caller = caller | $crate::abi::entry::IS_TIMED;
+                fn detour(a, b, c, d, e, f, g, h, caller $(; $float)?) {
+                    use $crate::abi::entry::{IS_BACK, forward, namesake};
+                    if let Some(function) = namesake(&SYMBOL, caller) {
+                        // SAFETY: it is the function that the caller meant.
+                        return unsafe { forward(function, [a, b, c, d, e, f, g, h]) };
+                    }
                     $crate::report::clock::timed(|| {
-                        enter(a, b, c, d, e, f, g, h, caller $(, $float)?)
+                        enter(a, b, c, d, e, f, g, h, caller | IS_BACK $(, $float)?)
                     })
                 }
             );

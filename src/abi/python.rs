@@ -49,7 +49,8 @@ unsafe fn explained(result: Result<c_int>, message: *mut u8, size: usize) -> Res
 /// netCDF4's compiled module, and its libnetcdf.
 fn find(extension: &CStr) -> Result<(Library, &'static Stack)> {
     let object = Library::loaded(extension).ok_or_else(|| out_of_reach(extension))?;
-    Ok((object, Stack::linked_to(&object).ok_or_else(|| out_of_reach(extension))??))
+    let stack = Stack::linked_to(&object).ok_or_else(|| out_of_reach(extension))??;
+    Ok((object, stack))
 }
 
 fn out_of_reach(extension: &CStr) -> Error {

@@ -1,5 +1,6 @@
 //! Shared libraries: opening them, and noticing that the program has loaded the CUDA driver.
 
+use crate::sys::loader;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -74,8 +75,8 @@ static FOUND: AtomicBool = AtomicBool::new(false);
 
 /// Whether the CUDA driver is in the process now. It never loads it.
 ///
-/// This runs on every netCDF call. It costs two loads in a program that has not used `dlopen`
-/// since the first call, and one step of `dl_iterate_phdr` otherwise.
+/// This runs on every netCDF call. It costs two loads in a program that has not used `dlopen`, and
+/// one step of `dl_iterate_phdr` otherwise.
 #[inline]
 pub fn cuda_is_loaded() -> bool {
     // SAFETY: the word is a static, or lies in the link map of a library that we hold open.
@@ -87,25 +88,16 @@ fn look_again() -> bool {
     if FOUND.load(Relaxed) {
         return true;
     }
-    let mut loads = 0;
-    each_library(|info| {
-        loads = info.dlpi_adds;
-        false
-    });
+    let loads = loader::changes().loads;
     loads != SCANNED.load(Relaxed) && scan(loads)
 }
 
 #[cold]
 fn scan(loads: u64) -> bool {
     // The link is chosen first, so that whatever comes before it is seen by the search below.
-    let link = (SCANNED.load(Relaxed) == 0).then(last_link).flatten();
+    let link = last_link();
     // Asking the loader for a library that is not there makes it search the disk.
-    let mut likely = false;
-    each_library(|info| {
-        let file = name_of(info).to_bytes().rsplit(|&byte| byte == b'/').next();
-        likely = file.is_some_and(|file| file.starts_with(b"libcuda.so"));
-        !likely
-    });
+    let likely = loader::paths().iter().any(|path| loader::is_named(path, "libcuda.so"));
     if likely && Library::find(LIBCUDA).is_some() {
         FOUND.store(true, Relaxed);
         return true;
@@ -117,30 +109,8 @@ fn scan(loads: u64) -> bool {
     false
 }
 
+/// This keeps the last library loaded, so it must be one that the program cannot unload anyway.
 fn last_link() -> Option<&'static AtomicUsize> {
-    let mut last = CString::default();
-    each_library(|info| {
-        last = name_of(info).into();
-        true
-    });
+    let last = loader::paths().pop().filter(|_| loader::has_only_initial_libraries())?;
     Some(&Library::find(&last)?.link_map()?.next)
-}
-
-fn name_of(info: &libc::dl_phdr_info) -> &CStr {
-    // SAFETY: the loader's names are C strings, and stay while it lends us `info`.
-    unsafe { info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) }
-}
-
-/// Visits the loaded libraries in order, for as long as `visit` returns true.
-fn each_library<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
-    unsafe extern "C" fn step<F: FnMut(&libc::dl_phdr_info) -> bool>(
-        info: *mut libc::dl_phdr_info,
-        _size: usize,
-        visit: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid record, and the closure that we gave it.
-        c_int::from(!unsafe { (*visit.cast::<F>())(&*info) })
-    }
-    // SAFETY: the closure outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
 }

@@ -6,8 +6,7 @@ use crate::codec;
 use crate::codec::foreign::{self, Home, trusted};
 use crate::error::{Error, code};
 use crate::model::Filter;
-use std::cell::LazyCell;
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 
 /// `H5Z_class2_t`.
 #[repr(C)]
@@ -22,12 +21,17 @@ struct FilterClass {
 
 const CLASS_VERSION: c_int = 1;
 const FILTER_PLUGIN: c_int = 0;
+/// `H5Z_FILTER_RESERVED`: HDF5 lets nobody register a filter with a lower number.
+const FIRST_REPLACEABLE: u32 = 256;
 
 impl Unsupported {
     const FILTER: Self = Self(
         "a filter that ncgds does not know; if it is a thread-safe plugin, see NCGDS_TRUSTED_FILTERS",
     );
     const FILTER_MISSING: Self = Self("HDF5 lacks the filter; set HDF5_PLUGIN_PATH");
+    const FILTER_OWN: Self = Self(
+        "the filter's code is not known to be a plugin's; load its plugin from HDF5_PLUGIN_PATH",
+    );
     const FILTER_HIDDEN: Self = Self(
         "ncgds cannot reach a thread-safe library for the filter; load its plugin from HDF5_PLUGIN_PATH",
     );
@@ -52,59 +56,90 @@ impl Hdf5 {
         if known.is_none() && !trusted::is_trusted(id) {
             return Err(Unsupported::FILTER);
         }
-        // This loads the plugin, if need be.
-        if !self.quietly(|| call!(self, H5Zfilter_avail(id as c_int))).is_ok_and(|has| has > 0) {
+        if !self.has_filter(id) {
             return Err(Unsupported::FILTER_MISSING);
         }
         let Some(known) = known else { return self.trusted_filter(id, parameters) };
-        let home = LazyCell::new(|| match known.home {
-            Home::Hdf5 => Some(self.library()),
-            Home::Plugin => self.plugin(id).map(|(library, _)| library),
-        });
-        // SAFETY: a `Library` is never unloaded, not even by `H5close`.
-        if !unsafe { known.bind(&|name| home.as_ref()?.symbol(name)) } {
+        let home = match known.home {
+            Home::Hdf5 => self.library().clone(),
+            Home::Plugin => self.plugin(id).ok_or(Unsupported::FILTER_OWN)?.0,
+        };
+        // SAFETY: the library is never unloaded once a function is taken from it.
+        if !unsafe { known.bind(&|name| home.symbol(name).inspect(|_| home.pin())) } {
             return Err(Unsupported::FILTER_HIDDEN);
         }
         known.parse(parameters, earlier, chunk_bytes).ok_or(Unsupported::FILTER_SETTINGS)
     }
 
+    /// Whether a codec of ours may stand in for the filter `id`. It may not if the program has
+    /// registered code of its own under that number, which need not do what the number stands for.
+    pub(super) fn check_own_codec(&self, id: u32) -> Result<(), Unsupported> {
+        let is_replaced =
+            id >= FIRST_REPLACEABLE && self.has_filter(id) && self.plugin(id).is_none();
+        if is_replaced { Err(Unsupported::FILTER_OWN) } else { Ok(()) }
+    }
+
     fn trusted_filter(&self, id: u32, parameters: &[u32]) -> Result<Filter, Unsupported> {
-        let find = || {
-            let (library, class) = self.plugin(id)?;
-            let is_whole = class.has_encoder != 0 && class.has_decoder != 0;
-            class.function.filter(|_| is_whole && plugin_imports::detach(library, self.library()))
+        let (library, class) = self.plugin(id).ok_or(Unsupported::FILTER_OWN)?;
+        let function = class.function.filter(|_| class.has_encoder != 0 && class.has_decoder != 0);
+        let prepare = || {
+            library.pin();
+            plugin_imports::detach(&library, self.library())
         };
-        // SAFETY: a `Library` is never unloaded, `detach` sees to the allocations, and the user has
+        // SAFETY: the plugin is never unloaded, `detach` sees to the allocations, and the user has
         // vouched for the rest.
-        if !unsafe { trusted::bind(id, find) } {
+        if !function.is_some_and(|function| unsafe { trusted::bind(id, function, prepare) }) {
             return Err(Unsupported::FILTER_HIDDEN);
         }
         trusted::parse(id, parameters).ok_or(Unsupported::FILTER_SETTINGS)
     }
 
-    /// The plugin that HDF5 has loaded for a filter, from one of its folders.
-    fn plugin(&self, id: u32) -> Option<(Library, &'static FilterClass)> {
-        let mut folders = 0;
-        call!(self, H5PLsize(&mut folders)).ok()?;
-        let folder = |index| {
-            let mut name = [0u8; libc::PATH_MAX as usize];
-            call!(self, H5PLget(index, name.as_mut_ptr().cast(), name.len() - 1)).ok()?;
-            let name = CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy();
-            (!name.is_empty()).then(|| format!("{}/", name.trim_end_matches('/')))
-        };
-        let loaded = (0..folders).filter_map(folder).flat_map(|name| Library::named_like(&name));
-        loaded.filter_map(|it| Some((it, class_of(it)?))).find(|(_, class)| class.id as u32 == id)
+    /// This loads the plugin, if need be.
+    fn has_filter(&self, id: u32) -> bool {
+        self.quietly(|| call!(self, H5Zfilter_avail(id as c_int))).is_ok_and(|has| has > 0)
+    }
+
+    /// The plugin whose function HDF5 would run for a filter that it has. None if that is no plugin's.
+    fn plugin(&self, id: u32) -> Option<(Library, FilterClass)> {
+        let registered = self.registered_class(id)?;
+        let address = |class: &FilterClass| class.function.map(|function| function as usize);
+        let library = Library::containing(address(&registered)?)?;
+        let offered = class_of(&library).filter(|class| class.id == registered.id)?;
+        (address(&offered) == address(&registered)).then_some((library, registered))
+    }
+
+    /// No public function of HDF5 gives this, so it is None for a version that we have not checked.
+    fn registered_class(&self, id: u32) -> Option<FilterClass> {
+        // Early versions take only the number, and return the class. Later ones take a flag first,
+        // and store the class. These arguments suit both.
+        type Find =
+            unsafe extern "C" fn(c_int, c_int, *mut *const FilterClass) -> *const FilterClass;
+        if self.version >= (2, 3, 0) {
+            return None;
+        }
+        let (id, mut stored) = (id as c_int, std::ptr::null());
+        // SAFETY: H5Z_find only looks into a table, which has the filter. The entry is copied at once.
+        unsafe {
+            let returned = self.library().function::<Find>("H5Z_find")?(id, id, &mut stored);
+            let is_early = stored.is_null() && self.version < (1, 14, 6);
+            read_class(if is_early { returned } else { stored }).filter(|class| class.id == id)
+        }
     }
 }
 
-fn class_of(plugin: Library) -> Option<&'static FilterClass> {
-    // SAFETY: the two functions of H5PLextern.h. That of a filter gives a class, which starts with
-    // its version, and lives as long as the plugin.
+fn class_of(plugin: &Library) -> Option<FilterClass> {
+    // SAFETY: the two functions of H5PLextern.h. That of a filter gives a class.
     unsafe {
         let kind: unsafe extern "C" fn() -> c_int = plugin.function("H5PLget_plugin_type")?;
         let class: unsafe extern "C" fn() -> *const FilterClass =
             plugin.function("H5PLget_plugin_info")?;
-        let class = (kind() == FILTER_PLUGIN).then(|| class()).filter(|it| !it.is_null())?;
-        (*class.cast::<c_int>() == CLASS_VERSION).then(|| &*class)
+        (kind() == FILTER_PLUGIN).then(|| read_class(class()))?
     }
+}
+
+/// # Safety
+/// `class` is null, or a filter's class of some version. Each starts with that version.
+unsafe fn read_class(class: *const FilterClass) -> Option<FilterClass> {
+    // SAFETY: promised by the caller.
+    unsafe { (*class.cast::<c_int>().as_ref()? == CLASS_VERSION).then(|| class.read()) }
 }

@@ -71,8 +71,8 @@ impl Hdf5 {
         Ok(Self { c, library, version, stack })
     }
 
-    pub(super) fn library(&self) -> Library {
-        self.library
+    pub(super) fn library(&self) -> &Library {
+        &self.library
     }
 
     pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {

@@ -50,7 +50,6 @@ thread_local! {
     static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
 }
 static LISTENER: OnceBox<fn(Event)> = OnceBox::new();
-/// Not race cells: a thread that patches the GOT makes it read-only again under any other.
 static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
 
 /// The first `listener` hears of every hooked call that no handler intercepts.

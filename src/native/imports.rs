@@ -3,8 +3,9 @@
 //! The `plthook` crate does the same, but reads all of `/proc/self/maps` each time, which costs a
 //! small job more system calls than its own I/O does.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ops::Range;
+use crate::sys::futex::ShortTurn;
+use crate::sys::loader;
+use std::ffi::{CStr, c_char, c_void};
 
 /// `Elf64_Rela`.
 #[repr(C)]
@@ -36,16 +37,16 @@ const SYMBOLS: usize = 6;
 const RELOCATIONS: [(usize, usize); 2] = [(7, 8), (23, 2)];
 
 /// One slot of the table.
-pub struct Import {
-    pub name: &'static CStr,
+pub struct Import<'a> {
+    pub name: &'a CStr,
     slot: *mut usize,
 }
 
 /// The imports of an object.
 ///
 /// # Safety
-/// `handle` came from `dlopen`, and is never closed.
-pub(super) unsafe fn of(handle: *mut c_void) -> Vec<Import> {
+/// `handle` came from `dlopen`, and is not closed during `'a`.
+pub(super) unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
     let mut map = std::ptr::null::<LinkMap>();
     // SAFETY: the loader gives its record of the object, whose tables it has used itself.
     unsafe {
@@ -85,10 +86,10 @@ pub(super) unsafe fn redirect(imports: &[Import], name: &str, function: *const c
     slots.peek().is_some() && slots.all(point)
 }
 
-impl Import {
+impl Import<'_> {
     /// Where the loader has pointed it.
     pub fn target(&self) -> usize {
-        // SAFETY: a slot of an object that stays loaded.
+        // SAFETY: a slot of an object that is still loaded.
         unsafe { self.slot.read_volatile() }
     }
 
@@ -99,6 +100,9 @@ impl Import {
     pub unsafe fn redirect(&self, function: *const c_void) -> bool {
         let page = self.slot as usize & !(page_size() - 1);
         let is_protected = is_read_only(page);
+        // Another thread would make the page read-only again before this one has written to it.
+        static PROTECTION: ShortTurn = ShortTurn::new();
+        let _turn = PROTECTION.take();
         // SAFETY: the page is the object's own, and gets back the protection that the loader gave it.
         unsafe {
             let protect =
@@ -119,23 +123,12 @@ fn page_size() -> usize {
 
 /// Whether the loader has protected a page after relocating it.
 fn is_read_only(page: usize) -> bool {
-    unsafe extern "C" fn check(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        page: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid record, with its program headers.
-        let (base, headers) = unsafe {
-            let info = &*info;
-            (info.dlpi_addr, std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-        };
-        let whole_pages = |header: &libc::Elf64_Phdr| -> Range<usize> {
-            let (start, mask) = ((base + header.p_vaddr) as usize, !(page_size() - 1));
-            start & mask..(start + header.p_memsz as usize) & mask
-        };
-        let mut protected = headers.iter().filter(|header| header.p_type == libc::PT_GNU_RELRO);
-        protected.any(|header| whole_pages(header).contains(&(page as usize))).into()
-    }
-    // SAFETY: `check` matches the callback's type, and takes its argument for a number.
-    unsafe { libc::dl_iterate_phdr(Some(check), page as *mut c_void) != 0 }
+    let (mask, mut is_protected) = (!(page_size() - 1), false);
+    loader::each_object(|info| {
+        is_protected = loader::segments(info).any(|(kind, range)| {
+            kind == libc::PT_GNU_RELRO && (range.start & mask..range.end & mask).contains(&page)
+        });
+        !is_protected
+    });
+    is_protected
 }

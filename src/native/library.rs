@@ -1,25 +1,71 @@
 //! Shared objects of this process.
 
 use super::imports::{self, Import};
+use crate::sys::loader;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
-/// A loaded object with its dependencies. It is never unloaded, since we keep pointers into it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A loaded object with its dependencies. It stays loaded for as long as this or a clone exists, and
+/// no longer: a program that unloads a model must get a fresh one when it loads it again.
+#[derive(Clone)]
 pub struct Library {
-    handle: usize,
+    handle: Arc<Handle>,
     /// Another scope to search first, so that a profiler preloaded beside us still sees the calls.
-    first: Option<usize>,
+    first: Option<Arc<Handle>>,
+}
+
+/// What `dlsym` takes.
+#[derive(PartialEq)]
+enum Handle {
+    Global,
+    Next,
+    /// From a `dlopen` of ours.
+    Object(usize),
+}
+
+impl Handle {
+    fn raw(&self) -> *mut c_void {
+        match *self {
+            Self::Global => libc::RTLD_DEFAULT,
+            Self::Next => libc::RTLD_NEXT,
+            Self::Object(handle) => handle as *mut c_void,
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Self::Object(_) = self {
+            // SAFETY: it undoes our own `dlopen`, and nothing of ours uses the handle any more.
+            unsafe { libc::dlclose(self.raw()) };
+        }
+    }
+}
+
+impl PartialEq for Library {
+    fn eq(&self, other: &Self) -> bool {
+        self.handle == other.handle
+    }
 }
 
 impl Library {
+    fn of(handle: Handle) -> Self {
+        Self { handle: Arc::new(handle), first: None }
+    }
+
     /// Everything that comes after us in the search order.
     pub fn next() -> Self {
-        Self { handle: libc::RTLD_NEXT as usize, first: None }
+        Self::of(Handle::Next)
     }
 
     pub fn global() -> Self {
-        Self { handle: libc::RTLD_DEFAULT as usize, first: None }
+        Self::of(Handle::Global)
+    }
+
+    /// This library.
+    pub fn shim() -> Option<Self> {
+        Self::containing(Self::shim as *const () as usize)
     }
 
     fn open(name: &CStr, flags: c_int) -> Option<Self> {
@@ -27,8 +73,13 @@ impl Library {
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags);
             libc::dlerror();
-            (!handle.is_null()).then_some(Self { handle: handle as usize, first: None })
+            (!handle.is_null()).then(|| Self::of(Handle::Object(handle as usize)))
         }
+    }
+
+    /// Keeps the object loaded until the process ends.
+    pub fn pin(&self) {
+        std::mem::forget(self.handle.clone());
     }
 
     pub fn load(name: &CStr) -> Option<Self> {
@@ -62,24 +113,9 @@ impl Library {
 
     /// The loaded objects whose path has `word` in it, in the order of loading.
     pub fn named_like(word: &str) -> Vec<Self> {
-        unsafe extern "C" fn add(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            names: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader passes a valid record, and `names` is the vector below.
-            unsafe {
-                if !(*info).dlpi_name.is_null() {
-                    (*names.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into());
-                }
-            }
-            0
-        }
-        let mut names = Vec::<CString>::new();
-        // SAFETY: `add` matches the callback's type and only uses `names`.
-        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut names).cast()) };
-        let wanted = names.iter().filter(|name| name.to_string_lossy().contains(word));
-        wanted.filter_map(|name| Self::loaded(name)).collect()
+        let paths = loader::paths();
+        let wanted = paths.iter().filter(|path| path.to_string_lossy().contains(word));
+        wanted.filter_map(|path| Self::loaded(path)).collect()
     }
 
     /// Searches `scope` first, if that is a way to the same copy of the library as this one.
@@ -89,16 +125,16 @@ impl Library {
     }
 
     /// Searches as the loader does for this object's own calls, so that they reach a profiler.
-    pub fn behind_global(self) -> Self {
-        Self { first: Some(Self::global().handle), ..self }
+    pub fn behind_global(&self) -> Self {
+        Self { first: Some(Self::global().handle), handle: self.handle.clone() }
     }
 
     pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
         let name = CString::new(name).ok()?;
-        self.first.into_iter().chain([self.handle]).find_map(|handle| {
+        self.first.iter().chain([&self.handle]).find_map(|handle| {
             // SAFETY: an open handle and a valid name; the error is cleared as in `open`.
             unsafe {
-                let address = libc::dlsym(handle as *mut c_void, name.as_ptr());
+                let address = libc::dlsym(handle.raw(), name.as_ptr());
                 libc::dlerror();
                 NonNull::new(address)
             }
@@ -118,10 +154,18 @@ impl Library {
         Self::containing(self.symbol(name)?.as_ptr() as usize)
     }
 
+    /// Whether this object itself defines `name`, and not one of its dependencies.
+    pub fn defines(&self, name: &str) -> bool {
+        self.provider(name).as_ref() == Some(self)
+    }
+
     /// The table through which this object calls others.
-    pub fn imports(&self) -> Vec<Import> {
-        // SAFETY: only `open` makes an object's handle, and nothing closes it.
-        unsafe { imports::of(self.handle as *mut c_void) }
+    pub fn imports(&self) -> Vec<Import<'_>> {
+        match *self.handle {
+            // SAFETY: the handle is open for as long as `self` is borrowed.
+            Handle::Object(_) => unsafe { imports::of(self.handle.raw()) },
+            Handle::Global | Handle::Next => Vec::new(),
+        }
     }
 
     /// Where the loader has pointed those imports whose names start with `prefix`.

@@ -3,6 +3,7 @@
 //! Every difference between their versions is dealt with here.
 
 mod args;
+mod callers;
 mod dataset;
 mod file;
 mod filters;
@@ -12,6 +13,7 @@ mod imports;
 mod io;
 mod library;
 pub mod mpi;
+mod namesakes;
 pub mod netcdf;
 mod plugin_imports;
 mod recipe;

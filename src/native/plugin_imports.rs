@@ -20,7 +20,7 @@ struct Allocator {
 static HDF5: OnceLock<Allocator> = OnceLock::new();
 
 /// False if that cannot be done.
-pub fn detach(plugin: Library, hdf5: Library) -> bool {
+pub fn detach(plugin: &Library, hdf5: &Library) -> bool {
     // SAFETY: the signatures of H5public.h.
     let allocator = || unsafe {
         Some(Allocator {

@@ -4,22 +4,20 @@
 //! Their ncids overlap, so a call goes to the copy that its caller was linked against. Where we
 //! have to guess that copy, or to load one ourselves, we say so on stderr.
 
-use super::Library;
+use super::callers::ByCaller;
 use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
+use super::{Library, namesakes};
 use crate::error::{Error, Result, code, printable, warn};
-use crate::sys::lock;
 use once_cell::race::{OnceBox, OnceRef};
-use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub const MAX_STACKS: usize = 8;
 /// Each export is followed, at multiples of this, by an entry for each stack in turn.
 pub const ENTRY_SPACING: usize = 32;
 /// A function that every libnetcdf has and that we do not export.
-const WITNESS: &str = "nc_inq_libvers";
+pub(super) const WITNESS: &str = "nc_inq_libvers";
 /// What to load when the linker dropped libnetcdf because we satisfied every reference to it.
 const SONAMES: [&CStr; 6] = [
     c"libnetcdf.so",
@@ -36,7 +34,7 @@ static STACKS: [OnceBox<Stack>; MAX_STACKS] = [const { OnceBox::new() }; MAX_STA
 static ONLY: OnceRef<Stack> = OnceRef::new();
 /// The best guess for a caller that has no libnetcdf of its own, such as libffi after a tail call.
 static LATEST: AtomicUsize = AtomicUsize::new(0);
-static BY_CALLER: Mutex<BTreeMap<usize, Caller>> = Mutex::new(BTreeMap::new());
+static BY_CALLER: ByCaller<usize, Caller> = ByCaller::new();
 
 /// What a return address says about the libnetcdf that is meant.
 #[derive(Clone, Copy)]
@@ -48,7 +46,7 @@ enum Caller {
     Unlinked,
 }
 
-/// One libnetcdf and the HDF5 under it.
+/// One libnetcdf and the HDF5 under it. We point into both, so they stay loaded.
 pub struct Stack {
     pub index: usize,
     pub netcdf: Netcdf,
@@ -81,7 +79,7 @@ impl Stack {
     #[cold]
     fn search(caller: usize) -> Result<&'static Self> {
         let latest = Self::at(LATEST.load(Relaxed));
-        let known = lock(&BY_CALLER).get(&caller).copied();
+        let known = BY_CALLER.get(&caller);
         match (known, latest) {
             (Some(Caller::Linked(stack)), _) | (Some(Caller::Ourselves), Some(stack)) => {
                 return Ok(stack);
@@ -93,31 +91,32 @@ impl Stack {
         }
         let copies = copies_under("netcdf");
         let global = Library::next().provider(WITNESS);
-        if let Some(sole) = global.filter(|global| copies.iter().all(|copy| copy == global)) {
+        if let Some(sole) = global.clone().filter(|global| copies.iter().all(|copy| copy == global))
+        {
             let stack = Self::bind(sole)?;
             return Ok(ONLY.get_or_init(|| stack));
         }
         let object = Library::containing(caller);
-        let own = object.and_then(|object| libnetcdf_of(&object, &copies, global));
-        if let Some((object, library)) = object.zip(own) {
+        let own = object.as_ref().and_then(|it| libnetcdf_of(it, &copies, global.clone()));
+        if let Some((object, library)) = object.as_ref().zip(own) {
             let stack = Self::bind(library)?;
-            stack.capture(&object);
-            lock(&BY_CALLER).insert(caller, Caller::Linked(stack));
+            stack.capture(object);
+            BY_CALLER.insert(caller, Caller::Linked(stack));
             return Ok(stack);
         }
         let (stack, known) = match (global, latest) {
             // The loader would have bound the caller to this one too.
             (Some(global), _) => Self::bind(global).map(|stack| (stack, Caller::Linked(stack)))?,
-            (None, Some(latest)) if object == Self::shim() => (latest, Caller::Ourselves),
+            (None, Some(latest)) if object == Library::shim() => (latest, Caller::Ourselves),
             (None, _) => {
                 // The program's copy can have any name.
                 let copies = if copies.is_empty() { copies_under("") } else { copies };
                 let several = copies.iter().any(|copy| *copy != copies[0]);
-                let first = || Self::bind(copies.first().copied().map_or_else(load_by_name, Ok)?);
+                let first = || Self::bind(copies.first().cloned().map_or_else(load_by_name, Ok)?);
                 (latest.map_or_else(first, Ok)?.guessed(several), Caller::Unlinked)
             }
         };
-        lock(&BY_CALLER).insert(caller, known);
+        BY_CALLER.insert(caller, known);
         Ok(stack)
     }
 
@@ -130,7 +129,7 @@ impl Stack {
     /// Makes a process that has loaded us with `dlopen` behave as if we had been preloaded.
     pub fn go_in_front() {
         // For the objects that are yet to be loaded.
-        Library::make_global(Self::shim as *const () as usize);
+        Library::make_global(Self::go_in_front as *const () as usize);
         for object in Library::named_like("").iter().filter(|it| it.symbol(WITNESS).is_some()) {
             if let Some(Ok(stack)) = Self::linked_to(object) {
                 stack.capture(object);
@@ -141,13 +140,9 @@ impl Stack {
     /// Whether an object's calls to open a file come to us.
     pub fn is_in_front_of(object: &Library) -> bool {
         let reaches_libnetcdf =
-            |target| Library::containing(target).is_some_and(|it| it.provider(WITNESS) == Some(it));
+            |target| Library::containing(target).is_some_and(|it| it.defines(WITNESS));
         let targets = object.bindings("nc_open");
         !targets.is_empty() && !targets.into_iter().any(reaches_libnetcdf)
-    }
-
-    fn shim() -> Option<Library> {
-        Library::containing(Self::shim as *const () as usize)
     }
 
     /// This stack, for a caller that has none. If there are `several`, the user is told once.
@@ -166,13 +161,14 @@ impl Stack {
     /// Points an object's imports of our exports at their entries for this stack. Its later calls
     /// then need no search, and a tail call, which has another's return address, still goes right.
     fn capture(&self, object: &Library) {
-        let Some(ours) = Self::shim() else { return };
+        let Some(ours) = Library::shim() else { return };
         for import in object.imports() {
             let name = import
                 .name
                 .to_str()
                 .ok()
-                .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"));
+                .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"))
+                .filter(|it| it.starts_with("nc_") || namesakes::find(Some(object), it).is_none());
             // A profiler that stands in front of both us and libnetcdf keeps its place.
             let in_use = |name| {
                 let (first, real) = (Library::global().symbol(name), self.library.symbol(name));
@@ -191,7 +187,7 @@ impl Stack {
         let library = library.through(Library::next(), WITNESS);
         for (index, slot) in STACKS.iter().enumerate() {
             if slot.get().is_none() {
-                let netcdf = Netcdf::bind(&library)?;
+                let (netcdf, library) = (Netcdf::bind(&library)?, library.clone());
                 slot.get_or_init(|| {
                     Box::new(Self { index, netcdf, library, hdf5: OnceBox::new() })
                 });
@@ -212,7 +208,8 @@ impl Stack {
             self.netcdf.initialize()?;
             let bound =
                 self.library.bindings("H5Eset_auto").into_iter().filter_map(Library::containing);
-            let library = bound.chain([self.library]).find_map(|l| l.provider(Hdf5::WITNESS));
+            let library =
+                bound.chain([self.library.clone()]).find_map(|l| l.provider(Hdf5::WITNESS));
             Hdf5::bind(library, self.index)
         };
         self.hdf5.get_or_init(|| Box::new(bind())).as_ref().map_err(Error::clone)
@@ -228,7 +225,7 @@ impl Stack {
 fn libnetcdf_of(object: &Library, copies: &[Library], global: Option<Library>) -> Option<Library> {
     let mut bound = object.bindings("nc_").into_iter().filter_map(Library::containing);
     let linked = object.provider(WITNESS);
-    bound.find(|target| copies.contains(target)).or(linked.and(global)).or(linked)
+    bound.find(|target| copies.contains(target)).or(linked.as_ref().and(global)).or(linked)
 }
 
 /// The libnetcdf of each loaded object that has one, and has `word` in its path.
@@ -265,11 +262,28 @@ fn path_of(netcdf: &Library) -> String {
 pub struct Symbol {
     name: &'static str,
     addresses: [AtomicUsize; MAX_STACKS],
+    /// The global scope has libnetcdf's function of this name, so every caller means that.
+    has_no_namesake: AtomicBool,
 }
 
 impl Symbol {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, addresses: [const { AtomicUsize::new(0) }; MAX_STACKS] }
+        let addresses = [const { AtomicUsize::new(0) }; MAX_STACKS];
+        Self { name, addresses, has_no_namesake: AtomicBool::new(false) }
+    }
+
+    /// False if the call of `caller` is known to be meant for a libnetcdf.
+    #[inline(always)]
+    pub fn may_have_namesake(&self, caller: usize) -> bool {
+        !self.has_no_namesake.load(Relaxed) && caller >= MAX_STACKS
+    }
+
+    /// Another library's function of this name, if that is the one that `caller` means.
+    pub fn namesake(&self, caller: usize) -> Option<usize> {
+        let namesake = namesakes::for_caller(caller, self.name);
+        let is_everyones = || Stack::only().is_some_and(|stack| self.address(stack).is_ok());
+        self.has_no_namesake.store(namesake.is_none() && is_everyones(), Relaxed);
+        namesake
     }
 
     /// The address, if it has been looked up already.

@@ -208,7 +208,8 @@ fn filters(
         )?;
         let (id, values) = (id as u32, &values[..count.min(values.len())]);
         let foreign = || hdf5.foreign_filter(id, values, &chain, chunk_bytes);
-        match codec::parse(id, values)?.map_or_else(foreign, Ok) {
+        let own = |filter| hdf5.check_own_codec(id).map(|()| filter);
+        match codec::parse(id, values)?.map_or_else(foreign, own) {
             Ok(filter) => chain.push(filter),
             Err(obstacle) => return Ok(Err(obstacle)),
         }

@@ -1,4 +1,4 @@
-//! A mutex that survives `fork`.
+//! Mutexes that survive `fork`.
 //!
 //! `parking_lot`'s waiters sit in a global table, so a forked child can hand a lock to a thread that
 //! only exists in the parent. Here only the kernel knows of waiters, and a child has none.
@@ -10,6 +10,33 @@ const FREE: u32 = 0;
 const TAKEN: u32 = 1;
 /// Taken, and a thread may be waiting.
 const WANTED: u32 = 2;
+
+/// Excludes other threads from a few system calls, which leave no state half changed. A forked child
+/// therefore takes it even if a thread of its parent had it.
+pub struct ShortTurn(AtomicU32);
+
+pub struct ShortTurnGuard<'a>(&'a AtomicU32);
+
+impl ShortTurn {
+    #[expect(clippy::new_without_default, reason = "it is only for statics")]
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    pub fn take(&self) -> ShortTurnGuard<'_> {
+        let this_process = std::process::id();
+        while self.0.swap(this_process, Acquire) == this_process {
+            std::thread::yield_now();
+        }
+        ShortTurnGuard(&self.0)
+    }
+}
+
+impl Drop for ShortTurnGuard<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Release);
+    }
+}
 
 pub struct Futex(AtomicU32);
 

@@ -9,6 +9,7 @@ mod host_span;
 mod initial_cpus;
 pub mod library_lock;
 pub mod limits;
+pub mod loader;
 pub mod memory;
 mod pool;
 pub mod process;

@@ -67,15 +67,17 @@ pub(super) fn with_id(id: u32) -> Option<&'static Codec> {
     Some(&CODECS[slot])
 }
 
-/// Takes on the plugin that `find` gives, unless there is one for `id` already. False if there is
-/// none, or no slot is left.
+/// Takes on `function` for `id`, once `prepare` has made it fit. False if that fails, if no slot is
+/// left, or if `id` already has another function.
 ///
 /// # Safety
-/// The function is never unloaded, can run on several threads at once, and while [`is_running`]
-/// allocates with `malloc`.
-pub unsafe fn bind(id: u32, find: impl FnOnce() -> Option<Function>) -> bool {
-    let add = |function| PLUGINS.iter().any(|slot| slot.get_or_init(|| (id, function)).0 == id);
-    with_id(id).is_some() || find().is_some_and(add)
+/// Once prepared, the function is never unloaded, can run on several threads at once, and while
+/// [`is_running`] allocates with `malloc`.
+pub unsafe fn bind(id: u32, function: Function, prepare: impl FnOnce() -> bool) -> bool {
+    match PLUGINS.iter().filter_map(OnceLock::get).find(|plugin| plugin.0 == id) {
+        Some(&(_, known)) => std::ptr::fn_addr_eq(known, function),
+        None => prepare() && PLUGINS.iter().any(|slot| slot.get_or_init(|| (id, function)).0 == id),
+    }
 }
 
 /// The filter of a plugin that is bound. None if it has more parameters than we keep.

@@ -67,8 +67,6 @@ functions!(Functions {
     H5Pfill_value_defined(Hid, *mut c_int) -> Herr,
     H5Pget_fill_time(Hid, *mut c_int) -> Herr,
     H5Pget_fill_value(Hid, Hid, Any) -> Herr,
-    H5PLget(c_uint, *mut c_char, usize) -> isize,
-    H5PLsize(*mut c_uint) -> Herr,
     H5Screate_simple(c_int, Coords, Coords) -> Hid,
     H5Sget_simple_extent_ndims(Hid) -> c_int,
     H5Sget_simple_extent_dims(Hid, *mut u64, *mut u64) -> c_int,

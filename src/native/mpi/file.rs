@@ -70,7 +70,7 @@ fn install(hdf5: &Hdf5) -> Result<&'static (Functions, Library)> {
     let library = hdf5.library().behind_global();
     let functions = Functions::load(&library).map_err(super::lacks)?;
     let real = functions.MPI_File_open as usize;
-    let mpi = MPI.get_or_init(|| (functions, library));
+    let mpi = MPI.get_or_init(|| (functions, library.clone()));
     let imports = library.imports();
     // SAFETY: each hook has the signature of the function that it replaces.
     let redirect = |&(name, hook): &(&str, _)| unsafe { imports::redirect(&imports, name, hook) };

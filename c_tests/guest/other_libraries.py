@@ -1,0 +1,199 @@
+"""Libraries that share a process with the shim: ones that have functions of its names, ones that are
+unloaded, and ones whose tables it patches. Each program must print what it prints without the shim."""
+
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+from support import LIBRARY, TestCase, report, run
+
+STOCK = re.search(r"libnetcdf\S* => (\S+)", run("ldd", shutil.which("same_files")).stdout)[1]
+
+# `host STEP...` has no netCDF of its own. A step is `+LIBRARY` to load one privately, `*LIBRARY` to
+# load it for all, `-LIBRARY` to unload it, or the name of a function to call in the latest.
+HOST = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int argc, char **argv)
+{
+    void *library = NULL;
+    for (char **step = argv + 1; *step; step++) {
+        const char *name = *step + 1;
+        if (**step == '+' || **step == '*') {
+            if (!(library = dlopen(name, RTLD_LAZY | (**step == '*' ? RTLD_GLOBAL : RTLD_LOCAL))))
+                return puts(dlerror()), 1;
+        } else if (**step == '-') {
+            dlclose(library);
+            printf("%s %s\n", name, dlopen(name, RTLD_LAZY | RTLD_NOLOAD) ? "stays" : "is gone");
+        } else {
+            printf("%s gives %d\n", *step, ((int (*)(void))dlsym(library, *step))());
+        }
+    }
+    return 0;
+}
+"""
+
+MODEL = r"""
+#include <netcdf.h>
+static int runs;
+int model(void)
+{
+    int ncid, varid;
+    if (nc_create("model.nc", NC_NETCDF4, &ncid) || nc_def_var(ncid, "v", NC_INT, 0, 0, &varid) ||
+        nc_put_var_int(ncid, varid, &runs) || nc_close(ncid))
+        return -1;
+    return ++runs;
+}
+int model_in_version_2(void)
+{
+    return ncclose(nccreate("old.nc", NC_CLOBBER));
+}
+"""
+
+# It calls its own functions through its PLT, the last by a tail call.
+NAMESAKES = r"""
+int ncopen(const char *path, int mode) { return path[0] + mode; }
+int ncclose(int id) { return id + 1000; }
+int nc_sync(int id) { return id + 2000; }
+int opens(void) { return ncopen("a", 1) + 1; }
+int syncs(void) { return nc_sync(3) + 1; }
+int closes(void) { return ncclose(2); }
+"""
+
+HDF4_USER = r"""
+int SDstart(), SDcreate(), SDwritedata(), SDendaccess(), SDend(), SDselect(), SDreaddata();
+enum { READ = 1, CREATE = 4, INT32 = 24 };
+int round_trip(void)
+{
+    int value = 42, found = 0, start = 0, count = 1;
+    int file = SDstart("a.hdf", CREATE), set = SDcreate(file, "v", INT32, 1, &count);
+    if (SDwritedata(set, &start, (int *)0, &count, &value) || SDendaccess(set) || SDend(file))
+        return -1;
+    file = SDstart("a.hdf", READ);
+    return SDreaddata(SDselect(file, 0), &start, (int *)0, &count, &found) || SDend(file) ? -2 : found;
+}
+"""
+
+# Its table is read-only, and the shim patches it in the first call. Each change of protection takes
+# a while, so that two threads that did it at once would meet.
+TWO_THREADS = r"""
+#define _GNU_SOURCE
+#include <netcdf.h>
+#include <pthread.h>
+void keep_imports(void)
+{
+    nc_inq_ndims(0, 0), nc_inq_nvars(0, 0), nc_inq_natts(0, 0), nc_inq_format(0, 0), nc_redef(0);
+    nc_get_var_int(0, 0, 0), nc_put_var_int(0, 0, 0), nc_enddef(0), nc_abort(0), nc_close(0);
+}
+static pthread_barrier_t start;
+static void *first_call(void *status)
+{
+    pthread_barrier_wait(&start);
+    *(int *)status = nc_sync(0);
+    return 0;
+}
+int race(void)
+{
+    pthread_t threads[4];
+    int statuses[4];
+    pthread_barrier_init(&start, 0, 4);
+    for (int i = 0; i < 4; i++)
+        pthread_create(threads + i, 0, first_call, statuses + i);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], 0);
+    return statuses[0] + statuses[1] + statuses[2] + statuses[3];
+}
+"""
+SLOW_MPROTECT = r"""
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int mprotect(void *at, size_t size, int access)
+{
+    int status = syscall(SYS_mprotect, at, size, access);
+    if (access & PROT_WRITE)
+        usleep(500);
+    return status;
+}
+"""
+
+
+def library(name, source, *linking):
+    Path(f"{name}.c").write_text(source)
+    run("cc", "-O2", "-w", "-shared", "-fPIC", f"{name}.c", "-o", f"{name}.so", *linking)
+    return f"./{name}.so"
+
+
+class Case(TestCase):
+    def setUp(self):
+        super().setUp()
+        Path("host.c").write_text(HOST)
+        run("cc", "host.c", "-o", "host", "-ldl")
+        self.model = library("model", MODEL, STOCK)
+
+    def same_as_stock(self, *steps, preload=""):
+        """Gives the lines that the host prints."""
+        stock = run("./host", *steps, LD_PRELOAD=preload).stdout
+        for vfd in "off", "gds":
+            ours = run("./host", *steps, LD_PRELOAD=f"{preload} {LIBRARY}", NCGDS_VFD=vfd)
+            self.assertEqual((ours.stdout, ours.stderr), (stock, ""), vfd)
+        return stock.splitlines()
+
+    def assertModelWasAccelerated(self):
+        self.assertEqual([line for line in report() if line["path"] == "model.nc"][-1]["driver"],
+                         "gds")
+
+
+class Namesakes(Case):
+    def test_a_library_gets_its_own_functions(self):
+        other = library("other", NAMESAKES)
+        for scope in "+*":
+            for first in "opens", "syncs", "closes":
+                lines = self.same_as_stock(scope + other, first, "opens", "syncs", "closes")
+                self.assertEqual(lines[1:],
+                                 ["opens gives 99", "syncs gives 2004", "closes gives 1002"])
+
+    def test_so_does_it_beside_libnetcdf(self):
+        other = ["+" + library("other", NAMESAKES), "opens", "syncs", "closes"]
+        model = ["+" + self.model, "model", "model_in_version_2"]
+        self.same_as_stock(*other, *model, *other)
+        self.same_as_stock(*model, *other, *model)
+        self.assertModelWasAccelerated()
+
+    def test_hdf4_works_alone_and_beside_libnetcdf(self):
+        hdf4 = ["+" + library("hdf4", HDF4_USER, "-Wl,--no-as-needed", "-l:libmfhdf.so.0",
+                              "-l:libdf.so.0"), "round_trip"]
+        self.assertEqual(self.same_as_stock(*hdf4), ["round_trip gives 42"])
+        self.same_as_stock("+" + self.model, "model", "model_in_version_2", *hdf4)
+        self.assertModelWasAccelerated()
+
+
+class Unloading(Case):
+    def restarts(self, scope, model, *before):
+        once = [scope + model, "model", "model", "-" + model]
+        self.assertEqual(self.same_as_stock(*before, *once, *once),
+                         2 * ["model gives 1", "model gives 2", f"{model} is gone"])
+        self.assertModelWasAccelerated()
+
+    def test_a_model_starts_anew(self):
+        for scope in "+*":
+            self.restarts(scope, self.model)
+
+    def test_whatever_its_name(self):
+        self.restarts("+", library("libnetcdf_model", MODEL, STOCK))
+
+    def test_if_it_is_the_last_library_to_be_loaded(self):
+        for scope in "+*":
+            self.restarts("+", self.model, scope + STOCK)
+
+
+class Patching(Case):
+    def test_threads_can_make_their_first_calls_at_once(self):
+        module = library("module", TWO_THREADS, STOCK, "-Wl,-z,now,-z,relro", "-pthread")
+        slow = library("slow", SLOW_MPROTECT)
+        for _ in range(5):
+            self.same_as_stock("+" + module, "race", preload=slow)
+
+
+unittest.main()
