@@ -24,6 +24,11 @@ ncgds_test(from_device SOURCES from_device.c bands.c LIBRARIES simgpu-header
 ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
     STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 2)
 
+ncgds_test(mpi_threads SOURCES threads.c bands.c LIBRARIES -rdynamic ARGS netcdf4
+    STACKS ${each_mpi} LAUNCHER ${ranks} 2)
+ncgds_test(mpi_threads_pnetcdf PROGRAM mpi_threads ARGS pnetcdf
+    STACKS conda-mpich LAUNCHER ${ranks} 2)
+
 # MPICH's ranks spin while they wait, so many of them crawl on a few cores.
 ncgds_program(counts SOURCES counts.c bands.c LIBRARIES hdf5 STACKS mpi)
 ncgds_test(counts_2 PROGRAM counts STACKS mpi LAUNCHER ${ranks} 2)

@@ -19,6 +19,7 @@ ncgds_test(threads_one_variable SOURCES threads_one_variable.c crew.c MEMORY hos
 ncgds_test(threads_close SOURCES threads_close.c crew.c MEMORY host device)
 ncgds_test(threads_fork SOURCES threads_fork.c crew.c)
 ncgds_test(threads_overlap LIBRARIES -rdynamic)
+ncgds_test(threads_classic LIBRARIES -rdynamic STACKS system conda-2.x MEMORY host simulator)
 ncgds_test(float_traps MEMORY host simulator)
 ncgds_test(memory_budget STACKS system conda-2.x TIMEOUT 300)
 # Not on conda-1.14, whose libnetcdf starts a shell at every open.

@@ -33,7 +33,7 @@ pub fn needs_no_barrier() -> bool {
 /// Runs `real`, which is `nc_inq_dimlen`, unless a get has already had to learn the length. That then
 /// goes to `store`.
 pub fn inquire_length(
-    stack: &Stack,
+    stack: &'static Stack,
     (ncid, dimid): (c_int, c_int),
     store: impl FnOnce(usize),
     real: impl FnOnce() -> c_int,
@@ -54,7 +54,7 @@ fn known_length(lock: &LibraryLock, stack: &Stack, ncid: c_int, dimid: c_int) ->
 
 /// Runs `real`, a call on the file of `ncid`. Its result is passed on, unless the file has failed.
 pub fn barrier(
-    stack: &Stack,
+    stack: &'static Stack,
     ncid: c_int,
     kind: Barrier,
     real: impl FnOnce() -> c_int,
@@ -65,7 +65,7 @@ pub fn barrier(
         _ if kind == Barrier::Copy => {}
         _ => return Ok(exclusively(stack, Some(ncid), real)),
     }
-    let mut lock = LibraryLock::take();
+    let mut lock = exclusion::lock_for(stack);
     // Either file may be a classic one, and the inquiries within the call take no lock.
     let _classic = (kind == Barrier::Copy).then(|| exclusion::exclude_classic(&lock));
     let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else { return Ok(real()) };
@@ -102,8 +102,8 @@ pub fn barrier(
 }
 
 /// On a parallel file, every rank learns at a sync whether a write has failed on any.
-fn sync_counted(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<c_int> {
-    let lock = LibraryLock::take();
+fn sync_counted(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -> Result<c_int> {
+    let lock = exclusion::lock_for(stack);
     let Some(Route::Parallel(parallel)) = session::get(&lock).route_of(stack, ncid) else {
         return Ok(exclusively(stack, Some(ncid), real));
     };
@@ -131,6 +131,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
         return Err(Error::new(code::EHDFERR));
     }
     let (mut lock, key) = (LibraryLock::take_urgently(), file_key(stack, ncid));
+    exclusion::prepare_thread(&lock, stack);
     let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else {
         return Error::check(real());
     };

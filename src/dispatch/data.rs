@@ -4,9 +4,9 @@ use super::call::{Call, range_status};
 use super::exclusion::{self, exclusively};
 use super::gds::{self, Outcome};
 use super::interception::{self, Interception};
-use super::session::{self, Route, file_key};
+use super::session::{self, NOT_HDF5, Route, file_key};
 use super::stock::Stock;
-use super::{lifecycle, parallel};
+use super::{classic, lifecycle, parallel};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
@@ -38,10 +38,10 @@ pub fn data(call: &Call) -> Result<()> {
 /// For a call that cannot go ahead. On a parallel file, the other ranks are waiting for this one.
 #[cold]
 fn join_with_nothing(call: &Call, interception: Interception) {
-    if exclusion::is_in_classic() {
+    if interception.is_classic() {
         return;
     }
-    let lock = LibraryLock::take();
+    let lock = exclusion::lock_for(call.stack);
     if let Some(Route::Parallel(_) | Route::Forward { collective: true, .. }) =
         session::get(&lock).route_of(call.stack, call.ncid)
     {
@@ -55,10 +55,13 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
         return exclusively(call.stack, Some(call.ncid), || call.forward());
     }
     // libnetcdf has come back to us for a part of a call that we have counted already.
-    if exclusion::is_in_classic() {
+    if exclusion::is_this_thread_in_classic() {
         return call.forward();
     }
-    let mut lock = LibraryLock::take();
+    if interception.is_classic() {
+        return on_classic_file(call, device.as_ref());
+    }
+    let mut lock = exclusion::lock_for(call.stack);
     if session::get(&lock).files.try_borrow_mut().is_err() {
         return call.forward();
     }
@@ -71,6 +74,22 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
         return range_status(range);
     }
     by_libnetcdf(&lock, call, device.as_ref())
+}
+
+/// A call that is staged or counted. Like any other on such a file, it takes only the file's lock.
+fn on_classic_file(call: &Call, device: Option<&DeviceSpan>) -> Result<()> {
+    lifecycle::watch_exit_again();
+    let _traps = FloatEnv::mask_traps();
+    let _gpu = device.map(|_| lifecycle::WatchGpu);
+    exclusion::on_classic(call.ncid, || {
+        match classic::variable(call.stack, call.ncid, call.varid) {
+            Ok((info, tally)) => {
+                Stock { call, info: &info, tally: &tally, device }.transfer(NOT_HDF5, false)
+            }
+            // With a bad id, libnetcdf has the right status, and touches no buffer.
+            Err(_) => call.forward(),
+        }
+    })
 }
 
 /// libnetcdf's work, during which it may call our exports for other files.

@@ -27,14 +27,21 @@ thread_local! {
     static PREPARED: Cell<u8> = const { Cell::new(0) };
 }
 
+/// Takes the library lock for a call of the program's, which may go on to HDF5.
+#[inline]
+pub fn lock_for(stack: &'static Stack) -> LibraryLock {
+    let lock = LibraryLock::take();
+    prepare_thread(&lock, stack);
+    lock
+}
+
 /// libnetcdf expects some of its calls to HDF5 to fail, and stops HDF5 printing that. But HDF5 keeps
 /// the setting for each thread, and libnetcdf makes it on only one.
 #[inline]
-pub fn prepare_thread(stack: &'static Stack) {
+pub fn prepare_thread(_: &LibraryLock, stack: &'static Stack) {
     if ENABLED.load(Relaxed) && PREPARED.get() >> stack.index & 1 == 0 {
         PREPARED.set(PREPARED.get() | 1 << stack.index);
         if !process::is_main_thread() {
-            let _lock = LibraryLock::take();
             stack.hdf5().iter().for_each(|hdf5| hdf5.silence());
         }
     }
@@ -54,7 +61,7 @@ pub fn is_unneeded() -> bool {
 
 /// Inlined, its call to find the thread's storage would be made before it is known to be needed.
 #[inline(never)]
-fn is_this_thread_in_classic() -> bool {
+pub fn is_this_thread_in_classic() -> bool {
     IN_CLASSIC.get()
 }
 
@@ -81,33 +88,34 @@ pub fn is_in_classic() -> bool {
 
 /// Runs `real`, which is libnetcdf's own work on the file of `ncid`, or on no file.
 #[inline]
-pub fn exclusively<R>(stack: &Stack, ncid: Option<c_int>, real: impl FnOnce() -> R) -> R {
+pub fn exclusively<R>(stack: &'static Stack, ncid: Option<c_int>, real: impl FnOnce() -> R) -> R {
     match ncid.map(|ncid| (ncid, interception::of(stack, ncid))) {
         _ if is_in_classic() => real(),
         Some(_) if !ENABLED.load(Relaxed) => real(),
-        Some((ncid, Interception::Classic | Interception::CountedClassic)) => {
-            let _guard = CLASSIC[(ncid >> 16) as usize % CLASSIC.len()].lock();
-            IN_CLASSIC.set(true);
-            let _inside = Inside;
-            outside_section(real)
-        }
+        Some((ncid, kind)) if kind.is_classic() => on_classic(ncid, || outside_section(real)),
         Some((_, Interception::Pipeline)) => {
-            let _lock = LibraryLock::take();
+            let _lock = lock_for(stack);
             real()
         }
         _ => {
-            let _lock = LibraryLock::take();
+            let _lock = lock_for(stack);
             outside_section(real)
         }
     }
 }
 
-struct Inside;
-
-impl Drop for Inside {
-    fn drop(&mut self) {
-        IN_CLASSIC.set(false);
+/// Runs `work` under the lock of the classic file of `ncid`.
+#[inline]
+pub fn on_classic<R>(ncid: c_int, work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_CLASSIC.set(self.0);
+        }
     }
+    let _guard = CLASSIC[(ncid >> 16) as usize % CLASSIC.len()].lock();
+    let _restore = Restore(IN_CLASSIC.replace(true));
+    work()
 }
 
 /// Waits for the calls on classic files to end, and keeps other threads' new ones out.

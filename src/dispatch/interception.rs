@@ -26,6 +26,12 @@ impl Interception {
     pub fn only_forwards(self) -> bool {
         self <= Self::Classic
     }
+
+    /// Whether calls take the file's own lock, and not the library's.
+    #[inline]
+    pub fn is_classic(self) -> bool {
+        matches!(self, Self::Classic | Self::CountedClassic)
+    }
 }
 
 #[inline]

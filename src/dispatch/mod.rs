@@ -21,6 +21,7 @@ mod via_libnetcdf;
 mod session;
 
 mod admission;
+mod classic;
 mod created;
 mod parallel;
 mod stock;
@@ -37,5 +38,5 @@ pub use admission::{is_libnetcdf_up_to_date, may_know_length};
 pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
-pub use exclusion::{exclusively, needs_no_lock, prepare_thread, without_lock};
+pub use exclusion::{exclusively, needs_no_lock, without_lock};
 pub use open::{Opening, open};

@@ -2,7 +2,7 @@
 
 use super::parallel::Parallel;
 use super::select::{Earlier, HELD_BY_HDF5, Reached, Selection};
-use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
+use super::session::{self, Driver, File, NOT_HDF5, Reported, Reporting, Route, Session};
 use super::{exclusion, lifecycle};
 use crate::config::{Settings, Source, Vfd};
 use crate::driver::{self, FileId};
@@ -53,7 +53,7 @@ impl Drop for UnderWay<'_> {
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
-    let lock = LibraryLock::take();
+    let lock = exclusion::lock_for(opening.stack);
     let session = session::get(&lock);
     // libnetcdf hands some opens on to others that we export, as nc_create does to nc__create.
     let path = opening.path.map(|path| path.as_ptr() as usize);
@@ -91,7 +91,8 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     }
     if settings.vfd == Vfd::Gds || (flagged && settings.vfd != Vfd::Off) {
         exclusion::enable();
-        exclusion::prepare_thread(stack);
+        exclusion::prepare_thread(lock, stack);
+        netcdf.prepare_for_threads();
         lifecycle::watch_fork();
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
@@ -127,12 +128,10 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: parallel });
     let route = match (reached, &driver) {
         _ if is_users => forward("the file has a user-defined format"),
-        _ if parallel && format == Format::Classic => {
+        _ if format == Format::Pnetcdf => {
             forward("the file is PnetCDF's, so device data is staged; create it with NC_NETCDF4")
         }
-        _ if !format.is_hdf5() => {
-            forward("the file is not netCDF-4/HDF5; create it with NC_NETCDF4")
-        }
+        _ if !format.is_hdf5() => forward(NOT_HDF5),
         _ if !on_disk => forward("the file is in memory"),
         (_, Driver::Stock | Driver::Other { .. }) if kept_earlier => {
             forward("the file was already open with another driver")

@@ -1,7 +1,10 @@
 //! When an open file is reported, and with what.
 
-use super::session::{Driver, File, Reported, Reporting, Route, Var};
+use super::classic::{self, Counted};
+use super::exclusion;
+use super::session::{Driver, File, Reported, Reporting, Route};
 use crate::config::ReportTo;
+use crate::native::netcdf::Format;
 use crate::report::{self, FileReport, VariableReport};
 use std::sync::Arc;
 
@@ -10,16 +13,17 @@ impl File {
     pub fn report(&self) -> Option<(FileReport, ReportTo)> {
         let Reporting { to, state, is_created } = self.reporting.as_ref()?;
         let wants_all = *state == Reported::Never;
-        let mut vars: Vec<_> =
-            self.vars.iter().filter(|(_, var)| wants_all || !var.tally.is_zero()).collect();
+        let mut vars = self.counted();
+        vars.retain(|(_, tally)| wants_all || !tally.is_zero());
         if !wants_all && vars.is_empty() {
             return None;
         }
-        vars.sort_unstable_by_key(|(ids, _)| **ids);
-        let of_variable = |var: &Var| {
-            let name = self.stack.netcdf.full_name(&var.info).unwrap_or_default();
-            VariableReport::new(&name, &var.tally, var.info.indirect)
+        vars.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
+        let of_variable = |(info, tally): &Counted| {
+            let name = self.stack.netcdf.full_name(info).unwrap_or_default();
+            VariableReport::new(&name, tally, info.indirect)
         };
+        let of_all = || vars.iter().map(of_variable).collect();
         let (driver, rank) = match (&self.route, &self.driver) {
             (Route::Parallel(parallel), _) => {
                 ("parallel".into(), Some(parallel.file.mpi.comm.rank() as i32))
@@ -32,14 +36,24 @@ impl File {
             path: self.path.clone(),
             driver,
             rank,
-            variables: vars.iter().map(|(_, var)| of_variable(var)).collect(),
+            variables: match self.format {
+                Format::Classic => exclusion::on_classic(self.ncid, of_all),
+                _ => of_all(),
+            },
             is_forwarded: matches!(self.route, Route::Forward { .. }),
             is_sequel: *state == Reported::Early,
         };
-        if !is_created && vars.iter().all(|(_, var)| !var.tally.has_written()) {
+        if !is_created && vars.iter().all(|(_, tally)| !tally.has_written()) {
             report.drop_advice_on_creating();
         }
         Some((report, to.clone()))
+    }
+
+    fn counted(&self) -> Vec<Counted> {
+        match self.format {
+            Format::Classic => classic::variables_of(self.stack, self.ncid),
+            _ => self.vars.values().map(|var| (var.info.clone(), var.tally.clone())).collect(),
+        }
     }
 
     /// For a file that may never be closed. What it moves from now on goes in another report.
@@ -59,6 +73,7 @@ impl File {
         if let Some(reporting) = &mut self.reporting {
             reporting.state = state;
             self.vars.values_mut().for_each(|var| var.tally = Arc::default());
+            classic::forget(self.stack, self.ncid);
         }
     }
 }

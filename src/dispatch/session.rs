@@ -4,6 +4,7 @@
 //! therefore comes from libnetcdf itself, inside one of ours, and is forwarded.
 
 use super::admission::{Admission, Lengths, set_libnetcdf_up_to_date};
+use super::classic;
 use super::created::Created;
 use super::interception::{self, Interception};
 use super::parallel::Parallel;
@@ -23,6 +24,9 @@ use std::collections::hash_map::Entry;
 use std::ffi::{CString, c_int};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering, Ordering::Relaxed};
+
+/// The note for a file that is forwarded for its format.
+pub const NOT_HDF5: &str = "the file is not netCDF-4/HDF5; create it with NC_NETCDF4";
 
 static SESSION: Guarded<Session> = Guarded::new();
 /// How many open files take the gds route, and how many of those are writable.
@@ -116,7 +120,7 @@ pub struct File {
     pub writable: bool,
     pub purge_types: bool,
     pub reporting: Option<Reporting>,
-    /// The variables that have been put or got, by ncid and varid.
+    /// The variables that have been put or got, by ncid and varid. A [`classic`] file has none here.
     pub vars: FxHashMap<(c_int, c_int), Var>,
     pub lengths: Lengths,
 }
@@ -228,6 +232,7 @@ impl Files {
         count(&file, AtomicUsize::fetch_sub);
         self.has_opened_twice &= has_pipeline();
         interception::set(stack, ncid, Interception::Forward);
+        classic::forget(stack, ncid);
         Some(file)
     }
 }

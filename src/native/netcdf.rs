@@ -86,6 +86,7 @@ functions!(Functions {
         c_int, c_int, *mut c_char, Int, Int, Int, Int, Int, Int, Int, Int, Int, Size, Int,
         *mut c_void, Int, *mut c_uint, Size, *mut c_uint
     ) -> c_int,
+    NC_hashmapkey(*const c_char, usize) -> u64,
     nc_reclaim_data(c_int, NcType, *mut c_void, usize) -> c_int,
 });
 
@@ -119,8 +120,10 @@ pub enum Format {
     Hdf5 {
         classic_model: bool,
     },
-    /// CDF-1, 2 or 5.
+    /// CDF-1, 2 or 5, for one process.
     Classic,
+    /// The same on disk, but open through MPI, whose state it shares with other files.
+    Pnetcdf,
     /// One that the program has registered. It may crash on any inquiry that we make.
     User,
     Other,
@@ -171,6 +174,13 @@ impl Netcdf {
         ask!(self.nc_initialize())
     }
 
+    /// Classic files share one thing: the table by which names are hashed. libnetcdf builds it on
+    /// first use, with no lock, so it must have been used before threads work on two such files.
+    pub fn prepare_for_threads(&self) {
+        // SAFETY: it reads so many bytes.
+        self.c.NC_hashmapkey.map(|hash| unsafe { hash(c"name".as_ptr(), 4) });
+    }
+
     /// libnetcdf's words for a status.
     pub fn describe(&self, status: c_int) -> String {
         // SAFETY: it takes any number, and gives a C string.
@@ -198,7 +208,8 @@ impl Netcdf {
         let (mut format, mut mode) = (0, 0);
         match ask!(self.nc_inq_format_extended(ncid, &mut format, &mut mode)).map(|()| format) {
             Ok(FORMATX_HDF5) => Format::Hdf5 { classic_model: self.is_classic_model(ncid) },
-            Ok(FORMATX_NC3 | FORMATX_PNETCDF) => Format::Classic,
+            Ok(FORMATX_NC3) => Format::Classic,
+            Ok(FORMATX_PNETCDF) => Format::Pnetcdf,
             _ => Format::Other,
         }
     }
