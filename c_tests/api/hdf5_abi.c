@@ -15,6 +15,8 @@
 
 HOLDS(sizeof(hid_t) == 8 && sizeof(hsize_t) == 8 && sizeof(haddr_t) == 8 && sizeof(herr_t) == 4);
 HOLDS(sizeof(H5D_layout_t) == 4 && sizeof(H5FD_mem_t) == 4 && sizeof(H5FD_t) == 80);
+HOLDS(offsetof(H5FD_t, cls) == 8 && offsetof(H5FD_t, access_flags) == 24);
+HOLDS(offsetof(H5FD_t, feature_flags) == 32);
 HOLDS(offsetof(H5E_error2_t, func_name) == 32);
 
 #if H5_VERSION_GE(1, 14, 0)
@@ -42,6 +44,7 @@ IS(H5Pget_dxpl_mpio, herr_t, hid_t, H5FD_mpio_xfer_t *);
 AT(name, HEAD);
 AT(terminate, HEAD + 24);
 AT(open, HEAD + 112);
+AT(cmp, HEAD + 128);
 AT(query, HEAD + 136);
 AT(get_eoa, HEAD + 168);
 AT(get_handle, HEAD + 192);
@@ -54,18 +57,16 @@ HOLDS(H5D_FILL_TIME_NEVER == 1 && H5D_FILL_VALUE_UNDEFINED == 0 && H5S_SELECT_SE
 HOLDS(H5Z_FILTER_DEFLATE == 1 && H5Z_FILTER_SHUFFLE == 2 && H5Z_FILTER_FLETCHER32 == 3);
 HOLDS(H5FD_MEM_SUPER == 1 && H5FD_MEM_DRAW == 3 && H5FD_MEM_NTYPES == 7 && H5F_CLOSE_WEAK == 1);
 HOLDS(H5FD_MEM_OHDR == 6 && H5D_VIRTUAL == 3);
-HOLDS(H5F_OBJ_FILE == 1 && H5F_OBJ_DATASET == 2 && H5F_OBJ_ALL == 0x1f);
 HOLDS(H5F_SCOPE_LOCAL == 0 && H5E_WALK_UPWARD == 0 && H5O_INFO_BASIC == 1);
 HOLDS(H5FD_FEAT_AGGREGATE_METADATA == 0x1 && H5FD_FEAT_ACCUMULATE_METADATA == 0x6);
 HOLDS(H5FD_FEAT_AGGREGATE_SMALLDATA == 0x10 && H5FD_FEAT_POSIX_COMPAT_HANDLE == 0x80);
-HOLDS(H5FD_FEAT_DEFAULT_VFD_COMPATIBLE == 0x8000);
+HOLDS(H5FD_FEAT_DEFAULT_VFD_COMPATIBLE == 0x8000 && H5FD_FEAT_DATA_SIEVE == 0x8);
 
 IS(H5Fcreate, hid_t, const char *, unsigned, hid_t, hid_t);
 IS(H5Fopen, hid_t, const char *, unsigned, hid_t);
 IS(H5Fclose, herr_t, hid_t);
-IS(H5Fget_intent, herr_t, hid_t, unsigned *);
-IS(H5Fget_obj_count, ssize_t, hid_t, unsigned);
-IS(H5Fget_obj_ids, ssize_t, hid_t, unsigned, size_t, hid_t *);
+IS(H5FDopen, H5FD_t *, const char *, unsigned, hid_t, haddr_t);
+IS(H5Dset_extent, herr_t, hid_t, const hsize_t *);
 IS(H5Gunlink, herr_t, hid_t, const char *);
 IS(H5Oopen, hid_t, hid_t, const char *, hid_t);
 IS(H5Iinc_ref, int, hid_t);

@@ -4,6 +4,9 @@ foreach(program shared_storage unusual_shapes filter_masks late_fill held_by_hdf
     ncgds_test(${program} SOURCES ${program}.c transcript.c plain_hdf5.c LIBRARIES hdf5
         STACKS system conda-2.x MEMORY host simulator)
 endforeach()
+ncgds_test(beside_hdf5 SOURCES beside_hdf5.c transcript.c plain_hdf5.c LIBRARIES hdf5)
+ncgds_test(beside_hdf5 PROGRAM beside_hdf5 STACKS system MEMORY simulator)
+ncgds_test(dlsym_callers STACKS serial conda-4.7.4)
 ncgds_test(failing_filter LIBRARIES hdf5)
 
 ncgds_expand_stacks(stacks serial)

@@ -93,9 +93,6 @@ STEP(meet_every_holder)
         struct holder holder = {.writable = n & 1, .by_dataset_only = n & 2};
         if (reading && holder.writable != (strstr(arg, "writer") != NULL))
             continue;
-        /* Without a lock to show it, a read-only open does not notice this holder. */
-        if (reading && holder.by_dataset_only && getenv("HDF5_USE_FILE_LOCKING"))
-            continue;
         const char *path = text("%s-%s-%d.nc", holder.writable ? "writable" : "read-only",
                                 holder.by_dataset_only ? "dataset" : "file", n / 4);
         say("%s", path);

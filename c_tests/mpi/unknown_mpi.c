@@ -33,17 +33,10 @@ static int write_alone(const char *path, int mode)
     return series.ncid;
 }
 
-/* Without H5atclose, nothing would tell the pipeline that MPI_Finalize is closing its files. */
-static bool can_use_pipeline(void)
-{
-    return dlsym(RTLD_DEFAULT, "H5atclose");
-}
-
 STEP(the_route_is_known_before_mpi_init)
 {
     OK(nc_close(write_alone(arg, NC_NETCDF4)));
-    CHECK_EQ(report_bytes(arg, "/ta", "written", can_use_pipeline() ? "host" : "stock"), BYTES);
-    CHECK(can_use_pipeline() || report_has_note(arg, "/ta", "MPI"));
+    CHECK_EQ(report_bytes(arg, "/ta", "written", "host"), BYTES);
 }
 
 int main(int argc, char **argv)
@@ -70,7 +63,7 @@ int main(int argc, char **argv)
     CHECK(stock_reads_series(flagged, RECORDS));
     CHECK_EQ(report_pipeline(flagged, "/ta", "written"), BYTES);
     CHECK(stock_reads_series(unclosed, RECORDS));
-    CHECK_EQ(report_pipeline(unclosed, "/ta", "written"), can_use_pipeline() ? BYTES : 0);
+    CHECK_EQ(report_pipeline(unclosed, "/ta", "written"), BYTES);
     WITH_SHIM(the_route_is_known_before_mpi_init, text("early%d.nc", rank));
     return 0;
 }

@@ -14,7 +14,7 @@ function(python_test name python script)
 endfunction()
 
 python_test(python_enable "${wheel}" enable.py ARGS Enable Workers Libraries)
-python_test(python_enable_conda "${conda}" enable.py ARGS Enable Workers)
+python_test(python_enable_conda "${conda}" enable.py ARGS Enable Workers BesideH5py)
 python_test(python_enable_oldest "${oldest}" enable.py ARGS Enable)
 python_test(python_arrays "${wheel}" arrays.py ARGS OnHost Mistakes Jax)
 python_test(python_arrays_oldest "${oldest}" arrays.py ARGS Mistakes)

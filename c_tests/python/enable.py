@@ -133,6 +133,18 @@ class Enable(Case):
         self.assertIn("LD_PRELOAD", job("refused", LD_PRELOAD=Path("old.so").resolve()))
 
 
+class BesideH5py(Case):
+    """For a Python whose netCDF4 and h5py use one HDF5, as conda's do."""
+
+    def test_h5netcdf_cannot_overwrite_a_file_that_xarray_has_open(self):
+        for locking in None, "FALSE":
+            self.setUp()
+            shutil.copy(STOCK, "in.nc")
+            job("overwrite_an_open_dataset", HDF5_USE_FILE_LOCKING=locking)
+            self.assertEqual(Path("in.nc").read_bytes(), STOCK.read_bytes())
+            self.assertCarried("read", BYTES, "in.nc")
+
+
 class Workers(Case):
     def test_multiprocessing_inherits_it(self):
         for method in ("fork", "spawn", "forkserver"):

@@ -175,6 +175,20 @@ def beside_h5py_and_another_libnetcdf(module, when):
     assert other.check_and_close(ncid) == 0
 
 
+def overwrite_an_open_dataset():
+    import xarray as xr
+
+    ncgds.enable()
+    with xr.open_dataset("in.nc", engine="netcdf4") as data:
+        try:
+            xr.Dataset({"other": 1}).to_netcdf("in.nc", engine="h5netcdf")
+        except OSError as error:
+            assert "already open" in str(error), error
+        else:
+            raise AssertionError("the file was overwritten")
+        assert (data.v.values == field()).all()
+
+
 def unload_after_enable(module):
     loaded = ctypes.CDLL(module)
     ncgds.enable()

@@ -2,14 +2,8 @@
  * out the same ids again. Nothing of an abandoned file may reach a later one. */
 #include "support.h"
 
+#include <dlfcn.h>
 #include <hdf5.h>
-
-STEP(read_the_synced_record)
-{
-    struct series series = series_open(arg, NC_NOWRITE);
-    CHECK(series_has(series, 0));
-    OK(nc_close(series.ncid));
-}
 
 TEST(a_file_made_after_h5close_has_only_its_own_values)
 {
@@ -26,9 +20,21 @@ TEST(a_file_made_after_h5close_has_only_its_own_values)
 
     CHECK_EQ(report_pipeline("b.nc", "/ta", "written"), 3 * 700 * sizeof(float));
     CHECK(stock_reads_series("b.nc", 3));
-    /* HDF5 1.10 gives us no chance to write the record that was not synced. */
-    if (H5_VERSION_GE(1, 12, 1))
-        CHECK(stock_reads_series("a.nc", 2));
-    else
-        CHECK_EQ(run_step(STOCK, "read_the_synced_record", "a.nc"), 0);
+    CHECK(stock_reads_series("a.nc", 2));
+}
+
+/* Nothing has been synced, and the last record only lengthens a chunk that is in our cache. */
+TEST(h5close_keeps_every_put_each_time)
+{
+    for (int round = 0; round < 3; round++) {
+        const char *path = text("%d.nc", round);
+        struct series series = series_create(path, GDS, (struct layout){1000, 4, .deflate = 1});
+        for (int record = 0; record < 6; record++)
+            OK(series_put(series, record));
+        /* As ctypes would call it. */
+        herr_t (*h5close)(void) = (herr_t(*)(void))dlsym(RTLD_NEXT, "H5close");
+        CHECK(h5close() >= 0);
+        CHECK(stock_reads_series(path, 6));
+        CHECK_EQ(report_pipeline(path, "/ta", "written"), 6 * 1000 * sizeof(float));
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception};
-use super::session::{self, File, Route, file_key};
+use super::session::{self, File, Meanwhile, Route, file_key};
 use super::{gds, lifecycle};
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, mpi};
@@ -153,6 +153,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
         Some(disk) => {
             disk.expect_freeing();
             disk.expect_close();
+            let _closing = Meanwhile::set(&session.is_closing, true);
             real()
         }
         None => outside_section(|| exclusively(stack, Some(ncid), real)),

@@ -4,6 +4,7 @@ use super::call::{Call, range_status};
 use super::exclusion::{self, exclusively};
 use super::gds::{self, Outcome};
 use super::interception::{self, Interception};
+use super::outsiders::HAS_GUEST;
 use super::session::{self, NOT_HDF5, Route, file_key};
 use super::stock::Stock;
 use super::{classic, lifecycle, parallel};
@@ -119,7 +120,7 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
         }
         None => outside_section(|| stock.transfer("", false)),
         Some(Route::Gds(disk)) => {
-            let status = stock.transfer("", false);
+            let status = stock.transfer(if disk.has_guest() { HAS_GUEST } else { "" }, false);
             session.next_epoch();
             disk.check().and(status)
         }

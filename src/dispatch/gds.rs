@@ -33,7 +33,7 @@ const WORTH_A_LOOK_AT_SIGNALS: usize = 64 << 10;
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
     Done(RangeStatus),
-    /// The call is empty or faulty, or the file is read-only: libnetcdf knows what to say.
+    /// The call is empty or faulty, or the file is read-only or has a guest: it is for libnetcdf.
     Forward,
 }
 
@@ -104,6 +104,9 @@ fn admit_call<'a>(
             return FORWARD;
         }
         disk.adopt();
+    }
+    if disk.has_guest() {
+        return FORWARD;
     }
     let flushes = session.flushes.get();
     let admitted =

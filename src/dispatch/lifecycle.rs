@@ -1,14 +1,12 @@
-//! What happens around the calls: libnetcdf's own use of HDF5, exit, `MPI_Finalize` and `fork`.
+//! What happens around the calls: exit, `H5close`, `MPI_Finalize` and `fork`.
 
 use super::exclusion::{self, FileGuard};
-use super::gds;
 use super::session::{self, has_pipeline};
+use super::{events::drain_at_once, gds};
 use crate::driver::{self, DiskFile};
 use crate::gpu;
-use crate::model::Direction;
-use crate::native::hooks::Event;
 use crate::native::{MAX_STACKS, Stack, mpi};
-use crate::pipeline::{self, parallel};
+use crate::pipeline;
 use crate::report::clock;
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
@@ -16,66 +14,10 @@ use crate::sys::{process, signals, workers};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Our exit handler has run, and is not registered any more.
 static EXITING: AtomicBool = AtomicBool::new(false);
-
-/// Brings the file up to date before libnetcdf reads, writes, flushes or closes by itself.
-pub fn on_event(event: Event) {
-    if mpi::has_files() {
-        on_parallel_event(&LibraryLock::take(), &event);
-    }
-    if !has_pipeline() {
-        return;
-    }
-    let lock = LibraryLock::take();
-    let session = session::get(&lock);
-    let changed = match event {
-        Event::TouchedHeader(_) => false,
-        Event::Transfer(dataset, direction) => {
-            if direction == Direction::Put {
-                session.forget_lengths();
-            }
-            pipeline::yield_to(&lock, dataset, direction)
-        }
-        Event::CreatedDataset(dataset, list) => {
-            return session.created.borrow_mut().note(dataset, list);
-        }
-        Event::CloseDataset(dataset) => {
-            session.created.borrow_mut().forget(dataset);
-            pipeline::detach(&lock, dataset)
-        }
-        Event::Flush(handle) => {
-            signals::look_again();
-            session.flushes.set(session.flushes.get() + 1);
-            DiskFile::with_handle(handle).map(|disk| drain_at_once(&lock, &disk)).is_some()
-        }
-        Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
-        Event::Flushed(handle) | Event::CloseFile(handle) => {
-            let release = |disk| session.unlinked.borrow_mut().release(&disk);
-            return DiskFile::with_handle(handle).map_or((), release);
-        }
-    };
-    if changed {
-        session.next_epoch();
-    }
-}
-
-fn on_parallel_event(lock: &LibraryLock, event: &Event) {
-    match *event {
-        Event::TouchedHeader(dataset) => parallel::note_header(lock, dataset),
-        Event::Transfer(dataset, Direction::Put) => parallel::forget_chunks(lock, dataset),
-        Event::CloseDataset(dataset) => parallel::forget_dataset(lock, dataset),
-        _ => {}
-    }
-}
-
-/// Lets no other thread in meanwhile, since a nested lock is never released.
-fn drain_at_once(_: &LibraryLock, disk: &Arc<DiskFile>) {
-    pipeline::drain_file(&mut LibraryLock::take(), disk, false);
-}
 
 /// Call after each real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
 /// registered for exit. Handlers run last first, so ours comes just before it, and after those that

@@ -11,6 +11,9 @@ mod select;
 
 mod lifecycle;
 
+mod events;
+mod outsiders;
+
 mod reporting;
 
 // The routes.

@@ -1,11 +1,13 @@
 //! Creating and opening: which route a file takes.
 
 use super::parallel::Parallel;
-use super::select::{Earlier, HELD_BY_HDF5, Reached, Selection};
-use super::session::{self, Driver, File, NOT_HDF5, Reported, Reporting, Route, Session};
-use super::{exclusion, lifecycle};
+use super::select::{Earlier, Reached, Selection};
+use super::session::{
+    self, Driver, File, Meanwhile, NOT_HDF5, Reported, Reporting, Route, Session,
+};
+use super::{events, exclusion, lifecycle};
 use crate::config::{Settings, Source, Vfd};
-use crate::driver::{self, FileId};
+use crate::driver::FileId;
 use crate::error::{Error, Result, code};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
@@ -17,7 +19,6 @@ use crate::stderr;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use crate::sys::{memory, workers};
-use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -37,21 +38,6 @@ pub struct Opening<'a> {
     pub real: &'a dyn Fn(c_int) -> Result<c_int>,
 }
 
-/// Notes the path of an open for as long as it is under way.
-struct UnderWay<'a>(&'a Cell<Option<usize>>, Option<usize>);
-
-impl<'a> UnderWay<'a> {
-    fn begin(opening: &'a Cell<Option<usize>>, path: Option<usize>) -> Self {
-        Self(opening, opening.replace(path))
-    }
-}
-
-impl Drop for UnderWay<'_> {
-    fn drop(&mut self) {
-        self.0.set(self.1);
-    }
-}
-
 pub fn open(opening: &Opening) -> Result<()> {
     let lock = exclusion::lock_for(opening.stack);
     let session = session::get(&lock);
@@ -61,7 +47,7 @@ pub fn open(opening: &Opening) -> Result<()> {
     {
         return opening.call(opening.mode).map(drop);
     }
-    let _under_way = UnderWay::begin(&session.opening, path);
+    let _under_way = Meanwhile::set(&session.opening, path);
     stderr::before_open();
     let settings = Settings::load()?;
     if let Some(to) = &settings.report {
@@ -112,6 +98,8 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     session.files.borrow_mut().has_opened_twice |= earlier.is_some();
     let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
     let driver = earlier.as_ref().map_or(wanted, |earlier| earlier.driver.clone());
+    let ours_already = earlier.as_ref().and_then(|earlier| Some(earlier.gds.as_ref()?.0.id));
+    let _reopening = Meanwhile::set(&session.reopening, ours_already);
 
     let (ncid, reached) = match driver {
         Driver::Stock => (opening.call(mode)?, Reached::Nothing),
@@ -271,9 +259,8 @@ impl Opening<'_> {
         selection: &Selection,
         flagged: bool,
     ) -> Result<(c_int, Reached)> {
-        hooks::listen(lifecycle::on_event);
-        let hooked = hooks::install(self.stack);
-        let hdf5 = match hooked.and_then(|hdf5| selection.check(self.stack, hdf5, flagged)) {
+        hooks::listen(events::on_event);
+        let hdf5 = match hooks::install(self.stack) {
             Ok(hdf5) => hdf5,
             // Before it can overwrite a file. An open only fails once the file proves to be HDF5.
             Err(error) if self.create && flagged => return Err(error),
@@ -287,18 +274,9 @@ impl Opening<'_> {
             reached = outcome;
             file
         };
-        let (ncid, locked_out) =
-            driver::noting_lockouts(|| hooks::intercept_open(in_hdf5, || self.call(mode)));
-        let may_decline = !self.create && selection.earlier.is_none();
-        match (ncid, reached?) {
-            (Ok(ncid), reached) if may_decline && reached.may_clash() => {
-                self.stack.netcdf.abort(ncid)
-            }
-            // The lock may be this process's own, for a dataset that it holds or a link's target.
-            (Err(_), _) if may_decline && locked_out => {}
-            (ncid, reached) => return Ok((ncid?, reached)),
-        }
-        Ok((self.call(mode)?, Reached::Declined(HELD_BY_HDF5)))
+        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode));
+        let reached = reached?;
+        Ok((ncid?, reached))
     }
 }
 
@@ -306,12 +284,13 @@ impl Opening<'_> {
 mod tests {
     use super::*;
     use crate::sys::guard;
+    use std::cell::Cell;
 
     #[test]
     fn an_open_that_panics_is_no_longer_under_way() {
         let (_alone, opening) = (guard::alone(), Cell::new(None));
         let panicked = guard::contain(|| {
-            let _under_way = UnderWay::begin(&opening, Some(1));
+            let _under_way = Meanwhile::set(&opening, Some(1));
             assert_eq!(opening.get(), None, "on purpose");
         });
         assert_eq!((panicked, opening.get()), (None, None));

@@ -4,13 +4,27 @@ use super::classic::{self, Counted};
 use super::exclusion;
 use super::session::{Driver, File, Reported, Reporting, Route};
 use crate::config::ReportTo;
-use crate::native::netcdf::Format;
+use crate::native::netcdf::{Format, VariableInfo};
 use crate::report::{self, FileReport, VariableReport};
 use std::sync::Arc;
 
 impl File {
     /// The report, if one is wanted. It asks libnetcdf for names, so the file must still be open.
     pub fn report(&self) -> Option<(FileReport, ReportTo)> {
+        self.report_with(|info| self.stack.netcdf.full_name(info).unwrap_or_default())
+    }
+
+    /// For a file that libnetcdf has closed without a word to us.
+    pub fn publish_report_without_names(&self) {
+        if let Some((report, to)) = self.report_with(|_| Vec::new()) {
+            report::publish(&report, &to);
+        }
+    }
+
+    fn report_with(
+        &self,
+        name: impl Fn(&VariableInfo) -> Vec<u8>,
+    ) -> Option<(FileReport, ReportTo)> {
         let Reporting { to, state, is_created } = self.reporting.as_ref()?;
         let wants_all = *state == Reported::Never;
         let mut vars = self.counted();
@@ -19,10 +33,8 @@ impl File {
             return None;
         }
         vars.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
-        let of_variable = |(info, tally): &Counted| {
-            let name = self.stack.netcdf.full_name(info).unwrap_or_default();
-            VariableReport::new(&name, tally, info.indirect)
-        };
+        let of_variable =
+            |(info, tally): &Counted| VariableReport::new(&name(info), tally, info.indirect);
         let of_all = || vars.iter().map(of_variable).collect();
         let (driver, rank) = match (&self.route, &self.driver) {
             (Route::Parallel(parallel), _) => {

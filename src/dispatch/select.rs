@@ -1,15 +1,15 @@
 //! Putting a driver in place, inside the `H5Fcreate` or `H5Fopen` that libnetcdf makes.
 
-use super::lifecycle;
 use super::session::Driver;
+use super::{lifecycle, outsiders};
 use crate::config::Settings;
 use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code, printable};
 use crate::gpu::{self, CufilePolicy};
+use crate::native::Hdf5File;
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
 use crate::native::mpi::{self, MpiFile};
-use crate::native::{Hdf5File, Stack};
 use crate::pipeline::parallel;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
@@ -19,8 +19,9 @@ use std::sync::Arc;
 /// Objects of so many pages and more start on a page, for DMA. That costs under 1% of their space.
 const ALIGNED_FROM: u64 = 64;
 const SMALLEST_PAGE: u64 = 4096;
-pub const HELD_BY_HDF5: &str =
-    "HDF5 already had this file open, or one that it may lead to; close that one first";
+const HELD_BY_HDF5: &str = "HDF5 already had this file open; close it there first";
+const UNWATCHED: &str = "ncgds cannot see what else the program does with this HDF5; use its \
+                         default driver, and version 1.14 or later";
 
 /// An open of the same file that is still in use.
 pub struct Earlier {
@@ -59,31 +60,9 @@ impl Reached {
             _ => None,
         }
     }
-
-    /// Whether HDF5 might later open, with our driver, a file that is being written with another.
-    pub fn may_clash(&self) -> bool {
-        matches!(self, Self::Gds(_, file) if has_other_writers(file.hdf5) && file.has_virtual_dataset())
-    }
 }
 
 impl Selection<'_> {
-    /// Parallel HDF5 closes every file in `MPI_Finalize`, and we must get in ahead of that. A
-    /// program that has the flag is taken to close its files.
-    pub fn check(
-        &self,
-        stack: &Stack,
-        hdf5: &'static Hdf5,
-        flagged: bool,
-    ) -> Result<&'static Hdf5> {
-        let unwarned = hdf5.is_parallel() && !hdf5.has_at_close() && !self.parallel;
-        if unwarned && !flagged && self.earlier.is_none() && mpi::is_unknown(stack.library()) {
-            let cause = "ncgds does not know this MPI, so MPI_Finalize could close the file unseen; \
-                         use HDF5 1.14 or later, or pass NC_HDF5GDS and close the file";
-            return Err(Error::because(code::ENOTBUILT, cause));
-        }
-        Ok(hdf5)
-    }
-
     /// Makes the call, and gives the file's id.
     pub fn open(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         if self.parallel {
@@ -107,9 +86,6 @@ impl Selection<'_> {
         {
             return Ok((file.share()?, Reached::Gds(disk, file)));
         }
-        if self.earlier.is_none() && self.is_held(hdf5, &open) {
-            return Ok(((open.proceed)(), Reached::Declined(HELD_BY_HDF5)));
-        }
         match self.driver {
             Driver::Other { name, config } => {
                 set_other_driver(hdf5, open.fapl, name, config.as_deref())?;
@@ -119,18 +95,12 @@ impl Selection<'_> {
         }
     }
 
-    /// Whether HDF5 has the file open with its default driver. It would not see that another driver
-    /// has the same file, and a create would truncate it.
-    fn is_held(&self, hdf5: &'static Hdf5, open: &Open) -> bool {
-        // Asking opens the file for writing, which a reader avoids unless it may matter.
-        (self.writable || has_other_writers(hdf5)) && hdf5.has_open(open.name, open.fapl)
-    }
-
     fn open_with_gds(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         let policy = self.settings.cufile;
-        if driver::select(hdf5, open.fapl)? {
-            hdf5.at_close(lifecycle::before_hdf5_closes);
+        if !driver::is_registered(hdf5) && !keep_watch(hdf5) {
+            return Ok(((open.proceed)(), Reached::Declined(UNWATCHED)));
         }
+        driver::select(hdf5, open.fapl)?;
         if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
             let page = page_size() as u64;
             hdf5.align(open.fapl, ALIGNED_FROM * page, page)?;
@@ -140,17 +110,16 @@ impl Selection<'_> {
         let disk = (id >= 0).then(|| DiskFile::with_handle(file.driver_handle()?)).flatten();
         let reached = match disk {
             Some(disk) if disk.for_netcdf => Reached::Gds(disk, file),
-            Some(_) => Reached::Declined(HELD_BY_HDF5),
-            None => Reached::Nothing,
+            _ => Reached::Declined(HELD_BY_HDF5),
         };
         Ok((id, reached))
     }
 }
 
-/// Whether some file is open for writing with another driver than ours.
-fn has_other_writers(hdf5: &'static Hdf5) -> bool {
-    let is_ours = |file: &Hdf5File| file.driver_handle().and_then(DiskFile::with_handle).is_some();
-    !hdf5.writable_files().iter().all(is_ours)
+/// Sees to it that we hear when HDF5 shuts down, and when others open our files. False if we cannot.
+fn keep_watch(hdf5: &'static Hdf5) -> bool {
+    driver::share_with_default(hdf5, outsiders::welcome_guest).is_ok()
+        && hdf5.at_close(lifecycle::before_hdf5_closes)
 }
 
 fn set_other_driver(hdf5: &Hdf5, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {

@@ -56,6 +56,21 @@ pub fn has_pipeline() -> bool {
     PIPELINES.load(Relaxed) > 0
 }
 
+/// Gives a cell a value for as long as this lives.
+pub struct Meanwhile<'a, T: Copy>(&'a Cell<T>, T);
+
+impl<'a, T: Copy> Meanwhile<'a, T> {
+    pub fn set(cell: &'a Cell<T>, value: T) -> Self {
+        Self(cell, cell.replace(value))
+    }
+}
+
+impl<T: Copy> Drop for Meanwhile<'_, T> {
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
+}
+
 #[derive(Default)]
 pub struct Session {
     pub files: RefCell<Files>,
@@ -69,6 +84,11 @@ pub struct Session {
     pub flushes: Cell<u64>,
     /// The address of the path of the create or open that is under way.
     pub opening: Cell<Option<usize>>,
+    /// The file of that create or open, if we have it open already.
+    pub reopening: Cell<Option<FileId>>,
+    /// We are closing a file, and will return its failure ourselves. If libnetcdf heard of that, it
+    /// would keep the file open.
+    pub is_closing: Cell<bool>,
 }
 
 impl Session {

@@ -1,12 +1,14 @@
 //! What HDF5 calls.
 
 use super::addresses::is_filling;
+use super::handle::{Public, access};
 use super::{Access, DiskFile, Place, Space};
 use crate::config::Settings;
 use crate::error::{Error, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
 use crate::native::hdf5::{Herr, Hid};
 use crate::native::token::intercept;
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::Section;
 use crate::sys::{self, guard};
 use std::cell::Cell;
@@ -27,8 +29,7 @@ const HEADER: c_int = 6;
 /// An open file as HDF5 holds it.
 #[repr(C)]
 pub struct Handle {
-    /// `H5FD_t`, which HDF5 fills in.
-    public: [Cell<u64>; 10],
+    public: Public,
     file: Arc<DiskFile>,
 }
 
@@ -37,7 +38,6 @@ static ABANDONED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static FOR_NETCDF: Cell<Option<CufilePolicy>> = const { Cell::new(None) };
-    static LOCKED_OUT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `open`. Whoever calls this answers for the files that it opens: their write errors are
@@ -47,12 +47,6 @@ pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
     let result = open();
     FOR_NETCDF.set(None);
     result
-}
-
-/// Runs `call`, and also says whether this driver found a file locked in it.
-pub fn noting_lockouts<R>(call: impl FnOnce() -> R) -> (R, bool) {
-    LOCKED_OUT.set(false);
-    (call(), LOCKED_OUT.get())
 }
 
 /// Whether HDF5 has ever opened a file by itself with this driver, as for a link or a virtual dataset.
@@ -81,9 +75,24 @@ impl Handle {
 
     /// The body of a callback that changes the file.
     fn changing(&self, body: impl FnOnce(&Arc<DiskFile>) -> Result<()>) -> Herr {
-        guarded(
-            || if self.is_abandoned() { Ok(()) } else { self.file.hide_failure(body(&self.file)) },
-        )
+        guarded(|| match self.is_abandoned() {
+            true => Ok(()),
+            false => self.as_hdf5_is_to_see(body(&self.file)),
+        })
+    }
+
+    /// A failed file looks sound to HDF5, because our exports and hooks fail the netCDF calls. But
+    /// only HDF5 can tell a guest.
+    fn as_hdf5_is_to_see(&self, result: Result<()>) -> Result<()> {
+        match self.file.has_failed() {
+            true if self.is_guests_call() => self.file.check(),
+            true => Ok(()),
+            false => result,
+        }
+    }
+
+    fn is_guests_call(&self) -> bool {
+        self.file.has_guest() && !LibraryLock::is_held()
     }
 }
 
@@ -99,33 +108,52 @@ pub unsafe extern "C" fn open(
     flags: c_uint,
     _fapl: Hid,
     _maxaddr: u64,
-) -> *mut Handle {
+) -> *mut Public {
     let mut handle = null_mut();
     guarded(|| {
-        let creation = [(0x2, libc::O_TRUNC), (0x4, libc::O_EXCL), (0x10, libc::O_CREAT)];
-        let creation =
-            creation.iter().filter(|(ours, _)| flags & ours != 0).map(|(_, posix)| posix);
-        let writable = flags & 0x1 != 0;
         let netcdf = FOR_NETCDF.get();
         FOLLOWED_LINKS.fetch_or(netcdf.is_none(), Relaxed);
         let policy = netcdf.map_or_else(|| Settings::load().map(|settings| settings.cufile), Ok)?;
         // SAFETY: HDF5 passes the file's name.
-        let path = unsafe { path(name) };
-        let opened =
-            OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
-        // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
-        let file =
-            opened.and_then(|file| DiskFile::new(file, path, writable, policy, netcdf.is_some()));
-        let file = file.map_err(|_| Error::new(code::EHDFERR))?;
-        handle = Box::into_raw(Box::new(Handle { public: Default::default(), file }));
+        handle = new_handle(unsafe { path(name) }, flags, policy, netcdf.is_some())?;
         Ok(())
     });
     handle
 }
 
-pub unsafe extern "C" fn close(handle: *mut Handle) -> Herr {
+/// A handle for a file that this driver has open already. HDF5 finds that by it, and closes it.
+///
+/// # Safety
+/// `name` is a C string.
+pub unsafe fn open_to_compare(name: *const c_char, flags: c_uint) -> Result<*mut Public> {
+    // SAFETY: promised by the caller.
+    new_handle(unsafe { path(name) }, flags, CufilePolicy::Off, false)
+}
+
+fn new_handle(
+    path: &Path,
+    flags: c_uint,
+    policy: CufilePolicy,
+    for_netcdf: bool,
+) -> Result<*mut Public> {
+    let creation = [
+        (access::TRUNCATE, libc::O_TRUNC),
+        (access::EXCLUSIVE, libc::O_EXCL),
+        (access::CREATE, libc::O_CREAT),
+    ];
+    let creation = creation.iter().filter(|(ours, _)| flags & ours != 0).map(|(_, posix)| posix);
+    let writable = flags & access::WRITE != 0;
+    let opened =
+        OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
+    // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
+    let file = opened.and_then(|file| DiskFile::new(file, path, writable, policy, for_netcdf));
+    let file = file.map_err(|_| Error::new(code::EHDFERR))?;
+    Ok(Box::into_raw(Box::new(Handle { public: Public::default(), file })).cast())
+}
+
+pub unsafe extern "C" fn close(handle: *mut Public) -> Herr {
     // SAFETY: the handle came from `open`, and HDF5 is done with it.
-    let handle = unsafe { Box::from_raw(handle) };
+    let handle = unsafe { Box::from_raw(handle.cast::<Handle>()) };
     handle.changing(|file| {
         let closed = file.close();
         // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
@@ -141,21 +169,30 @@ pub unsafe extern "C" fn delete(name: *const c_char, _fapl: Hid) -> Herr {
     std::fs::remove_file(unsafe { path(name) }).map_or(-1, |()| 0)
 }
 
-pub extern "C" fn compare(a: &Handle, b: &Handle) -> c_int {
-    a.file.id.cmp(&b.file.id) as c_int
+/// # Safety
+/// The handle is this driver's.
+pub unsafe fn file_of(handle: &Public) -> &Arc<DiskFile> {
+    // SAFETY: promised by the caller.
+    unsafe { &(*std::ptr::from_ref(handle).cast::<Handle>()).file }
+}
+
+pub unsafe extern "C" fn compare(a: &Public, b: &Public) -> c_int {
+    // SAFETY: HDF5 compares only the handles of one driver.
+    unsafe { file_of(a).id.cmp(&file_of(b).id) as c_int }
 }
 
 /// The default driver's features, less the sieve buffer, which would touch device pointers, and
 /// single-writer mode, whose order of writes the pipeline does not keep. A commit must see each
 /// block of metadata by itself, so HDF5 may not join them in its accumulator. Nor may it set
 /// aside 2 KiB for small chunks: ours come between the nodes of indexes, which would strand the rest.
-pub extern "C" fn query(handle: Option<&Handle>, flags: Option<&mut c_ulong>) -> Herr {
+pub unsafe extern "C" fn query(handle: Option<&Public>, flags: Option<&mut c_ulong>) -> Herr {
     const AGGREGATE: c_ulong = 0x1;
     const ACCUMULATE: c_ulong = 0x6;
     const POSIX_HANDLE: c_ulong = 0x80;
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
-        let commits = handle.is_some_and(|handle| handle.file.commits);
+        // SAFETY: HDF5 passes a handle of this driver's.
+        let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.commits);
         *flags =
             AGGREGATE | if commits { 0 } else { ACCUMULATE } | POSIX_HANDLE | DEFAULT_COMPATIBLE;
     }
@@ -207,6 +244,9 @@ pub unsafe extern "C" fn read(
         if buffer.is_null() || handle.is_abandoned() {
             return Err(Error::new(code::EHDFERR));
         }
+        if kind == RAW && handle.is_guests_call() {
+            handle.file.check()?;
+        }
         let device = on_device(kind, buffer, size)?;
         let claim = handle.file.claim(at, size, Access { write: false, device: device.is_some() });
         if let Some(span) = device {
@@ -241,6 +281,9 @@ pub unsafe extern "C" fn write(
     }
     handle.changing(|file| {
         let device = on_device(kind, buffer, size)?;
+        if kind == RAW && handle.is_guests_call() {
+            file.adopt();
+        }
         if kind == RAW && !is_filling() {
             file.expect_freeing();
             file.has_hdf5_values.store(true, Relaxed);
@@ -272,9 +315,7 @@ pub extern "C" fn truncate(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
 
 pub extern "C" fn lock(handle: &Handle, exclusive: u8) -> Herr {
     let kind = if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH };
-    let status = flock(handle, libc::LOCK_NB | kind);
-    LOCKED_OUT.set(LOCKED_OUT.get() || status < 0);
-    status
+    flock(handle, libc::LOCK_NB | kind)
 }
 
 pub extern "C" fn unlock(handle: &Handle) -> Herr {

@@ -4,10 +4,13 @@
 //! headers of each HDF5 that the tests find.
 
 use super::callbacks::{self, Handle};
+use super::handle::Public;
+use super::sharing;
 use crate::error::Result;
-use crate::native::MAX_STACKS;
 use crate::native::hdf5::{Hdf5, Herr, Hid};
+use crate::native::{MAX_STACKS, for_each_stack};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 const NAME: &CStr = c"gds";
@@ -18,6 +21,16 @@ const VALUE: c_int = 0x6e63;
 type Unused = usize;
 type Terminate = extern "C" fn() -> Herr;
 
+/// From `open` to `query`, in any driver's class.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Callbacks {
+    pub open: unsafe extern "C" fn(*const c_char, c_uint, Hid, u64) -> *mut Public,
+    pub close: unsafe extern "C" fn(*mut Public) -> Herr,
+    pub cmp: Option<unsafe extern "C" fn(&Public, &Public) -> c_int>,
+    pub query: Option<unsafe extern "C" fn(Option<&Public>, Option<&mut c_ulong>) -> Herr>,
+}
+
 /// From the name to `write`.
 #[repr(C)]
 struct Head {
@@ -26,10 +39,7 @@ struct Head {
     fc_degree: c_int,
     terminate: Option<Terminate>,
     superblock_and_lists: [Unused; 10],
-    open: unsafe extern "C" fn(*const c_char, c_uint, Hid, u64) -> *mut Handle,
-    close: unsafe extern "C" fn(*mut Handle) -> Herr,
-    cmp: extern "C" fn(&Handle, &Handle) -> c_int,
-    query: extern "C" fn(Option<&Handle>, Option<&mut c_ulong>) -> Herr,
+    callbacks: Callbacks,
     type_map_alloc_free: [Unused; 3],
     get_eoa: extern "C" fn(&Handle, c_int) -> u64,
     set_eoa: extern "C" fn(&Handle, c_int, u64) -> Herr,
@@ -71,8 +81,7 @@ struct Class {
 
 // c_tests/api/hdf5_abi.c holds the same numbers against each HDF5's headers.
 const _: () = {
-    use std::mem::offset_of;
-    assert!(offset_of!(Head, terminate) == 24 && offset_of!(Head, open) == 112);
+    assert!(offset_of!(Head, terminate) == 24 && offset_of!(Head, callbacks) == 112);
     assert!(offset_of!(Head, get_eoa) == 168 && offset_of!(Head, write) == 208);
     assert!(offset_of!(OldClass, tail) == 216 && size_of::<OldClass>() == 280);
     assert!(offset_of!(Class, head) == 8 && offset_of!(Class, tail) == 256);
@@ -82,7 +91,29 @@ const _: () = {
 // SAFETY: the only pointer in it is to a constant string.
 unsafe impl Sync for Class {}
 
-const fn head(terminate: Option<Terminate>) -> Head {
+/// Where the [`Callbacks`] are in the class at `class`, which has the layout of that HDF5.
+pub(super) fn callbacks_in(class: usize, hdf5: &Hdf5) -> *mut Callbacks {
+    let offset = match hdf5.has_named_drivers() {
+        true => offset_of!(Class, head.callbacks),
+        false => offset_of!(OldClass, head.callbacks),
+    };
+    (class + offset) as *mut Callbacks
+}
+
+/// For the plugin, which knows no other driver.
+const ALONE: Callbacks = Callbacks {
+    open: callbacks::open,
+    close: callbacks::close,
+    cmp: Some(callbacks::compare),
+    query: Some(callbacks::query),
+};
+
+fn head_for<const STACK: usize>() -> Head {
+    let (open, query) = (sharing::open_by_us::<STACK>, sharing::query_by_us::<STACK>);
+    head(Some(forget::<STACK>), Callbacks { open, query: Some(query), ..ALONE })
+}
+
+const fn head(terminate: Option<Terminate>, callbacks: Callbacks) -> Head {
     const CLOSE_WEAK: c_int = 1;
     Head {
         name: NAME.as_ptr(),
@@ -90,10 +121,7 @@ const fn head(terminate: Option<Terminate>) -> Head {
         fc_degree: CLOSE_WEAK,
         terminate,
         superblock_and_lists: [0; 10],
-        open: callbacks::open,
-        close: callbacks::close,
-        cmp: callbacks::compare,
-        query: callbacks::query,
+        callbacks,
         type_map_alloc_free: [0; 3],
         get_eoa: callbacks::get_eoa,
         set_eoa: callbacks::set_eoa,
@@ -113,11 +141,11 @@ const TAIL: Tail = Tail {
 /// One free list for metadata and one for raw data, as the default driver has.
 const FREE_LISTS: [c_int; 7] = [1, 1, 1, 3, 3, 1, 1];
 
-const fn class(terminate: Option<Terminate>) -> Class {
+const fn class(head: Head) -> Class {
     Class {
         version: 1,
         value: VALUE,
-        head: head(terminate),
+        head,
         vector_and_selection_io: [0; 4],
         tail: TAIL,
         del: callbacks::delete,
@@ -134,24 +162,17 @@ extern "C" fn forget<const STACK: usize>() -> Herr {
     0
 }
 
-/// Makes `fapl` use our driver. True if that took a registration, as it does after `H5close`.
-pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<bool> {
-    const FORGET: [Terminate; MAX_STACKS] = [
-        forget::<0>,
-        forget::<1>,
-        forget::<2>,
-        forget::<3>,
-        forget::<4>,
-        forget::<5>,
-        forget::<6>,
-        forget::<7>,
-    ];
+/// False until the first [`select`], and again after `H5close`.
+pub fn is_registered(hdf5: &Hdf5) -> bool {
+    REGISTERED[hdf5.stack].load(Relaxed) != 0
+}
+
+/// Makes `fapl` use our driver.
+pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<()> {
     let id = &REGISTERED[hdf5.stack];
-    let fresh = id.load(Relaxed) == 0;
-    if fresh {
-        let terminate = Some(FORGET[hdf5.stack]);
-        let (new, old) =
-            (class(terminate), OldClass { head: head(terminate), tail: TAIL, fl_map: FREE_LISTS });
+    if !is_registered(hdf5) {
+        let head = for_each_stack!(head_for)[hdf5.stack];
+        let (new, old) = (class(head()), OldClass { head: head(), tail: TAIL, fl_map: FREE_LISTS });
         let class = if hdf5.has_named_drivers() {
             (&raw const new).cast()
         } else {
@@ -164,12 +185,11 @@ pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<bool> {
         hdf5.set_driver_by_name(fapl, NAME, None)?;
     }
     // For HDF5 without names, and for a process in which another driver took the name first.
-    hdf5.set_driver(fapl, id.load(Relaxed))?;
-    Ok(fresh)
+    hdf5.set_driver(fapl, id.load(Relaxed))
 }
 
 /// The class for HDF5's plugin loader, which exists from 1.14 on.
 pub fn plugin_class() -> *const c_void {
-    static PLUGIN: Class = class(None);
+    static PLUGIN: Class = class(head(None, ALONE));
     (&raw const PLUGIN).cast()
 }

@@ -37,6 +37,12 @@ impl From<&Metadata> for FileId {
 }
 
 static OPEN: Mutex<Vec<Weak<DiskFile>>> = Mutex::new(Vec::new());
+static HAS_ANY_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// False if no file of this process has ever failed.
+pub fn has_any_failed() -> bool {
+    HAS_ANY_FAILED.load(Relaxed)
+}
 
 /// Whose the file is to write.
 pub(super) enum State {
@@ -95,6 +101,7 @@ pub struct DiskFile {
     pub(super) has_other_writer: AtomicBool,
     /// Commits ask for errors that the file system reports late.
     asks_late_errors: AtomicBool,
+    has_guest: AtomicBool,
     closed: AtomicBool,
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
@@ -153,6 +160,7 @@ impl DiskFile {
             inherited: AtomicBool::new(false),
             turn: OnceLock::new(),
             has_other_writer: AtomicBool::new(false),
+            has_guest: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             state: RwLock::new(State::Live),
             held: Mutex::default(),
@@ -284,6 +292,7 @@ impl DiskFile {
         }
         let remedy = "it keeps all that was synced, so close it and open it again";
         let error = Error::because(code::EHDFERR, format!("{message}; {remedy}"));
+        HAS_ANY_FAILED.store(true, Relaxed);
         let state = &mut *self.state_mut();
         match state {
             State::Failed { .. } => {}
@@ -310,9 +319,14 @@ impl DiskFile {
         }
     }
 
-    /// The result as HDF5 is to see it.
-    pub(super) fn hide_failure(&self, result: Result<()>) -> Result<()> {
-        if self.has_failed() { Ok(()) } else { result }
+    /// The program has opened the file through HDF5's own API too, which we cannot watch.
+    #[inline]
+    pub fn has_guest(&self) -> bool {
+        self.has_guest.load(Relaxed)
+    }
+
+    pub fn admit_guest(&self) {
+        self.has_guest.store(true, Relaxed);
     }
 
     /// Call before anything that can make HDF5 free space: rewriting a filtered chunk, or changing
@@ -323,7 +337,7 @@ impl DiskFile {
 
     /// Whether space that HDF5 hands out could still be in use on disk.
     pub fn may_reuse_space(&self) -> bool {
-        self.freed.load(Relaxed) && self.synced() > 0
+        (self.freed.load(Relaxed) || self.has_guest()) && self.synced() > 0
     }
 
     /// Holds space that was just allocated, so that later writes into it are held as well.

@@ -1,21 +1,22 @@
-//! A file that libnetcdf has open in HDF5, and the files that others have.
+//! A file that libnetcdf has open in HDF5.
 
 use super::Dataset;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use crate::error::{Error, Result, code};
-use std::ffi::{CStr, OsStr, c_int, c_uint};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-
-const READ_WRITE: c_uint = 0x1;
-const EXCLUSIVE: c_uint = 0x4;
 
 /// libnetcdf's id of a file. We hold no reference: it is ours to use until libnetcdf closes it.
 #[derive(Clone, Copy)]
 pub struct Hdf5File {
     pub hdf5: &'static Hdf5,
     pub id: Hid,
+}
+
+impl PartialEq for Hdf5File {
+    fn eq(&self, other: &Self) -> bool {
+        (self.hdf5.stack, self.id) == (other.hdf5.stack, other.id)
+    }
 }
 
 impl Hdf5File {
@@ -46,13 +47,6 @@ impl Hdf5File {
             || self.number()? == hdf5.identity(dataset.id)?[0])
     }
 
-    /// Among those that libnetcdf has open, which are all.
-    pub fn has_virtual_dataset(&self) -> bool {
-        const DATASETS: c_uint = 0x2;
-        let is_virtual = |id| Dataset { hdf5: self.hdf5, id }.is_virtual() == Ok(true);
-        self.hdf5.open_ids(self.id, DATASETS).into_iter().any(is_virtual)
-    }
-
     /// The same id, for one more `H5Fclose`.
     pub fn share(&self) -> Result<Hid> {
         call!(self.hdf5, H5Iinc_ref(self.id)).map(|_| self.id)
@@ -60,6 +54,7 @@ impl Hdf5File {
 }
 
 /// A name in a group.
+#[derive(Clone, Copy)]
 pub struct Link<'a> {
     pub(super) hdf5: &'static Hdf5,
     pub(super) group: Hid,
@@ -97,46 +92,5 @@ impl Hdf5 {
     pub(super) fn driver_handle_of(&'static self, object: Hid) -> Option<usize> {
         let file = self.own(call!(self, H5Iget_file_id(object))).ok()?;
         Hdf5File { hdf5: self, id: file.1 }.driver_handle()
-    }
-
-    /// The ids of a kind that are open in a file.
-    fn open_ids(&self, file: Hid, kind: c_uint) -> Vec<Hid> {
-        let mut ids = vec![0; call!(self, H5Fget_obj_count(file, kind)).unwrap_or(0) as usize];
-        if !ids.is_empty() {
-            let found = call!(self, H5Fget_obj_ids(file, kind, ids.len(), ids.as_mut_ptr()));
-            ids.truncate(found.unwrap_or(0) as usize);
-        }
-        ids
-    }
-
-    /// The files that somebody has an id for, and that are open for writing.
-    pub fn writable_files(&'static self) -> Vec<Hdf5File> {
-        const OF_ALL_FILES: Hid = 0x1f;
-        const FILES: c_uint = 0x1;
-        let ids = self.open_ids(OF_ALL_FILES, FILES);
-        let writable = |&id: &Hid| {
-            let mut intent = 0;
-            call!(self, H5Fget_intent(id, &mut intent)).is_ok() && intent & READ_WRITE != 0
-        };
-        ids.into_iter().filter(writable).map(|id| Hdf5File { hdf5: self, id }).collect()
-    }
-
-    /// Whether the file is open with the driver of `fapl`, if only for one dataset or link.
-    ///
-    /// HDF5 lists no such files. But it refuses to create an existing file at one place if it has
-    /// the file open, and further down, in the driver, if not.
-    pub fn has_open(&self, name: &CStr, fapl: Hid) -> bool {
-        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
-        path.is_file()
-            && self.quietly(|| {
-                match self.own(call!(self, H5Fcreate(name.as_ptr(), EXCLUSIVE, DEFAULT, fapl))) {
-                    // Somebody removed it just now.
-                    Ok(_created) => {
-                        let _ = std::fs::remove_file(path);
-                        false
-                    }
-                    Err(_) => self.failed_in(c"H5F_open"),
-                }
-            })
     }
 }

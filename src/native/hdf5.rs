@@ -4,7 +4,7 @@ mod signatures;
 
 pub use signatures::{Herr, Hid};
 
-use super::{Library, functions};
+use super::{Library, functions, shutdown};
 use crate::error::{Error, Result, code};
 use signatures::{Any, ErrorRecord, Functions};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -187,16 +187,37 @@ impl Hdf5 {
         }
     }
 
-    pub fn has_at_close(&self) -> bool {
-        self.c.H5atclose.is_some()
+    /// Has `callback` run when HDF5 next starts to shut down. False if that cannot be done.
+    pub fn at_close(&self, callback: shutdown::Callback) -> bool {
+        match self.c.H5atclose {
+            // SAFETY: the callback ignores its argument, and this library is never unloaded.
+            Some(register) => unsafe { register(callback, null_mut()) >= 0 },
+            None => shutdown::watch(&self.library, self.stack, callback),
+        }
     }
 
-    /// Has `callback` run at the start of the next `H5close`. HDF5 1.10 cannot.
-    pub fn at_close(&self, callback: extern "C" fn(*mut c_void)) {
-        if let Some(register) = self.c.H5atclose {
-            // SAFETY: the callback ignores its argument, and this library is never unloaded.
-            unsafe { register(callback, null_mut()) };
-        }
+    /// Lends the handle of some file that the default driver has opened.
+    pub fn with_default_handle<R>(&self, look: impl FnOnce(*mut c_void) -> R) -> Result<R> {
+        const READ: c_uint = 0;
+        // The default driver takes the highest address that a file can have, and no higher one.
+        const HIGHEST_ADDRESS: u64 = i64::MAX as u64;
+        self.quietly(|| {
+            // SAFETY: a C string and plain numbers.
+            let handle =
+                unsafe { (self.c.H5FDopen)(c"/dev/null".as_ptr(), READ, DEFAULT, HIGHEST_ADDRESS) };
+            let seen =
+                (!handle.is_null()).then(|| look(handle)).ok_or(Error::new(code::EHDFERR))?;
+            call!(self, H5FDclose(handle)).map(|_| seen)
+        })
+    }
+
+    /// Asks the default driver to create a file that must not exist. It is for a caller who has seen
+    /// to it that the driver refuses.
+    pub fn try_to_create(&self, name: &CStr) {
+        const EXCLUSIVE: c_uint = 0x4;
+        let create =
+            || self.own(call!(self, H5Fcreate(name.as_ptr(), EXCLUSIVE, DEFAULT, DEFAULT)));
+        self.quietly(|| drop(create()));
     }
 
     /// HDF5 1.12.1 to 1.14.3 keeps a conversion path for every closed file that had strings or

@@ -4,7 +4,9 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{CreationList, Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, imports, mpi};
+use super::{
+    CreationList, Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, for_each_stack, imports, mpi,
+};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use crate::sys::guard;
@@ -21,14 +23,17 @@ const FAILED: Herr = -1;
 pub enum Event<'a> {
     /// Read or write a dataset by itself.
     Transfer(Dataset, Direction),
+    /// Ask how large a dataset is.
+    Measure(Dataset),
     CreatedDataset(Dataset, CreationList),
     /// Read a dataset's header, or make one. Only told while a parallel file is open.
     TouchedHeader(Dataset),
     CloseDataset(Dataset),
     /// Flush the file whose driver has this handle.
     Flush(usize),
-    Flushed(usize),
+    Flushed(Hdf5File, usize),
     CloseFile(usize),
+    ClosedFile(Hdf5File),
     Unlink(Link<'a>),
 }
 
@@ -49,22 +54,22 @@ thread_local! {
     static ON_OPEN: Slot<OpenHandler<'static>> = const { Cell::new(None) };
     static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
 }
-static LISTENER: OnceBox<fn(Event)> = OnceBox::new();
+static LISTENER: OnceBox<Listener> = OnceBox::new();
 static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
 
+/// An error fails the call, if the event is a [`Event::Transfer`], or one that follows the call.
+type Listener = fn(Event) -> Result<()>;
+
 /// The first `listener` hears of every hooked call that no handler intercepts.
-pub fn listen(listener: fn(Event)) {
+pub fn listen(listener: Listener) {
     LISTENER.get_or_init(|| Box::new(listener));
 }
 
 /// Hooks a stack, once.
 pub fn install(stack: &'static Stack) -> Result<&'static Hdf5> {
     let hdf5 = stack.hdf5()?;
-    let patches = [
-        patch::<0>, patch::<1>, patch::<2>, patch::<3>, patch::<4>, patch::<5>, patch::<6>,
-        patch::<7>,
-    ];
-    INSTALLED[stack.index].get_or_init(|| patches[stack.index](stack)).clone().map(|()| hdf5)
+    let patch = for_each_stack!(patch)[stack.index];
+    INSTALLED[stack.index].get_or_init(|| patch(stack)).clone().map(|()| hdf5)
 }
 
 fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
@@ -78,6 +83,7 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     for (name, hook) in [
         ("H5Dwrite", transfer::<STACK, true> as *const c_void),
         ("H5Dread", transfer::<STACK, false> as *const c_void),
+        ("H5Dget_space", dataspace::<STACK> as *const c_void),
         ("H5Dclose", close::<STACK> as *const c_void),
         ("H5Fflush", flush::<STACK> as *const c_void),
         ("H5Fclose", close_file::<STACK> as *const c_void),
@@ -149,9 +155,12 @@ fn or_failure<R: From<Herr>>(body: impl FnOnce() -> Option<R>) -> R {
 }
 
 fn announce<'a>(event: impl Into<Option<Event<'a>>>) {
-    if let Some((listener, event)) = LISTENER.get().zip(event.into()) {
-        listener(event);
-    }
+    _ = ask_consent(event);
+}
+
+fn ask_consent<'a>(event: impl Into<Option<Event<'a>>>) -> Result<()> {
+    let Some((listener, event)) = LISTENER.get().zip(event.into()) else { return Ok(()) };
+    listener(event).map_err(|error| Error::new(error.surface()))
 }
 
 /// # Safety
@@ -204,10 +213,7 @@ unsafe extern "C-unwind" fn transfer<const STACK: usize, const WRITE: bool>(
         let result = match ON_IO.take() {
             // SAFETY: as in `opened`.
             Some(mut handler) => unsafe { handler.as_mut()(io) },
-            None => {
-                announce(Event::Transfer(dataset, direction));
-                io.proceed()
-            }
+            None => ask_consent(Event::Transfer(dataset, direction)).and_then(|()| io.proceed()),
         };
         result.map_or(FAILED, |()| 0)
     })
@@ -259,6 +265,13 @@ extern "C" fn creation_list<const STACK: usize>(id: Hid) -> Hid {
     })
 }
 
+extern "C" fn dataspace<const STACK: usize>(id: Hid) -> Hid {
+    guarded(STACK, |hdf5| {
+        announce(Event::Measure(Dataset { hdf5, id }));
+        call!(hdf5, H5Dget_space(id)).unwrap_or(FAILED.into())
+    })
+}
+
 extern "C" fn close<const STACK: usize>(id: Hid) -> Herr {
     guarded(STACK, |hdf5| {
         announce(Event::CloseDataset(Dataset { hdf5, id }));
@@ -266,20 +279,22 @@ extern "C" fn close<const STACK: usize>(id: Hid) -> Herr {
     })
 }
 
-extern "C" fn flush<const STACK: usize>(file: Hid, scope: c_int) -> Herr {
+extern "C" fn flush<const STACK: usize>(id: Hid, scope: c_int) -> Herr {
     guarded(STACK, |hdf5| {
-        let handle = (Hdf5File { hdf5, id: file }).driver_handle();
+        let file = Hdf5File { hdf5, id };
+        let handle = file.driver_handle();
         announce(handle.map(Event::Flush));
-        let status = call!(hdf5, H5Fflush(file, scope)).unwrap_or(FAILED);
-        announce(handle.map(Event::Flushed));
-        status
+        let status = call!(hdf5, H5Fflush(id, scope));
+        ask_consent(handle.map(|handle| Event::Flushed(file, handle))).and(status).unwrap_or(FAILED)
     })
 }
 
-extern "C" fn close_file<const STACK: usize>(file: Hid) -> Herr {
+extern "C" fn close_file<const STACK: usize>(id: Hid) -> Herr {
     guarded(STACK, |hdf5| {
-        announce(Hdf5File { hdf5, id: file }.driver_handle().map(Event::CloseFile));
-        call!(hdf5, H5Fclose(file)).unwrap_or(FAILED)
+        let file = Hdf5File { hdf5, id };
+        announce(file.driver_handle().map(Event::CloseFile));
+        let status = call!(hdf5, H5Fclose(id));
+        ask_consent(Event::ClosedFile(file)).and(status).unwrap_or(FAILED)
     })
 }
 

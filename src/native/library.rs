@@ -141,6 +141,17 @@ impl Library {
         })
     }
 
+    /// How many bytes the variable `name` has.
+    pub fn size_of(&self, name: &str) -> Option<usize> {
+        const SYMBOL_ENTRY: c_int = 1;
+        let (address, mut entry) = (self.symbol(name)?.as_ptr(), std::ptr::null_mut());
+        // SAFETY: room for the answers, of which the second points into the object's symbol table.
+        unsafe {
+            libc::dladdr1(address, &mut std::mem::zeroed(), &mut entry, SYMBOL_ENTRY);
+            entry.cast::<libc::Elf64_Sym>().as_ref().map(|entry| entry.st_size as usize)
+        }
+    }
+
     /// # Safety
     /// `F` is the function pointer type of the symbol.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {

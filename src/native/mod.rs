@@ -17,6 +17,7 @@ mod namesakes;
 pub mod netcdf;
 mod plugin_imports;
 mod recipe;
+mod shutdown;
 mod stack;
 mod storage;
 pub mod token;
@@ -58,3 +59,21 @@ macro_rules! functions {
     };
 }
 use functions;
+
+/// The instances of a function whose first generic argument is a stack's index, by that index.
+macro_rules! for_each_stack {
+    ($function:ident) => {{
+        let instances: [_; $crate::native::MAX_STACKS] = [
+            $function::<0>,
+            $function::<1>,
+            $function::<2>,
+            $function::<3>,
+            $function::<4>,
+            $function::<5>,
+            $function::<6>,
+            $function::<7>,
+        ];
+        instances
+    }};
+}
+pub(crate) use for_each_stack;

@@ -110,13 +110,6 @@ fn has_mpich_abi(version: &str) -> bool {
         || ["CRAY MPICH", "ParaStation MPI"].iter().any(|name| line.contains(name))
 }
 
-/// Whether `library` uses an MPI whose handles we do not know, so that [`at_finalize`] cannot work.
-/// It may be called before `MPI_Init`.
-pub fn is_unknown(library: &Library) -> bool {
-    library.symbol("MPI_Init").is_some()
-        && (Functions::load(library).is_err() || Abi::of(library).is_none())
-}
-
 /// MPI, if `library` uses one and it is between `MPI_Init` and `MPI_Finalize`.
 fn running(library: &Library) -> Option<Functions> {
     let mpi = Functions::load(library).ok()?;
@@ -130,7 +123,7 @@ fn running(library: &Library) -> Option<Functions> {
 }
 
 /// Has `callback` run at the start of `MPI_Finalize`, from C or Fortran. False if MPI is not
-/// running, or [is unknown](is_unknown).
+/// running, or is one whose handles we do not know.
 ///
 /// Parallel HDF5 closes every file there, serial ones too, from an attribute of `MPI_COMM_SELF`.
 /// Attributes are deleted last first, so one that is set later gets in ahead of it.

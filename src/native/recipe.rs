@@ -14,6 +14,7 @@ use std::sync::Mutex;
 const MOST_BYTES: usize = 1024;
 
 /// The list that libnetcdf has just given to `H5Dcreate2`.
+#[derive(Clone, Copy)]
 pub struct CreationList {
     pub(super) hdf5: &'static Hdf5,
     pub(super) id: Hid,

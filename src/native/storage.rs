@@ -52,6 +52,17 @@ impl Dataset {
         Ok(call!(self.hdf5, H5Pget_layout(list.1))? == VIRTUAL)
     }
 
+    /// Makes the dataset long enough to have `index`. It never makes it shorter.
+    pub fn extend_to(&self, index: &[usize]) -> Result<()> {
+        let extent = self.extent()?;
+        if extent.iter().zip(index).all(|(length, index)| index < length) {
+            return Ok(());
+        }
+        let longer = |(&length, &index): (&usize, &usize)| length.max(index + 1) as u64;
+        let extent: Dims<u64> = extent.iter().zip(index).map(longer).collect();
+        call!(self.hdf5, H5Dset_extent(self.id, extent.as_ptr())).map(drop)
+    }
+
     /// The plan for `variable` of `file`, which libnetcdf reads and writes with `memory_type`.
     pub fn plan(
         &self,

@@ -56,7 +56,9 @@ mod view;
 pub mod device;
 pub mod host;
 
-pub use registry::{attach, detach, drain_file, forget_closed, yield_to};
+pub use registry::{
+    attach, detach, drain_file, extend, forget_closed, forget_file, is_attached, yield_to,
+};
 pub use room::release_memory;
 pub use run::{transfer, transfer_if_cached};
 pub use transfer::{CallerBuffer, Interruption, Transfer};

@@ -133,12 +133,42 @@ pub fn forget_closed(lock: &LibraryLock) {
         if !state.queue.is_empty() || !state.chunks.dirty_keys().is_empty() {
             variable.file.fail("H5close came before nc_close");
         }
-        let datasets = state.layout.datasets.clone();
         drop(state);
-        for dataset in datasets {
-            detach(lock, dataset);
-        }
+        forget(lock, &variable);
     }
+}
+
+/// Hands all that was put into `file` to the driver, and drops its variables.
+pub fn forget_file(lock: &LibraryLock, file: &Arc<DiskFile>) {
+    variables_of(lock, file).iter().for_each(|variable| forget(lock, variable));
+}
+
+fn forget(lock: &LibraryLock, variable: &Variable) {
+    let datasets = variable.state().layout.datasets.clone();
+    for dataset in datasets {
+        detach(lock, dataset);
+    }
+}
+
+/// Whether a variable has this id of its dataset.
+pub fn is_attached(lock: &LibraryLock, dataset: Dataset) -> bool {
+    pipeline(lock).ids.contains_key(&id(dataset))
+}
+
+/// Makes a variable's dataset long enough to have `index`. A failure fails the file.
+pub fn extend(_: &LibraryLock, variable: &Variable, index: &[usize]) {
+    let dataset = variable.state().layout.datasets.first().copied();
+    if let Some(Err(error)) =
+        dataset.filter(|_| !variable.file.is_closed()).map(|it| it.extend_to(index))
+    {
+        variable.file.fail(format!("cannot extend a variable ({error})"));
+    }
+}
+
+fn variables_of(lock: &LibraryLock, file: &Arc<DiskFile>) -> Vec<Arc<Variable>> {
+    let address = Arc::as_ptr(file) as usize;
+    let all = (address, 0)..=(address, u64::MAX);
+    pipeline(lock).variables.range(all).map(|(_, it)| it.clone()).collect()
 }
 
 /// Steps aside for a transfer that libnetcdf makes by itself. True if any variable had to.
@@ -171,9 +201,7 @@ pub fn yield_to(_: &LibraryLock, dataset: Dataset, direction: Direction) -> bool
 /// Unless `lock` is nested, other threads can go on meanwhile, and what they put may be left. If the
 /// file is `closing`, its chunks are not kept.
 pub fn drain_file(lock: &mut LibraryLock, file: &Arc<DiskFile>, closing: bool) {
-    let address = Arc::as_ptr(file) as usize;
-    let all = (address, 0)..=(address, u64::MAX);
-    let variables: Vec<_> = pipeline(lock).variables.range(all).map(|(_, it)| it.clone()).collect();
+    let variables = variables_of(lock, file);
     drain(lock, &variables, if closing { Reason::InTheWay } else { Reason::Sync });
 }
 

@@ -3,8 +3,9 @@
 //! `parking_lot`'s waiters sit in a global table, so a forked child can hand a lock to a thread that
 //! only exists in the parent. Here only the kernel knows of waiters, and a child has none.
 
-use lock_api::{GuardNoSend, RawMutex};
+use lock_api::{GuardNoSend, RawMutex, RawMutexTimed};
 use std::sync::atomic::{AtomicU32, Ordering::*};
+use std::time::{Duration, Instant};
 
 const FREE: u32 = 0;
 const TAKEN: u32 = 1;
@@ -41,32 +42,49 @@ impl Drop for ShortTurnGuard<'_> {
 pub struct Futex(AtomicU32);
 
 impl Futex {
-    fn call(&self, operation: i32, value: u32) {
-        let (word, no_timeout) = (self.0.as_ptr(), std::ptr::null::<libc::timespec>());
-        // SAFETY: the word outlives the call. Any way in which a wait ends is fine.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                word,
-                operation | libc::FUTEX_PRIVATE_FLAG,
-                value,
-                no_timeout,
-            )
-        };
+    fn call(&self, operation: i32, value: u32, timeout: Option<Duration>) {
+        let timeout = timeout.map(|it| libc::timespec {
+            tv_sec: it.as_secs() as libc::time_t,
+            tv_nsec: it.subsec_nanos().into(),
+        });
+        let (word, operation) = (self.0.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG);
+        // SAFETY: the word and the time outlive the call. Any way in which a wait ends is fine.
+        unsafe { libc::syscall(libc::SYS_futex, word, operation, value, timeout.as_ref()) };
     }
 
+    /// False if the `deadline` came before the lock.
     #[cold]
-    fn wait(&self) {
+    fn wait(&self, deadline: Option<Instant>) -> bool {
         // Most holders are done sooner than a thread can be put to sleep and woken.
         for _ in 0..200 {
             if self.0.load(Relaxed) == FREE && self.try_lock() {
-                return;
+                return true;
             }
             std::hint::spin_loop();
         }
         while self.0.swap(WANTED, Acquire) != FREE {
-            self.call(libc::FUTEX_WAIT, WANTED);
+            let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                return false;
+            }
+            self.call(libc::FUTEX_WAIT, WANTED, left);
         }
+        true
+    }
+}
+
+// SAFETY: as for `RawMutex`.
+unsafe impl RawMutexTimed for Futex {
+    type Duration = Duration;
+    type Instant = Instant;
+
+    #[inline]
+    fn try_lock_for(&self, timeout: Duration) -> bool {
+        self.try_lock() || self.wait(Some(Instant::now() + timeout))
+    }
+
+    fn try_lock_until(&self, deadline: Instant) -> bool {
+        self.try_lock() || self.wait(Some(deadline))
     }
 }
 
@@ -78,7 +96,7 @@ unsafe impl RawMutex for Futex {
     #[inline]
     fn lock(&self) {
         if !self.try_lock() {
-            self.wait();
+            self.wait(None);
         }
     }
 
@@ -90,7 +108,7 @@ unsafe impl RawMutex for Futex {
     #[inline]
     unsafe fn unlock(&self) {
         if self.0.swap(FREE, Release) == WANTED {
-            self.call(libc::FUTEX_WAKE, 1);
+            self.call(libc::FUTEX_WAKE, 1, None);
         }
     }
 }

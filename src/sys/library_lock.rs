@@ -67,6 +67,15 @@ impl LibraryLock {
         lock
     }
 
+    /// [`Self::take_urgently`], unless that takes longer than `patience`.
+    pub fn take_within(patience: Duration) -> Option<Self> {
+        let (is_nested, _section) = (Self::is_held(), Section::enter());
+        URGENT.fetch_add(1, Relaxed);
+        let guard = LOCK.try_lock_for(patience);
+        URGENT.fetch_sub(1, Relaxed);
+        Some(Self { guard: guard?, is_nested, _section })
+    }
+
     /// Call on getting the lock, since a pause may have begun while this thread waited for it.
     #[inline]
     fn heed_pause(&mut self) {

@@ -1,0 +1,114 @@
+//! What libnetcdf does in HDF5 by itself. We bring the file up to date before it reads, writes,
+//! flushes or closes, and tell it of a failure that was hidden from HDF5.
+
+use super::admission::is_libnetcdf_up_to_date;
+use super::outsiders;
+use super::session::{self, has_pipeline};
+use crate::driver::{self, DiskFile};
+use crate::error::Result;
+use crate::model::Direction;
+use crate::native::hooks::Event;
+use crate::native::mpi;
+use crate::pipeline::{self, parallel};
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::signals;
+use std::sync::Arc;
+
+pub fn on_event(event: Event) -> Result<()> {
+    let matters = match event {
+        Event::Measure(_) => !is_libnetcdf_up_to_date(),
+        // A shared file is no longer counted once it is closed.
+        Event::ClosedFile(_) => true,
+        _ => has_pipeline() || mpi::has_files() || driver::has_any_failed(),
+    };
+    if !matters {
+        return Ok(());
+    }
+    // Our exports hold the lock for a file of ours, or else are in a section.
+    let is_outsiders = !LibraryLock::is_held() && !signals::in_section();
+    let lock = LibraryLock::take();
+    if is_outsiders {
+        catch_up(&lock, &event);
+    }
+    if mpi::has_files() {
+        on_parallel_event(&lock, &event);
+    }
+    if has_pipeline() {
+        on_pipeline_event(&lock, &event);
+    }
+    match event {
+        _ if session::get(&lock).is_closing.get() => Ok(()),
+        Event::Transfer(dataset, _) => outsiders::check_dataset(dataset),
+        Event::Flushed(file, handle) => match DiskFile::with_handle(handle) {
+            Some(disk) => disk.check(),
+            None if is_outsiders => outsiders::check_shared_file(&lock, file),
+            None => Ok(()),
+        },
+        Event::ClosedFile(file) if is_outsiders => outsiders::forget_closed(&lock, file),
+        _ => Ok(()),
+    }
+}
+
+/// Does what our export would have done before the call.
+fn catch_up(lock: &LibraryLock, event: &Event) {
+    match *event {
+        Event::Measure(dataset) | Event::CloseDataset(dataset)
+            if !is_libnetcdf_up_to_date() && pipeline::is_attached(lock, dataset) =>
+        {
+            outsiders::extend_datasets(lock);
+        }
+        Event::Flush(handle) => {
+            let Some(disk) = DiskFile::with_handle(handle) else { return };
+            disk.expect_freeing();
+            outsiders::extend_datasets(lock);
+        }
+        _ => {}
+    }
+}
+
+fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
+    let session = session::get(lock);
+    let changed = match *event {
+        Event::TouchedHeader(_) | Event::Measure(_) | Event::ClosedFile(_) => false,
+        Event::Transfer(dataset, direction) => {
+            if direction == Direction::Put {
+                session.forget_lengths();
+            }
+            pipeline::yield_to(lock, dataset, direction)
+        }
+        Event::CreatedDataset(dataset, list) => {
+            return session.created.borrow_mut().note(dataset, list);
+        }
+        Event::CloseDataset(dataset) => {
+            session.created.borrow_mut().forget(dataset);
+            pipeline::detach(lock, dataset)
+        }
+        Event::Flush(handle) => {
+            signals::look_again();
+            session.flushes.set(session.flushes.get() + 1);
+            DiskFile::with_handle(handle).map(|disk| drain_at_once(lock, &disk)).is_some()
+        }
+        Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
+        Event::Flushed(_, handle) | Event::CloseFile(handle) => {
+            let release = |disk| session.unlinked.borrow_mut().release(&disk);
+            return DiskFile::with_handle(handle).map_or((), release);
+        }
+    };
+    if changed {
+        session.next_epoch();
+    }
+}
+
+fn on_parallel_event(lock: &LibraryLock, event: &Event) {
+    match *event {
+        Event::TouchedHeader(dataset) => parallel::note_header(lock, dataset),
+        Event::Transfer(dataset, Direction::Put) => parallel::forget_chunks(lock, dataset),
+        Event::CloseDataset(dataset) => parallel::forget_dataset(lock, dataset),
+        _ => {}
+    }
+}
+
+/// Lets no other thread in meanwhile, since a nested lock is never released.
+pub fn drain_at_once(_: &LibraryLock, disk: &Arc<DiskFile>) {
+    pipeline::drain_file(&mut LibraryLock::take(), disk, false);
+}
