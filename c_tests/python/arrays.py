@@ -1,6 +1,7 @@
 """ncgds.put and ncgds.get on host memory. The arguments name classes."""
 
 import array
+import ctypes
 import os
 import sys
 import unittest
@@ -92,6 +93,14 @@ class OnHost(WithFile):
         np.testing.assert_array_equal(swapped, VALUES)
         self.assertStockReads("v", np.stack([VALUES] * 5))
 
+    def test_a_numpy_scalar_is_an_array_of_one_value(self):
+        letter = self.file.createVariable("letter", "S1")
+        ncgds.put(letter, np.bytes_(b"n"))
+        self.assertEqual(ncgds.get(letter).tobytes(), b"n")
+        for x, kind in enumerate((np.int8, np.uint16, np.int32, np.int64, np.float32, np.float64)):
+            ncgds.put(self.v, kind(x + 100), (0, 0, x))
+        self.assertStockReads("v", np.where(VALUES < 6, VALUES + 100, VALUES)[None])
+
     def test_characters_in_a_group(self):
         name = self.file.createVariable("group/name", "S1", ("x",))
         ncgds.put(name, np.frombuffer(b"ncgds!", "S1"))
@@ -182,6 +191,33 @@ class Mistakes(WithFile):
         for thing in (VALUES.tolist(), 1.5, "text"):
             self.assertRefused(TypeError, "is not an array", thing)
 
+    def test_scalars_whose_bytes_are_not_their_value(self):
+        for scalar in (np.datetime64("2020-01-01"), np.datetime64("NaT"), np.timedelta64(3, "s"),
+                       np.bytes_(b"8 bytes!"), np.str_("ab"), np.void(b"8 bytes!"), np.True_,
+                       np.zeros((), "f4,f4")[()], ctypes.c_void_p(1), ctypes.c_wchar("a")):
+            # One value, or as many as most of these have bytes.
+            for index in ((0, 0, 0), (slice(0, 8), 0, 0)):
+                self.assertRefused(TypeError, "netCDF has no type", scalar, index)
+        self.assertRefused(TypeError, "characters and numbers", np.bytes_(b"a"), (0, 0, 0))
+
+    def test_a_failure_that_the_library_does_not_put_in_words(self):
+        """That is how it reports a panic, for one."""
+        ncgds.get(self.v)
+        for status in (-92, 28):
+            silent = mock.Mock(**{"ncgds_python_transfer.return_value": status,
+                                  "ncgds_python_enable.return_value": status})
+            with mock.patch("ncgds._library._library", return_value=silent):
+                self.assertRefused(ncgds.Error, f"status {status}", np.ones((4, 6)))
+                with self.assertRaises(ncgds.Error) as caught:
+                    ncgds.enable()
+            self.assertEqual(caught.exception.code, status)
+
+        # If this passed for "on the host", the host would touch a GPU's memory.
+        on_gpu = mock.Mock(spec=[], __cuda_array_interface__=VALUES.__array_interface__)
+        silent = mock.Mock(**{"ncgds_python_wait_if_on_host.return_value": -92})
+        with mock.patch("ncgds._library._library", return_value=silent):
+            self.assertRefused(ncgds.Error, "status -92", on_gpu)
+
     def test_a_tensor_that_is_negated_by_a_flag(self):
         tensor = OnlyDlpack(VALUES.copy())
         tensor.is_neg = lambda: True
@@ -189,7 +225,8 @@ class Mistakes(WithFile):
 
     def test_indices(self):
         for index in (1.0, "0", None, True, np.True_, [0], np.array([0]), (0, 0, 0, 0), (..., ...),
-                      -2, (0, 4), (0, 0, -7), slice(0, 1, 0), slice(0.0, 1), 2**70):
+                      -2, (0, 4), (0, 0, -7), slice(0, 1, 0), slice(0.0, 1), 2**70,
+                      np.timedelta64(0), np.datetime64(0, "s")):
             self.assertRefused(IndexError, "ind|slice", np.ones((4, 6)), index)
         with self.assertRaisesRegex(IndexError, "index 1 is outside dimension 'time'"):
             ncgds.get(self.v, 1)
@@ -207,6 +244,8 @@ class Mistakes(WithFile):
         for out in (frozen, memoryview(frozen)):
             with self.assertRaisesRegex(ValueError, "read-only"):
                 ncgds.get(self.v, 0, out)
+        with self.assertRaisesRegex(ValueError, "read-only"):
+            ncgds.get(self.v, (0, 0, 0), np.float32(1))
         row = np.ones(6, "f4")
         with self.assertRaisesRegex(ValueError, "broadcast"):
             ncgds.get(self.v, 0, np.lib.stride_tricks.as_strided(row, (4, 6), (0, 4)))

@@ -28,14 +28,22 @@ def borrowed(array: object) -> Iterator[CudaArray | NDArray[Any]]:
 def _borrow(array: object, loans: contextlib.ExitStack) -> CudaArray | NDArray[Any]:
     if isinstance(array, np.ndarray):
         return np.asarray(array)
+    if isinstance(array, np.generic):
+        # The buffer of a date, a duration or a string is plain bytes, which hides the type.
+        copy = np.array(array)
+        copy.flags.writeable = False
+        return copy
     # A view of PyTorch's can be negated by a flag alone, which neither protocol passes on.
     if getattr(array, "is_neg", lambda: False)():
         raise ValueError("the tensor's sign is yet to be applied; pass tensor.resolve_neg()")
     interface = _cuda_interface(array)
     has_dlpack = hasattr(array, "__dlpack__")
     if interface is None:
+        buffer = None
         with contextlib.suppress(TypeError, BufferError):
-            return np.asarray(memoryview(array))  # type: ignore[arg-type]
+            buffer = memoryview(array)  # type: ignore[arg-type]
+        if buffer is not None:
+            return _from_buffer(buffer)
         if not has_dlpack:
             raise TypeError(f"a {type(array).__name__} is not an array: it has no "
                             "__cuda_array_interface__, __dlpack__ or buffer protocol")
@@ -47,6 +55,14 @@ def _borrow(array: object, loans: contextlib.ExitStack) -> CudaArray | NDArray[A
             if isinstance(lent, CudaArray):
                 return lent._replace(is_writable=lent.is_writable and interface.is_writable)
     return interface
+
+
+def _from_buffer(buffer: memoryview) -> NDArray[Any]:
+    try:
+        return np.asarray(buffer)
+    except (TypeError, ValueError, NotImplementedError):
+        raise TypeError(f"netCDF has no type for the buffer's format {buffer.format!r}; "
+                        "convert the array first") from None
 
 
 def _cuda_interface(array: object) -> CudaArray | None:

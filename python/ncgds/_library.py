@@ -46,11 +46,16 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def _call(function: str, *arguments: object) -> int:
+def _call(function: str, *arguments: object, gives_answer: bool = False) -> int:
+    """Any result but 0 is a failure, except a positive one of a function that `gives_answer`."""
     message = ctypes.create_string_buffer(_MESSAGE_BYTES)
     status: int = getattr(_library(), function)(*arguments, message, ctypes.c_size_t(len(message)))
     if message.value:
         raise Error(message.value.decode(errors="replace"), status)
+    # The library writes no message if it fails before or outside the call's own work.
+    if status < 0 or (status > 0 and not gives_answer):
+        raise Error(f"ncgds failed with the netCDF status {status}; stderr may have the cause",
+                    status)
     return status
 
 
@@ -68,7 +73,7 @@ def _extension() -> bytes:
 @functools.lru_cache(maxsize=None)
 def _stack() -> int:
     """The library's number for netCDF4's libnetcdf."""
-    return _call("ncgds_python_stack", _extension())
+    return _call("ncgds_python_stack", _extension(), gives_answer=True)
 
 
 def enable() -> None:
@@ -85,7 +90,7 @@ def enable_unchecked() -> None:
 def wait_if_on_host(address: int, stream: int | None) -> bool:
     """Whether memory that CUDA works on is the host's. If so, that work is now done."""
     return bool(_call("ncgds_python_wait_if_on_host", ctypes.c_void_p(address),
-                      ctypes.c_size_t(stream or 0)))
+                      ctypes.c_size_t(stream or 0), gives_answer=True))
 
 
 def transfer(ids: tuple[int, int], *, is_put: bool, start: Sequence[int], count: Sequence[int],
