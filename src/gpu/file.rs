@@ -186,6 +186,11 @@ impl DeviceFile {
         Ok(how)
     }
 
+    /// Waits until the file system has all that was written, through cuFile or not.
+    pub fn sync(&self) -> io::Result<()> {
+        self.ordinary.sync_all()
+    }
+
     /// Fills `dst` from `offset`, with zeros past the end of the file, and says how.
     pub fn read_at(&self, dst: &DeviceSpan, offset: u64) -> Transferred {
         check_range(offset, dst)?;

@@ -12,7 +12,7 @@ use crate::native::hooks::Open;
 use crate::native::{Library, functions, imports, token};
 use crate::sys::{guard, lock};
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -28,6 +28,9 @@ functions!(Functions {
     MPI_File_sync(usize) -> c_int,
     MPI_File_set_size(usize, i64) -> c_int,
     MPI_File_get_view(usize, *mut i64, *mut usize, *mut usize, *mut c_char) -> c_int,
+    MPI_File_get_info(usize, *mut usize) -> c_int,
+    MPI_Info_get(usize, *const c_char, c_int, *mut c_char, *mut c_int) -> c_int,
+    MPI_Info_free(*mut usize) -> c_int,
     MPI_Type_size_x(usize, *mut i64) -> c_int,
     MPI_Get_elements_x(*const Status, usize, *mut i64) -> c_int,
     MPI_Status_set_elements_x(*mut Status, usize, i64) -> c_int,
@@ -49,6 +52,9 @@ thread_local! {
 pub struct MpiFile {
     pub comm: Comm,
     pub writable: bool,
+    /// Other ranks see a write only after a sync. HDF5 then follows each collective write with one,
+    /// and refuses to write values in any other way.
+    pub needs_sync: bool,
     mpi: &'static Functions,
     byte: usize,
     handle: usize,
@@ -94,6 +100,17 @@ fn out_of_reach() -> Error {
     Error::because(code::ENOTBUILT, cause)
 }
 
+/// Decides [`MpiFile::needs_sync`] by HDF5's own rule, which it applies when it opens a file.
+fn needs_sync(hdf5: &Hdf5, mpi: &Functions, file: usize) -> bool {
+    let setting = std::env::var("HDF5_DO_MPI_FILE_SYNC");
+    hdf5.version >= (1, 14, 0)
+        && match setting.as_deref() {
+            Ok("TRUE" | "1") => true,
+            Ok("FALSE" | "0") => false,
+            _ => mpi.has_hint(file, c"romio_visibility_immediate", c"false"),
+        }
+}
+
 impl MpiFile {
     /// Makes HDF5's open, and gives its id. With an error, the file can only be left to libnetcdf.
     pub fn open(hdf5: &Hdf5, open: &Open, writable: bool) -> (Hid, Result<Arc<Self>>) {
@@ -108,6 +125,7 @@ impl MpiFile {
                 // SAFETY: HDF5 keeps the communicator until it has closed the file.
                 comm: unsafe { Comm::new(messaging, comm) }?,
                 writable,
+                needs_sync: writable && needs_sync(hdf5, mpi, handle),
                 mpi,
                 byte: messaging.byte,
                 handle,
@@ -146,6 +164,13 @@ impl MpiFile {
         let start = bytes.as_ptr().cast_mut();
         // SAFETY: a write only reads the bytes.
         unsafe { self.transfer(self.mpi.MPI_File_write_at, at, start, bytes.len()) }
+            .unwrap_or_else(|why| self.fail(why));
+    }
+
+    /// Shows other ranks what [`Self::write`] has written. Collective. A failure fails the file.
+    pub fn sync(&self) {
+        // SAFETY: the file is open, and no status is given.
+        unsafe { self.mpi.outcome((self.mpi.MPI_File_sync)(self.handle), None) }
             .unwrap_or_else(|why| self.fail(why));
     }
 
@@ -217,6 +242,21 @@ impl Functions {
         })?;
         // SAFETY: MPI has just given this type.
         if unsafe { self.bytes(1, unit) } == 1 { Ok(unit) } else { Err(out_of_reach()) }
+    }
+
+    /// Whether MPI-IO uses this value of a hint for a file that has just been opened.
+    fn has_hint(&self, file: usize, key: &CStr, wanted: &CStr) -> bool {
+        const LONGEST_VALUE: usize = 63;
+        let (mut info, mut value, mut is_set) = (0, [0u8; LONGEST_VALUE + 1], 0);
+        // SAFETY: an open file, and room for the answers. MPI cuts a longer value short.
+        unsafe {
+            if (self.MPI_File_get_info)(file, &mut info) == 0 {
+                let room = value.as_mut_ptr().cast();
+                (self.MPI_Info_get)(info, key.as_ptr(), LONGEST_VALUE as c_int, room, &mut is_set);
+                (self.MPI_Info_free)(&mut info);
+            }
+        }
+        is_set != 0 && CStr::from_bytes_until_nul(&value) == Ok(wanted)
     }
 
     /// # Safety

@@ -107,6 +107,9 @@ impl<'a> Direct<'a> {
         let conversion = Conversion { swap: self.plan.swap, ..*transfer.conversion };
         let transfer = Transfer { conversion: &conversion, slab: &self.slab, ..transfer };
         let path = transfer.path_to(file, user.gpu())?;
+        if transfer.direction == Direction::Put {
+            call.file.note_disk_write();
+        }
         let move_all = || self.move_all(file, transfer, user);
         let moved = match (transfer.direction, call.comm) {
             // Another rank's MPI-IO may be rewriting the bytes between its own values.

@@ -7,6 +7,7 @@ use crate::native::Io;
 use crate::native::mpi::{Comm, MpiFile};
 use crate::sys::library_lock::LibraryLock;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub struct SharedFile {
@@ -17,6 +18,8 @@ pub struct SharedFile {
     path: Option<PathBuf>,
     policy: CufilePolicy,
     disk: OnceLock<Option<Arc<DiskFile>>>,
+    /// `disk` has been written since the last [`Self::publish_writes`].
+    is_disk_dirty: AtomicBool,
 }
 
 impl SharedFile {
@@ -26,7 +29,7 @@ impl SharedFile {
         path: Option<PathBuf>,
         policy: CufilePolicy,
     ) -> Self {
-        Self { mpi, number, path, policy, disk: OnceLock::new() }
+        Self { mpi, number, path, policy, disk: OnceLock::new(), is_disk_dirty: false.into() }
     }
 
     /// The file as cuFile needs it. The error is a note for the report.
@@ -38,6 +41,26 @@ impl SharedFile {
         };
         let disk = self.disk.get_or_init(open).as_ref();
         disk.ok_or("only MPI-IO can open the file by this name; leave out its prefix")
+    }
+
+    /// Call for each write to [`Self::disk`].
+    pub(super) fn note_disk_write(&self) {
+        self.is_disk_dirty.store(true, Relaxed);
+    }
+
+    /// Makes the sync with which HDF5 ends a collective write, if this file needs one. All ranks
+    /// call it after values have been written without HDF5, whether or not they had any.
+    pub(super) fn publish_writes(&self) {
+        if !self.mpi.needs_sync {
+            return;
+        }
+        // MPI-IO syncs only its own descriptor, and ROMIO not even that if it has written nothing.
+        if self.is_disk_dirty.swap(false, Relaxed)
+            && let Ok(disk) = self.disk()
+        {
+            disk.device.sync().unwrap_or_else(|error| self.mpi.fail(error));
+        }
+        self.mpi.sync();
     }
 }
 

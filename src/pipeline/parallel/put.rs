@@ -46,8 +46,13 @@ pub fn put(
         let round = Round { schedule: &schedule, tasks, plan, rank: comm.rank() };
         RoundOfPut { call, comm, round, mine }.run()
     };
-    // Every round is played, whatever became of the one before.
-    let put_all = || schedule.rounds().map(put_round).fold(Ok(RangeStatus::InRange), both);
+    let put_all = || {
+        // Every round is played, whatever became of the one before.
+        let status = schedule.rounds().map(put_round).fold(Ok(RangeStatus::InRange), both);
+        // Once is enough: a chunk is in one round only, so none reads what another has written.
+        call.file.publish_writes();
+        status
+    };
     // This also keeps each rank here until the chunks of all are in the file.
     comm.agree(call.file.mpi.watching(put_all))
 }
@@ -162,6 +167,7 @@ impl RoundOfPut<'_> {
         let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
         let end = chunks.iter().map(|(place, span)| place.at + span.len() as u64).max();
         let len = (end.unwrap_or(start) - start) as usize;
+        self.call.file.note_disk_write();
         disk.claim(start, len, Access { write: true, device: true }).write_device(chunks)
     }
 }

@@ -61,6 +61,7 @@ pub fn transfer(
             }
         }
         if let Some(comm) = call.comm.filter(|_| is_fenced) {
+            call.file.publish_writes();
             comm.largest([0])?;
         }
         status
@@ -167,8 +168,9 @@ impl<'a> ThroughHdf5<'a> {
     fn watch(self, in_hdf5: Result<()>) -> Result<()> {
         let SharedCall { file, direction, .. } = self.call;
         in_hdf5.inspect_err(|_| {
-            // HDF5 refuses no write of a variable that we could store ourselves.
-            if direction == Direction::Put && self.plan.is_ok() {
+            // HDF5 refuses no write of a variable that we could store ourselves, unless it would
+            // have to sync one that it cannot make collectively. A refusal does the file no harm.
+            if direction == Direction::Put && self.plan.is_ok() && !file.mpi.needs_sync {
                 file.mpi.fail("HDF5's write failed");
             }
         })
