@@ -32,6 +32,9 @@ ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
 ncgds_test(parallel_link SOURCES parallel_link.c plain_hdf5.c LIBRARIES hdf5
     STACKS mpi MEMORY simulator
     LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 3)
+ncgds_test(parallel_padding SOURCES parallel_padding.c plain_hdf5.c LIBRARIES hdf5
+    STACKS mpi MEMORY host simulator
+    LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)
 ncgds_test(parallel_chunks SOURCES parallel_chunks.c plain_hdf5.c LIBRARIES hdf5
     STACKS mpi MEMORY host simulator
     LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)

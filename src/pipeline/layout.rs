@@ -76,10 +76,9 @@ impl Layout {
             return Ok(None);
         }
         let found = self.addresses().find_chunk(key)?;
-        // A compressed stream can be padded to any length.
         let plausible = |Extent { at, len: stored, .. }| match &self.plan.filters[..] {
             [] => stored == len,
-            filters if filters.iter().any(|filter| filter.compresses()) => {
+            filters if host::may_be_padded(filters) => {
                 at.saturating_add(stored as u64) <= self.file.allocated()
             }
             filters => stored <= host::stored_limit(filters, len),

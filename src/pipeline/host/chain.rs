@@ -8,6 +8,9 @@ use crate::model::Filter;
 use crate::sys::memory::Buffer;
 use smallvec::SmallVec;
 
+/// The file's size does not bound padding that a later filter has compressed, so this does.
+const MOST_COMPRESSED_PADDING: usize = 16 << 20;
+
 /// Turns a chunk into the bytes to store. The same input always gives the same bytes.
 ///
 /// `planes` above 1 says that `chunk` is already shuffled with that element size.
@@ -72,12 +75,32 @@ pub fn decode(
                 filters = earlier;
             }
             [ref earlier @ .., last] => {
-                let mut undone = Buffer::new(stored_limit(earlier, chunk.len()))?;
-                let len = undo(last, &stored, &mut undone)?;
-                undone.truncate(len);
-                (stored, filters) = (undone, earlier);
+                (stored, filters) = (undo_outer(last, &stored, earlier, chunk.len())?, earlier);
             }
         }
+    }
+}
+
+/// Undoes `filter`, which was applied to what the `earlier` ones had made of a chunk.
+fn undo_outer(
+    filter: Filter,
+    from: &[u8],
+    earlier: &[Filter],
+    chunk_bytes: usize,
+) -> Result<Buffer> {
+    let undo_within = |room: usize| {
+        let mut undone = Buffer::new(room)?;
+        let len = undo(filter, from, &mut undone)?;
+        undone.truncate(len);
+        Ok(undone)
+    };
+    let usual = stored_limit(earlier, chunk_bytes);
+    match undo_within(usual) {
+        // A codec does not say whether it has met damage or run out of room.
+        Err(error) if error == CORRUPT && may_be_padded(earlier) => {
+            undo_within(from.len().max(usual.saturating_add(MOST_COMPRESSED_PADDING)))
+        }
+        outcome => outcome,
     }
 }
 
@@ -86,7 +109,13 @@ fn undo(filter: Filter, from: &[u8], to: &mut [u8]) -> Result<usize> {
     (codec::of(filter).decode)(filter.parameters().values(), from, to)
 }
 
-/// The largest stored size worth reading for a chunk of `chunk_bytes`.
+/// Whether a sound chunk can exceed [`stored_limit`]. A writer may pad a compressed stream, or flush
+/// it as often as it likes.
+pub fn may_be_padded(filters: &[Filter]) -> bool {
+    filters.iter().any(|filter| filter.compresses())
+}
+
+/// The largest stored size of a chunk of `chunk_bytes`, unless it is [padded](may_be_padded).
 ///
 /// Each filter's growth is that of the chunk alone, so that a long chain cannot compound it.
 pub fn stored_limit(filters: &[Filter], chunk_bytes: usize) -> usize {

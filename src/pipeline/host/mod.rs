@@ -12,7 +12,7 @@ mod transfer;
 
 pub use crate::codec::fletcher32::fletcher32;
 pub use crate::codec::shuffle::{shuffle, unshuffle, unshuffle_from};
-pub use chain::{decode, encode, stored_limit};
+pub use chain::{decode, encode, may_be_padded, stored_limit};
 pub use fill::fill;
 pub use quantize::granular_terms;
 pub use transfer::{gather, scatter};

@@ -9,6 +9,9 @@ use crate::pipeline::chunk::HostChunk;
 use crate::pipeline::host;
 use crate::sys::memory::Buffer;
 
+/// The filter mask of a chunk to which no filter is applied.
+const ALL_SKIPPED: u32 = u32::MAX;
+
 pub struct Stored {
     bytes: Buffer,
     skipped: u32,
@@ -16,13 +19,22 @@ pub struct Stored {
 
 impl Stored {
     /// It calls MPI, so it is not for a worker.
+    ///
+    /// A compressed stream can be padded to any length within the file, which HDF5's lookup has
+    /// checked. A round has no room for many such chunks, so each is decoded as soon as it is read.
     pub fn read(file: &SharedFile, plan: &Plan, extent: Extent) -> Result<Self> {
-        if extent.len > host::stored_limit(&plan.filters, plan.chunk_bytes()) {
+        let is_padded = extent.len > host::stored_limit(&plan.filters, plan.chunk_bytes());
+        if is_padded && !host::may_be_padded(&plan.filters) {
             return Err(CORRUPT);
         }
         let mut bytes = Buffer::new(extent.len)?;
         file.mpi.read(extent.at, &mut bytes)?;
-        Ok(Self { bytes, skipped: extent.skipped })
+        if !is_padded {
+            return Ok(Self { bytes, skipped: extent.skipped });
+        }
+        let mut values = Buffer::new(plan.chunk_bytes())?;
+        host::decode(&plan.filters, extent.skipped, bytes, &mut values)?;
+        Ok(Self { bytes: values, skipped: ALL_SKIPPED })
     }
 
     pub fn copy(&self) -> Result<Self> {

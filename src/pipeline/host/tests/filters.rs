@@ -175,6 +175,17 @@ fn what_hdf5_tolerates_is_accepted() {
 }
 
 #[test]
+fn a_padded_stream_may_go_through_more_filters() {
+    let deflate = Deflate { level: 1 };
+    let padded = [stock_encoded(&[deflate], b"abcde"), vec![0; 100_000]].concat();
+    for outer in [Shuffle { size: 4 }, Fletcher32, deflate, zstandard::filter(3)] {
+        let (filters, stored) = ([deflate, outer], stock_encoded(&[outer], &padded));
+        assert_eq!(stock_decoded(&filters, &stored), b"abcde");
+        assert_eq!(decoded(&filters, 0, &stored, 5).unwrap(), b"abcde", "{outer:?}");
+    }
+}
+
+#[test]
 fn the_checksum_tells_zeros_from_ones() {
     assert_eq!(fletcher32(&[0; 100_000]), 0);
     assert_eq!(fletcher32(&[0xff; 100_000]), 0xffff_ffff);
