@@ -23,6 +23,8 @@ ncgds_test(from_device SOURCES from_device.c bands.c LIBRARIES simgpu-header
     STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 4)
 ncgds_test(late_visibility SOURCES late_visibility.c bands.c LIBRARIES hdf5 -rdynamic
     STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
+ncgds_test(program_locks SOURCES program_locks.c bands.c LIBRARIES simgpu-header
+    STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 1)
 ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
     STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 2)
 

@@ -6,6 +6,11 @@ ncgds_test(killed_overwrite SOURCES killed_overwrite.c ledger.c io_faults.c LIBR
 ncgds_test(killed_rewrite LIBRARIES -rdynamic STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(commit_cost STACKS system conda-2.x)
 ncgds_test(late_errors LIBRARIES -rdynamic STACKS system conda-2.x)
+ncgds_test(locks_with_a_gpu PROGRAM late_errors STACKS system MEMORY simulator
+    ARGS the_locks_outlive_transfers_by_cufile the_locks_outlive_a_refusal_by_cufile)
+ncgds_test(locks_with_real_cufile PROGRAM late_errors STACKS system MEMORY simulator
+    WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile
+    ARGS the_locks_outlive_transfers_by_cufile)
 ncgds_test(resource_limits STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(abort_and_fork)
 ncgds_test(exit_handlers)

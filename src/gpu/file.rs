@@ -3,12 +3,12 @@
 use super::context::Gpu;
 use super::driver::begin_use;
 use super::pages::{self, Placed, WORTH_CUFILE};
-use super::registered::Registered;
+use super::registered::{Refusal, Registered};
 use super::span::DeviceSpan;
 use super::staging;
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
-use crate::sys::file::extend;
+use crate::sys::file::{extend, has_own_lock};
 use crate::sys::workers;
 use std::fs::File;
 use std::io;
@@ -73,7 +73,7 @@ pub struct DeviceFile {
     ordinary: ManuallyDrop<File>,
     writable: bool,
     policy: CufilePolicy,
-    registered: OnceLock<std::result::Result<Registered, Arc<str>>>,
+    registered: OnceLock<std::result::Result<Registered, Refusal>>,
 }
 
 impl DeviceFile {
@@ -119,10 +119,15 @@ impl DeviceFile {
             Some(registered) => registered,
             None => {
                 let _entered = gpu.context().enter().map_err(|failure| failure.to_string())?;
-                self.registered.get_or_init(|| Ok(Registered::new(&self.ordinary, self.writable)?))
+                self.registered.get_or_init(|| Registered::new(&self.ordinary, self.writable))
             }
         };
-        registered.as_ref().map_err(Arc::clone)
+        registered.as_ref().map_err(|refusal| refusal.why.clone())
+    }
+
+    /// [`has_own_lock`] of the file.
+    pub fn is_locked_by_program(&self) -> bool {
+        has_own_lock(&self.ordinary)
     }
 
     /// Writes all of `src` at `offset`, and says how.

@@ -23,9 +23,23 @@ pub(super) struct Registered {
     failures: [OnceLock<Arc<str>>; 2],
 }
 
+/// Why cuFile cannot have a file.
+pub(super) struct Refusal {
+    pub why: Arc<str>,
+    /// The descriptor that it was offered. Closing that would drop the program's POSIX locks on the
+    /// file, so it stays open for as long as the file does.
+    _offered: Option<File>,
+}
+
+impl Refusal {
+    fn new(why: impl Into<Arc<str>>, offered: Option<File>) -> Self {
+        Self { why: why.into(), _offered: offered }
+    }
+}
+
 impl Registered {
-    pub fn new(ordinary: &File, writable: bool) -> Result<Self, String> {
-        let cufile = Cufile::get()?;
+    pub fn new(ordinary: &File, writable: bool) -> Result<Self, Refusal> {
+        let cufile = Cufile::get().map_err(|why| Refusal::new(why, None))?;
         // This opens the same inode, whatever has become of its name. A duplicate would share
         // O_DIRECT with the ordinary descriptor, and cuFile refuses one.
         let path = format!("/proc/self/fd/{}", ordinary.as_raw_fd());
@@ -39,12 +53,15 @@ impl Registered {
             direct => (direct, cufile.obstacle_to_dma(ordinary)),
         };
         let file = file.map_err(|error| {
-            format!(
+            let why = format!(
                 "cuFile needs a second descriptor ({error}); check the file's mode and ulimit -n"
-            )
+            );
+            Refusal::new(why, None)
         })?;
-        let handle = cufile.register_file(&file)?;
-        Ok(Self { cufile, handle, file, obstacle, failures: Default::default() })
+        match cufile.register_file(&file) {
+            Ok(handle) => Ok(Self { cufile, handle, file, obstacle, failures: Default::default() }),
+            Err(why) => Err(Refusal::new(why, Some(file))),
+        }
     }
 
     pub fn obstacle_to_dma(&self, gpu: &Gpu) -> Option<&'static str> {

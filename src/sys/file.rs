@@ -1,9 +1,10 @@
 //! Calls on an open file that the standard library lacks.
 
+use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
 
 /// Reads, with zeros past the end of the file.
@@ -65,14 +66,48 @@ pub fn may_report_late(file: &File) -> bool {
 }
 
 /// Network file systems report the errors of earlier writes at any close, a duplicate's included.
-/// Like any close, this drops the POSIX locks that the process has on the file.
+/// But any close drops the POSIX locks that the process has on the file. So if there may be one, we
+/// ask with a sync, which is slower because it also waits for the disk.
 pub fn late_error(file: &File) -> io::Result<()> {
-    // SAFETY: closes only the descriptor that it has just made.
-    let failed = unsafe {
-        let duplicate = libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 0);
-        duplicate >= 0 && libc::close(duplicate) != 0
-    };
-    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if !may_be_locked(file)
+        && let Ok(duplicate) = file.try_clone()
+    {
+        // SAFETY: closes only the descriptor that it has just made.
+        let failed = unsafe { libc::close(duplicate.into_raw_fd()) } != 0;
+        return if failed { Err(io::Error::last_os_error()) } else { Ok(()) };
+    }
+    match file.sync_data() {
+        // The file system has no sync.
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Whether this process may have a POSIX lock on the file. Another's lock counts too, since the
+/// system names only the first that it finds.
+fn may_be_locked(file: &File) -> bool {
+    match first_lock(file, libc::F_OFD_GETLK) {
+        Ok(lock) => lock.is_some(),
+        // The older command misses the process's own locks. If it fails too, there can be none.
+        Err(_) => first_lock(file, libc::F_GETLK).is_ok(),
+    }
+}
+
+/// Whether the first lock on the file is a POSIX lock of this process.
+pub fn has_own_lock(file: &File) -> bool {
+    let lock = first_lock(file, libc::F_OFD_GETLK).ok().flatten();
+    lock.is_some_and(|lock| lock.l_pid as u32 == std::process::id())
+}
+
+/// The first lock that `command` finds anywhere in the file.
+fn first_lock(file: &File, command: c_int) -> io::Result<Option<libc::flock>> {
+    let (l_type, l_whence) = (libc::F_WRLCK as i16, libc::SEEK_SET as i16);
+    let mut lock = libc::flock { l_type, l_whence, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: an open descriptor and a complete request.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
+        0 => Ok(Some(lock).filter(|it| c_int::from(it.l_type) != libc::F_UNLCK)),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// The bytes that the file's file system has left for ordinary users, or 0 if it does not say.

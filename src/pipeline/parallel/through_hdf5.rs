@@ -79,9 +79,14 @@ impl<'a> ThroughHdf5<'a> {
     /// The boxes of the slab that can bypass HDF5, and the others. A note says why they cannot.
     fn sort(self, values: &RankValues) -> (Vec<Direct<'a>>, Vec<Slab>) {
         let Transfer { slab, tally, .. } = values.transfer;
+        let is_lone_put = self.call.direction == Direction::Put && self.call.comm.is_none();
         let why = match (self.plan, values.user.is_on_device().then(|| self.call.file.disk())) {
             (Err(Unsupported(why)), _) | (_, Some(Err(why))) => why,
             (Ok(_), None) => "host data with no filter goes through libnetcdf's MPI-IO",
+            // Such a put locks the bytes that it writes, and would wait for the program forever.
+            (Ok(_), Some(Ok(disk))) if is_lone_put && disk.device.is_locked_by_program() => {
+                "the program has locked the file; unlock it, or use NC_COLLECTIVE"
+            }
             (Ok(plan), Some(Ok(_))) => {
                 let (direct, rest) = Direct::split(plan, slab);
                 if !rest.is_empty() {
