@@ -167,10 +167,21 @@ macro_rules! inferred {
 }
 
 mod vendor {
+    use hdf5_sys::h5::{herr_t, hsize_t};
     pub use hdf5_sys::{
         h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5o::*, h5p::*, h5pl::*, h5r::*, h5s::*,
         h5t::*, h5z::*,
     };
+
+    /// The crate lacks this one. It has the signature of `H5Dpublic.h`.
+    #[allow(non_snake_case)]
+    pub extern "C" fn H5Dget_chunk_storage_size(
+        _: hid_t,
+        _: *const hsize_t,
+        _: *mut hsize_t,
+    ) -> herr_t {
+        unreachable!("only its type is used")
+    }
 }
 
 /// Stands in for the library's macro. A wrong number of arguments does not compile.

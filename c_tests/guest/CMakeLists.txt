@@ -32,6 +32,22 @@ ncgds_test(strings_opened_twice STACKS serial conda-1.14.3)
 ncgds_test(parallel_link SOURCES parallel_link.c plain_hdf5.c LIBRARIES hdf5
     STACKS mpi MEMORY simulator
     LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 3)
+
+set(two_ranks "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)
+ncgds_test(missing_chunks SOURCES missing_chunks.c sparse_file.c plain_hdf5.c LIBRARIES hdf5
+    STACKS serial conda-1.14.3 conda-4.7.4)
+ncgds_test(parallel_missing_chunks SOURCES parallel_missing_chunks.c sparse_file.c plain_hdf5.c
+    LIBRARIES hdf5 STACKS mpi LAUNCHER ${two_ranks})
+add_library(mock_later_hdf5 MODULE mock_later_hdf5.c)
+ncgds_test_flags(mock_later_hdf5)
+# A later HDF5 may rename the function that misses chunks, or report damage from it too.
+foreach(function renamed chunk_direct_read)
+    set(mock env "LD_AUDIT=$<TARGET_FILE:mock_later_hdf5>" MOCK_HDF5_FUNCTION=H5D__${function})
+    ncgds_test(missing_chunks_in_${function} PROGRAM missing_chunks WRAPPER ${mock})
+    ncgds_test(parallel_missing_chunks_in_${function} PROGRAM parallel_missing_chunks STACKS mpi
+        LAUNCHER ${two_ranks} WRAPPER ${mock})
+endforeach()
+
 ncgds_test(parallel_padding SOURCES parallel_padding.c plain_hdf5.c LIBRARIES hdf5
     STACKS mpi MEMORY host simulator
     LAUNCHER "${PROJECT_SOURCE_DIR}/c_tests/mpi/run-ranks" <MPIEXEC> 2)

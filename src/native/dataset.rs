@@ -5,7 +5,8 @@ use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use super::netcdf::{Netcdf, VariableInfo};
 use crate::error::{Error, Result, code};
 use crate::model::Dims;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ptr::null;
 
 /// libnetcdf's id of a dataset. We hold no reference: it is ours to use until libnetcdf closes it.
 #[derive(Clone, Copy)]
@@ -44,6 +45,13 @@ const UNDEFINED_ADDRESS: u64 = u64::MAX;
 
 fn coordinates(key: &[usize]) -> Dims<u64> {
     key.iter().map(|&at| at as u64).collect()
+}
+
+/// The private function in which a direct read fails if the chunk is missing, while damage starts
+/// deeper down. That is the quickest way to tell, but is known only of the releases that we test.
+fn function_that_misses_chunks(hdf5: &Hdf5) -> Option<&'static CStr> {
+    matches!(hdf5.version, (1, 10, 6..=8) | (1, 14, 3..=6) | (2, 2, 0))
+        .then_some(c"H5D__chunk_direct_read")
 }
 
 impl Dataset {
@@ -134,13 +142,59 @@ impl Dataset {
                     (None, None) => return Err(Error::new(code::ENOTBUILT)),
                 }
             };
-            // A missing chunk and a damaged index both fail. Only the damage starts deeper down.
             match status {
                 0.. => Ok(ChunkLookup::Found { skipped }),
-                _ if self.hdf5.failed_in(c"H5D__chunk_direct_read") => Ok(ChunkLookup::Missing),
+                _ if self.is_missing(key)? => Ok(ChunkLookup::Missing),
                 _ => Err(Error::new(code::EHDFERR)),
             }
         })
+    }
+
+    /// Call just after a direct read has failed, as it does for a missing chunk and for damage alike.
+    fn is_missing(&self, key: &[usize]) -> Result<bool> {
+        if let Some(function) = function_that_misses_chunks(self.hdf5) {
+            return Ok(self.hdf5.failed_in(function));
+        }
+        // `H5Dget_chunk_info_by_coord` would tell, but it walks the whole index, and in a shared file
+        // does so collectively. These two calls only look up the one chunk.
+        let (at, mut size) = (coordinates(key), 0);
+        match call!(self.hdf5, H5Dget_chunk_storage_size(self.id, at.as_ptr(), &mut size)) {
+            Ok(_) => Ok(size == 0),
+            // An ordinary read gives fill for a missing chunk, and fails on a damaged index.
+            Err(_) => self.read_one_value(key).map(|()| true),
+        }
+    }
+
+    /// Has HDF5 read the value at `index`, if the dataset reaches that far, and discards it.
+    fn read_one_value(&self, index: &[usize]) -> Result<()> {
+        const SET: c_int = 0;
+        if index.iter().zip(self.extent()?).any(|(&at, length)| at >= length) {
+            return Ok(());
+        }
+        let (hdf5, at, ones) = (self.hdf5, coordinates(index), vec![1; index.len()]);
+        let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
+        let in_file = hdf5.own(call!(hdf5, H5Dget_space(self.id)))?;
+        let (start, count) = (at.as_ptr(), ones.as_ptr());
+        call!(hdf5, H5Sselect_hyperslab(in_file.1, SET, start, null(), count, null()))?;
+        let in_memory = hdf5.own(call!(hdf5, H5Screate_simple(ones.len() as _, count, null())))?;
+        // SAFETY: HDF5 checks the id.
+        let mut value = vec![0u8; unsafe { (hdf5.c.H5Tget_size)(datatype.1) }];
+        let buffer = value.as_mut_ptr().cast();
+        call!(hdf5, H5Dread(self.id, datatype.1, in_memory.1, in_file.1, DEFAULT, buffer)).map(drop)
+    }
+
+    /// Whether one rank of a shared file can call [`Self::read_chunk`] without the others. From 1.14
+    /// on, an ordinary read may load the top of an index collectively, unless that is the B-tree that
+    /// libnetcdf makes.
+    pub fn can_look_up_alone(&self) -> bool {
+        const BTREE_1: c_uint = 0;
+        let mut kind = c_uint::MAX;
+        function_that_misses_chunks(self.hdf5).is_some()
+            || self.hdf5.version < (1, 14, 0)
+            || self.hdf5.c.H5Dget_chunk_index_type.is_some_and(|get| {
+                // SAFETY: HDF5 checks the id, and writes one integer.
+                unsafe { get(self.id, &mut kind) >= 0 && kind == BTREE_1 }
+            })
     }
 
     /// `H5Dwrite_chunk`. A stored chunk must keep its filter mask, `skipped`: HDF5 goes on using the

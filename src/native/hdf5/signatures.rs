@@ -44,6 +44,7 @@ functions!(Functions {
     H5Dclose(Hid) -> Herr,
     H5Dwrite_chunk(Hid, Hid, u32, Coords, usize, *const c_void) -> Herr,
     H5Dget_access_plist(Hid) -> Hid,
+    H5Dget_chunk_storage_size(Hid, Coords, *mut u64) -> Herr,
     H5Dget_create_plist(Hid) -> Hid,
     H5Dget_offset(Hid) -> u64,
     H5Dget_space(Hid) -> Hid,
@@ -83,6 +84,7 @@ functions!(Functions {
     H5Zfilter_avail(c_int) -> c_int,
     ;
     H5atclose(AtClose, Any) -> Herr,
+    H5Dget_chunk_index_type(Hid, *mut c_uint) -> Herr,
     H5Dread_chunk(Hid, Hid, Coords, *mut u32, Any) -> Herr,
     H5Dread_chunk2(Hid, Hid, Coords, *mut u32, Any, *mut usize) -> Herr,
     H5Gunlink(Hid, *const c_char) -> Herr,

@@ -19,6 +19,10 @@ use std::sync::Arc;
 /// MPI counts bytes in an `int`, and a chunk may grow when it is filtered.
 const LARGEST_CHUNK: usize = 1 << 30;
 
+const COLLECTIVE_INDEX: Unsupported = Unsupported(
+    "ncgds cannot use this kind of chunk index with this HDF5; rewrite the file with nccopy",
+);
+
 type Planned = Result<Arc<Plan>, Unsupported>;
 
 #[derive(Default)]
@@ -97,6 +101,9 @@ pub fn plan(call: SharedCall, netcdf: &Netcdf, info: &VariableInfo) -> Planned {
         // Whether such a filter can be borrowed may differ from rank to rank.
         if plan.filters.iter().any(|filter| filter.is_foreign()) {
             return Err(Unsupported::SHARED_FILTER);
+        }
+        if !plan.contiguous && !io.dataset.can_look_up_alone() {
+            return Err(COLLECTIVE_INDEX);
         }
         if !plan.filters.is_empty() {
             if plan.chunk_bytes() > LARGEST_CHUNK {
