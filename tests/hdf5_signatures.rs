@@ -58,7 +58,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Kind::Opaque => [(), c_void, signatures::ErrorRecord, h5e::H5E_error2_t, h5fd::H5FD_class_t,
+    Kind::Opaque => [h5fd::H5FD_t, (), c_void, signatures::ErrorRecord, h5e::H5E_error2_t, h5fd::H5FD_class_t,
         h5o::H5O_info1_t, h5t::H5T_cdata_t];
     Kind::Bool => [bool];
     Kind::Signed(size_of::<Self>()) => [i8, i32, i64, isize];
@@ -149,6 +149,8 @@ macro_rules! vendors {
     (H5Oget_info3 $_:tt) => { pinned_in_c("H5Oget_info3") };
     (H5Pencode2 $_:tt) => { pinned_in_c("H5Pencode2") };
     (H5Pset_driver_by_name $_:tt) => { pinned_in_c("H5Pset_driver_by_name") };
+    // The crate lacks this.
+    (H5Dget_chunk_storage_size $_:tt) => { pinned_in_c("H5Dget_chunk_storage_size") };
     // Only a parallel HDF5 has this.
     (H5Pget_dxpl_mpio $_:tt) => { pinned_in_c("H5Pget_dxpl_mpio") };
     // The crate numbers these, as HDF5 2 does.
@@ -167,21 +169,10 @@ macro_rules! inferred {
 }
 
 mod vendor {
-    use hdf5_sys::h5::{herr_t, hsize_t};
     pub use hdf5_sys::{
         h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5o::*, h5p::*, h5pl::*, h5r::*, h5s::*,
         h5t::*, h5z::*,
     };
-
-    /// The crate lacks this one. It has the signature of `H5Dpublic.h`.
-    #[allow(non_snake_case)]
-    pub extern "C" fn H5Dget_chunk_storage_size(
-        _: hid_t,
-        _: *const hsize_t,
-        _: *mut hsize_t,
-    ) -> herr_t {
-        unreachable!("only its type is used")
-    }
 }
 
 /// Stands in for the library's macro. A wrong number of arguments does not compile.

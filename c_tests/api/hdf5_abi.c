@@ -82,6 +82,7 @@ IS(H5Dread_chunk2, herr_t, hid_t, hid_t, const hsize_t *, uint32_t *, void *, si
 #else
 IS(H5Dread_chunk, herr_t, hid_t, hid_t, const hsize_t *, uint32_t *, void *);
 #endif
+IS(H5Dget_chunk_storage_size, herr_t, hid_t, const hsize_t *, hsize_t *);
 IS(H5Dget_offset, haddr_t, hid_t);
 IS(H5Eclear2, herr_t, hid_t);
 IS(H5Eget_auto2, herr_t, hid_t, H5E_auto2_t *, void **);

@@ -15,6 +15,11 @@ ncgds_test(resource_limits STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(abort_and_fork)
 ncgds_test(exit_handlers)
 ncgds_test(signal_handlers SOURCES signal_handlers.c ledger.c STACKS system conda-2.x TIMEOUT 300)
+ncgds_test(signal_delivery LIBRARIES -rdynamic STACKS system SHIM preloaded linked)
+# As for a program that has the shim through another library, which puts it after the C library.
+ncgds_test(signal_delivery_after_libc PROGRAM signal_delivery STACKS system SHIM script
+    WRAPPER env "LD_PRELOAD=libc.so.6:${NCGDS_LIBRARY}"
+    ARGS --except the_program_is_told_of_its_own_handler)
 ncgds_test(thread_endings SOURCES thread_endings.c ledger.c STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(hdf5_restart LIBRARIES hdf5 STACKS serial conda-4.7.4 system-openmpi)
 ncgds_test(threads SOURCES threads.c crew.c MEMORY host device)

@@ -1,10 +1,11 @@
 /* Batch jobs end by calling exit or nc_close from a signal handler, which may interrupt any call.
- * The signals that are used for that wait until our call ends, so every put that returned is kept.
- * If another signal's handler does it inside our call, we say so and leave the last sync. */
+ * The handler waits until our call ends, so every put that returned is kept. That of a fault cannot
+ * wait: we then say so, and leave the last sync. */
 #include "ledger.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -89,23 +90,27 @@ static void promise_every_put(const char *said)
     check_ledger_took_pipeline(ledger);
 }
 
-static void with_each_ending_signal(void (*handler)(int))
+/* Those of faults too, since a timer sends them here. */
+static void with_each_signal(void (*handler)(int))
 {
-    const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
-    for (size_t i = 0; i < LENGTH(signals); i++)
-        for (const struct loop *loop = loops; loop < loops + LENGTH(loops); loop++)
-            promise_every_put(interrupt(loop, signals[i], handler));
+    for (int number = 1; number <= SIGRTMIN; number++) {
+        bool is_libcs = number > SIGSYS && number < SIGRTMIN;
+        if (number != SIGKILL && number != SIGSTOP && !is_libcs)
+            promise_every_put(interrupt(loops + number % LENGTH(loops), number, handler));
+    }
+    for (const struct loop *loop = loops; loop < loops + LENGTH(loops); loop++)
+        promise_every_put(interrupt(loop, SIGTERM, handler));
     check_ledgers();
 }
 
-TEST(exit_in_the_handler_of_an_ending_signal_keeps_every_put)
+TEST(exit_in_the_handler_of_any_signal_keeps_every_put)
 {
-    with_each_ending_signal(call_exit);
+    with_each_signal(call_exit);
 }
 
-TEST(nc_close_in_the_handler_of_an_ending_signal_keeps_every_put)
+TEST(nc_close_in_the_handler_of_any_signal_keeps_every_put)
 {
-    with_each_ending_signal(close_and_leave);
+    with_each_signal(close_and_leave);
 }
 
 static void *wait_for_signals(void *unused)
@@ -120,25 +125,79 @@ static void start_another_thread(void)
     CHECK_EQ(pthread_create(&(pthread_t){0}, NULL, wait_for_signals, NULL), 0);
 }
 
-/* While the writer holds the signal up, the system hands it to a thread that does not. */
-TEST(exit_in_a_handler_on_another_thread_keeps_every_put)
+TEST(so_it_does_with_another_thread)
 {
     CHECK_EQ(pthread_atfork(NULL, NULL, start_another_thread), 0);
-    with_each_ending_signal(call_exit);
+    with_each_signal(call_exit);
 }
 
-static int signal_in_write;
+static void *signal_soon(void *other)
+{
+    usleep(20000 + random() % 8000);
+    pthread_kill(*(pthread_t *)other, SIGTERM);
+    return NULL;
+}
+
+TEST(exit_in_a_handler_on_another_thread_keeps_every_put)
+{
+    for (const struct loop *loop = loops; loop < loops + LENGTH(loops); loop++) {
+        ledger = ledger_new(text("%s.nc", loop->name), loop->layout.width, loop->records);
+        fflush(NULL);
+        pid_t pid = fork();
+        if (pid == 0) {
+            static pthread_t idle;
+            kill_if_hung();
+            signal(SIGTERM, call_exit);
+            ledger_create(ledger, GDS, loop->layout);
+            ledger_put(ledger);
+            CHECK_EQ(pthread_create(&idle, NULL, wait_for_signals, NULL), 0);
+            CHECK_EQ(pthread_create(&(pthread_t){0}, NULL, signal_soon, &idle), 0);
+            for (;;)
+                ledger_put(ledger);
+        }
+        CHECK_EQ(wait_for(pid), 0);
+        promise_every_put("");
+    }
+    check_ledgers();
+}
+
+/* HDF5 is in the middle of opening another file when the signal comes. */
+TEST(exit_during_an_open_keeps_every_put)
+{
+    OK(nc_close(series_create("input.nc", GDS, loops[0].layout).ncid));
+    for (int round = 0; round < 10; round++) {
+        ledger = ledger_new(text("%d.nc", round), loops[0].layout.width, loops[0].records);
+        fflush(NULL);
+        pid_t pid = fork();
+        if (pid == 0) {
+            kill_if_hung();
+            ledger_create(ledger, GDS, loops[0].layout);
+            ledger_put(ledger);
+            signal(SIGTERM, call_exit);
+            send_later(SIGTERM, 1 + round * 300000);
+            for (int ncid;;) {
+                OK(nc_open("input.nc", GDS, &ncid));
+                OK(nc_close(ncid));
+            }
+        }
+        CHECK_EQ(wait_for(pid), 0);
+        promise_every_put("");
+    }
+    check_ledgers();
+}
+
+static bool fault_in_write;
 
 ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
 {
-    int number = signal_in_write;
-    signal_in_write = 0;
-    if (number)
-        raise(number);
+    if (fault_in_write) {
+        fault_in_write = false;
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+    }
     return syscall(SYS_pwrite64, fd, bytes, size, at);
 }
 
-/* A profiler's signal is not held up. An uncompressed chunk is written within its put. */
+/* An uncompressed chunk is written within its put. */
 static void interrupt_a_write(void (*handler)(int))
 {
     ledger = ledger_new("a.nc", 1 << 16, 100);
@@ -147,12 +206,12 @@ static void interrupt_a_write(void (*handler)(int))
     pid_t pid = fork();
     if (pid == 0) {
         kill_if_hung();
-        signal(SIGPROF, handler);
+        signal(SIGSEGV, handler);
         ledger_create(ledger, GDS, (struct layout){.width = ledger->width});
         ledger_put(ledger);
         ledger_sync(ledger);
         ledger_put(ledger);
-        signal_in_write = SIGPROF;
+        fault_in_write = true;
         ledger_put(ledger);
         FAIL("the put made no write");
     }
@@ -163,12 +222,12 @@ static void interrupt_a_write(void (*handler)(int))
     check_ledgers();
 }
 
-TEST(exit_inside_our_call_says_so_and_keeps_the_last_sync)
+TEST(exit_after_a_fault_in_our_call_says_so_and_keeps_the_last_sync)
 {
     interrupt_a_write(call_exit);
 }
 
-TEST(nc_close_inside_our_call_fails_and_keeps_the_last_sync)
+TEST(nc_close_after_a_fault_in_our_call_fails_and_keeps_the_last_sync)
 {
     interrupt_a_write(close_and_leave);
     RETURNS(ledger->close_status, NC_EHDFERR);
@@ -184,7 +243,7 @@ static void fork_and_leave(int number)
 }
 
 /* As a crash reporter's handler does. */
-TEST(a_fork_inside_our_call_does_not_hang_and_keeps_the_last_sync)
+TEST(a_fork_after_a_fault_in_our_call_does_not_hang_and_keeps_the_last_sync)
 {
     interrupt_a_write(fork_and_leave);
 }

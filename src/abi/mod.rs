@@ -10,4 +10,5 @@ mod extensions;
 mod files;
 mod inquiries;
 mod python;
+mod signals;
 mod version2;

@@ -84,7 +84,6 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
             pipeline::detach(lock, dataset)
         }
         Event::Flush(handle) => {
-            signals::look_again();
             session.flushes.set(session.flushes.get() + 1);
             DiskFile::with_handle(handle).map(|disk| drain_at_once(lock, &disk)).is_some()
         }

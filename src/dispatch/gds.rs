@@ -24,11 +24,7 @@ use crate::native::{Dataset, Hdf5File, Unsupported};
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
 use crate::sys::library_lock::LibraryLock;
-use crate::sys::signals;
 use std::sync::Arc;
-
-/// After a call of this many values, looking for new signal handlers costs nothing by comparison.
-const WORTH_A_LOOK_AT_SIGNALS: usize = 64 << 10;
 
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
@@ -65,9 +61,6 @@ pub fn transfer(
                 Admitted::Over(outcome) => return Ok(outcome),
                 Admitted::ForPipeline(work) => *work,
             };
-        if slab.values() >= WORTH_A_LOOK_AT_SIGNALS {
-            signals::look_again();
-        }
         let transfer = Transfer {
             direction: call.direction,
             conversion: &conversion,

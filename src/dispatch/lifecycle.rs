@@ -127,8 +127,8 @@ fn save_and_report(ending: Ending) {
     }
     drop(files);
     session.next_epoch();
-    // Under stock, the handler would have stopped the thread that makes the calls. If it runs on
-    // another because we held its signal up, that thread must not go on while HDF5 shuts down.
+    // A handler can run on another thread than the one that makes the calls. That one knows nothing
+    // of the exit, and a put that it made from now on would be lost.
     if in_handler && has_pipeline() {
         lock.pause_others();
     }
@@ -183,6 +183,7 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     contain(|| {
+        signals::forget_deferred();
         workers::forget_threads();
         gpu::forget_after_fork();
         let Some((_classic, lock)) = FORKING.take().map(ManuallyDrop::into_inner) else {

@@ -17,7 +17,7 @@ use crate::pipeline::{self, parallel::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
 use crate::sys::library_lock::LibraryLock;
-use crate::sys::signals::outside_section;
+use crate::sys::signals::{self, outside_section};
 use crate::sys::{memory, workers};
 use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -39,13 +39,14 @@ pub struct Opening<'a> {
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
+    let was_in_section = signals::in_section();
     let lock = exclusion::lock_for(opening.stack);
     let session = session::get(&lock);
     // libnetcdf hands some opens on to others that we export, as nc_create does to nc__create.
     let path = opening.path.map(|path| path.as_ptr() as usize);
     if (path.is_some() && session.opening.get() == path) || session.files.try_borrow_mut().is_err()
     {
-        return opening.call(opening.mode).map(drop);
+        return opening.call(opening.mode, was_in_section).map(drop);
     }
     let _under_way = Meanwhile::set(&session.opening, path);
     stderr::before_open();
@@ -102,7 +103,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let _reopening = Meanwhile::set(&session.reopening, ours_already);
 
     let (ncid, reached) = match driver {
-        Driver::Stock => (opening.call(mode)?, Reached::Nothing),
+        Driver::Stock => (opening.call(mode, false)?, Reached::Nothing),
         _ => {
             let settings = &settings;
             let selection =
@@ -155,6 +156,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         )),
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
+    if matches!(route, Route::Gds(_)) {
+        signals::handlers::wrap_all();
+    }
     let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);
     if is_ours || gpu::cuda_is_loaded() {
@@ -225,9 +229,10 @@ fn is_hdf5_file(path: &Path) -> bool {
 }
 
 impl Opening<'_> {
-    /// The real call, which may wait for other ranks, and open and close other files.
-    fn call(&self, mode: c_int) -> Result<c_int> {
-        outside_section(|| (self.real)(mode))
+    /// The real call. Signal handlers must not wait for one that may itself wait for other ranks or
+    /// for a server, or may open and close other files.
+    fn call(&self, mode: c_int, holds_handlers_off: bool) -> Result<c_int> {
+        if holds_handlers_off { (self.real)(mode) } else { outside_section(|| (self.real)(mode)) }
     }
 
     /// Whether the mode has our flag, and whether the file has a format that the program has
@@ -264,7 +269,7 @@ impl Opening<'_> {
             Ok(hdf5) => hdf5,
             // Before it can overwrite a file. An open only fails once the file proves to be HDF5.
             Err(error) if self.create && flagged => return Err(error),
-            Err(error) => return Ok((self.call(mode)?, Reached::Unhookable(error))),
+            Err(error) => return Ok((self.call(mode, false)?, Reached::Unhookable(error))),
         };
         let mut reached = Ok(Reached::Nothing);
         let in_hdf5 = |open: hooks::Open| {
@@ -274,7 +279,10 @@ impl Opening<'_> {
             reached = outcome;
             file
         };
-        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode));
+        // An ordinary file is opened by HDF5, which a handler that saves our files needs whole.
+        let is_url =
+            self.path.is_some_and(|path| path.to_bytes().windows(3).any(|it| it == b"://"));
+        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode, !self.parallel && !is_url));
         let reached = reached?;
         Ok((ncid?, reached))
     }

@@ -17,7 +17,6 @@ use crate::native::{Hdf5File, Stack};
 use crate::report::Tally;
 use crate::stderr;
 use crate::sys::library_lock::{Guarded, LibraryLock};
-use crate::sys::signals;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
@@ -43,7 +42,7 @@ pub fn get(lock: &LibraryLock) -> &Session {
 pub fn warn_of_interruption() {
     stderr::write_error(
         "ncgds: a signal handler called exit or nc_close inside a netCDF call, so what was put \
-         since the last sync cannot be saved; have it set a flag, and close from the main loop\n",
+         since the last sync cannot be saved; after a crash, check the buffer of that call\n",
     );
 }
 
@@ -261,6 +260,5 @@ fn count(file: &File, change: fn(&AtomicUsize, usize, Ordering) -> usize) {
     if file.disk().is_some() {
         change(&PIPELINES, 1, Relaxed);
         change(&WRITERS, file.writable.into(), Relaxed);
-        signals::set_deferring(has_pipeline());
     }
 }

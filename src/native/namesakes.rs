@@ -6,11 +6,13 @@
 use super::Library;
 use super::callers::ByCaller;
 use super::stack::WITNESS;
+use crate::sys::signals::Section;
 
 static BY_CALLER: ByCaller<(usize, &str), Option<usize>> = ByCaller::new();
 
 /// The function that the code at `caller` means by `name`, unless that is a libnetcdf's.
 pub fn for_caller(caller: usize, name: &'static str) -> Option<usize> {
+    let _section = Section::enter();
     if let Some(known) = BY_CALLER.get(&(caller, name)) {
         return known;
     }

@@ -9,6 +9,7 @@ use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
 use super::{Library, namesakes};
 use crate::error::{Error, Result, code, printable, warn};
+use crate::sys::signals::Section;
 use once_cell::race::{OnceBox, OnceRef};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -78,6 +79,7 @@ impl Stack {
 
     #[cold]
     fn search(caller: usize) -> Result<&'static Self> {
+        let _section = Section::enter();
         let latest = Self::at(LATEST.load(Relaxed));
         let known = BY_CALLER.get(&caller);
         match (known, latest) {

@@ -11,6 +11,8 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::time::Duration;
 
+type Guard = ReentrantMutexGuard<'static, Futex, Pthread, ()>;
+
 static LOCK: ReentrantMutex<Futex, Pthread, ()> = ReentrantMutex::new(());
 /// How many threads are inside [`LibraryLock::released`].
 static RELEASED: AtomicUsize = AtomicUsize::new(0);
@@ -20,6 +22,7 @@ static URGENT: AtomicUsize = AtomicUsize::new(0);
 static PAUSER: AtomicUsize = AtomicUsize::new(0);
 
 const MOMENT: Duration = Duration::from_micros(100);
+const HANDLERS_WAIT: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// `pthread_self`, which a forked child keeps.
@@ -38,7 +41,7 @@ unsafe impl GetThreadId for Pthread {
 
 /// The lock, with this thread's signal handlers held off.
 pub struct LibraryLock {
-    guard: ReentrantMutexGuard<'static, Futex, Pthread, ()>,
+    guard: Guard,
     is_nested: bool,
     _section: Section,
 }
@@ -50,30 +53,42 @@ impl LibraryLock {
         while URGENT.load(Relaxed) > 0 && !is_nested {
             std::thread::sleep(MOMENT);
         }
-        let _section = Section::enter();
-        let mut lock = Self { guard: LOCK.lock(), is_nested, _section };
-        lock.heed_pause();
-        lock
+        let section = Section::enter();
+        match LOCK.try_lock() {
+            Some(guard) => Self::new(guard, is_nested, section),
+            None => Self::wait(section, false),
+        }
     }
 
     /// The lock is not fair: a thread that takes it again at once can keep others out for ever.
     pub fn take_urgently() -> Self {
-        let (is_nested, _section) = (Self::is_held(), Section::enter());
-        URGENT.fetch_add(1, Relaxed);
-        let guard = LOCK.lock();
-        URGENT.fetch_sub(1, Relaxed);
-        let mut lock = Self { guard, is_nested, _section };
-        lock.heed_pause();
-        lock
+        Self::wait(Section::enter(), true)
     }
 
     /// [`Self::take_urgently`], unless that takes longer than `patience`.
     pub fn take_within(patience: Duration) -> Option<Self> {
-        let (is_nested, _section) = (Self::is_held(), Section::enter());
-        URGENT.fetch_add(1, Relaxed);
-        let guard = LOCK.try_lock_for(patience);
-        URGENT.fetch_sub(1, Relaxed);
-        Some(Self { guard: guard?, is_nested, _section })
+        let (is_nested, section) = (Self::is_held(), Section::enter());
+        Some(Self::new(try_lock_for(patience, true)?, is_nested, section))
+    }
+
+    /// The holder may be waiting for other ranks, or be stopped by a handler of its own. So this
+    /// thread's handlers do not wait for the lock.
+    #[cold]
+    fn wait(section: Section, is_urgent: bool) -> Self {
+        let is_nested = Self::is_held();
+        loop {
+            match try_lock_for(HANDLERS_WAIT, is_urgent) {
+                Some(guard) => return Self::new(guard, is_nested, section),
+                None => section.let_handlers_run(),
+            }
+        }
+    }
+
+    #[inline]
+    fn new(guard: Guard, is_nested: bool, _section: Section) -> Self {
+        let mut lock = Self { guard, is_nested, _section };
+        lock.heed_pause();
+        lock
     }
 
     /// Call on getting the lock, since a pause may have begun while this thread waited for it.
@@ -126,6 +141,13 @@ impl LibraryLock {
     pub fn forget_others(&self) {
         URGENT.store(0, Relaxed);
     }
+}
+
+fn try_lock_for(patience: Duration, is_urgent: bool) -> Option<Guard> {
+    URGENT.fetch_add(is_urgent.into(), Relaxed);
+    let guard = LOCK.try_lock_for(patience);
+    URGENT.fetch_sub(is_urgent.into(), Relaxed);
+    guard
 }
 
 #[cold]

@@ -277,7 +277,7 @@ impl Pool {
             return false;
         }
         let cpus = state.cpus.clone();
-        let started = signals::all_blocked(|| builder.spawn(|| self.work(cpus)));
+        let started = signals::for_workers(|| builder.spawn(|| self.work(cpus)));
         // The thread is moved from here, since it may get no turn on the caller's busy core to move
         // itself. It cannot end while we hold the lock.
         if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {
@@ -290,6 +290,7 @@ impl Pool {
     }
 
     fn work(&'static self, mut bound_to: Option<Arc<CpuSet>>) {
+        let _section = signals::Section::of_worker();
         let (mut state, mut expired) = (lock(&self.state), false);
         state.starting -= 1;
         loop {
@@ -304,10 +305,7 @@ impl Pool {
                 if let (true, Some(cpus)) = (moving, &bound_to) {
                     cpus.bind_this_thread();
                 }
-                guard::contain(|| {
-                    let _section = signals::Section::enter();
-                    job();
-                });
+                guard::contain(job);
                 (state, expired) = (lock(&self.state), false);
                 self.end_job(&mut state, kind);
             } else if expired {

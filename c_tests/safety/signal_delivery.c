@@ -1,0 +1,159 @@
+/* A signal that arrives inside one of our calls waits for its end. Its handler must not be able to
+ * tell otherwise. This program replaces libc's pwrite, to send signals from inside a put. */
+#include "support.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* An uncompressed chunk is written within its put. */
+static const struct layout layout = {.width = 1 << 16};
+
+static void (*send_signals)(void);
+static volatile bool is_in_write;
+static volatile int runs, values[200];
+static pthread_t model;
+
+ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
+{
+    void (*send)(void) = send_signals;
+    send_signals = NULL;
+    if (send) {
+        is_in_write = true;
+        send();
+        /* Time enough for another thread to get them, if it were to. */
+        usleep(20000);
+        is_in_write = false;
+    }
+    return syscall(SYS_pwrite64, fd, bytes, size, at);
+}
+
+static void *idle(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static struct series start(void)
+{
+    kill_if_hung();
+    model = pthread_self();
+    CHECK_EQ(pthread_create(&(pthread_t){0}, NULL, idle, NULL), 0);
+    return series_create("a.nc", GDS, layout);
+}
+
+static void put_with(struct series series, void (*send)(void))
+{
+    /* Where the shim does not see handlers being set, it looks for them now and then. */
+    usleep(20000);
+    send_signals = send;
+    static size_t record;
+    OK(series_put(series, record++));
+    CHECK(send_signals == NULL);
+}
+
+static void count(int number)
+{
+    (void)number;
+    CHECK(pthread_equal(pthread_self(), model) && !is_in_write);
+    runs++;
+}
+
+static void note_value(int number, siginfo_t *info, void *context)
+{
+    CHECK(context && info->si_signo == number && info->si_code == SI_QUEUE);
+    CHECK_EQ(info->si_pid, getpid());
+    values[runs] = info->si_value.sival_int;
+    count(number);
+}
+
+static void send_twice(void)
+{
+    kill(getpid(), SIGTERM);
+    kill(getpid(), SIGTERM);
+}
+
+TEST(a_handler_runs_on_the_models_thread_after_the_call)
+{
+    signal(SIGTERM, count);
+    put_with(start(), send_twice);
+    CHECK_EQ(runs, 1);
+}
+
+TEST(so_does_one_that_is_set_while_the_file_is_open)
+{
+    struct series series = start();
+    __sighandler_t (*const setters[])(int, __sighandler_t) = {signal, sysv_signal};
+    for (size_t i = 0; i < LENGTH(setters); i++) {
+        setters[i](SIGTERM, count);
+        put_with(series, send_twice);
+        CHECK_EQ(runs, i + 1);
+    }
+    /* System V's handlers are for one signal only. */
+    CHECK(signal(SIGTERM, SIG_DFL) == SIG_DFL);
+}
+
+static void queue_values(void)
+{
+    for (size_t i = 0; i < LENGTH(values); i++)
+        CHECK_EQ(sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = i}), 0);
+}
+
+TEST(queued_signals_keep_their_number_order_and_values)
+{
+    struct series series = start();
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = note_value, .sa_flags = SA_SIGINFO}, NULL);
+    put_with(series, queue_values);
+    CHECK_EQ(runs, LENGTH(values));
+    for (size_t i = 0; i < LENGTH(values); i++)
+        CHECK_EQ(values[i], i);
+}
+
+static struct sigaction earlier;
+
+static void call_the_earlier_handler(int number)
+{
+    earlier.sa_handler(number);
+}
+
+TEST(a_handler_can_call_and_restore_the_one_before_it)
+{
+    signal(SIGTERM, count);
+    struct series series = start();
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = call_the_earlier_handler}, &earlier);
+    put_with(series, send_twice);
+    signal(SIGTERM, earlier.sa_handler);
+    put_with(series, send_twice);
+    CHECK_EQ(runs, 2);
+}
+
+static const char *handled_signals(void)
+{
+    return strtok(strstr(read_file("/proc/self/status", NULL), "SigCgt"), "\n");
+}
+
+TEST(the_program_is_told_of_its_own_handler)
+{
+    struct sigaction set = {.sa_handler = count, .sa_flags = SA_NODEFER}, before, after;
+    sigaddset(&set.sa_mask, SIGUSR2);
+    CHECK(sigaction(SIGUSR1, &set, NULL) == 0 && sigaction(SIGUSR1, NULL, &before) == 0);
+    start();
+    CHECK_EQ(sigaction(SIGUSR1, NULL, &after), 0);
+    CHECK(after.sa_handler == count && sigismember(&after.sa_mask, SIGUSR2));
+    CHECK_EQ(after.sa_flags, before.sa_flags);
+    CHECK(signal(SIGUSR1, call_the_earlier_handler) == count);
+    CHECK(signal(SIGUSR1, SIG_IGN) == call_the_earlier_handler);
+    CHECK(signal(SIGKILL, count) == SIG_ERR);
+}
+
+TEST(no_other_signal_gets_a_handler)
+{
+    signal(SIGTERM, count);
+    /* The C library sets one of its own for the first thread. */
+    CHECK_EQ(pthread_create(&(pthread_t){0}, NULL, idle, NULL), 0);
+    const char *before = handled_signals();
+    put_with(start(), send_twice);
+    CHECK(strcmp(handled_signals(), before) == 0);
+}
