@@ -6,7 +6,7 @@
 
 use super::held::Held;
 use super::known::Known;
-use super::order::{Copy, Order};
+use super::order::{Change, Copy, Order};
 use super::overwrite::{OnDisk, Overwrite};
 use super::owners::Owners;
 use super::redo::Redo;
@@ -81,6 +81,12 @@ impl Commit<'_> {
 
     fn read(&self, at: u64, len: usize) -> io::Result<Vec<u8>> {
         self.known.read(self.file, at, len)
+    }
+
+    /// Reads the file as this commit will leave it.
+    fn read_new(&self, at: u64, len: usize) -> Option<Vec<u8>> {
+        let mut bytes = self.read(at, len).ok()?;
+        self.held.read(at, &mut bytes).ok().map(|()| bytes)
     }
 
     fn superblock(&self) -> Option<Superblock> {
@@ -184,7 +190,10 @@ impl Commit<'_> {
             let read = &|at, len| self.read(at, len).ok();
             let disk = OnDisk { read, base: superblock.at, synced: self.synced };
             let redo = Redo::plan(writes, start, disk)?;
-            let mut order = Order::safe(&redo.first[..below(&redo.first)], redo.end, disk, owners);
+            let writes = &redo.first[..below(&redo.first)];
+            let change =
+                Change { writes, disk, superblock, read_new: &|at, len| self.read_new(at, len) };
+            let mut order = Order::safe(change, redo.end, owners);
             if self.has_hdf5_values {
                 order.needs_undo.fill(true);
             }

@@ -9,13 +9,20 @@
 //! 4. The blocks that cannot move are written. Each switches one node of an index, or one whole
 //!    object, to its new state.
 //!
+//! Some changes are only sound together: a renamed dimension is a new dataset, which its group and
+//! each of its variables must name at the same moment. Then headers are copied too, with all that
+//! points to them, up to the root group. Step 2 turns the superblock to that root, and one more
+//! write after step 4 turns it back, which switches every object at once.
+//!
 //! Then the copies are cut off, and the file is laid out just as HDF5 wanted. Most commits only
 //! append, and need no copy. Nor does a chunk that only [other chunks](super::redo) replace.
 
 use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
-use crate::format::{Block, ChunkNode, Object, Outline, heap_with_both};
+use crate::format::{
+    Block, ChunkNode, Hierarchy, Object, Outline, Read, Superblock, Ties, heap_with_both,
+};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,6 +43,8 @@ pub enum Stage {
     Dataset,
     /// After those, since it may gain links to any of them.
     Group,
+    /// The superblock, if it has pointed to a copy of the hierarchy until now.
+    Root,
     /// A heap of strings and vlens that loses objects, once nothing points to those.
     PrunedHeap,
 }
@@ -77,16 +86,30 @@ pub struct Order {
     interim_heaps: Vec<Redirection>,
 }
 
+/// What a commit does below the end of the last.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub writes: &'a [Overwrite],
+    pub disk: OnDisk<'a>,
+    pub superblock: &'a Superblock,
+    /// Reads the file as the commit will leave it.
+    pub read_new: Read<'a>,
+}
+
 /// Blocks that [`Object`] knows, but for the header. One that no object owns is in free space.
 const OWNED: [&[u8]; 9] =
     [b"OCHK", b"BTHD", b"BTIN", b"BTLF", b"FRHP", b"FHIB", b"FHDB", b"FSHD", b"FSSE"];
 
+fn is_owned(write: &Overwrite) -> bool {
+    OWNED.iter().any(|signature| write.starts_with(signature))
+}
+
 impl Order {
     /// Whether it matters that HDF5 has written a block just as it was. An index is, when a
-    /// filtered chunk is replaced by one of the same size.
+    /// filtered chunk is replaced by one of the same size. An object's block is, when it passes to
+    /// another object that has the same to keep in it.
     pub fn needs_unchanged(write: &Overwrite) -> bool {
         ![b"OHDR", b"GCOL"].iter().any(|signature| write.starts_with(*signature))
-            && !OWNED.iter().any(|signature| write.starts_with(signature))
     }
 
     /// With no detour.
@@ -94,6 +117,7 @@ impl Order {
         let stage = |write: &Overwrite| match write.versions() {
             _ if write.starts_with(b"GCOL") => Stage::GlobalHeap,
             None => Stage::Unreferenced,
+            Some((old, new)) if is_owned(write) && old == new => Stage::Unreferenced,
             Some((_, new)) => match (ChunkNode::parse(new), Outline::of_header(new)) {
                 (Some(node), _) => Stage::ChunkIndex(Reverse(node.level)),
                 (_, Some(outline)) => stage_of_object(outline.is_group),
@@ -111,7 +135,9 @@ impl Order {
     }
 
     /// With copies from `end` on.
-    pub fn safe(writes: &[Overwrite], end: u64, disk: OnDisk, owners: &mut Owners) -> Self {
+    pub fn safe(change: Change, end: u64, owners: &mut Owners) -> Self {
+        let Change { writes, disk, .. } = change;
+        owners.forget_deleted_from(disk.synced.saturating_sub(disk.base));
         let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
         let changes_objects = writes.iter().any(|write| {
             may_change_objects(write) || owners.is_deleted(write.at.wrapping_sub(disk.base))
@@ -125,7 +151,7 @@ impl Order {
         planner.protect_chunks();
         planner.protect_heaps();
         if changes_objects {
-            planner.protect_objects(owners);
+            planner.protect_objects(change, owners);
         }
         planner.order
     }
@@ -269,13 +295,15 @@ impl Planner<'_> {
         }
     }
 
-    fn protect_objects(&mut self, owners: &mut Owners) {
+    fn protect_objects(&mut self, change: Change, owners: &mut Owners) {
         let OnDisk { read, base, synced } = self.disk;
         owners.update(read, base, synced);
         let mut headers = BTreeSet::new();
         for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
-            headers.extend(owners.overlapping(write.at..write.end()).map(|(_, header)| header));
-            if OWNED.iter().any(|signature| write.starts_with(signature)) {
+            if !write.is_unchanged() {
+                headers.extend(owners.overlapping(write.at..write.end()).map(|(_, header)| header));
+            }
+            if is_owned(write) {
                 *stage = Stage::Unreferenced;
             }
         }
@@ -288,36 +316,84 @@ impl Planner<'_> {
                 }
             }
         }
-        for header in headers {
-            owners.note_header(header);
-            if let Some(object) = Object::read(read, base, header) {
-                self.protect(&object);
-            }
+        headers.iter().for_each(|&header| owners.note_header(header));
+        let mut objects: Vec<_> =
+            headers.into_iter().filter_map(|header| Object::read(read, base, header)).collect();
+
+        let root = change.superblock.root().filter(|_| must_switch_together(&objects, change));
+        let hierarchy = root.and_then(|root| Hierarchy::read(read, base, root));
+        if let Some(hierarchy) = &hierarchy {
+            objects.retain(|object| !hierarchy.headers.contains(&object.blocks[0].at));
+        }
+        objects.iter().for_each(|object| self.protect(object));
+        if let Some((hierarchy, root)) = hierarchy.zip(root) {
+            self.protect_hierarchy(&hierarchy, root, change.superblock);
         }
     }
 
     /// Makes one write switch the whole object.
     fn protect(&mut self, Object { blocks, is_group }: &Object) {
         let stage = stage_of_object(*is_group);
-        let at_risk =
-            |block: &&Block| self.is_overwritten(block.at..block.at + block.bytes.len() as u64);
         let new_version = |block: &Block| {
-            self.write_at(block.at).filter(|&write| self.writes[write].versions().is_some())
+            let write = self.write_at(block.at)?;
+            self.writes[write].versions().map(|(_, new)| (write, new))
         };
-        let (header, risked) = (&blocks[0], blocks.iter().filter(at_risk).collect::<Vec<_>>());
-        if let [only] = risked[..]
-            && let Some(write) = new_version(only)
+        let (header, risked) = (&blocks[0], self.at_risk(blocks));
+        let changes =
+            |block: &&&Block| new_version(block).is_none_or(|(_, new)| new != block.bytes);
+        // A block that is written as it was may be another object's now, if this one lets go of it.
+        if let [only] = risked.iter().filter(changes).collect::<Vec<_>>()[..]
+            && let Some((write, new)) = new_version(only)
+            && (risked.len() == 1 || only.keeps_pointers_in(new))
         {
             self.order.stages[write] = stage;
             return;
         }
-        let new_header = new_version(header);
+        let new_header = new_version(header).map(|(write, _)| write);
         // Nothing can stand in for a header. Only an object that has been deleted loses it.
-        if risked.is_empty() || (at_risk(&header) && new_header.is_none()) {
+        if risked.is_empty() || (risked[0].at == header.at && new_header.is_none()) {
             return;
         }
 
-        // A block moves if it is at risk, or points to one that moves.
+        let moved = self.move_aside(blocks, risked, Some(header.at));
+        if let Some(write) = new_header {
+            self.order.stages[write] = stage;
+        }
+        self.order.redirections.push(Redirection {
+            at: header.at,
+            old: header.bytes.clone(),
+            new: header.redirected(|at| moved.get(&at).copied()),
+            restore: new_header.is_none().then_some(stage),
+        });
+    }
+
+    /// Makes one write switch every group and dataset. No copy may be planned after this, since the
+    /// superblock also gives the end of the file.
+    fn protect_hierarchy(&mut self, hierarchy: &Hierarchy, root: u64, superblock: &Superblock) {
+        let moved = self.move_aside(&hierarchy.blocks, self.at_risk(&hierarchy.blocks), None);
+        let end = self.order.end.max(superblock.end());
+        self.order.redirections.extend(moved.get(&root).map(|&copy| Redirection {
+            at: superblock.at,
+            old: superblock.with_end(end),
+            new: superblock.with_root_and_end(copy, end),
+            restore: Some(Stage::Root),
+        }));
+    }
+
+    fn at_risk<'b>(&self, blocks: &'b [Block]) -> Vec<&'b Block> {
+        let is_at_risk =
+            |block: &&Block| self.is_overwritten(block.at..block.at + block.bytes.len() as u64);
+        blocks.iter().filter(is_at_risk).collect()
+    }
+
+    /// Copies the `risked` ones of `blocks`, and each that points to one that is copied, but for
+    /// the one that `stays`. Gives the offsets of the copies by those of the originals.
+    fn move_aside(
+        &mut self,
+        blocks: &[Block],
+        risked: Vec<&Block>,
+        stays: Option<u64>,
+    ) -> FxHashMap<u64, u64> {
         let mut pointing_at = FxHashMap::<u64, Vec<&Block>>::default();
         for block in blocks {
             block.targets().for_each(|to| pointing_at.entry(to).or_default().push(block));
@@ -325,25 +401,30 @@ impl Planner<'_> {
         let (mut pending, mut moving) = (risked, Vec::new());
         let (mut moved, mut next) = (FxHashMap::default(), self.order.end);
         while let Some(block) = pending.pop() {
-            if block.at != header.at && !moved.contains_key(&block.at) {
+            if Some(block.at) != stays && !moved.contains_key(&block.at) {
                 moved.insert(block.at, next);
                 next += block.bytes.len() as u64;
                 moving.push(block);
                 pending.extend(pointing_at.remove(&block.at).unwrap_or_default());
             }
         }
-        let redirected = |block: &Block| block.redirected(|at| moved.get(&at).copied());
         for block in moving {
-            self.copy(Copy::Bytes(redirected(block)));
+            self.copy(Copy::Bytes(block.redirected(|at| moved.get(&at).copied())));
         }
-        if let Some(write) = new_header {
-            self.order.stages[write] = stage;
-        }
-        self.order.redirections.push(Redirection {
-            at: header.at,
-            old: header.bytes.clone(),
-            new: redirected(header),
-            restore: new_header.is_none().then_some(stage),
-        });
+        moved
     }
+}
+
+/// Whether it is unsafe to switch the changed `objects` one by one. It is if a variable's
+/// dimensions become other datasets, or if two groups change their members: a new variable in one
+/// may use a new dimension or type in the other.
+fn must_switch_together(objects: &[Object], Change { disk, read_new, .. }: Change) -> bool {
+    let changes_ties = |old: &&Object| {
+        let new = Object::read(read_new, disk.base, old.blocks[0].at);
+        Ties::of(old, disk.read, disk.base)
+            != new.and_then(|new| Ties::of(&new, read_new, disk.base))
+    };
+    let (groups, datasets): (Vec<_>, Vec<_>) = objects.iter().partition(|object| object.is_group);
+    datasets.iter().any(changes_ties)
+        || (groups.len() > 1 && groups.into_iter().filter(changes_ties).nth(1).is_some())
 }

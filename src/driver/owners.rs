@@ -26,6 +26,11 @@ impl Owners {
         self.deleted.insert(address);
     }
 
+    /// A header that has been cut off the file is gone, and the next one in its place is new.
+    pub fn forget_deleted_from(&mut self, address: u64) {
+        self.deleted.split_off(&address);
+    }
+
     pub fn is_deleted(&self, address: u64) -> bool {
         self.deleted.contains(&address)
     }

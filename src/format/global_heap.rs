@@ -1,7 +1,10 @@
 //! A global heap, which holds strings and vlens. Values and attributes name them by an index.
 
-use super::number;
+use super::checksum::Checksum;
+use super::object::Walk;
+use super::{Block, Read, number};
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// The length of the heap's header, and of each object's. Both have a size at offset 8.
 const HEADER: usize = 16;
@@ -19,6 +22,26 @@ fn objects(heap: &[u8]) -> Option<Vec<(u64, &[u8])>> {
         rest = after;
     }
     Some(objects)
+}
+
+/// Reads the heap at offset `at`, in a file whose superblock is at `base`.
+pub(super) fn read(read: Read, base: u64, at: u64) -> Option<Block> {
+    let (mut walk, address) = (Walk::new(read, base), at.checked_sub(base)?);
+    let len = number(&walk.peek(address, HEADER as u64)?, 8, 8)?;
+    walk.add(address, len, b"GCOL", Checksum::None)?;
+    walk.blocks.pop()
+}
+
+/// Where the contents of an object are, with their padding.
+pub(super) fn find(heap: &[u8], index: u64) -> Option<Range<usize>> {
+    let mut at = HEADER;
+    for (other, object) in objects(heap)? {
+        if other == index {
+            return Some(at + HEADER..at + object.len());
+        }
+        at += object.len();
+    }
+    None
 }
 
 /// The `new` heap, with as many as fit of the objects that only the `old` one has. None if that adds

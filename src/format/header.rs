@@ -1,10 +1,11 @@
 //! A version 2 object header: a list of messages, which may continue in other blocks.
 
-use super::object::Walk;
-use super::{address, btree, heap, number};
+use super::message::LINK;
+use super::object::{Contents, Walk};
+use super::{Read, address, btree, heap, number};
 
 const LINK_INFO: u8 = 0x02;
-const LINK: u8 = 0x06;
+const DATATYPE: u8 = 0x03;
 const GROUP_INFO: u8 = 0x0a;
 const CONTINUATION: u8 = 0x10;
 const ATTRIBUTE_INFO: u8 = 0x15;
@@ -52,10 +53,9 @@ impl Outline {
         Self::parse(bytes.get(..prefix.len as usize)?, prefix.messages, prefix.message_header)
     }
 
-    fn parse(bytes: &[u8], mut at: usize, message_header: usize) -> Option<Self> {
+    fn parse(bytes: &[u8], first: usize, message_header: usize) -> Option<Self> {
         let mut outline = Self::default();
-        while at + message_header + 4 <= bytes.len() {
-            let (kind, body) = (bytes[at], at + message_header);
+        for (kind, body) in messages(bytes, first, message_header) {
             let mut points = |field, target| {
                 outline.pointers.push((field, address(bytes, field)?, target));
                 Some(())
@@ -74,10 +74,30 @@ impl Outline {
                 }
             }
             outline.is_group |= [LINK_INFO, LINK, GROUP_INFO].contains(&kind);
-            at = body + number(bytes, at + 1, 2)? as usize;
         }
         Some(outline)
     }
+}
+
+/// The kind of each message in one block of a header, and the offset of its body.
+pub(super) fn messages(
+    bytes: &[u8],
+    mut at: usize,
+    message_header: usize,
+) -> impl Iterator<Item = (u8, usize)> {
+    std::iter::from_fn(move || {
+        let body = Some(at + message_header).filter(|body| body + 4 <= bytes.len())?;
+        let kind = bytes[at];
+        at = body + number(bytes, at + 1, 2)? as usize;
+        Some((kind, body))
+    })
+}
+
+/// Whether the header at offset `at` is that of a named type, as older netCDF wrote it. Its groups
+/// and datasets have version 2.
+pub(super) fn is_version_1_type(read: Read, at: u64) -> bool {
+    const FIRST_MESSAGE: usize = 16;
+    read(at, FIRST_MESSAGE + 2).is_some_and(|it| matches!(it[..], [1, .., DATATYPE, 0]))
 }
 
 /// Visits a header and all that it leads to. True if it is a group's.
@@ -86,8 +106,10 @@ pub(super) fn walk(walk: &mut Walk, header: u64) -> Option<bool> {
     let prefix = Prefix::parse(&walk.peek(header, LONGEST_PREFIX)?)?;
     let mut blocks = vec![(walk.add_summed(header, prefix.len, b"OHDR")?, prefix.messages)];
     let mut is_group = false;
-    while let Some((block, messages)) = blocks.pop() {
-        let outline = Outline::parse(&walk.blocks[block].bytes, messages, prefix.message_header)?;
+    while let Some((block, first)) = blocks.pop() {
+        let header_len = prefix.message_header;
+        walk.blocks[block].contents = Contents::Messages { first, header_len };
+        let outline = Outline::parse(&walk.blocks[block].bytes, first, header_len)?;
         is_group |= outline.is_group;
         for (field, _, target) in outline.pointers {
             walk.follow(block, field, |walk, to| match target {

@@ -5,10 +5,12 @@
 
 use super::btree;
 use super::checksum::Checksum;
-use super::object::Walk;
+use super::object::{Contents, Walk};
 
 /// Where a block, or a list of free space, names its header.
 const OWNER: usize = 5;
+/// Where a block gives its own offset in the heap.
+const OFFSET: usize = OWNER + 8;
 
 struct Table {
     width: u64,
@@ -28,10 +30,11 @@ pub(super) fn walk(walk: &mut Walk, address: u64) -> Option<()> {
         width: field(110, 2)?,
         first_size: field(112, 8)?,
         largest_direct: field(120, 8)?,
-        prefix: OWNER + 8 + field(128, 2)?.div_ceil(8) as usize,
+        prefix: OFFSET + field(128, 2)?.div_ceil(8) as usize,
         has_checksums: field(9, 1)? & 2 != 0,
     };
     let rows = field(140, 2)?;
+    walk.blocks[header].contents = Contents::HeapHeader { offset_len: table.prefix - OFFSET };
     walk.follow(header, 22, btree::walk)?;
     walk.follow(header, 38, free_space)?;
     walk.follow(header, 132, |walk, root| match rows {
@@ -55,6 +58,8 @@ impl Table {
         let checksum =
             if self.has_checksums { Checksum::Within(self.prefix) } else { Checksum::None };
         let block = walk.add(address, size, b"FHDB", checksum)?;
+        let offset = walk.number(block, OFFSET, self.prefix - OFFSET)?;
+        walk.blocks[block].contents = Contents::HeapObjects { offset };
         walk.points_back(block, OWNER)
     }
 

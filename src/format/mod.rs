@@ -10,12 +10,16 @@ mod chunk_node;
 mod global_heap;
 mod header;
 mod heap;
+mod hierarchy;
+mod message;
 mod object;
+mod reference;
 mod superblock;
 
 pub use chunk_node::ChunkNode;
 pub use global_heap::heap_with_both;
 pub use header::Outline;
+pub use hierarchy::{Hierarchy, Ties};
 pub use object::{Block, Object};
 pub use superblock::{SIGNATURE, Superblock};
 

@@ -12,19 +12,53 @@ pub struct Block {
     /// Its offset in the file.
     pub at: u64,
     pub bytes: Vec<u8>,
-    /// Where it holds the addresses of the object's blocks.
+    /// Where it holds the addresses of other blocks.
     pub(super) pointers: Vec<usize>,
+    pub(super) contents: Contents,
     checksum: Checksum,
     base: u64,
 }
 
+/// What it takes to find the object's [messages](super::message) in a block. Offsets are in it.
+#[derive(Clone, Copy)]
+pub(super) enum Contents {
+    Other,
+    /// Part of a header. Each message has `header_len` bytes before its body.
+    Messages {
+        first: usize,
+        header_len: usize,
+    },
+    /// The start of a fractal heap, whose offsets take so many bytes.
+    HeapHeader {
+        offset_len: usize,
+    },
+    /// The part of that heap that starts at its `offset`.
+    HeapObjects {
+        offset: u64,
+    },
+    /// One message that is too long for the heap's blocks.
+    HugeObject,
+    /// A node of the index of names, with the heap's ids for `count` messages of one kind.
+    HeapIds {
+        kind: u8,
+        first: usize,
+        step: usize,
+        count: usize,
+    },
+}
+
 impl Block {
+    /// Whether `later`, a newer version of this block, has kept each of its pointers.
+    pub fn keeps_pointers_in(&self, later: &[u8]) -> bool {
+        self.pointers.iter().all(|&field| address(&self.bytes, field) == address(later, field))
+    }
+
     /// The offsets in the file of the blocks that this one points to.
     pub fn targets(&self) -> impl Iterator<Item = u64> {
         self.pointers.iter().filter_map(|&field| self.target(field))
     }
 
-    fn target(&self, field: usize) -> Option<u64> {
+    pub(super) fn target(&self, field: usize) -> Option<u64> {
         address(&self.bytes, field).filter(|&to| to != UNDEFINED)?.checked_add(self.base)
     }
 
@@ -42,7 +76,7 @@ impl Block {
 }
 
 pub struct Object {
-    /// The first is the header, whose address is the object's identity, and so cannot change.
+    /// The first is the header, whose address is the object's identity: other objects point to it.
     pub blocks: Vec<Block>,
     pub is_group: bool,
 }
@@ -50,7 +84,7 @@ pub struct Object {
 impl Object {
     /// Reads the object whose header is at offset `at`, in a file whose superblock is at `base`.
     pub fn read(read: Read, base: u64, at: u64) -> Option<Self> {
-        let mut walk = Walk { read, base, blocks: Vec::new(), seen: FxHashSet::default() };
+        let mut walk = Walk::new(read, base);
         let is_group = header::walk(&mut walk, at.checked_sub(base)?)?;
         Some(Self { blocks: walk.blocks, is_group })
     }
@@ -64,7 +98,11 @@ pub(super) struct Walk<'a> {
     seen: FxHashSet<u64>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    pub fn new(read: Read<'a>, base: u64) -> Self {
+        Self { read, base, blocks: Vec::new(), seen: FxHashSet::default() }
+    }
+
     pub fn peek(&self, address: u64, len: u64) -> Option<Vec<u8>> {
         (self.read)(address.checked_add(self.base)?, (len <= LARGEST).then_some(len as usize)?)
     }
@@ -82,7 +120,9 @@ impl Walk<'_> {
         let sound =
             bytes.starts_with(signature) && checksum.holds(&bytes) && self.seen.insert(address);
         let (at, base) = (address + self.base, self.base);
-        self.blocks.push(sound.then_some(Block { at, bytes, pointers: vec![], checksum, base })?);
+        let block =
+            Block { at, bytes, pointers: vec![], contents: Contents::Other, checksum, base };
+        self.blocks.push(sound.then_some(block)?);
         Some(self.blocks.len() - 1)
     }
 

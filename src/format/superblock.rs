@@ -13,6 +13,7 @@ pub struct Superblock {
     pub at: u64,
     pub bytes: Vec<u8>,
     end_field: usize,
+    root_field: usize,
     checksum: Checksum,
 }
 
@@ -38,7 +39,9 @@ impl Superblock {
         bytes.truncate(len);
         let known = bytes[sizes..sizes + 2] == [8, 8] && address(&bytes, base_field)? == at;
         let end_field = base_field + 16;
-        (known && checksum.holds(&bytes)).then_some(Self { at, bytes, end_field, checksum })
+        let root_field = end_field + if bytes[8] < 2 { 24 } else { 8 };
+        let is_sound = known && checksum.holds(&bytes);
+        is_sound.then_some(Self { at, bytes, end_field, root_field, checksum })
     }
 
     /// The offset at which the file ends.
@@ -46,11 +49,23 @@ impl Superblock {
         address(&self.bytes, self.end_field).unwrap_or(0)
     }
 
+    /// The offset of the root group's header.
+    pub fn root(&self) -> Option<u64> {
+        address(&self.bytes, self.root_field)?.checked_add(self.at)
+    }
+
     /// `bytes`, a later version of this superblock, with an end of at least `least_end`.
     pub fn replaced_by(&self, bytes: &[u8], least_end: u64) -> Vec<u8> {
         let later = Self { bytes: bytes.to_vec(), ..*self };
         let is_short = bytes.len() == self.bytes.len() && later.end() < least_end;
         if is_short { later.with_end(least_end) } else { later.bytes }
+    }
+
+    /// With the root group's header at the offset `root`.
+    pub fn with_root_and_end(&self, root: u64, end: u64) -> Vec<u8> {
+        let mut moved = self.clone();
+        set_address(&mut moved.bytes, self.root_field, root - self.at);
+        moved.with_end(end)
     }
 
     pub fn with_end(&self, end: u64) -> Vec<u8> {
