@@ -77,7 +77,7 @@ fn flush_all(lock: &LibraryLock) {
     for file in files.all().filter(|file| file.writable) {
         if let Some((disk, in_hdf5)) = file.open_disk().zip(file.in_hdf5) {
             drain_at_once(lock, disk);
-            if !session.unlinked.borrow().is_half_defined(disk) {
+            if !disk.is_half_defined() {
                 in_hdf5.flush();
             }
         }

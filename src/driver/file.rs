@@ -88,6 +88,7 @@ pub struct DiskFile {
     pub(super) has_hdf5_values: AtomicBool,
     /// How many [`Unwritten`] there are.
     unwritten: AtomicUsize,
+    half_defined: AtomicBool,
     /// The state is not `Live`. Every call asks, so it takes no lock.
     pub(super) troubled: AtomicBool,
     /// [`guard::panics`] when the file was opened.
@@ -154,6 +155,7 @@ impl DiskFile {
             freed: AtomicBool::new(false),
             has_hdf5_values: AtomicBool::new(false),
             unwritten: AtomicUsize::new(0),
+            half_defined: AtomicBool::new(false),
             troubled: AtomicBool::new(false),
             panics: guard::panics(),
             explained: AtomicBool::new(false),
@@ -362,10 +364,21 @@ impl DiskFile {
         Unwritten(self.clone())
     }
 
+    /// Whether libnetcdf has deleted something whose replacement it only makes at its next flush,
+    /// as it does for a rename. Until then, no flush of ours may publish the file.
+    pub fn is_half_defined(&self) -> bool {
+        self.half_defined.load(Relaxed)
+    }
+
+    pub fn set_half_defined(&self, half_defined: bool) {
+        self.half_defined.store(half_defined, Relaxed);
+    }
+
     /// Whether so much is held that the file should be flushed, and now is a time when it can be.
     pub fn needs_checkpoint(&self) -> bool {
         self.commits
             && self.unwritten.load(Relaxed) == 0
+            && !self.is_half_defined()
             && !self.troubled.load(Relaxed)
             && lock(&self.held).bytes() > held::limit()
     }

@@ -93,7 +93,9 @@ impl Layout {
     /// cannot be one that the last sync still uses.
     /// A flush can fail, so it is never asked for twice in a row.
     pub fn wants_flush(&mut self) -> bool {
-        let wants = self.plan.storage_bytes() > WORTH_HOLDING && self.file.may_reuse_space();
+        let wants = self.plan.storage_bytes() > WORTH_HOLDING
+            && self.file.may_reuse_space()
+            && !self.file.is_half_defined();
         self.asked_for_flush = wants && !self.asked_for_flush;
         self.asked_for_flush
     }
