@@ -4,6 +4,8 @@ ncgds_test(killed_writer SOURCES killed_writer.c writer.c io_faults.c LIBRARIES 
 ncgds_test(killed_overwrite SOURCES killed_overwrite.c ledger.c io_faults.c LIBRARIES -rdynamic
     STACKS system conda-2.x TIMEOUT 600)
 ncgds_test(killed_rewrite LIBRARIES -rdynamic STACKS system conda-2.x TIMEOUT 300)
+ncgds_test(killed_rename SOURCES killed_rename.c io_faults.c LIBRARIES -rdynamic
+    STACKS system conda-2.x TIMEOUT 600)
 ncgds_test(commit_cost STACKS system conda-2.x)
 ncgds_test(late_errors LIBRARIES -rdynamic STACKS system conda-2.x)
 ncgds_test(locks_with_a_gpu PROGRAM late_errors STACKS system MEMORY simulator

@@ -139,6 +139,15 @@ static void examine_values(int index, struct slab slab, const double *value, con
     }
 }
 
+/* Whether the dimension had this name at the last sync, or has been given it since. */
+static bool is_recent_name(int dimid, const char *name)
+{
+    for (int calls = trial->progress.synced; calls <= trial->progress.begun; calls++)
+        if (strcmp(name, dim_name(&trial->script, dimid, calls)) == 0)
+            return true;
+    return false;
+}
+
 static bool has_its_shape(const struct variable *variable, int varid, size_t *rows)
 {
     nc_type type;
@@ -146,9 +155,13 @@ static bool has_its_shape(const struct variable *variable, int varid, size_t *ro
     size_t shape[2] = {0, 1};
     if (!WORKS(nc_inq_var(trial->ncid, varid, NULL, &type, &rank, dimids, NULL), variable->name))
         return false;
-    for (int d = 0; d < rank && d < 2; d++)
-        if (!WORKS(nc_inq_dimlen(trial->ncid, dimids[d], &shape[d]), variable->name))
+    for (int d = 0; d < rank && d < 2; d++) {
+        char name[NC_MAX_NAME + 1];
+        if (!WORKS(nc_inq_dim(trial->ncid, dimids[d], name, &shape[d]), variable->name))
             return false;
+        if (!is_recent_name(variable->dimids[d], name))
+            find(LOST, "%s has the dimension %s", variable->name, name);
+    }
     *rows = shape[0];
     bool right = type == variable->type && rank == 1 + (variable->width > 1) &&
                  shape[1] == variable->width &&

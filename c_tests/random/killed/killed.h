@@ -13,7 +13,7 @@
 /* script.c */
 
 enum { MAX_VARIABLES = 12, MAX_CALLS = 400, UNLIMITED_DIMS = 2, MAX_ATTRIBUTES = 20 };
-enum { MAX_ATTRIBUTE_LENGTH = 1500 };
+enum { MAX_ATTRIBUTE_LENGTH = 1500, MAX_DIMS = UNLIMITED_DIMS + 2 * MAX_VARIABLES };
 enum { FIXED = -1, NONE = -1 };
 
 /* A table of rows. With a width of 1 it has only its first dimension. */
@@ -23,6 +23,7 @@ struct variable {
     int unlimited; /* which unlimited dimension the rows are, or FIXED */
     size_t rows;   /* how many there are, or how many we append at most */
     size_t width;
+    int dimids[2];
     size_t chunk[2]; /* zeros if contiguous */
     int deflate;
     bool shuffle, checksum;
@@ -32,7 +33,19 @@ struct slab {
     size_t start[2], count[2];
 };
 
-enum action { DEFINE, SET_FILL, SET_ATTRIBUTE, END_DEFINE, SET_CACHE, PUT, GET, SYNC, CLOSE, OPEN };
+enum action {
+    DEFINE,
+    SET_FILL,
+    SET_ATTRIBUTE,
+    RENAME_DIM,
+    END_DEFINE,
+    SET_CACHE,
+    PUT,
+    GET,
+    SYNC,
+    CLOSE,
+    OPEN,
+};
 
 struct call {
     enum action action;
@@ -43,12 +56,15 @@ struct call {
     bool as_double; /* the buffer holds doubles, not the variable's type */
     int attribute;
     size_t size; /* of the attribute or the cache */
+    int dimid;   /* which dimension gets the new name */
+    const char *new_name;
 };
 
 struct script {
     unsigned seed;
     const char *memory, *threads; /* the settings; NULL for the default */
-    int variable_count, call_count;
+    int variable_count, call_count, dim_count;
+    const char *first_dim_names[MAX_DIMS];
     struct variable variables[MAX_VARIABLES];
     struct call calls[MAX_CALLS];
     /* For a kill between calls: how many come before it, and how long a pause. */
@@ -73,6 +89,8 @@ int attribute_value(int call, size_t index);
 int fill_value_set(int call);
 /* Whether one of the first `calls` gave the variable this fill value, or it is the default. */
 bool is_fill(const struct script *script, int variable, int calls, double value);
+/* A dimension's name after the first `calls`. */
+const char *dim_name(const struct script *script, int dimid, int calls);
 bool slab_has(struct slab slab, size_t row, size_t x);
 /* For each place in `rows` rows, the last of the first `calls` to put it, or NONE. To be freed. */
 short *last_puts(const struct script *script, int variable, int calls, size_t rows);

@@ -57,6 +57,14 @@ bool is_fill(const struct script *script, int variable, int calls, double value)
     return value == fill_value_set(call) && call_is(&script->calls[call], SET_FILL, variable);
 }
 
+const char *dim_name(const struct script *script, int dimid, int calls)
+{
+    while (calls--)
+        if (script->calls[calls].action == RENAME_DIM && script->calls[calls].dimid == dimid)
+            return script->calls[calls].new_name;
+    return script->first_dim_names[dimid];
+}
+
 bool slab_has(struct slab slab, size_t row, size_t x)
 {
     return row - slab.start[0] < slab.count[0] && x - slab.start[1] < slab.count[1];

@@ -121,15 +121,21 @@ static void check_get(const struct script *script, int index, int ncid, int vari
     free(values);
 }
 
-static void define(int ncid, const struct variable *variable)
+static void define_dimension(const struct script *script, int ncid, int dimid, size_t length)
 {
-    int dimids[2], varid;
+    int given;
+    OK(nc_def_dim(ncid, script->first_dim_names[dimid], length, &given));
+    CHECK_EQ(given, dimid);
+}
+
+static void define(const struct script *script, int ncid, const struct variable *variable)
+{
+    const int *dimids = variable->dimids;
+    int varid;
     if (variable->unlimited == FIXED)
-        OK(nc_def_dim(ncid, text("%s_rows", variable->name), variable->rows, &dimids[0]));
-    else
-        OK(nc_inq_dimid(ncid, text("time%d", variable->unlimited), &dimids[0]));
+        define_dimension(script, ncid, dimids[0], variable->rows);
     if (variable->width > 1)
-        OK(nc_def_dim(ncid, text("%s_x", variable->name), variable->width, &dimids[1]));
+        define_dimension(script, ncid, dimids[1], variable->width);
     OK(nc_def_var(ncid, variable->name, variable->type, 1 + (variable->width > 1), dimids, &varid));
     if (variable->chunk[0])
         OK(nc_def_var_chunking(ncid, varid, NC_CHUNKED, variable->chunk));
@@ -146,6 +152,16 @@ static void set_attribute(const struct call *call, int index, int ncid, int vari
     for (size_t i = 0; i < call->size; i++)
         values[i] = attribute_value(index, i);
     OK(nc_put_att_int(ncid, varid, text("a%d", call->attribute), NC_INT, call->size, values));
+}
+
+static void rename_dimension(const struct call *call, int ncid)
+{
+    /* Stock only updates the variables that it has looked at since the open, or it crashes. */
+    int variables, attributes;
+    OK(nc_inq_nvars(ncid, &variables));
+    for (int varid = 0; varid < variables; varid++)
+        OK(nc_inq_varnatts(ncid, varid, &attributes));
+    OK(nc_rename_dim(ncid, call->dimid, call->new_name));
 }
 
 /* The pipeline carried every number that the first `calls` put in a chunked variable. */
@@ -176,7 +192,7 @@ static void perform(const struct script *script, int index, int *ncid)
 
     switch (call->action) {
     case DEFINE:
-        define(*ncid, variable);
+        define(script, *ncid, variable);
         break;
     case SET_FILL:
         /* If a _FillValue is replaced outside define mode, stock drops what is put after that. */
@@ -186,6 +202,9 @@ static void perform(const struct script *script, int index, int *ncid)
         break;
     case SET_ATTRIBUTE:
         set_attribute(call, index, *ncid, varid);
+        break;
+    case RENAME_DIM:
+        rename_dimension(call, *ncid);
         break;
     case END_DEFINE:
         nc_redef(*ncid);
@@ -219,10 +238,10 @@ void perform_script(const struct script *script, int calls, volatile struct prog
     if (script->memory)
         setenv("NCGDS_MEMORY", script->memory, 1);
     setenv("NCGDS_THREADS", script->threads, 1);
-    int ncid, dimid;
+    int ncid;
     OK(nc_create(WRITTEN_FILE, NC_NETCDF4 | gds_flag(), &ncid));
     for (int i = 0; i < UNLIMITED_DIMS; i++)
-        OK(nc_def_dim(ncid, text("time%d", i), NC_UNLIMITED, &dimid));
+        define_dimension(script, ncid, i, NC_UNLIMITED);
     for (int index = 0; index < calls; index++) {
         progress->begun = index + 1;
         perform(script, index, &ncid);

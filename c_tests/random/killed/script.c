@@ -7,6 +7,7 @@ struct history {
     size_t rows_put[MAX_VARIABLES];
     bool may_set_fill[MAX_VARIABLES];
     bool dimension_is_used[UNLIMITED_DIMS];
+    bool keeps_its_name[MAX_DIMS];
     int attribute_count[1 + MAX_VARIABLES]; /* the file's come first */
 };
 
@@ -18,7 +19,7 @@ static struct call *add_call(enum action action, int variable)
     /* libnetcdf takes every variable as written once anything but a put or get ends define mode. */
     if (action == END_DEFINE || action == CLOSE || (action == SYNC && history.defining))
         memset(history.may_set_fill, 0, sizeof history.may_set_fill);
-    if (action != SET_CACHE)
+    if (action != SET_CACHE && action != RENAME_DIM)
         history.defining = action == DEFINE || action == SET_FILL || action == SET_ATTRIBUTE;
     CHECK(script->call_count < MAX_CALLS);
     struct call *call = &script->calls[script->call_count++];
@@ -81,6 +82,12 @@ static void set_fill(int index)
         add_call(SET_FILL, index);
 }
 
+static int add_dimension(const char *name)
+{
+    script->first_dim_names[script->dim_count] = name;
+    return script->dim_count++;
+}
+
 static void define_variable(enum shape shape)
 {
     int index = script->variable_count++;
@@ -99,9 +106,13 @@ static void define_variable(enum shape shape)
     if (shape == COORDINATE && history.dimension_is_used[0])
         variable->unlimited = 1;
     if (shape == COORDINATE && !history.dimension_is_used[variable->unlimited])
-        variable->name = text("time%d", variable->unlimited);
+        variable->name = dim_name(script, variable->unlimited, script->call_count);
     if (variable->unlimited != FIXED)
         history.dimension_is_used[variable->unlimited] = true;
+    variable->dimids[0] =
+        variable->unlimited == FIXED ? add_dimension(text("v%d_rows", index)) : variable->unlimited;
+    if (variable->width > 1)
+        variable->dimids[1] = add_dimension(text("v%d_x", index));
     add_call(DEFINE, index);
     history.may_set_fill[index] = shape != STRINGS && shape != COORDINATE;
     if (percent(25))
@@ -198,6 +209,32 @@ static void set_late_fill(void)
             add_call(SYNC, NC_GLOBAL);
     }
     set_fill(script->variable_count - 1);
+    /* Stock does not tie the new dataset to its dimensions, and then fails to rename them. */
+    const struct variable *variable = &script->variables[script->variable_count - 1];
+    for (int d = 0; d < 1 + (variable->width > 1); d++)
+        history.keeps_its_name[variable->dimids[d]] = true;
+}
+
+/* A dimension without a coordinate variable is a dataset, which libnetcdf replaces. One that has
+ * such a variable leaves it behind as a plain one. None takes a variable's name, since stock can
+ * then drop that variable's values. */
+static void rename_dimension(const struct variable *variable)
+{
+    int dimid = variable->dimids[variable->width > 1 && percent(50)];
+    int length = between(1, percent(20) ? 200 : 24);
+    if (history.keeps_its_name[dimid])
+        return;
+    struct call *call = add_call(RENAME_DIM, NC_GLOBAL);
+    call->dimid = dimid;
+    call->new_name = text("d%0*d", length, script->call_count);
+}
+
+static void rename_dimensions(void)
+{
+    for (int n = between(1, 3); n > 0; n--)
+        rename_dimension(&script->variables[below(script->variable_count)]);
+    if (percent(50))
+        add_call(SYNC, NC_GLOBAL);
 }
 
 static void define_more(int index)
@@ -246,6 +283,8 @@ struct script *make_script(unsigned seed)
     script->seed = seed;
     script->memory = ONE_OF(const char *, NULL, NULL, "1M", "64K", "4K");
     script->threads = ONE_OF(const char *, "1", "2", "5");
+    for (int i = 0; i < UNLIMITED_DIMS; i++)
+        add_dimension(text("time%d", i));
 
     /* Every eighth seed overwrites megabytes between syncs. */
     bool large = seed % 8 == 0;
@@ -265,6 +304,8 @@ struct script *make_script(unsigned seed)
     for (int steps = large ? between(10, 20) : between(20, 50); steps > 0; steps--) {
         if (large && percent(40))
             overwrite(0, 70);
+        if (percent(10))
+            rename_dimensions();
         add_step();
     }
     /* The later of two draws, since more has been overwritten by then. */
@@ -293,7 +334,7 @@ static void print_call(const struct script *script, const struct call *call)
     static const char *const names[] = {
         [DEFINE] = "nc_def_var",        [SET_FILL] = "nc_redef, nc_put_att _FillValue",
         [SET_ATTRIBUTE] = "nc_put_att", [END_DEFINE] = "nc_enddef",
-        [SET_CACHE] = "nc_set_var_chunk_cache",
+        [RENAME_DIM] = "nc_rename_dim", [SET_CACHE] = "nc_set_var_chunk_cache",
         [PUT] = "nc_put_vara",          [GET] = "nc_get_vara",
         [SYNC] = "nc_sync",             [CLOSE] = "nc_close",
         [OPEN] = "nc_open",
@@ -306,6 +347,8 @@ static void print_call(const struct script *script, const struct call *call)
         print_definition(&script->variables[call->variable]);
     if (call->action == SET_ATTRIBUTE)
         printf(" a%d, %zu ints", call->attribute, call->size);
+    if (call->action == RENAME_DIM)
+        printf(" %s to %s", dim_name(script, call->dimid, call - script->calls), call->new_name);
     if (call->action == SET_CACHE)
         printf(" %zu", call->size);
     if (call->action == PUT || call->action == GET)
