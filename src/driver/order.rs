@@ -21,7 +21,8 @@ use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
 use crate::format::{
-    Block, ChunkNode, Hierarchy, Object, Outline, Read, Superblock, Ties, heap_with_both,
+    Block, ChunkNode, Hierarchy, Object, Outline, Read, Superblock, Ties, changes_only_storage,
+    heap_with_both,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -219,7 +220,7 @@ struct Planner<'a> {
     disk: OnDisk<'a>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn is_overwritten(&self, range: Range<u64>) -> bool {
         !overlapping(self.writes, &range).is_empty()
     }
@@ -320,7 +321,10 @@ impl Planner<'_> {
         let mut objects: Vec<_> =
             headers.into_iter().filter_map(|header| Object::read(read, base, header)).collect();
 
-        let root = change.superblock.root().filter(|_| must_switch_together(&objects, change));
+        let root = change
+            .superblock
+            .root()
+            .filter(|_| self.must_switch_together(&objects, change.read_new));
         let hierarchy = root.and_then(|root| Hierarchy::read(read, base, root));
         if let Some(hierarchy) = &hierarchy {
             objects.retain(|object| !hierarchy.headers.contains(&object.blocks[0].at));
@@ -331,25 +335,47 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether it is unsafe to switch the changed `objects` one by one. It is if a variable's
+    /// dimensions become other datasets, or if two groups change their members: a new variable in
+    /// one may use a new dimension or type in the other.
+    fn must_switch_together(&self, objects: &[Object], read_new: Read) -> bool {
+        let OnDisk { read, base, .. } = self.disk;
+        // This spares reading every variable again that has only gained records.
+        let is_redefined = |block: &&Block| {
+            self.new_version(block).is_none_or(|(_, new)| !changes_only_storage(block, new))
+        };
+        let changes_ties = |old: &&Object| {
+            self.at_risk(&old.blocks).iter().any(is_redefined) && {
+                let new = Object::read(read_new, base, old.blocks[0].at);
+                Ties::of(old, read, base) != new.and_then(|new| Ties::of(&new, read_new, base))
+            }
+        };
+        let (groups, datasets): (Vec<_>, Vec<_>) = objects.iter().partition(|it| it.is_group);
+        datasets.iter().any(changes_ties)
+            || (groups.len() > 1 && groups.into_iter().filter(changes_ties).nth(1).is_some())
+    }
+
+    /// The write that replaces a block with another of its kind, and the new bytes.
+    fn new_version(&self, block: &Block) -> Option<(usize, &'a [u8])> {
+        let write = self.write_at(block.at)?;
+        self.writes[write].versions().map(|(_, new)| (write, new))
+    }
+
     /// Makes one write switch the whole object.
     fn protect(&mut self, Object { blocks, is_group }: &Object) {
         let stage = stage_of_object(*is_group);
-        let new_version = |block: &Block| {
-            let write = self.write_at(block.at)?;
-            self.writes[write].versions().map(|(_, new)| (write, new))
-        };
         let (header, risked) = (&blocks[0], self.at_risk(blocks));
         let changes =
-            |block: &&&Block| new_version(block).is_none_or(|(_, new)| new != block.bytes);
+            |block: &&&Block| self.new_version(block).is_none_or(|(_, new)| new != block.bytes);
         // A block that is written as it was may be another object's now, if this one lets go of it.
         if let [only] = risked.iter().filter(changes).collect::<Vec<_>>()[..]
-            && let Some((write, new)) = new_version(only)
+            && let Some((write, new)) = self.new_version(only)
             && (risked.len() == 1 || only.keeps_pointers_in(new))
         {
             self.order.stages[write] = stage;
             return;
         }
-        let new_header = new_version(header).map(|(write, _)| write);
+        let new_header = self.new_version(header).map(|(write, _)| write);
         // Nothing can stand in for a header. Only an object that has been deleted loses it.
         if risked.is_empty() || (risked[0].at == header.at && new_header.is_none()) {
             return;
@@ -413,18 +439,4 @@ impl Planner<'_> {
         }
         moved
     }
-}
-
-/// Whether it is unsafe to switch the changed `objects` one by one. It is if a variable's
-/// dimensions become other datasets, or if two groups change their members: a new variable in one
-/// may use a new dimension or type in the other.
-fn must_switch_together(objects: &[Object], Change { disk, read_new, .. }: Change) -> bool {
-    let changes_ties = |old: &&Object| {
-        let new = Object::read(read_new, disk.base, old.blocks[0].at);
-        Ties::of(old, disk.read, disk.base)
-            != new.and_then(|new| Ties::of(&new, read_new, disk.base))
-    };
-    let (groups, datasets): (Vec<_>, Vec<_>) = objects.iter().partition(|object| object.is_group);
-    datasets.iter().any(changes_ties)
-        || (groups.len() > 1 && groups.into_iter().filter(changes_ties).nth(1).is_some())
 }

@@ -1,8 +1,9 @@
 //! The messages of an object: those in its header, and the links and attributes in its heaps.
 
-use super::object::{Contents, Object};
+use super::object::{Block, Contents, Object};
 use super::{header, number};
 
+const DATASPACE: u8 = 0x01;
 pub(super) const LINK: u8 = 0x06;
 pub(super) const LAYOUT: u8 = 0x08;
 pub(super) const ATTRIBUTE: u8 = 0x0c;
@@ -50,4 +51,18 @@ pub(super) fn messages(object: &Object) -> Option<Vec<Message>> {
         }
     }
     Some(messages)
+}
+
+/// Whether `later`, a newer version of the block, differs only as a put makes it: in a dataset's
+/// lengths, and in where its values are.
+pub fn changes_only_storage(block: &Block, later: &[u8]) -> bool {
+    let Contents::Messages { first, header_len } = block.contents else {
+        return block.bytes == later;
+    };
+    header::messages(&block.bytes, first, header_len).all(|(kind, body)| {
+        let start = body - header_len;
+        let len = number(&block.bytes, start + 1, 2).unwrap_or(0) as usize;
+        let end = if [DATASPACE, LAYOUT].contains(&kind) { body } else { body + len };
+        block.bytes.get(start..end) == later.get(start..end)
+    })
 }

@@ -20,6 +20,7 @@ pub use chunk_node::ChunkNode;
 pub use global_heap::heap_with_both;
 pub use header::Outline;
 pub use hierarchy::{Hierarchy, Ties};
+pub use message::changes_only_storage;
 pub use object::{Block, Object};
 pub use superblock::{SIGNATURE, Superblock};
 
