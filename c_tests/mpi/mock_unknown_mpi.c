@@ -1,5 +1,5 @@
 /* Preloaded after the shim, this makes the real MPI under it pass for HPE's MPT. It ends the process
- * if the shim hands it a communicator that did not come from HDF5.
+ * if the shim hands it a communicator that did not come from HDF5 or from MPI itself.
  *
  * It includes no mpi.h and links no MPI, so it shows none of the real one's symbols. A handle of
  * either real MPI travels in one register, and its low 32 bits tell it apart. */
@@ -65,13 +65,23 @@ int MPI_Allreduce(const void *mine, void *all, int count, Handle type, Handle ho
     return REAL(MPI_Allreduce)(mine, all, count, type, how, comm);
 }
 
+static int note_given(int status, const void *comm)
+{
+    if (given_count == sizeof given / sizeof *given)
+        abort();
+    given[given_count++] = *(const uint32_t *)comm;
+    return status;
+}
+
 /* HDF5 keeps such a copy for each file. */
 int MPI_Comm_dup(Comm comm, void *copy)
 {
     CHECK_HANDLE(comm);
-    int status = REAL(MPI_Comm_dup)(comm, copy);
-    if (given_count == sizeof given / sizeof *given)
-        abort();
-    given[given_count++] = *(uint32_t *)copy;
-    return status;
+    return note_given(REAL(MPI_Comm_dup)(comm, copy), copy);
+}
+
+/* The shim splits the communicator that the program passes to an open. */
+int MPI_Comm_split(Comm comm, int colour, int key, void *part)
+{
+    return note_given(REAL(MPI_Comm_split)(comm, colour, key, part), part);
 }

@@ -98,9 +98,15 @@ void write_file(const char *path, const void *bytes, size_t size)
         FAIL("cannot write %s: %m", path);
 }
 
+/* Ranks share their folder. */
+static const char *capture_path(void)
+{
+    return text("stderr-%d.txt", getpid());
+}
+
 void capture_stderr(void)
 {
-    int file = open("stderr.txt", O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    int file = open(capture_path(), O_WRONLY | O_CREAT | O_TRUNC, 0644);
     CHECK(file >= 0);
     real_stderr = dup(STDERR_FILENO);
     dup2(file, STDERR_FILENO);
@@ -112,7 +118,7 @@ const char *captured_stderr(void)
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
     real_stderr = -1;
-    char *bytes = read_file("stderr.txt", NULL);
+    char *bytes = read_file(capture_path(), NULL);
     const char *kept = text("%s", bytes);
     free(bytes);
     return kept;

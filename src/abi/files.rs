@@ -3,14 +3,17 @@
 use super::entry::{Entry, export, forward};
 use crate::dispatch::{self, Opening};
 use crate::error::{Error, code};
+use crate::native::mpi::Ranks;
 use std::ffi::{CStr, c_char, c_int};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Disk,
     Memory,
-    /// On disk, for all the ranks of a communicator.
+    /// On disk, for all the ranks of the communicator that follows the mode.
     Parallel,
+    /// The same, with Fortran's handle for the communicator.
+    ParallelFortran,
 }
 
 /// # Safety
@@ -31,14 +34,16 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
             // SAFETY: the caller's arguments but for the mode; a call that succeeds sets the ncid.
             unsafe { Error::check(forward(function, args)).map(|()| *(args[out] as *const c_int)) }
         };
-        let (in_memory, parallel) = (place == Place::Memory, place == Place::Parallel);
+        // SAFETY: promised by the caller.
+        let ranks = matches!(place, Place::Parallel | Place::ParallelFortran)
+            .then(|| unsafe { Ranks::new(entry.args[2], place == Place::ParallelFortran) });
         dispatch::open(&Opening {
             stack,
             path,
             mode: entry.int(1),
             create,
-            in_memory,
-            parallel,
+            in_memory: place == Place::Memory,
+            ranks,
             real,
         })
         .map(|()| code::NOERR)
@@ -60,14 +65,14 @@ export!("nc__create", |entry| open(entry, true, Place::Disk, 4));
 export!("nc__create_mp", |entry| open(entry, true, Place::Disk, 5));
 export!("nc_create_mem", |entry| open(entry, true, Place::Memory, 3));
 export!("nc_create_par", |entry| open(entry, true, Place::Parallel, 4));
-export!("nc_create_par_fortran", |entry| open(entry, true, Place::Parallel, 4));
+export!("nc_create_par_fortran", |entry| open(entry, true, Place::ParallelFortran, 4));
 export!("nc_open", |entry| open(entry, false, Place::Disk, 2));
 export!("nc__open", |entry| open(entry, false, Place::Disk, 3));
 export!("nc__open_mp", |entry| open(entry, false, Place::Disk, 4));
 export!("nc_open_mem", |entry| open(entry, false, Place::Memory, 4));
 export!("nc_open_memio", |entry| open(entry, false, Place::Memory, 3));
 export!("nc_open_par", |entry| open(entry, false, Place::Parallel, 4));
-export!("nc_open_par_fortran", |entry| open(entry, false, Place::Parallel, 4));
+export!("nc_open_par_fortran", |entry| open(entry, false, Place::ParallelFortran, 4));
 export!("nc_close", |entry| close(entry));
 export!("nc_close_memio", |entry| close(entry));
 export!("nc_abort", |entry| close(entry));

@@ -11,6 +11,7 @@ use crate::driver::FileId;
 use crate::error::{Error, Result, code};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
+use crate::native::mpi::Ranks;
 use crate::native::netcdf::{Format, mode};
 use crate::native::{Hdf5File, Stack, hooks};
 use crate::pipeline::{self, parallel::SharedFile};
@@ -25,6 +26,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+#[derive(Clone, Copy)]
 pub struct Opening<'a> {
     pub stack: &'static Stack,
     pub path: Option<&'a CStr>,
@@ -32,8 +34,8 @@ pub struct Opening<'a> {
     pub create: bool,
     /// The file is an image in memory, whatever the mode says.
     pub in_memory: bool,
-    /// All the ranks of a communicator make the call.
-    pub parallel: bool,
+    /// If all the ranks of a communicator make the call.
+    pub ranks: Option<Ranks>,
     /// Makes the same call in libnetcdf with another mode, and gives the ncid.
     pub real: &'a dyn Fn(c_int) -> Result<c_int>,
 }
@@ -50,7 +52,7 @@ pub fn open(opening: &Opening) -> Result<()> {
     }
     let _under_way = Meanwhile::set(&session.opening, path);
     stderr::before_open();
-    let settings = Settings::load()?;
+    let settings = opening.agree_with_other_ranks(Settings::load())?;
     if let Some(to) = &settings.report {
         report::start(to);
     }
@@ -65,7 +67,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     if session::has_pipeline() {
         pipeline::forget_closed(lock);
     }
-    let Opening { stack, create, parallel, .. } = *opening;
+    let (Opening { stack, create, .. }, parallel) = (*opening, opening.ranks.is_some());
     let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
     let netcdf = &stack.netcdf;
     let (flagged, is_users) = opening.classify(path)?;
@@ -76,7 +78,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         }
         mode = mode & !mode::HDF5GDS | if create { mode::NETCDF4 } else { 0 };
     }
-    if settings.vfd == Vfd::Gds || (flagged && settings.vfd != Vfd::Off) {
+    if opts_in(&settings, flagged) {
         exclusion::enable();
         exclusion::prepare_thread(lock, stack);
         netcdf.prepare_for_threads();
@@ -198,6 +200,10 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     Ok(())
 }
 
+fn opts_in(settings: &Settings, flagged: bool) -> bool {
+    settings.vfd == Vfd::Gds || (flagged && settings.vfd != Vfd::Off)
+}
+
 fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().as_ref().map(FileId::from)
 }
@@ -233,6 +239,22 @@ impl Opening<'_> {
     /// for a server, or may open and close other files.
     fn call(&self, mode: c_int, holds_handlers_off: bool) -> Result<c_int> {
         if holds_handlers_off { (self.real)(mode) } else { outside_section(|| (self.real)(mode)) }
+    }
+
+    /// A rank that failed by itself, or took another route, would leave the others waiting.
+    fn agree_with_other_ranks(&self, settings: Result<Settings>) -> Result<Settings> {
+        let Some(ranks) = self.ranks else { return settings };
+        let flagged = self.mode & mode::HDF5GDS != 0;
+        let choice =
+            settings.as_ref().map_or(0, |settings| 1 + u8::from(opts_in(settings, flagged)));
+        let disagreement = outside_section(|| ranks.disagreement(self.stack.library(), choice));
+        let cause = "another rank has a bad setting, or differs from this one in NC_HDF5GDS or \
+                     NCGDS_VFD; give all ranks the same";
+        match disagreement {
+            Some(it) if it.is_spokesman => settings.and(Err(Error::because(code::EINVAL, cause))),
+            Some(_) => settings.and(Err(Error::new(code::EINVAL))),
+            None => settings,
+        }
     }
 
     /// Whether the mode has our flag, and whether the file has a format that the program has
@@ -282,7 +304,8 @@ impl Opening<'_> {
         // An ordinary file is opened by HDF5, which a handler that saves our files needs whole.
         let is_url =
             self.path.is_some_and(|path| path.to_bytes().windows(3).any(|it| it == b"://"));
-        let ncid = hooks::intercept_open(in_hdf5, || self.call(mode, !self.parallel && !is_url));
+        let ncid =
+            hooks::intercept_open(in_hdf5, || self.call(mode, self.ranks.is_none() && !is_url));
         let reached = reached?;
         Ok((ncid?, reached))
     }

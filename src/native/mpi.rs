@@ -5,9 +5,11 @@
 //! are given to any MPI. The value of `MPI_COMM_SELF` is fixed by each MPI's header, and we use it only with
 //! an MPI that we recognise.
 
+mod agreement;
 mod comm;
 mod file;
 
+pub use agreement::Ranks;
 pub use comm::Comm;
 pub use file::{MpiFile, has_files};
 
