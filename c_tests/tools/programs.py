@@ -90,7 +90,10 @@ class Nco(Tool):
         self.same_result("ncrcat", "-h", INPUT, INPUT, "out.nc")
 
     def test_appending_to_a_file(self):
-        self.same_result("sh", "-c", f"cp {INPUT} out.nc && ncrcat -h --rec_apn {INPUT} out.nc")
+        # Whether ncrcat warns here depends on memory that it never sets, so we have malloc zero it.
+        zeroed = "MALLOC_PERTURB_=255 GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
+        self.same_result("sh", "-c",
+                         f"cp {INPUT} out.nc && {zeroed} ncrcat -h --rec_apn {INPUT} out.nc")
 
     def test_arithmetic(self):
         self.same_result("ncra", "-h", INPUT, "out.nc")
