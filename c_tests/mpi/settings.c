@@ -52,5 +52,8 @@ int main(int argc, char **argv)
     /* Ranks may differ in any other setting. */
     setenv("NCGDS_THREADS", rank ? "1" : "2", 1);
     OK(nc_close(bands_open("a.nc", GDS)));
+#ifdef MPICH
+    RETURNS(nc_open_par("a.nc", GDS, MPI_COMM_NULL, MPI_INFO_NULL, &ncid), NC_EPARINIT);
+#endif
     return MPI_Finalize();
 }

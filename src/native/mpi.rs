@@ -40,9 +40,11 @@ fn lacks(function: &str) -> Error {
     Error::because(code::ENOTBUILT, format!("this MPI has no {function}; use one with MPI 3"))
 }
 
+const MPICH_COMM_NULL: u32 = 0x0400_0000;
 const MPICH_COMM_SELF: usize = 0x4400_0001;
 /// In the ABI of the MPI 5 standard.
 const STANDARD_COMM_SELF: usize = 0x102;
+const STANDARD_COMM_NULL: usize = 0x100;
 
 /// The families of MPI whose handles we know.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,13 +53,13 @@ enum Abi {
     /// Open MPI, and those built from it, such as HPC-X, Spectrum MPI and Fujitsu's.
     OpenMpi {
         comm_self: usize,
+        comm_null: usize,
     },
     Mpich,
 }
 
 impl Abi {
     fn of(library: &Library) -> Option<Self> {
-        const OPEN_MPI_COMM_SELF: &str = "ompi_mpi_comm_self";
         // Ask the object that would get the handle: it may wrap an MPI that has other handles.
         let mpi = library.provider("PMPI_Comm_set_attr")?;
         let identity = Identity::load(&mpi).ok()?;
@@ -68,10 +70,13 @@ impl Abi {
         if Library::named_like("/libmpi_abi.").contains(&mpi) {
             return None;
         }
-        if let Some(own) = mpi.symbol(OPEN_MPI_COMM_SELF) {
-            // A program that names MPI_COMM_SELF may hold the live copy of the object.
-            let live = Library::global().symbol(OPEN_MPI_COMM_SELF).unwrap_or(own);
-            return Some(Self::OpenMpi { comm_self: live.as_ptr() as usize });
+        // A program that names such a handle may hold the live copy of its object.
+        let live = |name| {
+            let own = mpi.symbol(name)?;
+            Some(Library::global().symbol(name).unwrap_or(own).as_ptr() as usize)
+        };
+        if let Some(comm_self) = live("ompi_mpi_comm_self") {
+            return Some(Self::OpenMpi { comm_self, comm_null: live("ompi_mpi_comm_null")? });
         }
         has_mpich_abi(&identity.version()?).then_some(Self::Mpich)
     }
@@ -79,8 +84,16 @@ impl Abi {
     fn comm_self(self) -> usize {
         match self {
             Self::Standard => STANDARD_COMM_SELF,
-            Self::OpenMpi { comm_self } => comm_self,
+            Self::OpenMpi { comm_self, .. } => comm_self,
             Self::Mpich => MPICH_COMM_SELF,
+        }
+    }
+
+    fn is_null(self, comm: usize) -> bool {
+        match self {
+            Self::Standard => comm == STANDARD_COMM_NULL,
+            Self::OpenMpi { comm_null, .. } => comm == comm_null,
+            Self::Mpich => comm as u32 == MPICH_COMM_NULL,
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Only a file shows us `MPI_BYTE` in any MPI. Splitting the communicator needs no constant at all.
 
-use super::running;
+use super::{Abi, running};
 use crate::native::{Library, functions};
 use std::ffi::c_int;
 
@@ -31,7 +31,7 @@ pub struct Disagreement {
 
 impl Ranks {
     /// # Safety
-    /// `handle` is a communicator, for as long as this is used.
+    /// `handle` is a communicator or `MPI_COMM_NULL`, for as long as this is used.
     pub unsafe fn new(handle: usize, is_fortrans: bool) -> Self {
         Self { handle, is_fortrans }
     }
@@ -45,7 +45,9 @@ impl Ranks {
             // An MPI whose handles are integers may have no function to convert them.
             let convert = mpi.MPI_Comm_f2c.or(mpi.MPI_Comm_fromint).filter(|_| self.is_fortrans);
             let comm = convert.map_or(self.handle, |convert| convert(self.handle as c_int));
-            if (mpi.MPI_Comm_split)(comm, choice.into(), 0, &mut group) != 0 {
+            if Abi::of(library).is_some_and(|abi| abi.is_null(comm))
+                || (mpi.MPI_Comm_split)(comm, choice.into(), 0, &mut group) != 0
+            {
                 return None;
             }
             (mpi.MPI_Comm_size)(comm, &mut all);
