@@ -2,6 +2,7 @@
  * tell otherwise. This program replaces libc's pwrite, to send signals from inside a put. */
 #include "support.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -47,7 +48,7 @@ static struct series start(void)
 static void put_with(struct series series, void (*send)(void))
 {
     /* Where the shim does not see handlers being set, it looks for them now and then. */
-    usleep(20000);
+    usleep(120000);
     send_signals = send;
     static size_t record;
     OK(series_put(series, record++));
@@ -127,6 +128,63 @@ TEST(a_handler_can_call_and_restore_the_one_before_it)
     signal(SIGTERM, earlier.sa_handler);
     put_with(series, send_twice);
     CHECK_EQ(runs, 2);
+}
+
+TEST(a_handler_that_is_set_past_the_shim_is_found)
+{
+    __sighandler_t (*libcs_signal)(int, __sighandler_t) =
+        (__sighandler_t(*)(int, __sighandler_t))dlsym(dlopen("libc.so.6", RTLD_NOW), "signal");
+    struct series series = start();
+    libcs_signal(SIGTERM, count);
+    put_with(series, send_twice);
+    CHECK_EQ(runs, 1);
+}
+
+static void end_thread(int number)
+{
+    count(number);
+    pthread_exit(NULL);
+}
+
+static void send_to_self(void)
+{
+    raise(SIGTERM);
+}
+
+static void *put_and_be_ended(void *series)
+{
+    model = pthread_self();
+    put_with(*(struct series *)series, send_to_self);
+    FAIL("the thread goes on");
+}
+
+TEST(a_handler_can_end_its_thread)
+{
+    signal(SIGTERM, end_thread);
+    struct series series = start();
+    pthread_t putter;
+    CHECK_EQ(pthread_create(&putter, NULL, put_and_be_ended, &series), 0);
+    CHECK_EQ(pthread_join(putter, NULL), 0);
+    OK(nc_close(series.ncid));
+    CHECK(runs == 1 && stock_reads_series("a.nc", 1));
+}
+
+static void leave(int number)
+{
+    _exit(number);
+}
+
+TEST(a_forked_child_gets_a_signal_that_is_sent_at_once)
+{
+    signal(SIGTERM, leave);
+    start();
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(sleep(5));
+        kill(child, SIGTERM);
+        CHECK_EQ(wait_for(child), SIGTERM);
+    }
 }
 
 static const char *handled_signals(void)

@@ -24,7 +24,11 @@ use crate::native::{Dataset, Hdf5File, Unsupported};
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
 use crate::sys::library_lock::LibraryLock;
+use crate::sys::signals::handlers;
 use std::sync::Arc;
+
+/// In a call of this many values, looking for new signal handlers costs nothing by comparison.
+const WORTH_A_LOOK_AT_SIGNALS: usize = 64 << 10;
 
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
@@ -61,6 +65,9 @@ pub fn transfer(
                 Admitted::Over(outcome) => return Ok(outcome),
                 Admitted::ForPipeline(work) => *work,
             };
+        if slab.values() >= WORTH_A_LOOK_AT_SIGNALS {
+            handlers::look_at_likely_ones();
+        }
         let transfer = Transfer {
             direction: call.direction,
             conversion: &conversion,

@@ -178,12 +178,11 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn in_parent() {
-    FORKING.take().map(ManuallyDrop::into_inner);
+    contain(|| FORKING.take().map(ManuallyDrop::into_inner).map(drop));
 }
 
 extern "C" fn in_child() {
     contain(|| {
-        signals::forget_deferred();
         workers::forget_threads();
         gpu::forget_after_fork();
         let Some((_classic, lock)) = FORKING.take().map(ManuallyDrop::into_inner) else {

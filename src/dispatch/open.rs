@@ -159,7 +159,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
     if matches!(route, Route::Gds(_)) {
-        signals::handlers::wrap_all();
+        signals::handlers::start_wrapping();
     }
     let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);

@@ -2,8 +2,10 @@
 //!
 //! It keeps two kinds of unwinding out. A panic stops here, and is counted: values that were
 //! accepted may be gone, so each file that is being written fails once it sees the count move.
-//! `pthread_cancel` waits until our frames have returned, because it would unwind them too.
+//! `pthread_cancel` waits until our frames have returned, because it would unwind them too. So
+//! do the signal handlers that have been kept waiting.
 
+use super::signals;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -42,6 +44,7 @@ pub fn contain_if<R>(may_be_cancelled: bool, body: impl FnOnce() -> R) -> Option
         // SAFETY: as above.
         unsafe { pthread_setcancelstate(before, &mut before) };
     }
+    signals::run_deferred();
     result
 }
 

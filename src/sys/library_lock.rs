@@ -43,7 +43,7 @@ unsafe impl GetThreadId for Pthread {
 pub struct LibraryLock {
     guard: Guard,
     is_nested: bool,
-    _section: Section,
+    section: Section,
 }
 
 impl LibraryLock {
@@ -54,15 +54,13 @@ impl LibraryLock {
             std::thread::sleep(MOMENT);
         }
         let section = Section::enter();
-        match LOCK.try_lock() {
-            Some(guard) => Self::new(guard, is_nested, section),
-            None => Self::wait(section, false),
-        }
+        Self::new(lock(&section, false), is_nested, section)
     }
 
     /// The lock is not fair: a thread that takes it again at once can keep others out for ever.
     pub fn take_urgently() -> Self {
-        Self::wait(Section::enter(), true)
+        let (is_nested, section) = (Self::is_held(), Section::enter());
+        Self::new(lock(&section, true), is_nested, section)
     }
 
     /// [`Self::take_urgently`], unless that takes longer than `patience`.
@@ -71,22 +69,9 @@ impl LibraryLock {
         Some(Self::new(try_lock_for(patience, true)?, is_nested, section))
     }
 
-    /// The holder may be waiting for other ranks, or be stopped by a handler of its own. So this
-    /// thread's handlers do not wait for the lock.
-    #[cold]
-    fn wait(section: Section, is_urgent: bool) -> Self {
-        let is_nested = Self::is_held();
-        loop {
-            match try_lock_for(HANDLERS_WAIT, is_urgent) {
-                Some(guard) => return Self::new(guard, is_nested, section),
-                None => section.let_handlers_run(),
-            }
-        }
-    }
-
     #[inline]
-    fn new(guard: Guard, is_nested: bool, _section: Section) -> Self {
-        let mut lock = Self { guard, is_nested, _section };
+    fn new(guard: Guard, is_nested: bool, section: Section) -> Self {
+        let mut lock = Self { guard, is_nested, section };
         lock.heed_pause();
         lock
     }
@@ -116,10 +101,14 @@ impl LibraryLock {
             }
         }
         RELEASED.fetch_add(1, Relaxed);
-        let result = ReentrantMutexGuard::unlocked(&mut self.guard, || {
-            let _counted = Counted;
-            work()
+        // `unlocked` would wait for the lock in a way that no handler can interrupt.
+        let (result, early) = ReentrantMutexGuard::unlocked(&mut self.guard, || {
+            let counted = Counted;
+            let result = work();
+            drop(counted);
+            (result, lock(&self.section, false))
         });
+        drop(early);
         self.heed_pause();
         result
     }
@@ -141,6 +130,22 @@ impl LibraryLock {
     pub fn forget_others(&self) {
         URGENT.store(0, Relaxed);
     }
+}
+
+/// The holder may be waiting for other ranks, or be stopped by a handler of its own. So this thread's
+/// handlers do not wait for the lock. Whatever they do, another thread could have done meanwhile.
+#[inline]
+fn lock(section: &Section, is_urgent: bool) -> Guard {
+    #[cold]
+    fn wait(section: &Section, is_urgent: bool) -> Guard {
+        loop {
+            match try_lock_for(HANDLERS_WAIT, is_urgent) {
+                Some(guard) => return guard,
+                None => section.let_handlers_run(),
+            }
+        }
+    }
+    LOCK.try_lock().unwrap_or_else(|| wait(section, is_urgent))
 }
 
 fn try_lock_for(patience: Duration, is_urgent: bool) -> Option<Guard> {

@@ -3,7 +3,7 @@
 
 use super::all_blocked;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 const FIRST_CAPACITY: usize = 32;
 /// From this number on, the system queues each signal. Of a lower one it keeps one at a time.
@@ -13,6 +13,16 @@ pub struct Deferred {
     /// A mapping of our own, while there are any.
     signals: AtomicPtr<libc::siginfo_t>,
     len: AtomicUsize,
+    /// The process that they were sent to.
+    process: AtomicU32,
+}
+
+static THREADS_WITH_ANY: AtomicUsize = AtomicUsize::new(0);
+
+/// False if no thread has a signal set aside. It is quicker to ask than to find one's own.
+#[inline(always)]
+pub fn are_there_any() -> bool {
+    THREADS_WITH_ANY.load(Relaxed) != 0
 }
 
 /// The size of the mapping that holds `len` signals.
@@ -22,7 +32,11 @@ fn bytes_for(len: usize) -> usize {
 
 impl Deferred {
     pub const fn new() -> Self {
-        Self { signals: AtomicPtr::new(null_mut()), len: AtomicUsize::new(0) }
+        Self {
+            signals: AtomicPtr::new(null_mut()),
+            len: AtomicUsize::new(0),
+            process: AtomicU32::new(0),
+        }
     }
 
     #[inline(always)]
@@ -42,6 +56,10 @@ impl Deferred {
     /// False if there is no memory for it.
     pub fn add(&self, signal: &libc::siginfo_t) -> bool {
         all_blocked(|| {
+            if self.process.load(Relaxed) != std::process::id() {
+                self.clear(|_| ());
+                self.process.store(std::process::id(), Relaxed);
+            }
             let number = signal.si_signo;
             if number < FIRST_QUEUED && self.all().iter().any(|it| it.si_signo == number) {
                 return true;
@@ -65,6 +83,7 @@ impl Deferred {
                 self.signals.store(room.cast(), Relaxed);
             }
             self.len.store(len + 1, Relaxed);
+            THREADS_WITH_ANY.fetch_add((len == 0).into(), Relaxed);
             true
         })
     }
@@ -73,37 +92,26 @@ impl Deferred {
     /// only once nothing is left to do here.
     #[cold]
     pub fn deliver(&self) {
-        all_blocked(|| {
-            let signals = self.all();
-            self.len.store(0, Relaxed);
-            for signal in signals {
-                // SAFETY: a thread may send itself any signal, with any sender.
-                unsafe {
-                    let (process, thread) = (libc::getpid(), libc::syscall(libc::SYS_gettid));
-                    libc::syscall(
-                        libc::SYS_rt_tgsigqueueinfo,
-                        process,
-                        thread,
-                        signal.si_signo,
-                        signal,
-                    );
-                }
-            }
-            unmap(signals);
-        });
+        // SAFETY: a thread may send itself any signal, with any sender.
+        let send = |signal: &libc::siginfo_t| unsafe {
+            let (process, thread) = (libc::getpid(), libc::syscall(libc::SYS_gettid));
+            libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal.si_signo, signal);
+        };
+        all_blocked(|| self.clear(|signals| signals.iter().for_each(send)));
     }
 
-    pub fn forget(&self) {
-        all_blocked(|| {
-            let signals = self.all();
-            self.len.store(0, Relaxed);
-            unmap(signals);
-        });
-    }
-}
-
-fn unmap(signals: &[libc::siginfo_t]) {
-    if !signals.is_empty() {
+    /// Call with signals blocked. `last_use` gets those of this process: a forked child starts with
+    /// no signal pending.
+    fn clear(&self, last_use: impl FnOnce(&[libc::siginfo_t])) {
+        let signals = self.all();
+        if signals.is_empty() {
+            return;
+        }
+        if self.process.load(Relaxed) == std::process::id() {
+            last_use(signals);
+        }
+        self.len.store(0, Relaxed);
+        THREADS_WITH_ANY.fetch_sub(1, Relaxed);
         // SAFETY: our own mapping, which nothing uses any more.
         unsafe { libc::munmap(signals.as_ptr().cast_mut().cast(), bytes_for(signals.len())) };
     }

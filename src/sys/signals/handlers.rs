@@ -6,7 +6,6 @@
 
 use super::section::ThreadState;
 use super::{FAULTS, SetHandler, real};
-use crate::sys::loader;
 use crate::sys::process::keeping_errno;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -33,10 +32,16 @@ static WRAPPED: [AtomicUsize; WRAPPERS.len() * ROW] =
 const TAKES_INFO: usize = 1 << (usize::BITS - 1);
 
 static IS_WRAPPING: AtomicBool = AtomicBool::new(false);
-/// The program's calls to set a handler pass us by, because we were loaded after the C library.
-static IS_UNWATCHED: AtomicBool = AtomicBool::new(false);
-/// The tick of the coarse clock in which we last looked at every signal.
+/// The tick of the coarse clock in which we last looked at the [`ENDING`] signals.
 static LOOKED_AT: AtomicU64 = AtomicU64::new(0);
+/// When we last looked at all signals, in the same units.
+static LOOKED_AT_ALL: AtomicU64 = AtomicU64::new(0);
+
+/// The signals with which users, shells and batch systems end a job or warn it.
+const ENDING: [c_int; 8] = {
+    use libc::*;
+    [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGXCPU]
+};
 
 const fn row<const R: usize>() -> [Handler; ROW] {
     macro_rules! columns {
@@ -190,33 +195,42 @@ fn wrap_current(signal: c_int) {
     }
 }
 
-/// From now on, every handler is wrapped. Call it at each open that needs that: it also finds those
-/// that were set out of our sight.
-pub fn wrap_all() {
-    if !IS_WRAPPING.swap(true, SeqCst) {
-        IS_UNWATCHED.store(!loader::is_before_libc(), Relaxed);
-    }
-    look();
+/// From now on, every handler is wrapped.
+pub fn start_wrapping() {
+    IS_WRAPPING.store(true, SeqCst);
+    look_now_and_then();
 }
 
+/// A handler can be set out of our sight: through `dlsym`, or in any way if we were loaded after the C
+/// library. Looking takes a system call for each signal, so it is done every few milliseconds for the
+/// likely ones, and seldom for the rest.
 #[inline(always)]
-pub(super) fn look_if_unwatched() {
-    if IS_UNWATCHED.load(Relaxed) {
-        look();
-    }
-}
-
-/// It takes a system call for each signal, so it is done at most every few milliseconds.
-#[inline(never)]
-fn look() {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: stores the time in a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
-    let tick = (now.tv_sec as u64) << 30 | now.tv_nsec as u64;
-    if LOOKED_AT.load(Relaxed) != tick {
-        LOOKED_AT.store(tick, Relaxed);
+pub(super) fn look_now_and_then() {
+    #[inline(never)]
+    fn look_if_due() {
+        const SELDOM_NANOSECONDS: u64 = 100_000_000;
+        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: stores the time in a local.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+        let now = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
+        if LOOKED_AT.load(Relaxed) == now {
+            return;
+        }
+        LOOKED_AT.store(now, Relaxed);
+        if now.wrapping_sub(LOOKED_AT_ALL.load(Relaxed)) < SELDOM_NANOSECONDS {
+            return look_at_likely_ones();
+        }
+        LOOKED_AT_ALL.store(now, Relaxed);
         (1..=libc::SIGRTMAX()).for_each(wrap_current);
     }
+    if IS_WRAPPING.load(Relaxed) {
+        look_if_due();
+    }
+}
+
+/// For a call that is long enough to make this look cheap.
+pub fn look_at_likely_ones() {
+    ENDING.into_iter().for_each(wrap_current);
 }
 
 /// Completes a change that the program has made. Wrapping may have begun during it, and `signal`

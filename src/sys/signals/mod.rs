@@ -5,7 +5,7 @@
 //!
 //! Blocking the signal would send it to another thread, beneath which the model would run on. So we
 //! wrap each of the program's [`handlers`]. A signal that arrives during a [`Section`] is set aside,
-//! and sent to the same thread again at its end. A signal that has no handler is left alone.
+//! and sent to the same thread again after its end. A signal that has no handler is left alone.
 
 mod deferred;
 pub mod handlers;
@@ -13,7 +13,7 @@ mod real;
 mod section;
 
 pub use real::SetHandler;
-pub use section::{Section, forget_deferred, in_section, outside_section};
+pub use section::{Section, in_section, outside_section, run_deferred};
 
 use std::ffi::c_int;
 use std::ptr::null_mut;

@@ -1,6 +1,6 @@
 //! Stretches of our work that no handler should interrupt.
 
-use super::deferred::Deferred;
+use super::deferred::{self, Deferred};
 use super::handlers;
 use crate::sys::process::keeping_errno;
 use std::ptr::NonNull;
@@ -61,7 +61,7 @@ impl Section {
         Self::enter()
     }
 
-    /// For a section that has done nothing yet but wait.
+    /// For a section that is waiting, with our state whole.
     pub fn let_handlers_run(&self) {
         if self.outermost.is_some() {
             outside_section(|| ());
@@ -86,14 +86,27 @@ pub fn outside_section<R>(call: impl FnOnce() -> R) -> R {
         return call();
     }
     STATE.with(ThreadState::end);
+    run_deferred();
     let result = call();
     STATE.with(ThreadState::begin);
     result
 }
 
-/// In a forked child, which starts with no signal pending.
-pub fn forget_deferred() {
-    STATE.with(|state| state.deferred.forget());
+/// Runs the handlers that have waited, unless the thread is still in a section. The guard calls it,
+/// and not the end of a section, so that a handler can jump, throw or end its thread.
+#[inline(always)]
+pub fn run_deferred() {
+    #[cold]
+    fn run() {
+        STATE.with(|state| {
+            if !state.is_in_section.load(Relaxed) && !state.deferred.is_empty() {
+                keeping_errno(|| state.deferred.deliver());
+            }
+        });
+    }
+    if deferred::are_there_any() {
+        run();
+    }
 }
 
 impl ThreadState {
@@ -102,7 +115,7 @@ impl ThreadState {
         if !self.is_listed.load(Relaxed) {
             self.list();
         }
-        handlers::look_if_unwatched();
+        handlers::look_now_and_then();
         self.is_in_section.store(true, Relaxed);
         compiler_fence(SeqCst);
     }
@@ -112,9 +125,6 @@ impl ThreadState {
         compiler_fence(SeqCst);
         self.is_in_section.store(false, Relaxed);
         compiler_fence(SeqCst);
-        if !self.deferred.is_empty() {
-            keeping_errno(|| self.deferred.deliver());
-        }
     }
 
     #[cold]
