@@ -171,10 +171,33 @@ static void *put_records(void *series)
     return NULL;
 }
 
-TEST(a_thread_may_use_hdf5_on_other_files_meanwhile)
+static bool has_threadsafe_hdf5(void)
 {
     hbool_t is_threadsafe;
     H5_OK(H5is_library_threadsafe(&is_threadsafe));
+    return is_threadsafe;
+}
+
+TEST(a_thread_may_open_the_file_while_another_puts)
+{
+    kill_if_hung();
+    for (int round = 0; round < 10; round++) {
+        struct series series = series_create("a.nc", GDS, (struct layout){5000, .deflate = 1});
+        pthread_t putter;
+        CHECK_EQ(pthread_create(&putter, NULL, put_records, &series), 0);
+        usleep(300 * round);
+        bool is_early = has_threadsafe_hdf5();
+        CHECK(is_early || pthread_join(putter, NULL) == 0);
+        H5_OK(H5Fclose(H5Fopen("a.nc", H5F_ACC_RDONLY, H5P_DEFAULT)));
+        CHECK(!is_early || pthread_join(putter, NULL) == 0);
+        OK(nc_close(series.ncid));
+        CHECK(stock_reads_series("a.nc", 300));
+    }
+}
+
+TEST(a_thread_may_use_hdf5_on_other_files_meanwhile)
+{
+    bool is_threadsafe = has_threadsafe_hdf5();
     kill_if_hung();
     struct series series = series_create("a.nc", GDS, (struct layout){5000, .deflate = 1});
     pthread_t putter;

@@ -1,6 +1,7 @@
 """Libraries that share a process with the shim: ones that have functions of its names, ones that are
 unloaded, and ones whose tables it patches. Each program must print what it prints without the shim."""
 
+import itertools
 import re
 import shutil
 import unittest
@@ -40,14 +41,53 @@ static int runs;
 int model(void)
 {
     int ncid, varid;
-    if (nc_create("model.nc", NC_NETCDF4, &ncid) || nc_def_var(ncid, "v", NC_INT, 0, 0, &varid) ||
-        nc_put_var_int(ncid, varid, &runs) || nc_close(ncid))
+    if (nc_create("model.nc", NC_NETCDF4, &ncid) || nc_def_var(ncid, "v", NC_INT, 0, 0, &varid))
         return -1;
-    return ++runs;
+    for (int step = 0; step < 1000; step++)
+        nc_put_var_int(ncid, varid, &step);
+    return nc_close(ncid) ? -1 : ++runs;
 }
 int model_in_version_2(void)
 {
     return ncclose(nccreate("old.nc", NC_CLOBBER));
+}
+"""
+
+# It leaves a file open, and a setting changed. Its destructor closes the file if CLOSES is defined.
+UNTIDY_MODEL = r"""
+#include <netcdf.h>
+enum { VALUES = 1 << 18 };
+static int ncid, varid, values[VALUES];
+int model(void)
+{
+    int dimid, format;
+    for (int i = 0; i < VALUES; i++)
+        values[i] = i;
+    nc_set_default_format(NC_FORMAT_NETCDF4, &format);
+    if (nc_create("model.nc", NC_CLOBBER, &ncid) || nc_def_dim(ncid, "x", VALUES, &dimid) ||
+        nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid) || nc_def_var_deflate(ncid, varid, 1, 1, 1))
+        return -1;
+#ifndef CLOSES
+    nc_put_var_int(ncid, varid, values);
+#endif
+    return format;
+}
+#ifdef CLOSES
+__attribute__((destructor)) static void end(void)
+{
+    nc_put_var_int(ncid, varid, values);
+    nc_close(ncid);
+}
+#endif
+"""
+
+READER = r"""
+#include <netcdf.h>
+int last_value(void)
+{
+    int ncid, value = -1;
+    return nc_open("model.nc", NC_NOWRITE, &ncid) ||
+           nc_get_var1_int(ncid, 0, (size_t[]){(1 << 18) - 1}, &value) || nc_close(ncid) ? -1 : value;
 }
 """
 
@@ -136,7 +176,7 @@ class Case(TestCase):
         """Gives the lines that the host prints."""
         stock = run("./host", *steps, LD_PRELOAD=preload).stdout
         for vfd in "off", "gds":
-            ours = run("./host", *steps, LD_PRELOAD=f"{preload} {LIBRARY}", NCGDS_VFD=vfd)
+            ours = run("timeout", 60, "./host", *steps, LD_PRELOAD=f"{preload} {LIBRARY}", NCGDS_VFD=vfd)
             self.assertEqual((ours.stdout, ours.stderr), (stock, ""), vfd)
         return stock.splitlines()
 
@@ -186,6 +226,27 @@ class Unloading(Case):
     def test_if_it_is_the_last_library_to_be_loaded(self):
         for scope in "+*":
             self.restarts("+", self.model, scope + STOCK)
+
+    def test_libnetcdf_goes_with_it_and_its_files_are_saved(self):
+        reader = library("reader", READER, STOCK)
+        for scope, closes in itertools.product("+*", ([], ["-DCLOSES"])):
+            model = library("untidy", UNTIDY_MODEL, STOCK, *closes)
+            once = [scope + model, "model", "-" + model, "+" + reader, "last_value", "-" + reader]
+            # More often than there can be copies of libnetcdf at once.
+            lines = self.same_as_stock(*(5 * once))
+            self.assertEqual(lines[::2], 5 * ["model gives 1", "last_value gives 262143"])
+            self.assertModelWasAccelerated()
+
+    def test_its_first_call_may_be_in_its_destructor(self):
+        model = library("late", MODEL + "__attribute__((destructor)) void end(void) { model(); }",
+                        STOCK)
+        for scope in "+*":
+            self.same_as_stock(*(3 * [scope + model, "-" + model]))
+            self.assertModelWasAccelerated()
+
+    def test_hdf5_may_stay_when_libnetcdf_goes(self):
+        hdf5 = re.search(r"libhdf5(?!\S*_hl)\S* => (\S+)", run("ldd", STOCK).stdout)[1]
+        self.restarts("+", self.model, "+" + hdf5)
 
 
 class Patching(Case):

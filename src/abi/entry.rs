@@ -77,7 +77,7 @@ pub unsafe fn forward(function: usize, [a, b, c, d, e, f, g, h]: Args) -> c_int 
 
 /// [`Symbol::namesake`], behind the guard.
 #[inline(never)]
-pub fn namesake(symbol: &Symbol, caller: usize) -> Option<usize> {
+pub fn namesake(symbol: &'static Symbol, caller: usize) -> Option<usize> {
     symbol.may_have_namesake(caller).then(|| contain(|| symbol.namesake(caller)))??
 }
 

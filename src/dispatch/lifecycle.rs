@@ -16,15 +16,25 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+static EXIT_IS_WATCHED: [AtomicBool; MAX_STACKS] = [const { AtomicBool::new(false) }; MAX_STACKS];
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// Our exit handler has run, and is not registered any more.
-static EXITING: AtomicBool = AtomicBool::new(false);
+static NEEDS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
+
+pub fn is_exiting() -> bool {
+    IS_EXITING.load(Relaxed)
+}
+
+/// The next stack with this index registers exit handlers of its own.
+pub fn forget_stack(stack: &Stack) {
+    EXIT_IS_WATCHED[stack.index].store(false, Relaxed);
+}
 
 /// Call after each real create or open. HDF5's own shutdown bypasses our hooks, and by now it has
 /// registered for exit. Handlers run last first, so ours comes just before it, and after those that
 /// the program registers from now on.
 pub fn watch_exit(stack: &Stack) {
-    static WATCHED: [AtomicBool; MAX_STACKS] = [const { AtomicBool::new(false) }; MAX_STACKS];
-    if !WATCHED[stack.index].swap(true, Relaxed) {
+    if !EXIT_IS_WATCHED[stack.index].swap(true, Relaxed) {
         process::at_exit(before_exit);
     }
     watch_exit_again();
@@ -34,7 +44,7 @@ pub fn watch_exit(stack: &Stack) {
 /// one that is registered during exit as soon as the current one returns.
 #[inline]
 pub fn watch_exit_again() {
-    if EXITING.load(Relaxed) && EXITING.swap(false, Relaxed) {
+    if NEEDS_EXIT_HANDLER.load(Relaxed) && NEEDS_EXIT_HANDLER.swap(false, Relaxed) {
         process::at_exit(before_exit);
     }
 }
@@ -135,8 +145,9 @@ fn save_and_report(ending: Ending) {
 }
 
 extern "C" fn before_exit() {
+    IS_EXITING.store(true, Relaxed);
     contain(|| finish(Ending::Process));
-    EXITING.store(true, Relaxed);
+    NEEDS_EXIT_HANDLER.store(true, Relaxed);
 }
 
 extern "C" fn before_gpu_ends() {

@@ -3,9 +3,11 @@
 //! Imports point down this list.
 
 // The entry points.
-mod barrier;
 mod data;
 mod open;
+mod unloading;
+
+mod barrier;
 
 mod select;
 

@@ -5,7 +5,7 @@ use super::select::{Earlier, Reached, Selection};
 use super::session::{
     self, Driver, File, Meanwhile, NOT_HDF5, Reported, Reporting, Route, Session,
 };
-use super::{events, exclusion, lifecycle};
+use super::{events, exclusion, lifecycle, unloading};
 use crate::config::{Settings, Source, Vfd};
 use crate::driver::FileId;
 use crate::error::{Error, Result, code};
@@ -13,7 +13,7 @@ use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
 use crate::native::mpi::Ranks;
 use crate::native::netcdf::{Format, mode};
-use crate::native::{Hdf5File, Stack, hooks};
+use crate::native::{self, Hdf5File, Stack, hooks};
 use crate::pipeline::{self, parallel::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
@@ -51,6 +51,7 @@ pub fn open(opening: &Opening) -> Result<()> {
         return opening.call(opening.mode, was_in_section).map(drop);
     }
     let _under_way = Meanwhile::set(&session.opening, path);
+    native::unloading::listen(unloading::before_unload);
     stderr::before_open();
     let settings = opening.agree_with_other_ranks(Settings::load())?;
     if let Some(to) = &settings.report {

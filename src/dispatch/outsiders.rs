@@ -8,6 +8,7 @@ use super::gds;
 use super::session::{self, Route, Session};
 use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code};
+use crate::native::hdf5::Hdf5;
 use crate::native::{Dataset, Hdf5File, Stack};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
@@ -19,24 +20,27 @@ use std::time::Duration;
 pub const HAS_GUEST: &str =
     "the program opened the file through HDF5 too; close it with netCDF before that";
 
-/// How long a guest waits for another thread's netCDF call. That may in turn be waiting for the lock
-/// of a thread-safe HDF5, which the guest holds.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a guest waits for another thread's netCDF call. That may never end, if it is a collective
+/// one, or if the guest is nested too deep in an old HDF5 to give up its lock.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A guest is opening a file that we write. We cannot see what it reads and changes, nor when it
 /// leaves. So HDF5 gets all that has been put, and the file's calls go to libnetcdf from now on.
-pub fn welcome_guest(disk: &Arc<DiskFile>) -> Result<()> {
+pub fn welcome_guest(hdf5: &Hdf5, disk: &Arc<DiskFile>) -> Result<()> {
     if disk.has_guest() {
         return Ok(());
     }
-    let lock = LibraryLock::take_within(PATIENCE).ok_or_else(|| {
+    // The holder of our lock may be waiting for HDF5's, which the guest holds.
+    let lock = LibraryLock::take_within(Duration::ZERO)
+        .or_else(|| hdf5.unlocked(|| LibraryLock::take_within(PATIENCE)));
+    let lock = lock.ok_or_else(|| {
         let cause = "HDF5 cannot open a file that netCDF is writing while another thread is in a \
                      netCDF call; let the two threads take turns";
         Error::because(code::EHDFERR, cause)
     })?;
     let session = session::get(&lock);
     // libnetcdf asks HDF5 whether a file is one of HDF5's before it opens it.
-    if session.reopening.get() == Some(disk.id) {
+    if session.reopening.get() == Some(disk.id) || disk.is_closed() {
         return Ok(());
     }
     lock.wait_for_others();

@@ -162,6 +162,13 @@ extern "C" fn forget<const STACK: usize>() -> Herr {
     0
 }
 
+/// Call as a stack's libnetcdf goes. Its HDF5 may stay or go, and the index may next be another's.
+pub fn withdraw(stack: usize) {
+    if REGISTERED[stack].swap(0, Relaxed) != 0 {
+        sharing::uninstall(stack);
+    }
+}
+
 /// False until the first [`select`], and again after `H5close`.
 pub fn is_registered(hdf5: &Hdf5) -> bool {
     REGISTERED[hdf5.stack].load(Relaxed) != 0

@@ -25,7 +25,7 @@ mod writer;
 
 pub use callbacks::{abandon_files, for_netcdf, has_followed_links};
 pub use claim::{Claim, Place, Space};
-pub use class::{is_registered, plugin_class, select};
+pub use class::{is_registered, plugin_class, select, withdraw};
 pub use file::{DiskFile, FileId, Unwritten, has_any_failed};
 pub use ledger::Access;
 pub use sharing::install as share_with_default;

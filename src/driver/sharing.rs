@@ -26,7 +26,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, Weak};
 
 /// Hears that a writable file of the gds route is being opened by another way, and may admit a guest.
-pub type Welcome = fn(&Arc<DiskFile>) -> Result<()>;
+pub type Welcome = fn(&Hdf5, &Arc<DiskFile>) -> Result<()>;
 
 /// What we know of the two drivers in one HDF5.
 #[derive(Default)]
@@ -107,6 +107,22 @@ fn replacements<const STACK: usize>() -> Callbacks {
     }
 }
 
+/// Gives the default driver its callbacks back. Call only while our driver is registered.
+pub(super) fn uninstall(stack: usize) {
+    let Some(DefaultDriver { hdf5, class, own }) = with_drivers(stack, |it| it.default) else {
+        return;
+    };
+    let (place, ours) = (class::callbacks_in(class, hdf5), for_each_stack!(replacements)[stack]());
+    // SAFETY: HDF5 has not freed the class, or it would have unregistered ours too. If another
+    // libnetcdf of the same HDF5 has put its callbacks before ours, ours must go on working.
+    unsafe {
+        if std::ptr::fn_addr_eq((*place).open, ours.open) {
+            place.write(own);
+            with_drivers(stack, |drivers| *drivers = Drivers::default());
+        }
+    }
+}
+
 /// The body of a callback. A failure is explained, if there is something to say.
 fn guarded<R>(failure: R, body: impl FnOnce() -> Result<Option<R>>) -> R {
     let explained = || body().map_err(Error::surface).ok()?;
@@ -151,13 +167,16 @@ fn must_share(a: c_uint, b: c_uint) -> bool {
     (a | b) & access::WRITE != 0
 }
 
-/// Somebody who does not come through libnetcdf opens a file of ours, with `flags`.
-fn welcome(file: &Arc<DiskFile>, handle: &Public, flags: c_uint) -> Result<()> {
+/// Call as somebody who does not come through libnetcdf opens the file at `name`, with `flags`. Other
+/// threads may use HDF5 meanwhile.
+fn welcome(stack: usize, name: &CStr, flags: c_uint) -> Result<()> {
     const SIEVE: c_ulong = 0x8;
-    if file.is_writable() {
-        WELCOME.get().map_or(Ok(()), |welcome| welcome(file))?;
-    }
-    if file.has_guest() {
+    // SAFETY: no handle is kept over the wait.
+    let ours = || unsafe { held_by_us(stack, name) }.filter(|(file, _)| file.is_writable());
+    let Some((file, _)) = ours() else { return Ok(()) };
+    let default = with_drivers(stack, |drivers| drivers.default);
+    WELCOME.get().zip(default).map_or(Ok(()), |(welcome, default)| welcome(default.hdf5, &file))?;
+    if let Some((file, handle)) = ours().filter(|(file, _)| file.has_guest()) {
         // HDF5 now moves all values itself, and would be slow with scattered ones.
         handle.add_features(SIEVE);
         if flags & access::WRITE != 0 {
@@ -190,14 +209,13 @@ pub(super) unsafe extern "C" fn open_by_us<const STACK: usize>(
     // SAFETY: HDF5's own arguments.
     guarded(null_mut(), || unsafe {
         let path = CStr::from_ptr(name);
-        let held = held_by_us(STACK, path);
-        if let Some((file, handle)) = held.as_ref().filter(|_| !is_in_netcdf_call) {
-            welcome(file, handle, flags)?;
+        if !is_in_netcdf_call {
+            welcome(STACK, path, flags)?;
         }
         // An open that would change the file comes after one that does not.
         if let Some(default) = with_drivers(STACK, |drivers| drivers.default)
             && flags & access::CREATION == 0
-            && held.is_none()
+            && held_by_us(STACK, path).is_none()
             && held_by_default(default.hdf5, path).is_some_and(|theirs| must_share(flags, theirs))
         {
             return Ok(Some(lend(
@@ -251,11 +269,12 @@ unsafe extern "C" fn open_by_default<const STACK: usize>(
             }));
             return Ok(handle);
         }
-        match held_by_us(STACK, CStr::from_ptr(name)) {
+        let path = CStr::from_ptr(name);
+        welcome(STACK, path, flags)?;
+        match held_by_us(STACK, path) {
             // HDF5 only asks for this if the open before it was refused.
             Some(_) if would_change => Ok(None),
-            Some((file, handle)) if must_share(flags, handle.access_flags()) => {
-                welcome(&file, handle, flags)?;
+            Some((_, handle)) if must_share(flags, handle.access_flags()) => {
                 Ok(Some(lend(callbacks::open_to_compare(name, flags)?, handle.class())))
             }
             _ => Ok(Some(counted(STACK, (default.open)(name, flags, fapl, most)))),

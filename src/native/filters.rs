@@ -64,8 +64,8 @@ impl Hdf5 {
             Home::Hdf5 => self.library().clone(),
             Home::Plugin => self.plugin(id).ok_or(Unsupported::FILTER_OWN)?.0,
         };
-        // SAFETY: the library is never unloaded once a function is taken from it.
-        if !unsafe { known.bind(&|name| home.symbol(name).inspect(|_| home.pin())) } {
+        // SAFETY: the library that has a function is pinned as that is taken.
+        if !unsafe { known.bind(&|name| home.provider(name).inspect(Library::pin)?.symbol(name)) } {
             return Err(Unsupported::FILTER_HIDDEN);
         }
         known.parse(parameters, earlier, chunk_bytes).ok_or(Unsupported::FILTER_SETTINGS)

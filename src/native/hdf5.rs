@@ -196,6 +196,38 @@ impl Hdf5 {
         }
     }
 
+    /// For a callback of HDF5's: lets other threads into a thread-safe HDF5 during `wait`.
+    pub fn unlocked<R>(&self, wait: impl FnOnce() -> R) -> R {
+        type Release = unsafe extern "C" fn(*mut c_uint) -> Herr;
+        type Acquire = unsafe extern "C" fn(c_uint, *mut bool) -> Herr;
+        type Mutex = unsafe extern "C" fn(*mut c_void) -> Herr;
+        let library = &self.library;
+        // SAFETY: these signatures. Only a thread-safe HDF5 has `H5_g` or gives a count, and it holds
+        // its lock during a callback. Before 1.14 that lock is at the start of `H5_g`.
+        unsafe {
+            if self.version < (1, 14, 0)
+                && let Some(mutex) = library.symbol("H5_g")
+                && let Some(unlock) = library.function::<Mutex>("H5TS_mutex_unlock")
+                && let Some(lock) = library.function::<Mutex>("H5TS_mutex_lock")
+            {
+                unlock(mutex.as_ptr());
+                let result = wait();
+                lock(mutex.as_ptr());
+                return result;
+            }
+            let (mut count, mut is_acquired) = (0, false);
+            let release = library.function::<Release>("H5TSmutex_release");
+            let acquire = library.function::<Acquire>("H5TSmutex_acquire");
+            let Some((release, acquire)) = release.zip(acquire) else { return wait() };
+            release(&mut count);
+            let result = wait();
+            while count > 0 && acquire(count, &mut is_acquired) >= 0 && !is_acquired {
+                std::thread::yield_now();
+            }
+            result
+        }
+    }
+
     /// Lends the handle of some file that the default driver has opened.
     pub fn with_default_handle<R>(&self, look: impl FnOnce(*mut c_void) -> R) -> Result<R> {
         const READ: c_uint = 0;

@@ -4,17 +4,14 @@
 //! `-lhdf5` comes first, and would capture other users of HDF5, such as h5py.
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
-use super::{
-    CreationList, Dataset, Hdf5File, Io, Link, MAX_STACKS, Stack, for_each_stack, imports, mpi,
-};
+use super::{CreationList, Dataset, Hdf5File, Io, Link, Stack, for_each_stack, mpi};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
-use crate::sys::guard;
+use crate::sys::{guard, imports};
 use once_cell::race::OnceBox;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;
-use std::sync::OnceLock;
 use std::thread::LocalKey;
 
 const FAILED: Herr = -1;
@@ -55,7 +52,6 @@ thread_local! {
     static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
 }
 static LISTENER: OnceBox<Listener> = OnceBox::new();
-static INSTALLED: [OnceLock<Result<()>>; MAX_STACKS] = [const { OnceLock::new() }; MAX_STACKS];
 
 /// An error fails the call, if the event is a [`Event::Transfer`], or one that follows the call.
 type Listener = fn(Event) -> Result<()>;
@@ -69,7 +65,7 @@ pub fn listen(listener: Listener) {
 pub fn install(stack: &'static Stack) -> Result<&'static Hdf5> {
     let hdf5 = stack.hdf5()?;
     let patch = for_each_stack!(patch)[stack.index];
-    INSTALLED[stack.index].get_or_init(|| patch(stack)).clone().map(|()| hdf5)
+    stack.hooks.get_or_init(|| patch(stack)).clone().map(|()| hdf5)
 }
 
 fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {

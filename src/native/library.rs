@@ -1,6 +1,6 @@
 //! Shared objects of this process.
 
-use super::imports::{self, Import};
+use crate::sys::imports::{self, Import};
 use crate::sys::loader;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
@@ -16,20 +16,23 @@ pub struct Library {
 }
 
 /// What `dlsym` takes.
-#[derive(PartialEq)]
 enum Handle {
+    /// The program's own. A lookup through `RTLD_DEFAULT` would keep what it finds loaded for good.
     Global,
     Next,
     /// From a `dlopen` of ours.
     Object(usize),
+    /// The same, after we have closed it. Somebody else keeps the object loaded.
+    Unreferenced(usize),
 }
 
 impl Handle {
     fn raw(&self) -> *mut c_void {
         match *self {
-            Self::Global => libc::RTLD_DEFAULT,
+            // SAFETY: the program is always loaded.
+            Self::Global => unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) },
             Self::Next => libc::RTLD_NEXT,
-            Self::Object(handle) => handle as *mut c_void,
+            Self::Object(handle) | Self::Unreferenced(handle) => handle as *mut c_void,
         }
     }
 }
@@ -45,7 +48,7 @@ impl Drop for Handle {
 
 impl PartialEq for Library {
     fn eq(&self, other: &Self) -> bool {
-        self.handle == other.handle
+        self.handle.raw() == other.handle.raw()
     }
 }
 
@@ -79,7 +82,18 @@ impl Library {
 
     /// Keeps the object loaded until the process ends.
     pub fn pin(&self) {
-        std::mem::forget(self.handle.clone());
+        // SAFETY: the handle is open.
+        let inside = unsafe { imports::address_in(self.handle.raw()) };
+        std::mem::forget(inside.and_then(Self::containing));
+    }
+
+    /// The same library, which this value does not keep loaded.
+    ///
+    /// # Safety
+    /// The result is not used once the object has been unloaded.
+    pub(super) unsafe fn without_reference(&self) -> Self {
+        let handle = Arc::new(Handle::Unreferenced(self.handle.raw() as usize));
+        Self { handle, first: self.first.clone() }
     }
 
     pub fn load(name: &CStr) -> Option<Self> {
@@ -174,7 +188,9 @@ impl Library {
     pub fn imports(&self) -> Vec<Import<'_>> {
         match *self.handle {
             // SAFETY: the handle is open for as long as `self` is borrowed.
-            Handle::Object(_) => unsafe { imports::of(self.handle.raw()) },
+            Handle::Object(_) | Handle::Unreferenced(_) => unsafe {
+                imports::of(self.handle.raw())
+            },
             Handle::Global | Handle::Next => Vec::new(),
         }
     }

@@ -9,7 +9,6 @@ mod file;
 mod filters;
 pub mod hdf5;
 pub mod hooks;
-mod imports;
 mod io;
 mod library;
 pub mod mpi;
@@ -20,7 +19,9 @@ mod recipe;
 mod shutdown;
 mod stack;
 mod storage;
+mod symbol;
 pub mod token;
+pub mod unloading;
 mod user_formats;
 
 pub use args::ArrayArg;
@@ -29,8 +30,9 @@ pub use file::{Hdf5File, Link, OpenObject};
 pub use io::{Io, Packed};
 pub use library::Library;
 pub use recipe::{CreationList, Recipe};
-pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack, Symbol};
+pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack};
 pub use storage::{Header, Unsupported};
+pub use symbol::Symbol;
 
 /// Declares a table of C functions and `load`, which finds them or names the first one missing.
 /// Those after the `;` exist in some versions only.

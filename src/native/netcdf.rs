@@ -59,6 +59,7 @@ functions!(Functions {
     nc_initialize() -> c_int,
     nc_strerror(c_int) -> *const c_char,
     nc_abort(c_int) -> c_int,
+    nc_close(c_int) -> c_int,
     nc_enddef(c_int) -> c_int,
     nc_redef(c_int) -> c_int,
     nc_sync(c_int) -> c_int,
@@ -170,6 +171,11 @@ impl Netcdf {
         Ok(Self { c, put_vars: family("nc_put_vars")?, get_vars: family("nc_get_vars")? })
     }
 
+    /// Some address within the library.
+    pub(super) fn address(&self) -> usize {
+        self.c.nc_inq_libvers as usize
+    }
+
     pub fn initialize(&self) -> Result<()> {
         ask!(self.nc_initialize())
     }
@@ -189,6 +195,11 @@ impl Netcdf {
 
     pub fn abort(&self, ncid: c_int) {
         let _ = ask!(self.nc_abort(ncid));
+    }
+
+    /// Gives the status.
+    pub fn close(&self, ncid: c_int) -> c_int {
+        ask!(self.nc_close(ncid)).map_or_else(|error| error.code, |()| code::NOERR)
     }
 
     pub fn redefine(&self, ncid: c_int) {

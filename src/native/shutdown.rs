@@ -4,7 +4,8 @@
 //! a flag, and then calls `calloc`. So we patch that call of libhdf5's, and look at the flag. It is
 //! private, but those versions no longer change.
 
-use super::{Library, MAX_STACKS, for_each_stack, imports};
+use super::{Library, MAX_STACKS, for_each_stack};
+use crate::sys::imports;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
@@ -17,7 +18,7 @@ static FLAGS: [AtomicPtr<AtomicU8>; MAX_STACKS] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; MAX_STACKS];
 
 /// Has the first `callback` that was ever given run at the start of the next shutdown of `hdf5`,
-/// which must be running and stay loaded. False if that cannot be done.
+/// which must be running. False if that cannot be done.
 pub fn watch(hdf5: &Library, stack: usize, callback: Callback) -> bool {
     let Some(flag) = flag_of(hdf5) else { return false };
     CALLBACK.get_or_init(|| callback);
@@ -25,6 +26,11 @@ pub fn watch(hdf5: &Library, stack: usize, callback: Callback) -> bool {
     let hook = for_each_stack!(calloc)[stack];
     // SAFETY: the hook has the signature of `calloc`.
     unsafe { imports::redirect(&hdf5.imports(), "calloc", hook as *const c_void) }
+}
+
+/// Call before the stack's HDF5 can be unloaded.
+pub fn forget(stack: usize) {
+    FLAGS[stack].store(std::ptr::null_mut(), Relaxed);
 }
 
 /// `H5_libterm_g`. A thread-safe build has it at the end of the struct `H5_g`, just after the flag
@@ -43,7 +49,7 @@ fn flag_of(hdf5: &Library) -> Option<*mut u8> {
 }
 
 extern "C" fn calloc<const STACK: usize>(count: usize, size: usize) -> *mut c_void {
-    // SAFETY: it is null, or a byte of a library that stays loaded.
+    // SAFETY: it is null, or a byte of the library that is calling.
     if let Some(flag) = unsafe { FLAGS[STACK].load(Relaxed).as_ref() }
         && flag.load(Relaxed) != 0
     {

@@ -7,12 +7,15 @@
 use super::callers::ByCaller;
 use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
-use super::{Library, namesakes};
+use super::{Library, Symbol, namesakes, shutdown, unloading};
 use crate::error::{Error, Result, code, printable, warn};
 use crate::sys::signals::Section;
-use once_cell::race::{OnceBox, OnceRef};
+use once_cell::race::OnceBox;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 pub const MAX_STACKS: usize = 8;
 /// Each export is followed, at multiples of this, by an entry for each stack in turn.
@@ -30,9 +33,10 @@ const SONAMES: [&CStr; 6] = [
 ];
 
 // These cells never make a thread wait, so a fork cannot catch one half filled.
-static STACKS: [OnceBox<Stack>; MAX_STACKS] = [const { OnceBox::new() }; MAX_STACKS];
+// A stack is never freed, not even once it is forgotten.
+static STACKS: [AtomicPtr<Stack>; MAX_STACKS] = [const { AtomicPtr::new(null_mut()) }; MAX_STACKS];
 /// The usual case: one copy, in the global scope, to which every later caller is bound as well.
-static ONLY: OnceRef<Stack> = OnceRef::new();
+static ONLY: AtomicPtr<Stack> = AtomicPtr::new(null_mut());
 /// The best guess for a caller that has no libnetcdf of its own, such as libffi after a tail call.
 static LATEST: AtomicUsize = AtomicUsize::new(0);
 static BY_CALLER: ByCaller<usize, Caller> = ByCaller::new();
@@ -47,19 +51,22 @@ enum Caller {
     Unlinked,
 }
 
-/// One libnetcdf and the HDF5 under it. We point into both, so they stay loaded.
+/// One libnetcdf and the HDF5 under it. They go with the library that uses them, as under stock.
 pub struct Stack {
     pub index: usize,
     pub netcdf: Netcdf,
     pub(super) library: Library,
     hdf5: OnceBox<Result<Hdf5>>,
+    /// What came of patching its calls to HDF5.
+    pub(super) hooks: OnceLock<Result<()>>,
 }
 
 impl Stack {
     /// The stack, if there is no choice to make.
     #[inline]
     pub fn only() -> Option<&'static Self> {
-        ONLY.get()
+        // SAFETY: it is null, or is never freed.
+        unsafe { ONLY.load(Acquire).as_ref() }
     }
 
     /// The stack of the code at address `caller`, or with that index.
@@ -74,7 +81,16 @@ impl Stack {
     }
 
     pub(super) fn at(index: usize) -> Option<&'static Self> {
-        STACKS.get(index)?.get()
+        // SAFETY: it is null, or is never freed.
+        unsafe { STACKS.get(index)?.load(Acquire).as_ref() }
+    }
+
+    /// Call once its libnetcdf has been finalized. The index can then be another's.
+    pub(super) fn forget(&self) {
+        shutdown::forget(self.index);
+        ONLY.store(null_mut(), Release);
+        Symbol::forget_all(self.index);
+        STACKS[self.index].store(null_mut(), Release);
     }
 
     #[cold]
@@ -96,7 +112,8 @@ impl Stack {
         if let Some(sole) = global.clone().filter(|global| copies.iter().all(|copy| copy == global))
         {
             let stack = Self::bind(sole)?;
-            return Ok(ONLY.get_or_init(|| stack));
+            ONLY.store(std::ptr::from_ref(stack).cast_mut(), Release);
+            return Ok(stack);
         }
         let object = Library::containing(caller);
         let own = object.as_ref().and_then(|it| libnetcdf_of(it, &copies, global.clone()));
@@ -187,15 +204,28 @@ impl Stack {
 
     fn bind(library: Library) -> Result<&'static Self> {
         let library = library.through(Library::next(), WITNESS);
+        let is_same = |stack: &&Self| stack.library == library;
+        if let Some(known) = (0..MAX_STACKS).filter_map(Self::at).find(is_same) {
+            return Ok(known);
+        }
         for (index, slot) in STACKS.iter().enumerate() {
-            if slot.get().is_none() {
-                let (netcdf, library) = (Netcdf::bind(&library)?, library.clone());
-                slot.get_or_init(|| {
-                    Box::new(Self { index, netcdf, library, hdf5: OnceBox::new() })
-                });
+            let new = || {
+                Ok::<_, Error>(Box::leak(Box::new(Self {
+                    index,
+                    netcdf: Netcdf::bind(&library)?,
+                    // SAFETY: the stack is forgotten as the library is unloaded, or else that is pinned.
+                    library: unsafe { library.without_reference() },
+                    hdf5: OnceBox::new(),
+                    hooks: OnceLock::new(),
+                })))
+            };
+            if Self::at(index).is_none()
+                && slot.compare_exchange(null_mut(), new()?, AcqRel, Acquire).is_ok()
+            {
+                Self::at(index).inspect(|stack| unloading::watch(stack));
             }
-            let same = |stack: &&Self| stack.library.symbol(WITNESS) == library.symbol(WITNESS);
-            if let Some(stack) = slot.get().filter(same) {
+            // Another thread may have taken the index, and for this very library.
+            if let Some(stack) = Self::at(index).filter(is_same) {
                 return Ok(stack);
             }
         }
@@ -212,7 +242,8 @@ impl Stack {
                 self.library.bindings("H5Eset_auto").into_iter().filter_map(Library::containing);
             let library =
                 bound.chain([self.library.clone()]).find_map(|l| l.provider(Hdf5::WITNESS));
-            Hdf5::bind(library, self.index)
+            // SAFETY: libnetcdf needs it, so it is loaded for as long as the stack is known.
+            Hdf5::bind(library.map(|it| unsafe { it.without_reference() }), self.index)
         };
         self.hdf5.get_or_init(|| Box::new(bind())).as_ref().map_err(Error::clone)
     }
@@ -242,6 +273,7 @@ fn load_by_name() -> Result<Library> {
     let library = library.ok_or_else(|| {
         Error::because(code::ENOTBUILT, format!("no libnetcdf is loaded; {REMEDY}"))
     })?;
+    library.pin();
     warn(format_args!(
         "the program has no libnetcdf, so {} was loaded; to choose its own, {REMEDY}",
         path_of(&library)
@@ -258,50 +290,4 @@ fn path_of(netcdf: &Library) -> String {
         found.then(|| printable(CStr::from_ptr(info.dli_fname).to_bytes()))
     });
     path.unwrap_or_else(|| "a libnetcdf".into())
-}
-
-/// A function of libnetcdf that one of our exports stands in front of.
-pub struct Symbol {
-    name: &'static str,
-    addresses: [AtomicUsize; MAX_STACKS],
-    /// The global scope has libnetcdf's function of this name, so every caller means that.
-    has_no_namesake: AtomicBool,
-}
-
-impl Symbol {
-    pub const fn new(name: &'static str) -> Self {
-        let addresses = [const { AtomicUsize::new(0) }; MAX_STACKS];
-        Self { name, addresses, has_no_namesake: AtomicBool::new(false) }
-    }
-
-    /// False if the call of `caller` is known to be meant for a libnetcdf.
-    #[inline(always)]
-    pub fn may_have_namesake(&self, caller: usize) -> bool {
-        !self.has_no_namesake.load(Relaxed) && caller >= MAX_STACKS
-    }
-
-    /// Another library's function of this name, if that is the one that `caller` means.
-    pub fn namesake(&self, caller: usize) -> Option<usize> {
-        let namesake = namesakes::for_caller(caller, self.name);
-        let is_everyones = || Stack::only().is_some_and(|stack| self.address(stack).is_ok());
-        self.has_no_namesake.store(namesake.is_none() && is_everyones(), Relaxed);
-        namesake
-    }
-
-    /// The address, if it has been looked up already.
-    #[inline]
-    pub fn cached(&self, stack: &Stack) -> Option<usize> {
-        Some(self.addresses[stack.index % MAX_STACKS].load(Relaxed)).filter(|&address| address != 0)
-    }
-
-    pub fn address(&self, stack: &Stack) -> Result<usize> {
-        if let Some(address) = self.cached(stack) {
-            return Ok(address);
-        }
-        let missing = || format!("this libnetcdf has no {}; use a newer one", self.name);
-        let found = stack.library.symbol(self.name);
-        let address = found.ok_or_else(|| Error::because(code::ENOTBUILT, missing()))?.as_ptr();
-        self.addresses[stack.index].store(address as usize, Relaxed);
-        Ok(address as usize)
-    }
 }

@@ -1,35 +1,15 @@
 //! The loader's list of the shared objects in this process. Looking at it keeps none of them loaded.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// How many objects have ever been loaded and unloaded.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Changes {
-    pub loads: u64,
-    unloads: u64,
-}
-
-/// [`Changes::loads`] when this library's constructor ran.
-static LOADS_AT_FIRST: AtomicU64 = AtomicU64::new(0);
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn construct() {
-        LOADS_AT_FIRST.store(changes().loads, Relaxed);
-    }
-    construct
-};
-
-#[inline]
-pub fn changes() -> Changes {
-    let mut changes = Changes::default();
+/// How many objects have ever been loaded.
+pub(super) fn loads() -> u64 {
+    let mut loads = 0;
     each_object(|info| {
-        changes = Changes { loads: info.dlpi_adds, unloads: info.dlpi_subs };
+        loads = info.dlpi_adds;
         false
     });
-    changes
+    loads
 }
 
 /// In the order of loading. The program's own is empty.
@@ -61,9 +41,13 @@ pub fn is_before_libc() -> bool {
     is_before
 }
 
-/// Whether every object is known to have been loaded as the program started.
-pub fn has_only_initial_libraries() -> bool {
-    changes().loads == LOADS_AT_FIRST.load(Relaxed) && is_before_libc()
+pub fn in_one_object(a: usize, b: usize) -> bool {
+    let mut are_in_one = false;
+    each_object(|info| {
+        are_in_one = holds(info, a) && holds(info, b);
+        !are_in_one
+    });
+    are_in_one
 }
 
 /// The object's segments, each with its kind and its addresses.

@@ -9,8 +9,8 @@ use super::comm::{Comm, LONGEST, Messaging, Status, check};
 use crate::error::{Error, Result, code, printable};
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
-use crate::native::{Library, functions, imports, token};
-use crate::sys::{guard, lock};
+use crate::native::{Library, functions, token};
+use crate::sys::{guard, imports, lock};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -76,7 +76,10 @@ fn install(hdf5: &Hdf5) -> Result<&'static (Functions, Library)> {
     let library = hdf5.library().behind_global();
     let functions = Functions::load(&library).map_err(super::lacks)?;
     let real = functions.MPI_File_open as usize;
-    let mpi = MPI.get_or_init(|| (functions, library.clone()));
+    let mpi = MPI.get_or_init(|| {
+        library.pin();
+        (functions, library.clone())
+    });
     let imports = library.imports();
     // SAFETY: each hook has the signature of the function that it replaces.
     let redirect = |&(name, hook): &(&str, _)| unsafe { imports::redirect(&imports, name, hook) };

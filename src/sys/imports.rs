@@ -3,9 +3,10 @@
 //! The `plthook` crate does the same, but reads all of `/proc/self/maps` each time, which costs a
 //! small job more system calls than its own I/O does.
 
-use crate::sys::futex::ShortTurn;
-use crate::sys::loader;
+use super::futex::ShortTurn;
+use super::loader;
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicUsize;
 
 /// `Elf64_Rela`.
 #[repr(C)]
@@ -18,10 +19,11 @@ struct Relocation {
 
 /// The start of `struct link_map`.
 #[repr(C)]
-struct LinkMap {
+pub(super) struct LinkMap {
     base: usize,
     name: *const c_char,
     dynamic: *const [usize; 2],
+    pub next: AtomicUsize,
 }
 
 /// `GLOB_DAT` and `JUMP_SLOT`: an object that is built with `-fno-plt` calls through the first.
@@ -42,18 +44,36 @@ pub struct Import<'a> {
     slot: *mut usize,
 }
 
+/// The loader's record of an object.
+///
+/// # Safety
+/// `handle` came from `dlopen`, and is not closed during `'a`.
+pub(super) unsafe fn link_map<'a>(handle: *mut c_void) -> Option<&'a LinkMap> {
+    let mut map = std::ptr::null::<LinkMap>();
+    // SAFETY: promised by the caller, and room for the pointer.
+    unsafe {
+        libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+        map.as_ref()
+    }
+}
+
+/// Some address within an object.
+///
+/// # Safety
+/// `handle` came from `dlopen`, and is not closed.
+pub unsafe fn address_in(handle: *mut c_void) -> Option<usize> {
+    // SAFETY: promised by the caller.
+    unsafe { link_map(handle) }.map(|map| map.dynamic as usize)
+}
+
 /// The imports of an object.
 ///
 /// # Safety
 /// `handle` came from `dlopen`, and is not closed during `'a`.
-pub(super) unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
-    let mut map = std::ptr::null::<LinkMap>();
-    // SAFETY: the loader gives its record of the object, whose tables it has used itself.
+pub unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
+    // SAFETY: promised by the caller. The loader has used the object's tables itself.
     unsafe {
-        if libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
-            return Vec::new();
-        }
-        let LinkMap { base, dynamic, .. } = *map;
+        let Some(&LinkMap { base, dynamic, .. }) = link_map(handle) else { return Vec::new() };
         let entries = || (0..).map(|index| *dynamic.add(index)).take_while(|[tag, _]| *tag != 0);
         let value = |wanted| entries().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
         // The loader adds the base to these addresses, unless the section is read-only.
@@ -78,7 +98,7 @@ pub(super) unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
 ///
 /// # Safety
 /// `function` has the signature of the one that is imported.
-pub(super) unsafe fn redirect(imports: &[Import], name: &str, function: *const c_void) -> bool {
+pub unsafe fn redirect(imports: &[Import], name: &str, function: *const c_void) -> bool {
     let mut slots = imports.iter().filter(|it| it.name.to_bytes() == name.as_bytes()).peekable();
     // SAFETY: promised by the caller.
     let point =
