@@ -28,6 +28,9 @@ use std::sync::{Arc, Mutex, Weak};
 /// Hears that a writable file of the gds route is being opened by another way, and may admit a guest.
 pub type Welcome = fn(&Hdf5, &Arc<DiskFile>) -> Result<()>;
 
+/// A file that our driver has open, and HDF5's handle for it.
+type Held<'a> = (Arc<DiskFile>, &'a Public);
+
 /// What we know of the two drivers in one HDF5.
 #[derive(Default)]
 struct Drivers {
@@ -38,7 +41,7 @@ struct Drivers {
     our_files: Vec<OurFile>,
 }
 
-/// A file that our driver has open.
+/// What we keep of a [`Held`] file between callbacks.
 struct OurFile {
     file: Weak<DiskFile>,
     /// The address of its [`Public`], which lives until the file is closed.
@@ -129,11 +132,11 @@ fn guarded<R>(failure: R, body: impl FnOnce() -> Result<Option<R>>) -> R {
     guard::contain(explained).flatten().unwrap_or(failure)
 }
 
-/// The file at `name` and its handle, if our driver has it open.
+/// The file at `name`, if our driver has it open.
 ///
 /// # Safety
 /// The handle is not used once the callback that asks has returned to HDF5.
-unsafe fn held_by_us<'a>(stack: usize, name: &CStr) -> Option<(Arc<DiskFile>, &'a Public)> {
+unsafe fn held_by_us<'a>(stack: usize, name: &CStr) -> Option<Held<'a>> {
     let has_files = with_drivers(stack, |drivers| {
         drivers.our_files.retain(|ours| ours.file.upgrade().is_some_and(|file| !file.is_closed()));
         !drivers.our_files.is_empty()
@@ -167,23 +170,30 @@ fn must_share(a: c_uint, b: c_uint) -> bool {
     (a | b) & access::WRITE != 0
 }
 
-/// Call as somebody who does not come through libnetcdf opens the file at `name`, with `flags`. Other
-/// threads may use HDF5 meanwhile.
-fn welcome(stack: usize, name: &CStr, flags: c_uint) -> Result<()> {
+/// [`held_by_us`], for somebody who does not come through libnetcdf, and opens the file with `flags`.
+/// A writable file is made ready for them, while other threads may use HDF5.
+///
+/// # Safety
+/// As for [`held_by_us`].
+unsafe fn welcome<'a>(stack: usize, name: &CStr, flags: c_uint) -> Result<Option<Held<'a>>> {
     const SIEVE: c_ulong = 0x8;
-    // SAFETY: no handle is kept over the wait.
-    let ours = || unsafe { held_by_us(stack, name) }.filter(|(file, _)| file.is_writable());
-    let Some((file, _)) = ours() else { return Ok(()) };
+    // SAFETY: promised by the caller. No handle is kept over the wait.
+    let ours = || unsafe { held_by_us(stack, name) };
+    let file = match ours() {
+        Some((file, _)) if file.is_writable() => file,
+        other => return Ok(other),
+    };
     let default = with_drivers(stack, |drivers| drivers.default);
     WELCOME.get().zip(default).map_or(Ok(()), |(welcome, default)| welcome(default.hdf5, &file))?;
-    if let Some((file, handle)) = ours().filter(|(file, _)| file.has_guest()) {
+    let held = ours();
+    if let Some((file, handle)) = held.as_ref().filter(|(file, _)| file.has_guest()) {
         // HDF5 now moves all values itself, and would be slow with scattered ones.
         handle.add_features(SIEVE);
         if flags & access::WRITE != 0 {
             file.adopt();
         }
     }
-    Ok(())
+    Ok(held)
 }
 
 fn lend(handle: *mut Public, class: usize) -> *mut Public {
@@ -209,19 +219,18 @@ pub(super) unsafe extern "C" fn open_by_us<const STACK: usize>(
     // SAFETY: HDF5's own arguments.
     guarded(null_mut(), || unsafe {
         let path = CStr::from_ptr(name);
-        if !is_in_netcdf_call {
-            welcome(STACK, path, flags)?;
-        }
+        let held = match is_in_netcdf_call {
+            true => held_by_us(STACK, path),
+            false => welcome(STACK, path, flags)?,
+        };
         // An open that would change the file comes after one that does not.
         if let Some(default) = with_drivers(STACK, |drivers| drivers.default)
             && flags & access::CREATION == 0
-            && held_by_us(STACK, path).is_none()
+            && held.is_none()
             && held_by_default(default.hdf5, path).is_some_and(|theirs| must_share(flags, theirs))
         {
-            return Ok(Some(lend(
-                counted(STACK, (default.own.open)(name, flags, fapl, most)),
-                default.class,
-            )));
+            let handle = counted(STACK, (default.own.open)(name, flags, fapl, most));
+            return Ok(Some(lend(handle, default.class)));
         }
         Ok(Some(callbacks::open(name, flags, fapl, most)))
     })
@@ -269,9 +278,7 @@ unsafe extern "C" fn open_by_default<const STACK: usize>(
             }));
             return Ok(handle);
         }
-        let path = CStr::from_ptr(name);
-        welcome(STACK, path, flags)?;
-        match held_by_us(STACK, path) {
+        match welcome(STACK, CStr::from_ptr(name), flags)? {
             // HDF5 only asks for this if the open before it was refused.
             Some(_) if would_change => Ok(None),
             Some((_, handle)) if must_share(flags, handle.access_flags()) => {
