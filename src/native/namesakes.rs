@@ -3,15 +3,23 @@
 //! HDF4 has its own `ncopen`, `ncvarput` and the rest of the version 2 interface. The loader binds
 //! even HDF4's calls of them to us, so we hand such a call to the function that it would have found.
 
-use super::Library;
 use super::callers::ByCaller;
 use super::stack::WITNESS;
+use super::{Library, Stack};
 use crate::sys::signals::Section;
 
 static BY_CALLER: ByCaller<(usize, &str), Option<usize>> = ByCaller::new();
 
+pub fn is_of_version_2(name: &str) -> bool {
+    !name.starts_with("nc_")
+}
+
 /// The function that the code at `caller` means by `name`, unless that is a libnetcdf's.
 pub fn for_caller(caller: usize, name: &'static str) -> Option<usize> {
+    // This spares most programs a search for each function that they use.
+    if Stack::only().is_some() && !is_of_version_2(name) {
+        return None;
+    }
     let _section = Section::enter();
     if let Some(known) = BY_CALLER.get(&(caller, name)) {
         return known;
@@ -38,7 +46,7 @@ pub fn find(object: Option<&Library>, name: &str) -> Option<usize> {
     })?;
     // What stands in front of a libnetcdf under the names of today's interface is a profiler. We
     // call it in libnetcdf's place.
-    let is_profiler = name.starts_with("nc_") && scopes().any(has_netcdf);
+    let is_profiler = !is_of_version_2(name) && scopes().any(has_netcdf);
     let is_namesake = !is_profiler && !definer.defines(WITNESS);
     definer.symbol(name).filter(|_| is_namesake).map(|address| address.addr().get())
 }

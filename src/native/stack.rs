@@ -187,7 +187,9 @@ impl Stack {
                 .to_str()
                 .ok()
                 .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"))
-                .filter(|it| it.starts_with("nc_") || namesakes::find(Some(object), it).is_none());
+                .filter(|it| {
+                    !namesakes::is_of_version_2(it) || namesakes::find(Some(object), it).is_none()
+                });
             // A profiler that stands in front of both us and libnetcdf keeps its place.
             let in_use = |name| {
                 let (first, real) = (Library::global().symbol(name), self.library.symbol(name));
