@@ -2,10 +2,11 @@
  * after, and can rename further. What it should find comes from the same calls under stock. */
 #include "writer.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
-enum { X, Y, DIMS, LEN = 6, LARGE = 1 << 19, MAX_WRITES = 5000 };
+enum { X, Y, DIMS, MAX_DIMS = 8, LEN = 6, WIDEST_TYPE = 8, LARGE = 1 << 19, MAX_WRITES = 5000 };
 
 /* Past 8 members or attributes, HDF5 keeps them in a heap. Past 250 variables, a dimension's list
  * of them is too long for the blocks of that heap. */
@@ -20,13 +21,21 @@ struct file {
 
 static void add_variable(int group, const char *name, int rank, const int *dimids, int attributes)
 {
-    int varid, values[LEN * LEN];
+    int varid;
     OK(nc_def_var(group, name, NC_INT, rank, dimids, &varid));
     for (int i = 0; i < attributes; i++)
         OK(nc_put_att_string(group, varid, text("a%d", i), 1, &name));
-    for (size_t i = 0; i < LENGTH(values); i++)
-        values[i] = 100 * varid + i;
-    OK(nc_put_var_int(group, varid, values));
+}
+
+static void put_all(int group)
+{
+    int variables, values[LEN * LEN];
+    OK(nc_inq_nvars(group, &variables));
+    for (int varid = 0; varid < variables; varid++) {
+        for (size_t i = 0; i < LENGTH(values); i++)
+            values[i] = 100 * varid + i;
+        OK(nc_put_var_int(group, varid, values));
+    }
 }
 
 /* The dimension x has a coordinate variable, and y has none. Both groups use both. */
@@ -45,6 +54,8 @@ static struct file create(const char *path, struct crowd crowd)
     for (int i = 0; i < crowd.variables; i++)
         add_variable(i % 2 ? file.inner : file.root, text("v%d", i), DIMS, dimids,
                      crowd.attributes);
+    put_all(file.root);
+    put_all(file.inner);
     OK(nc_sync(file.root));
     return file;
 }
@@ -114,63 +125,145 @@ static const struct change {
     CHANGE(attribute),
 };
 
-/* Makes the change in rounds 0 to `rounds` - 1, and is killed before a write of the last. */
-STEP(write_file_with_renames)
+/* The change is made in rounds 0 to `rounds` - 1, each with a sync. */
+struct story {
+    int change, crowd, rounds;
+};
+
+/* Is killed before a write of the last round, unless `fatal_write` is 0 or there are fewer. */
+static void play(const char *path, struct story story, int fatal_write)
 {
-    char path[32];
-    int change, crowd, rounds, fatal_write;
-    CHECK_EQ(sscanf(arg, "%31s %d %d %d %d", path, &change, &crowd, &rounds, &fatal_write), 5);
-    struct file file = create(path, crowds[crowd]);
-    for (int round = 0; round < rounds; round++) {
-        if (round == rounds - 1)
+    struct file file = create(path, crowds[story.crowd]);
+    for (int round = 0; round < story.rounds; round++) {
+        if (round == story.rounds - 1)
             arm_fault(KILL, fatal_write);
-        changes[change].make(file, round);
+        changes[story.change].make(file, round);
         OK(nc_sync(file.root));
     }
     OK(nc_close(file.root));
 }
 
-/* It names each variable's dimensions, which same_files does not compare. */
+static uint64_t digest(const void *bytes, size_t size)
+{
+    uint64_t sum = size;
+    for (size_t i = 0; i < size; i++)
+        sum = sum * 1000003 + ((const unsigned char *)bytes)[i];
+    return sum;
+}
+
+/* Takes the values, and frees them. */
+static void describe_values(int ncid, nc_type type, void *values, size_t count, FILE *to)
+{
+    char name[NC_MAX_NAME + 1];
+    size_t size;
+    OK(nc_inq_type(ncid, type, name, &size));
+    fprintf(to, " = %zu %s", count, name);
+    if (type != NC_STRING)
+        fprintf(to, " %" PRIx64, digest(values, count * size));
+    for (size_t i = 0; type == NC_STRING && i < count; i++)
+        fprintf(to, " %s", ((char **)values)[i]);
+    free(values);
+}
+
+static void describe_attributes(int ncid, int varid, FILE *to)
+{
+    int attributes;
+    OK(nc_inq_varnatts(ncid, varid, &attributes));
+    for (int i = 0; i < attributes; i++) {
+        char name[NC_MAX_NAME + 1];
+        nc_type type;
+        size_t count;
+        OK(nc_inq_attname(ncid, varid, i, name));
+        OK(nc_inq_att(ncid, varid, name, &type, &count));
+        void *values = calloc(count, WIDEST_TYPE);
+        OK(nc_get_att(ncid, varid, name, values));
+        fprintf(to, "\n  attribute %s", name);
+        describe_values(ncid, type, values, count, to);
+    }
+}
+
+static void describe_storage(int ncid, int varid, FILE *to)
+{
+    int layout, endian, no_fill, shuffle, level;
+    size_t chunk[DIMS] = {0};
+    OK(nc_inq_var_chunking(ncid, varid, &layout, chunk));
+    OK(nc_inq_var_endian(ncid, varid, &endian));
+    OK(nc_inq_var_fill(ncid, varid, &no_fill, NULL));
+    OK(nc_inq_var_deflate(ncid, varid, &shuffle, NULL, &level));
+    fprintf(to, "\n  storage %d %zu %zu %d %d %d %d", layout, chunk[0], chunk[1], endian, no_fill,
+            shuffle, level);
+}
+
+static void describe_variable(int ncid, int varid, FILE *to)
+{
+    char name[NC_MAX_NAME + 1];
+    int type, rank, dimids[DIMS];
+    size_t count = 1, len;
+    OK(nc_inq_var(ncid, varid, name, &type, &rank, dimids, NULL));
+    fprintf(to, "\nvariable %s", name);
+    for (int d = 0; d < rank; d++) {
+        OK(nc_inq_dim(ncid, dimids[d], name, &len));
+        fprintf(to, " %s", name);
+        count *= len;
+    }
+    void *values = calloc(count, WIDEST_TYPE);
+    OK(nc_get_var(ncid, varid, values));
+    describe_values(ncid, type, values, count, to);
+    describe_storage(ncid, varid, to);
+    describe_attributes(ncid, varid, to);
+}
+
 static void describe_group(int ncid, FILE *to)
 {
     char name[NC_MAX_NAME + 1];
-    int variables, rank, dimids[DIMS], groups, inner;
-    OK(nc_inq_nvars(ncid, &variables));
-    for (int varid = 0; varid < variables; varid++) {
-        OK(nc_inq_var(ncid, varid, name, NULL, &rank, dimids, NULL));
-        fprintf(to, "\n%s", name);
-        for (int d = 0; d < rank; d++) {
-            OK(nc_inq_dimname(ncid, dimids[d], name));
-            fprintf(to, " %s", name);
-        }
+    int types, dimensions, dimids[MAX_DIMS], variables, groups, inner;
+    size_t len;
+    OK(nc_inq_grpname(ncid, name));
+    OK(nc_inq_typeids(ncid, &types, NULL));
+    fprintf(to, "\ngroup %s with %d types", name, types);
+    describe_attributes(ncid, NC_GLOBAL, to);
+    OK(nc_inq_dimids(ncid, &dimensions, dimids, false));
+    for (int d = 0; d < dimensions; d++) {
+        OK(nc_inq_dim(ncid, dimids[d], name, &len));
+        fprintf(to, "\ndimension %s = %zu", name, len);
     }
+    OK(nc_inq_nvars(ncid, &variables));
+    for (int varid = 0; varid < variables; varid++)
+        describe_variable(ncid, varid, to);
     OK(nc_inq_grps(ncid, &groups, &inner));
     if (groups > 0)
         describe_group(inner, to);
 }
 
-static char *describe(int ncid)
+/* All that the file has. Unlike same_files, it names each variable's dimensions. */
+static char *describe_file(const char *path)
 {
+    int ncid;
     char *description;
     size_t size;
     FILE *to = open_memstream(&description, &size);
+    OK(nc_open(path, NC_NOWRITE, &ncid));
     describe_group(ncid, to);
+    OK(nc_close(ncid));
     fclose(to);
     return description;
 }
 
-static bool is_like(const char *path, const char *expected)
+/* How many dimensions of the variables, in the group and below, have a name with this start. */
+static int count_dimensions(int ncid, const char *start)
 {
-    int ncids[2];
-    OK(nc_open(path, NC_NOWRITE, &ncids[0]));
-    OK(nc_open(expected, NC_NOWRITE, &ncids[1]));
-    bool same_names = strcmp(describe(ncids[0]), describe(ncids[1])) == 0;
-    OK(nc_close(ncids[0]));
-    OK(nc_close(ncids[1]));
-    capture_stderr();
-    bool same = same_names && same_files(path, expected);
-    captured_stderr();
-    return same;
+    char name[NC_MAX_NAME + 1];
+    int count = 0, variables, rank, dimids[DIMS], groups, inner;
+    OK(nc_inq_nvars(ncid, &variables));
+    for (int varid = 0; varid < variables; varid++) {
+        OK(nc_inq_var(ncid, varid, NULL, NULL, &rank, dimids, NULL));
+        for (int d = 0; d < rank; d++) {
+            OK(nc_inq_dimname(ncid, dimids[d], name));
+            count += strstr(name, start) == name;
+        }
+    }
+    OK(nc_inq_grps(ncid, &groups, &inner));
+    return groups > 0 ? count + count_dimensions(inner, start) : count;
 }
 
 /* This only works if the dimensions and their variables still name each other. */
@@ -179,19 +272,14 @@ static void rename_both_dimensions(const char *path)
     int ncid;
     OK(nc_open(path, NC_WRITE, &ncid));
     /* Stock only updates the variables that it has looked at. */
-    free(describe(ncid));
+    count_dimensions(ncid, "");
     for (int dimid = 0; dimid < DIMS; dimid++)
         OK(nc_rename_dim(ncid, dimid, text("restarted%d", dimid)));
+    int uses = count_dimensions(ncid, "restarted");
     OK(nc_close(ncid));
     OK(nc_open(path, NC_NOWRITE, &ncid));
-    CHECK(strstr(describe(ncid), " restarted0 restarted1"));
+    CHECK_EQ(count_dimensions(ncid, "restarted"), uses);
     OK(nc_close(ncid));
-}
-
-STEP(the_file_is_old_or_new)
-{
-    CHECK(is_like("killed.nc", "old.nc") || is_like("killed.nc", "new.nc"));
-    rename_both_dimensions("killed.nc");
 }
 
 /* Many variables take hundreds of writes, which are all alike. */
@@ -200,21 +288,55 @@ static int next_to_try(int write)
     return write < 16 ? write + 1 : 2 * write;
 }
 
+static const char *killed_before(int write)
+{
+    return text("killed-%d.nc", write);
+}
+
+/* Each file is looked at in a child, because a damaged one may crash stock. */
+STEP(each_file_is_old_or_new)
+{
+    struct story story;
+    int last;
+    CHECK_EQ(sscanf(arg, "%d %d %d %d", &story.change, &story.crowd, &story.rounds, &last), 4);
+    play("old.nc", (struct story){story.change, story.crowd, story.rounds - 1}, 0);
+    play("new.nc", story, 0);
+    const char *old = describe_file("old.nc"), *new = describe_file("new.nc");
+    for (int write = 1; write <= last; write = next_to_try(write)) {
+        pid_t pid = fork();
+        if (pid == 0) {
+            const char *found = describe_file(killed_before(write));
+            CHECK(strcmp(found, new) == 0 || (write < last && strcmp(found, old) == 0));
+            rename_both_dimensions(killed_before(write));
+            _exit(0);
+        }
+        if (wait_for(pid) != 0)
+            FAIL("%s, in crowd %d, killed before write %d of round %d", changes[story.change].name,
+                 story.crowd, write, story.rounds - 1);
+    }
+}
+
+static bool is_killed(struct story story, int write)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        play(killed_before(write), story, write);
+        exit(0);
+    }
+    int status = wait_for(pid);
+    CHECK(status == 128 + SIGKILL || (status == 0 && write > 1));
+    return status != 0;
+}
+
 static void kill_at_writes(int change, int crowd, int rounds)
 {
-    WITHOUT_SHIM(write_file_with_renames, text("old.nc %d %d %d 0", change, crowd, rounds - 1));
-    WITHOUT_SHIM(write_file_with_renames, text("new.nc %d %d %d 0", change, crowd, rounds));
-    for (int write = 1, status = -1; status != 0; write = next_to_try(write)) {
+    /* This starts the libraries, once for all the forks. */
+    play("unharmed.nc", (struct story){change, FEW, 0}, 0);
+    int write = 1;
+    for (; is_killed((struct story){change, crowd, rounds}, write); write = next_to_try(write))
         CHECK(write < MAX_WRITES);
-        status = run_step(SHIM, "write_file_with_renames",
-                          text("killed.nc %d %d %d %d", change, crowd, rounds, write));
-        CHECK(status == 128 + SIGKILL || (status == 0 && write > 1));
-        (void)the_file_is_old_or_new;
-        if (run_step(STOCK, "the_file_is_old_or_new", "") != 0)
-            FAIL("%s, with %d variables, killed before write %d of round %d", changes[change].name,
-                 crowds[crowd].variables, write, rounds - 1);
-    }
-    CHECK(strcmp(report_driver("killed.nc"), "gds") == 0);
+    CHECK(strcmp(report_driver(killed_before(write)), "gds") == 0);
+    WITHOUT_SHIM(each_file_is_old_or_new, text("%d %d %d %d", change, crowd, rounds, write));
 }
 
 TEST(a_kill_in_the_sync_of_a_rename_leaves_the_old_file_or_the_new)
@@ -260,7 +382,7 @@ STEP(rename_and_go_on_until_killed)
 
 STEP(the_file_is_old)
 {
-    CHECK(is_like("killed.nc", "old.nc"));
+    CHECK(strcmp(describe_file("killed.nc"), describe_file("old.nc")) == 0);
 }
 
 TEST(no_flush_between_a_rename_and_its_sync_publishes_half_of_it)
