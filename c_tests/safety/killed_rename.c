@@ -10,10 +10,17 @@ enum { X, Y, DIMS, MAX_DIMS = 8, LEN = 6, WIDEST_TYPE = 8, LARGE = 1 << 19, MAX_
 
 /* Past 8 members or attributes, HDF5 keeps them in a heap. Past 250 variables, a dimension's list
  * of them is too long for the blocks of that heap. */
-enum { FEW, MANY, HUNDREDS };
+enum { FEW, MANY, HUNDREDS, ALONE, ALONE_BUT_FOR_X };
 static const struct crowd {
     int variables, attributes;
-} crowds[] = {[FEW] = {2, 1}, [MANY] = {8, 9}, [HUNDREDS] = {260, 0}};
+    bool has_x, has_more;
+} crowds[] = {
+    [FEW] = {2, 1, true, true},
+    [MANY] = {8, 9, true, true},
+    [HUNDREDS] = {260, 0, true, true},
+    [ALONE] = {.variables = 1},
+    [ALONE_BUT_FOR_X] = {.variables = 1, .has_x = true},
+};
 
 struct file {
     int root, inner;
@@ -38,7 +45,7 @@ static void put_all(int group)
     }
 }
 
-/* The dimension x has a coordinate variable, and y has none. Both groups use both. */
+/* The dimension x may have a coordinate variable, and y has none. Both groups use both. */
 static struct file create(const char *path, struct crowd crowd)
 {
     struct file file;
@@ -47,10 +54,13 @@ static struct file create(const char *path, struct crowd crowd)
     OK(nc_def_grp(file.root, "inner", &file.inner));
     OK(nc_def_dim(file.root, "x", LEN, &dimids[X]));
     OK(nc_def_dim(file.root, "y", LEN, &dimids[Y]));
-    OK(nc_def_opaque(file.root, 3, "a_named_type", &type));
-    OK(nc_put_att_text(file.root, NC_GLOBAL, "title", 7, "renames"));
-    add_variable(file.root, "x", 1, &dimids[X], crowd.attributes);
-    add_variable(file.root, "along_y", 1, &dimids[Y], crowd.attributes);
+    if (crowd.has_x)
+        add_variable(file.root, "x", 1, &dimids[X], crowd.attributes);
+    if (crowd.has_more) {
+        OK(nc_def_opaque(file.root, 3, "a_named_type", &type));
+        OK(nc_put_att_text(file.root, NC_GLOBAL, "title", 7, "renames"));
+        add_variable(file.root, "along_y", 1, &dimids[Y], crowd.attributes);
+    }
     for (int i = 0; i < crowd.variables; i++)
         add_variable(i % 2 ? file.inner : file.root, text("v%d", i), DIMS, dimids,
                      crowd.attributes);
@@ -111,9 +121,10 @@ static void attribute(struct file file, int round)
                      name_after(round, "title")));
 }
 
-static const struct change {
+typedef void make_change(struct file file, int round);
+static const struct {
     const char *name;
-    void (*make)(struct file file, int round);
+    make_change *make;
 } changes[] = {
 #define CHANGE(function) {#function, function}
     CHANGE(plain_dimension),
@@ -124,6 +135,16 @@ static const struct change {
     CHANGE(group),
     CHANGE(attribute),
 };
+/* So many come first that only rename. */
+enum { RENAMES = 7 };
+
+static int number_of(make_change *make)
+{
+    int number = 0;
+    while (changes[number].make != make)
+        number++;
+    return number;
+}
 
 /* The change is made in rounds 0 to `rounds` - 1, each with a sync. */
 struct story {
@@ -341,7 +362,7 @@ static void kill_at_writes(int change, int crowd, int rounds)
 
 TEST(a_kill_in_the_sync_of_a_rename_leaves_the_old_file_or_the_new)
 {
-    for (size_t change = 0; change < LENGTH(changes); change++) {
+    for (int change = 0; change < RENAMES; change++) {
         kill_at_writes(change, FEW, 1);
         kill_at_writes(change, FEW, 2);
         kill_at_writes(change, MANY, 2);
@@ -350,7 +371,17 @@ TEST(a_kill_in_the_sync_of_a_rename_leaves_the_old_file_or_the_new)
 
 TEST(so_does_one_for_a_dimension_with_hundreds_of_variables)
 {
-    kill_at_writes(0, HUNDREDS, 1);
+    kill_at_writes(number_of(plain_dimension), HUNDREDS, 1);
+}
+
+/* HDF5 can then give the new list of its dimensions the old one's place in the heap, and leave its
+ * header as it was. */
+TEST(so_does_one_for_a_dimension_with_a_single_variable)
+{
+    kill_at_writes(number_of(plain_dimension), ALONE, 1);
+    kill_at_writes(number_of(plain_dimension), ALONE, 2);
+    kill_at_writes(number_of(dimension_away_from_its_coordinate), ALONE_BUT_FOR_X, 1);
+    kill_at_writes(number_of(coordinate_away_from_its_dimension), ALONE_BUT_FOR_X, 1);
 }
 
 /* Without the rename, each of these would flush the file: a first put to much contiguous storage,
@@ -391,11 +422,11 @@ TEST(no_flush_between_a_rename_and_its_sync_publishes_half_of_it)
     CHECK_EQ(rename("killed.nc", "old.nc"), 0);
     WITH_SHIM(rename_and_go_on_until_killed, "");
     CHECK_EQ(report_pipeline("killed.nc", "/compressed", "written"), LARGE * sizeof(int));
-    for (size_t change = 0; change < LENGTH(changes); change++) {
+    for (int change = 0; change < RENAMES; change++) {
         /* libnetcdf renames a group in one go. */
         if (changes[change].make == group)
             continue;
-        CHECK_EQ(run_step(SHIM, "rename_and_go_on_until_killed", text("%zu", change)),
+        CHECK_EQ(run_step(SHIM, "rename_and_go_on_until_killed", text("%d", change)),
                  128 + SIGKILL);
         WITHOUT_SHIM(the_file_is_old, "");
     }

@@ -22,7 +22,7 @@ use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
 use crate::format::{
     Block, ChunkNode, Hierarchy, Object, Outline, Read, Superblock, Ties, changes_only_storage,
-    heap_with_both,
+    heap_with_both, replaced_addresses,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -140,9 +140,11 @@ impl Order {
         let Change { writes, disk, .. } = change;
         owners.forget_deleted_from(disk.synced.saturating_sub(disk.base));
         let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
-        let changes_objects = writes.iter().any(|write| {
-            may_change_objects(write) || owners.is_deleted(write.at.wrapping_sub(disk.base))
-        });
+        let swaps_dimension = writes.iter().any(|write| may_swap_dimension(write, disk));
+        let changes_objects = swaps_dimension
+            || writes.iter().any(|write| {
+                may_change_objects(write) || owners.is_deleted(write.at.wrapping_sub(disk.base))
+            });
         // Otherwise values replace only free space, the same elements, or a chunk at risk.
         let is_opaque = |stage: &Stage| matches!(stage, Stage::GlobalHeap | Stage::Other);
         planner
@@ -152,7 +154,7 @@ impl Order {
         planner.protect_chunks();
         planner.protect_heaps();
         if changes_objects {
-            planner.protect_objects(change, owners);
+            planner.protect_objects(change, owners, swaps_dimension);
         }
         planner.order
     }
@@ -212,6 +214,18 @@ fn may_change_objects(write: &Overwrite) -> bool {
         }
         _ => write.new.is_block && !write.starts_with(b"TREE") && !write.starts_with(b"GCOL"),
     }
+}
+
+/// Whether a heap that pointed to a header points elsewhere at the same index. A variable then has
+/// another dimension, though none of its own blocks need change.
+fn may_swap_dimension(write: &Overwrite, OnDisk { read, base, synced }: OnDisk) -> bool {
+    let is_header = |address: u64| {
+        let at = address.saturating_add(base);
+        at < synced && read(at, 4).is_some_and(|start| start == b"OHDR")
+    };
+    write.versions().filter(|_| write.starts_with(b"GCOL")).is_some_and(|(old, new)| {
+        replaced_addresses(old, new).is_none_or(|replaced| replaced.into_iter().any(is_header))
+    })
 }
 
 struct Planner<'a> {
@@ -296,7 +310,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn protect_objects(&mut self, change: Change, owners: &mut Owners) {
+    fn protect_objects(&mut self, change: Change, owners: &mut Owners, swaps_dimension: bool) {
         let OnDisk { read, base, synced } = self.disk;
         owners.update(read, base, synced);
         let mut headers = BTreeSet::new();
@@ -324,7 +338,7 @@ impl<'a> Planner<'a> {
         let root = change
             .superblock
             .root()
-            .filter(|_| self.must_switch_together(&objects, change.read_new));
+            .filter(|_| swaps_dimension || self.must_switch_together(&objects, change.read_new));
         let hierarchy = root.and_then(|root| Hierarchy::read(read, base, root));
         if let Some(hierarchy) = &hierarchy {
             objects.retain(|object| !hierarchy.headers.contains(&object.blocks[0].at));

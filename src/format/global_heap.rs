@@ -2,8 +2,8 @@
 
 use super::checksum::Checksum;
 use super::object::Walk;
-use super::{Block, Read, number};
-use rustc_hash::FxHashSet;
+use super::{Block, Read, address, number};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// The length of the heap's header, and of each object's. Both have a size at offset 8.
@@ -65,6 +65,17 @@ pub fn heap_with_both(old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
         both[end + 8..end + HEADER].copy_from_slice(&(free as u64).to_le_bytes());
     }
     (end > used).then_some(both)
+}
+
+/// What the `old` heap held at each index where the `new` one holds something else, if it was as
+/// long as one address. None if either is not whole.
+pub fn replaced_addresses(old: &[u8], new: &[u8]) -> Option<Vec<u64>> {
+    let mut addresses: FxHashMap<_, _> =
+        objects(old)?.into_iter().filter(|(_, object)| number(object, 8, 8) == Some(8)).collect();
+    let replaced = |(index, new): (u64, &[u8])| {
+        address(addresses.remove(&index).filter(|old| *old != new)?, HEADER)
+    };
+    Some(objects(new)?.into_iter().filter_map(replaced).collect())
 }
 
 #[cfg(test)]

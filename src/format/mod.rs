@@ -17,7 +17,7 @@ mod reference;
 mod superblock;
 
 pub use chunk_node::ChunkNode;
-pub use global_heap::heap_with_both;
+pub use global_heap::{heap_with_both, replaced_addresses};
 pub use header::Outline;
 pub use hierarchy::{Hierarchy, Ties};
 pub use message::changes_only_storage;
