@@ -10,7 +10,7 @@ enum { X, Y, DIMS, MAX_DIMS = 8, LEN = 6, WIDEST_TYPE = 8, LARGE = 1 << 19, MAX_
 
 /* Past 8 members or attributes, HDF5 keeps them in a heap. Past 250 variables, a dimension's list
  * of them is too long for the blocks of that heap. */
-enum { FEW, MANY, HUNDREDS, ALONE, ALONE_BUT_FOR_X };
+enum { FEW, MANY, HUNDREDS, ALONE, ALONE_BUT_FOR_X, NOBODY };
 static const struct crowd {
     int variables, attributes;
     bool has_x, has_more;
@@ -20,6 +20,7 @@ static const struct crowd {
     [HUNDREDS] = {260, 0, true, true},
     [ALONE] = {.variables = 1},
     [ALONE_BUT_FOR_X] = {.variables = 1, .has_x = true},
+    [NOBODY] = {.variables = 0},
 };
 
 struct file {
@@ -121,6 +122,21 @@ static void attribute(struct file file, int round)
                      name_after(round, "title")));
 }
 
+/* The dimension's third dataset gets the place and the very bytes of its first. The new group
+ * leaves free space for it to continue in, once it has a variable. */
+static void unused_dimension_twice_and_then_a_variable(struct file file, int round)
+{
+    int id;
+    if (round == 0) {
+        OK(nc_def_grp(file.inner, "innermost", &id));
+        OK(nc_put_att_string(id, NC_GLOBAL, "a", 1, (const char *[]){"hello"}));
+    }
+    if (round < 2)
+        OK(nc_rename_dim(file.root, X, name_after(round, "x")));
+    else
+        OK(nc_def_var(file.inner, "user", NC_INT, DIMS, (int[]){X, Y}, &id));
+}
+
 typedef void make_change(struct file file, int round);
 static const struct {
     const char *name;
@@ -134,6 +150,7 @@ static const struct {
     CHANGE(plain_variable),
     CHANGE(group),
     CHANGE(attribute),
+    CHANGE(unused_dimension_twice_and_then_a_variable),
 };
 /* So many come first that only rename. */
 enum { RENAMES = 7 };
@@ -382,6 +399,11 @@ TEST(so_does_one_for_a_dimension_with_a_single_variable)
     kill_at_writes(number_of(plain_dimension), ALONE, 2);
     kill_at_writes(number_of(dimension_away_from_its_coordinate), ALONE_BUT_FOR_X, 1);
     kill_at_writes(number_of(coordinate_away_from_its_dimension), ALONE_BUT_FOR_X, 1);
+}
+
+TEST(a_dimension_in_the_place_of_a_deleted_one_is_as_safe_as_any)
+{
+    kill_at_writes(number_of(unused_dimension_twice_and_then_a_variable), NOBODY, 3);
 }
 
 /* Without the rename, each of these would flush the file: a first put to much contiguous storage,

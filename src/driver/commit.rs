@@ -71,7 +71,7 @@ impl Commit<'_> {
     /// Whether the commit would change more than the superblock.
     pub fn changes_contents(&self) -> bool {
         let superblock = self.superblock().map(|superblock| superblock.at);
-        let mut writes = self.writes().unwrap_or_default().into_iter();
+        let mut writes = self.writes(|_| false).unwrap_or_default().into_iter();
         writes.any(|it| it.at < self.synced && Some(it.at) != superblock && !it.is_unchanged())
     }
 
@@ -115,14 +115,15 @@ impl Commit<'_> {
     }
 
     /// All that is held. Only a block lies on both sides of the end of the last commit.
-    fn writes(&self) -> io::Result<Vec<Overwrite>> {
+    /// `is_deleted` knows the offsets of the headers whose objects are gone.
+    fn writes(&self, is_deleted: impl Fn(u64) -> bool) -> io::Result<Vec<Overwrite>> {
         let (mut writes, mut run) = (Vec::new(), (0, Vec::new()));
         for (at, new) in self.held.iter() {
             let mut write = Overwrite { at, new: new.clone(), old: None };
             if new.is_block {
                 write.old =
                     (at < self.synced).then(|| self.old(at, new.len, &mut run)).transpose()?;
-                if !write.is_unchanged() || Order::needs_unchanged(&write) {
+                if !write.is_unchanged() || Order::needs_unchanged(&write, &is_deleted) {
                     writes.push(write);
                 }
             } else {
@@ -135,7 +136,9 @@ impl Commit<'_> {
 
     /// Gives the superblock that the file then has.
     fn write(&self, writer: &mut Writer, owners: &mut Owners) -> Result<Option<Superblock>> {
-        let (mut superblock, mut writes) = (self.superblock(), self.writes()?);
+        let mut superblock = self.superblock();
+        let base = superblock.as_ref().map_or(0, |superblock| superblock.at);
+        let mut writes = self.writes(|at| owners.is_deleted(at.wrapping_sub(base)))?;
         let last_superblock = superblock.as_ref().map(|old| {
             let new =
                 writes.iter().position(|write| write.at == old.at).map(|it| writes.remove(it));

@@ -108,9 +108,9 @@ fn is_owned(write: &Overwrite) -> bool {
 impl Order {
     /// Whether it matters that HDF5 has written a block just as it was. An index is, when a
     /// filtered chunk is replaced by one of the same size. An object's block is, when it passes to
-    /// another object that has the same to keep in it.
-    pub fn needs_unchanged(write: &Overwrite) -> bool {
-        ![b"OHDR", b"GCOL"].iter().any(|signature| write.starts_with(*signature))
+    /// another object that has the same to keep in it. So is a header in a deleted one's place.
+    pub fn needs_unchanged(write: &Overwrite, is_deleted: impl Fn(u64) -> bool) -> bool {
+        if write.starts_with(b"OHDR") { is_deleted(write.at) } else { !write.starts_with(b"GCOL") }
     }
 
     /// With no detour.
