@@ -2,7 +2,7 @@
 #include "support.h"
 
 struct traffic {
-    long long bytes, calls;
+    long long bytes, calls, written;
 };
 
 static struct traffic traffic_so_far(void)
@@ -14,7 +14,7 @@ static struct traffic traffic_so_far(void)
     int found = fscanf(io, "%*s %lld %*s %lld %*s %lld %*s %lld", &read, &written, &reads, &writes);
     CHECK_EQ(found, 4);
     fclose(io);
-    return (struct traffic){read + written, reads + writes};
+    return (struct traffic){read + written, reads + writes, written};
 }
 
 /* Each round puts every record again, or else one more, and syncs. */
@@ -53,7 +53,8 @@ STEP(play)
         put_round(series, pattern, round);
     struct traffic after = traffic_so_far();
     OK(nc_close(series.ncid));
-    struct traffic used = {after.bytes - before.bytes, after.calls - before.calls};
+    struct traffic used = {after.bytes - before.bytes, after.calls - before.calls,
+                           after.written - before.written};
     write_file(shim_is_loaded() ? "ours" : "stock", &used, sizeof used);
 }
 
@@ -85,4 +86,39 @@ TEST(a_sync_after_each_value_costs_at_most_twice_stocks_traffic)
 TEST(a_sync_after_each_compressed_value_costs_at_most_twice_stocks_traffic)
 {
     compare(2);
+}
+
+/* Each round defines a variable in each of two groups, and syncs. They share an old dimension, and
+ * with `own_dimensions` each has a new one too. Gives the bytes written. */
+static long long define_in(const char *first, const char *second, bool own_dimensions)
+{
+    int ncid, dimids[2], varid;
+    OK(nc_create("a.nc", NC_NETCDF4 | gds_flag(), &ncid));
+    OK(nc_def_dim(ncid, "x", 10, &dimids[0]));
+    OK(nc_def_grp(ncid, "a", NULL));
+    OK(nc_def_grp(ncid, "b", NULL));
+    long long before = traffic_so_far().written;
+    for (int i = 0; i < 2 * 150; i++) {
+        int group;
+        OK(nc_inq_grp_ncid(ncid, i % 2 ? second : first, &group));
+        if (own_dimensions)
+            OK(nc_def_dim(group, text("d%d", i), 10, &dimids[1]));
+        OK(nc_def_var(group, text("v%d", i), NC_INT, 1 + own_dimensions, dimids, &varid));
+        if (i % 2)
+            OK(nc_sync(ncid));
+    }
+    long long written = traffic_so_far().written - before;
+    OK(nc_close(ncid));
+    CHECK(strcmp(report_driver("a.nc"), "gds") == 0);
+    return written;
+}
+
+TEST(definitions_in_two_groups_that_do_not_need_each_other_write_little_more_than_in_one)
+{
+    for (int own_dimensions = 0; own_dimensions < 2; own_dimensions++) {
+        long long one = define_in("a", "a", own_dimensions);
+        long long two = define_in("a", "b", own_dimensions);
+        printf("%lld bytes written for two groups, and %lld for one\n", two, one);
+        CHECK(two <= one * 3 / 2);
+    }
 }

@@ -137,6 +137,28 @@ static void unused_dimension_twice_and_then_a_variable(struct file file, int rou
         OK(nc_def_var(file.inner, "user", NC_INT, DIMS, (int[]){X, Y}, &id));
 }
 
+static void variable_with_a_new_dimension_of_another_group(struct file file, int round)
+{
+    int dimid, varid;
+    OK(nc_def_dim(file.root, text("z%d", round), LEN, &dimid));
+    OK(nc_def_var(file.inner, text("user%d", round), NC_INT, 1, &dimid, &varid));
+}
+
+static void coordinate_with_a_new_second_dimension_of_another_group(struct file file, int round)
+{
+    int dimids[2], varid;
+    OK(nc_def_dim(file.inner, text("user%d", round), LEN, &dimids[0]));
+    OK(nc_def_dim(file.root, text("z%d", round), LEN, &dimids[1]));
+    OK(nc_def_var(file.inner, text("user%d", round), NC_INT, 2, dimids, &varid));
+}
+
+static void variable_with_a_new_type_of_another_group(struct file file, int round)
+{
+    int type, varid;
+    OK(nc_def_opaque(file.root, 5, text("type%d", round), &type));
+    OK(nc_def_var(file.inner, text("user%d", round), type, 1, (int[]){X}, &varid));
+}
+
 typedef void make_change(struct file file, int round);
 static const struct {
     const char *name;
@@ -151,6 +173,9 @@ static const struct {
     CHANGE(group),
     CHANGE(attribute),
     CHANGE(unused_dimension_twice_and_then_a_variable),
+    CHANGE(variable_with_a_new_dimension_of_another_group),
+    CHANGE(coordinate_with_a_new_second_dimension_of_another_group),
+    CHANGE(variable_with_a_new_type_of_another_group),
 };
 /* So many come first that only rename. */
 enum { RENAMES = 7 };
@@ -404,6 +429,13 @@ TEST(so_does_one_for_a_dimension_with_a_single_variable)
 TEST(a_dimension_in_the_place_of_a_deleted_one_is_as_safe_as_any)
 {
     kill_at_writes(number_of(unused_dimension_twice_and_then_a_variable), NOBODY, 3);
+}
+
+TEST(a_new_variable_appears_together_with_what_it_needs_of_another_group)
+{
+    kill_at_writes(number_of(variable_with_a_new_dimension_of_another_group), FEW, 1);
+    kill_at_writes(number_of(coordinate_with_a_new_second_dimension_of_another_group), FEW, 1);
+    kill_at_writes(number_of(variable_with_a_new_type_of_another_group), FEW, 1);
 }
 
 /* Without the rename, each of these would flush the file: a first put to much contiguous storage,

@@ -21,8 +21,8 @@ use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
 use crate::format::{
-    Block, ChunkNode, Hierarchy, Object, Outline, Read, Superblock, Ties, changes_only_storage,
-    heap_with_both, replaced_addresses,
+    Block, ChunkNode, Gain, Hierarchy, Object, Outline, Read, Superblock, Ties,
+    changes_only_storage, heap_with_both, replaced_addresses,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -350,23 +350,35 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether it is unsafe to switch the changed `objects` one by one. It is if a variable's
-    /// dimensions become other datasets, or if two groups change their members: a new variable in
-    /// one may use a new dimension or type in the other.
+    /// dimensions become other datasets, or if two groups change their members and one may rely on
+    /// the other's new ones.
     fn must_switch_together(&self, objects: &[Object], read_new: Read) -> bool {
         let OnDisk { read, base, .. } = self.disk;
         // This spares reading every variable again that has only gained records.
         let is_redefined = |block: &&Block| {
             self.new_version(block).is_none_or(|(_, new)| !changes_only_storage(block, new))
         };
-        let changes_ties = |old: &&Object| {
-            self.at_risk(&old.blocks).iter().any(is_redefined) && {
-                let new = Object::read(read_new, base, old.blocks[0].at);
-                Ties::of(old, read, base) != new.and_then(|new| Ties::of(&new, read_new, base))
-            }
+        let changed_ties = |old: &Object| {
+            self.at_risk(&old.blocks).iter().any(is_redefined).then_some(())?;
+            let new = Object::read(read_new, base, old.blocks[0].at);
+            let new = new.and_then(|new| Ties::of(&new, read_new, base));
+            Some((Ties::of(old, read, base), new)).filter(|(old, new)| old != new)
         };
         let (groups, datasets): (Vec<_>, Vec<_>) = objects.iter().partition(|it| it.is_group);
-        datasets.iter().any(changes_ties)
-            || (groups.len() > 1 && groups.into_iter().filter(changes_ties).nth(1).is_some())
+        if datasets.into_iter().any(|dataset| changed_ties(dataset).is_some()) {
+            return true;
+        }
+        if groups.len() < 2 {
+            return false;
+        }
+        let changed: Vec<_> = groups.into_iter().filter_map(changed_ties).collect();
+        changed.len() > 1 && {
+            let gain = |(old, new): (Option<Ties>, Option<Ties>)| {
+                Gain::between(&old?, &new?, read_new, base)
+            };
+            let gains: Option<Vec<_>> = changed.into_iter().map(gain).collect();
+            gains.is_none_or(|gains| Gain::any_needs_another(&gains))
+        }
     }
 
     /// The write that replaces a block with another of its kind, and the new bytes.

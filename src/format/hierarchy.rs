@@ -48,10 +48,10 @@ impl Hierarchy {
 #[derive(Default, PartialEq, Eq)]
 pub struct Ties {
     /// The headers of a group's members, in order.
-    members: Vec<u64>,
+    pub(super) members: Vec<u64>,
     /// For each dimension of a variable: the heap and the index of its list, and the headers in
     /// that.
-    dimensions: Vec<(u64, u64, Vec<u64>)>,
+    pub(super) dimensions: Vec<(u64, u64, Vec<u64>)>,
 }
 
 impl Ties {

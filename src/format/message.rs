@@ -3,7 +3,7 @@
 use super::object::{Block, Contents, Object};
 use super::{header, number};
 
-const DATASPACE: u8 = 0x01;
+pub(super) const DATASPACE: u8 = 0x01;
 pub(super) const LINK: u8 = 0x06;
 pub(super) const LAYOUT: u8 = 0x08;
 pub(super) const ATTRIBUTE: u8 = 0x0c;

@@ -7,6 +7,7 @@
 mod btree;
 mod checksum;
 mod chunk_node;
+mod gain;
 mod global_heap;
 mod header;
 mod heap;
@@ -17,6 +18,7 @@ mod reference;
 mod superblock;
 
 pub use chunk_node::ChunkNode;
+pub use gain::Gain;
 pub use global_heap::{heap_with_both, replaced_addresses};
 pub use header::Outline;
 pub use hierarchy::{Hierarchy, Ties};
