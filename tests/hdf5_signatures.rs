@@ -149,7 +149,8 @@ macro_rules! vendors {
     (H5Oget_info3 $_:tt) => { pinned_in_c("H5Oget_info3") };
     (H5Pencode2 $_:tt) => { pinned_in_c("H5Pencode2") };
     (H5Pset_driver_by_name $_:tt) => { pinned_in_c("H5Pset_driver_by_name") };
-    // The crate lacks this.
+    // The crate lacks these.
+    (H5DSdetach_scale $_:tt) => { pinned_in_c("H5DSdetach_scale") };
     (H5Dget_chunk_storage_size $_:tt) => { pinned_in_c("H5Dget_chunk_storage_size") };
     // Only a parallel HDF5 has this.
     (H5Pget_dxpl_mpio $_:tt) => { pinned_in_c("H5Pget_dxpl_mpio") };
@@ -170,8 +171,8 @@ macro_rules! inferred {
 
 mod vendor {
     pub use hdf5_sys::{
-        h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5o::*, h5p::*, h5r::*, h5s::*, h5t::*,
-        h5z::*,
+        h5a::*, h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5l::*, h5o::*, h5p::*, h5r::*,
+        h5s::*, h5t::*, h5z::*,
     };
 }
 

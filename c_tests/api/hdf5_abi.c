@@ -4,6 +4,7 @@
 #include "support.h"
 
 #include <hdf5.h>
+#include <hdf5_hl.h>
 #if H5_VERSION_GE(1, 14, 0)
 #include <H5FDdevelop.h>
 #endif
@@ -67,6 +68,7 @@ IS(H5Fopen, hid_t, const char *, unsigned, hid_t);
 IS(H5Fclose, herr_t, hid_t);
 IS(H5FDopen, H5FD_t *, const char *, unsigned, hid_t, haddr_t);
 IS(H5Dset_extent, herr_t, hid_t, const hsize_t *);
+IS(H5DSdetach_scale, herr_t, hid_t, hid_t, unsigned);
 IS(H5Gunlink, herr_t, hid_t, const char *);
 IS(H5Oopen, hid_t, hid_t, const char *, hid_t);
 IS(H5Iinc_ref, int, hid_t);

@@ -2,6 +2,7 @@
  * after, and can rename further. What it should find comes from the same calls under stock. */
 #include "writer.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
@@ -71,6 +72,22 @@ static struct file create(const char *path, struct crowd crowd)
     return file;
 }
 
+static __typeof__(nc_rename_dim) *rename_dim = nc_rename_dim;
+static __typeof__(nc_rename_var) *rename_var = nc_rename_var;
+static __typeof__(nc_rename_att) *rename_att = nc_rename_att;
+
+/* Takes those from libnetcdf itself, as ctypes would. */
+static void rename_past_the_shim(void)
+{
+    Dl_info library;
+    CHECK(dladdr(dlsym(RTLD_DEFAULT, "NC4_inq"), &library));
+    void *libnetcdf = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    CHECK(*(void **)&rename_dim = dlsym(libnetcdf, "nc_rename_dim"));
+    CHECK(*(void **)&rename_var = dlsym(libnetcdf, "nc_rename_var"));
+    CHECK(*(void **)&rename_att = dlsym(libnetcdf, "nc_rename_att"));
+    CHECK(rename_dim != nc_rename_dim);
+}
+
 /* Each change is made twice, in `round` 0 and 1, so that the second takes the space that the first
  * has freed. The name grows, and then shrinks. */
 static const char *name_after(int round, const char *first)
@@ -82,17 +99,17 @@ static void rename_variable_in(int group, const char *first, int round)
 {
     int varid;
     OK(nc_inq_varid(group, name_after(round - 1, first), &varid));
-    OK(nc_rename_var(group, varid, name_after(round, first)));
+    OK(rename_var(group, varid, name_after(round, first)));
 }
 
 static void plain_dimension(struct file file, int round)
 {
-    OK(nc_rename_dim(file.root, Y, name_after(round, "y")));
+    OK(rename_dim(file.root, Y, name_after(round, "y")));
 }
 
 static void dimension_away_from_its_coordinate(struct file file, int round)
 {
-    OK(nc_rename_dim(file.root, X, name_after(round, "x")));
+    OK(rename_dim(file.root, X, name_after(round, "x")));
 }
 
 static void coordinate_away_from_its_dimension(struct file file, int round)
@@ -102,8 +119,8 @@ static void coordinate_away_from_its_dimension(struct file file, int round)
 
 static void one_coordinate_made_and_another_unmade(struct file file, int round)
 {
-    OK(nc_rename_dim(file.root, Y, round == 0 ? "along_y" : "y"));
-    OK(nc_rename_dim(file.root, X, round == 0 ? "other_x" : "x"));
+    OK(rename_dim(file.root, Y, round == 0 ? "along_y" : "y"));
+    OK(rename_dim(file.root, X, round == 0 ? "other_x" : "x"));
 }
 
 static void plain_variable(struct file file, int round)
@@ -118,8 +135,8 @@ static void group(struct file file, int round)
 
 static void attribute(struct file file, int round)
 {
-    OK(nc_rename_att(file.root, NC_GLOBAL, name_after(round - 1, "title"),
-                     name_after(round, "title")));
+    OK(rename_att(file.root, NC_GLOBAL, name_after(round - 1, "title"),
+                  name_after(round, "title")));
 }
 
 /* The dimension's third dataset gets the place and the very bytes of its first. The new group
@@ -438,31 +455,45 @@ TEST(a_new_variable_appears_together_with_what_it_needs_of_another_group)
     kill_at_writes(number_of(variable_with_a_new_type_of_another_group), FEW, 1);
 }
 
-/* Without the rename, each of these would flush the file: a first put to much contiguous storage,
- * an overwrite of more compressed values than may wait in memory, and a fork. */
-STEP(rename_and_go_on_until_killed)
+struct large_file {
+    struct file file;
+    int contiguous, compressed, *values;
+};
+
+/* Only the compressed variable has been put, and has more values than may wait in memory. */
+static struct large_file create_large(const char *path)
 {
     setenv("NCGDS_MEMORY", "1M", 1);
-    struct file file = create("killed.nc", crowds[FEW]);
-    int dimid, contiguous, compressed, *values = malloc(LARGE * sizeof *values);
-    OK(nc_def_dim(file.root, "large", LARGE, &dimid));
-    OK(nc_def_var(file.root, "contiguous", NC_INT, 1, &dimid, &contiguous));
-    OK(nc_def_var(file.root, "compressed", NC_INT, 1, &dimid, &compressed));
-    OK(nc_def_var_chunking(file.root, compressed, NC_CHUNKED, SIZES(LARGE / 16)));
-    OK(nc_def_var_deflate(file.root, compressed, 0, 1, 1));
+    struct large_file large = {create(path, crowds[FEW]), .values = malloc(LARGE * sizeof(int))};
+    int root = large.file.root, dimid;
+    OK(nc_def_dim(root, "large", LARGE, &dimid));
+    OK(nc_def_var(root, "contiguous", NC_INT, 1, &dimid, &large.contiguous));
+    OK(nc_def_var(root, "compressed", NC_INT, 1, &dimid, &large.compressed));
+    OK(nc_def_var_chunking(root, large.compressed, NC_CHUNKED, SIZES(LARGE / 16)));
+    OK(nc_def_var_deflate(root, large.compressed, 0, 1, 1));
     for (size_t i = 0; i < LARGE; i++)
-        values[i] = rand();
-    OK(nc_put_var_int(file.root, compressed, values));
-    OK(nc_sync(file.root));
-    if (*arg) {
-        changes[atoi(arg)].make(file, 0);
-        OK(nc_put_var_int(file.root, contiguous, values));
-        OK(nc_put_var_int(file.root, compressed, values));
-        if (fork() == 0)
-            _exit(0);
-        raise(SIGKILL);
-    }
-    OK(nc_close(file.root));
+        large.values[i] = rand();
+    OK(nc_put_var_int(root, large.compressed, large.values));
+    OK(nc_sync(root));
+    return large;
+}
+
+STEP(write_the_old_file)
+{
+    OK(nc_close(create_large("old.nc").file.root));
+}
+
+/* Without the rename, each of these would flush the file: a first put to much contiguous storage,
+ * an overwrite of the compressed values, and a fork. */
+static void rename_and_go_on_until_killed(int change)
+{
+    struct large_file large = create_large("killed.nc");
+    changes[change].make(large.file, 0);
+    OK(nc_put_var_int(large.file.root, large.contiguous, large.values));
+    OK(nc_put_var_int(large.file.root, large.compressed, large.values));
+    if (fork() == 0)
+        _exit(0);
+    raise(SIGKILL);
 }
 
 STEP(the_file_is_old)
@@ -470,18 +501,30 @@ STEP(the_file_is_old)
     CHECK(strcmp(describe_file("killed.nc"), describe_file("old.nc")) == 0);
 }
 
-TEST(no_flush_between_a_rename_and_its_sync_publishes_half_of_it)
+static void kill_between_each_rename_and_its_sync(void)
 {
-    WITHOUT_SHIM(rename_and_go_on_until_killed, "");
-    CHECK_EQ(rename("killed.nc", "old.nc"), 0);
-    WITH_SHIM(rename_and_go_on_until_killed, "");
-    CHECK_EQ(report_pipeline("killed.nc", "/compressed", "written"), LARGE * sizeof(int));
+    WITH_SHIM(write_the_old_file, "");
+    CHECK_EQ(report_pipeline("old.nc", "/compressed", "written"), LARGE * sizeof(int));
+    WITHOUT_SHIM(write_the_old_file, "");
     for (int change = 0; change < RENAMES; change++) {
         /* libnetcdf renames a group in one go. */
         if (changes[change].make == group)
             continue;
-        CHECK_EQ(run_step(SHIM, "rename_and_go_on_until_killed", text("%d", change)),
-                 128 + SIGKILL);
+        pid_t pid = fork();
+        if (pid == 0)
+            rename_and_go_on_until_killed(change);
+        CHECK_EQ(wait_for(pid), 128 + SIGKILL);
         WITHOUT_SHIM(the_file_is_old, "");
     }
+}
+
+TEST(no_flush_between_a_rename_and_its_sync_publishes_half_of_it)
+{
+    kill_between_each_rename_and_its_sync();
+}
+
+TEST(nor_does_one_after_a_rename_that_has_passed_the_shim_by)
+{
+    rename_past_the_shim();
+    kill_between_each_rename_and_its_sync();
 }

@@ -193,9 +193,9 @@ version2!(metadata:
     "ncsetfill" (Barrier::Observe, 0),
     "ncdiminq" (Barrier::Observe, 0), "ncsync" (Barrier::Sync, 0),
     "ncredef" (Barrier::Change, 0), "ncendef" (Barrier::Change, 0),
-    "ncdimdef" (Barrier::Change, 0), "ncdimrename" (Barrier::Rename, 0),
-    "ncvardef" (Barrier::Change, 0), "ncvarrename" (Barrier::Rename, 0),
-    "ncattput" (Barrier::Change, 0), "ncattrename" (Barrier::Rename, 0),
+    "ncdimdef" (Barrier::Change, 0), "ncdimrename" (Barrier::Change, 0),
+    "ncvardef" (Barrier::Change, 0), "ncvarrename" (Barrier::Change, 0),
+    "ncattput" (Barrier::Change, 0), "ncattrename" (Barrier::Change, 0),
     "ncattdel" (Barrier::Change, 0), "ncattcopy" (Barrier::Copy, 3)
 );
 export!("nc_put_rec", |entry| record(entry, Direction::Put));

@@ -17,8 +17,6 @@ pub enum Barrier {
     Observe,
     /// It can enter or leave define mode, or write to the file.
     Change,
-    /// A change that libnetcdf begins in the file at once, and only completes at its next flush.
-    Rename,
     /// A change that writes all that has been put.
     Sync,
     /// A change for which libnetcdf reads another file.
@@ -93,9 +91,6 @@ pub fn barrier(
     disk.expect_freeing();
     let (epoch, flushes) = (session.epoch.get(), session.flushes.get());
     let result = real();
-    if kind == Barrier::Rename && result == code::NOERR {
-        disk.set_half_defined(true);
-    }
     // Leaving define mode flushes once more, and replacing a dataset ends an epoch of its own.
     let has_only_flushed = (session.epoch.get(), session.flushes.get()) == (epoch + 1, flushes + 1);
     if kind == Barrier::Sync && result == code::NOERR && has_only_flushed {

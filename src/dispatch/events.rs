@@ -87,6 +87,13 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
             session.flushes.set(session.flushes.get() + 1);
             DiskFile::with_handle(handle).map(|disk| drain_at_once(lock, &disk)).is_some()
         }
+        Event::Undefine(handle) => {
+            if let Some(disk) = DiskFile::with_handle(handle).filter(|disk| disk.is_writable()) {
+                disk.expect_freeing();
+                disk.set_half_defined(true);
+            }
+            return;
+        }
         Event::Unlink(link) => return session.unlinked.borrow_mut().keep(link),
         Event::Flushed(_, handle) | Event::CloseFile(handle) => {
             let release = |disk| session.unlinked.borrow_mut().release(&disk);

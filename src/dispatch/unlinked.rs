@@ -17,10 +17,7 @@ impl Unlinked {
     pub fn keep(&mut self, link: Link) {
         let disk =
             link.driver_handle().and_then(DiskFile::with_handle).filter(|it| it.is_writable());
-        if let Some(disk) = disk {
-            disk.set_half_defined(true);
-            self.0.extend(link.open().map(|object| (disk, object)));
-        }
+        self.0.extend(disk.and_then(|disk| Some((disk, link.open()?))));
     }
 
     /// Call after libnetcdf has flushed the file, and before it closes it.

@@ -32,6 +32,9 @@ pub enum Event<'a> {
     CloseFile(usize),
     ClosedFile(Hdf5File),
     Unlink(Link<'a>),
+    /// Take a definition apart in the file whose driver has this handle. What replaces it may not
+    /// be made before libnetcdf's next flush.
+    Undefine(usize),
 }
 
 /// An `H5Fcreate` or `H5Fopen` that has not been made yet.
@@ -88,9 +91,17 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     ] {
         redirect(name, hook).then_some(()).ok_or_else(|| refuse(name))?;
     }
-    // Only the order of writes depends on this one, and a libnetcdf may do without the function.
-    if stack.hdf5().is_ok_and(|hdf5| hdf5.c.H5Gunlink.is_some()) {
-        redirect("H5Gunlink", unlink::<STACK> as *const c_void);
+    // Only the order of writes depends on these, and a libnetcdf may do without the functions.
+    let c = &stack.hdf5()?.c;
+    for (name, exists, hook) in [
+        ("H5Gunlink", c.H5Gunlink.is_some(), unlink::<STACK> as *const c_void),
+        ("H5Lmove", c.H5Lmove.is_some(), move_link::<STACK> as *const c_void),
+        ("H5Adelete", c.H5Adelete.is_some(), delete_attribute::<STACK> as *const c_void),
+        ("H5DSdetach_scale", c.H5DSdetach_scale.is_some(), detach_scale::<STACK> as *const c_void),
+    ] {
+        if exists {
+            redirect(name, hook);
+        }
     }
     // Only speed depends on these. A variable of a parallel file that none of them has shown us is
     // left to HDF5.
@@ -294,15 +305,47 @@ extern "C" fn close_file<const STACK: usize>(id: Hid) -> Herr {
     })
 }
 
+/// The body of a hook whose `call` takes apart a definition in the file of `object`.
+fn undefine(stack: usize, object: Hid, call: impl FnOnce(&'static Hdf5) -> Option<Herr>) -> Herr {
+    guarded(stack, |hdf5| {
+        announce(hdf5.driver_handle_of(object).map(Event::Undefine));
+        call(hdf5).unwrap_or(FAILED)
+    })
+}
+
 unsafe extern "C" fn unlink<const STACK: usize>(group: Hid, name: *const c_char) -> Herr {
-    guarded(STACK, |hdf5| {
+    undefine(STACK, group, |hdf5| {
         if !name.is_null() {
             // SAFETY: libnetcdf's own argument.
             announce(Event::Unlink(Link { hdf5, group, name: unsafe { CStr::from_ptr(name) } }));
         }
         // SAFETY: libnetcdf's own arguments.
-        hdf5.c.H5Gunlink.map_or(FAILED, |unlink| unsafe { unlink(group, name) })
+        hdf5.c.H5Gunlink.map(|unlink| unsafe { unlink(group, name) })
     })
+}
+
+unsafe extern "C" fn move_link<const STACK: usize>(
+    from: Hid,
+    old_name: *const c_char,
+    to: Hid,
+    new_name: *const c_char,
+    lcpl: Hid,
+    lapl: Hid,
+) -> Herr {
+    // SAFETY: libnetcdf's own arguments.
+    undefine(STACK, from, |hdf5| unsafe {
+        Some(hdf5.c.H5Lmove?(from, old_name, to, new_name, lcpl, lapl))
+    })
+}
+
+unsafe extern "C" fn delete_attribute<const STACK: usize>(owner: Hid, name: *const c_char) -> Herr {
+    // SAFETY: libnetcdf's own arguments.
+    undefine(STACK, owner, |hdf5| unsafe { Some(hdf5.c.H5Adelete?(owner, name)) })
+}
+
+extern "C" fn detach_scale<const STACK: usize>(dataset: Hid, scale: Hid, axis: c_uint) -> Herr {
+    // SAFETY: HDF5 checks the ids.
+    undefine(STACK, dataset, |hdf5| unsafe { Some(hdf5.c.H5DSdetach_scale?(dataset, scale, axis)) })
 }
 
 #[cfg(test)]

@@ -84,10 +84,13 @@ functions!(Functions {
     H5Zfilter_avail(c_int) -> c_int,
     ;
     H5atclose(AtClose, Any) -> Herr,
+    H5Adelete(Hid, *const c_char) -> Herr,
     H5Dget_chunk_index_type(Hid, *mut c_uint) -> Herr,
     H5Dread_chunk(Hid, Hid, Coords, *mut u32, Any) -> Herr,
     H5Dread_chunk2(Hid, Hid, Coords, *mut u32, Any, *mut usize) -> Herr,
+    H5DSdetach_scale(Hid, Hid, c_uint) -> Herr,
     H5Gunlink(Hid, *const c_char) -> Herr,
+    H5Lmove(Hid, *const c_char, Hid, *const c_char, Hid, Hid) -> Herr,
     H5Oget_info2(Hid, Any, c_uint) -> Herr,
     H5Oget_info3(Hid, Any, c_uint) -> Herr,
     H5Pencode(Hid, Any, *mut usize) -> Herr,
