@@ -5,9 +5,10 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { X, Y, DIMS, MAX_DIMS = 8, LEN = 6, WIDEST_TYPE = 8, LARGE = 1 << 19, MAX_WRITES = 5000 };
+enum { X, Y, DIMS, MAX_DIMS = 8, LEN = 6, WIDEST_TYPE = 8, LARGE = 1 << 20, MAX_WRITES = 5000 };
 
 /* Past 8 members or attributes, HDF5 keeps them in a heap. Past 250 variables, a dimension's list
  * of them is too long for the blocks of that heap. */
@@ -527,4 +528,71 @@ TEST(nor_does_one_after_a_rename_that_has_passed_the_shim_by)
 {
     rename_past_the_shim();
     kill_between_each_rename_and_its_sync();
+}
+
+/* The bytes of the open files that have no name. */
+static off_t temporary_bytes(void)
+{
+    off_t bytes = 0;
+    struct stat file;
+    for (int fd = STDERR_FILENO + 1; fd < 256; fd++)
+        if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 0)
+            bytes += file.st_size;
+    return bytes;
+}
+
+static void overwrite(struct large_file large, int times)
+{
+    while (times--) {
+        for (size_t i = 0; i < LARGE; i++)
+            large.values[i] = rand();
+        OK(nc_put_var_int(large.file.root, large.compressed, large.values));
+        OK(nc_put_var_int(large.file.root, large.contiguous, large.values));
+    }
+}
+
+static void check_values(int ncid, struct large_file large)
+{
+    static int found[LARGE];
+    OK(nc_get_var_int(ncid, large.compressed, found));
+    CHECK_BYTES(found, large.values, sizeof found);
+    OK(nc_get_var_int(ncid, large.contiguous, found));
+    CHECK_BYTES(found, large.values, sizeof found);
+}
+
+TEST(overwrites_that_wait_for_the_sync_of_a_rename_take_no_more_room_than_the_file)
+{
+    struct large_file large = create_large("a.nc");
+    attribute(large.file, 0);
+    overwrite(large, 4);
+    off_t waiting = temporary_bytes();
+    OK(nc_close(large.file.root));
+    struct stat file;
+    CHECK_EQ(stat("a.nc", &file), 0);
+    CHECK(waiting > 0 && waiting <= file.st_size);
+    OK(nc_open("a.nc", NC_NOWRITE, &large.file.root));
+    check_values(large.file.root, large);
+}
+
+TEST(a_child_keeps_the_values_that_waited_at_its_fork)
+{
+    struct large_file large = create_large("a.nc");
+    attribute(large.file, 0);
+    overwrite(large, 1);
+    CHECK(temporary_bytes() > 0);
+    int parent_is_done[2];
+    CHECK_EQ(pipe(parent_is_done), 0);
+    pid_t pid = fork();
+    if (pid == 0) {
+        static int found[LARGE];
+        close(parent_is_done[1]);
+        CHECK_EQ(read(parent_is_done[0], found, 1), 0);
+        OK(nc_get_var_int(large.file.root, large.compressed, found));
+        CHECK_BYTES(found, large.values, sizeof found);
+        _exit(0);
+    }
+    overwrite(large, 2);
+    close(parent_is_done[1]);
+    CHECK_EQ(wait_for(pid), 0);
+    check_values(large.file.root, large);
 }

@@ -27,9 +27,10 @@ impl DiskFile {
         }
     }
 
-    /// Call before `fork`, once the file has been flushed.
+    /// Call before `fork`, once the file has been flushed if it can be.
     pub fn prepare_fork(&self) {
         let state = &mut *self.state_mut();
+        lock(&self.held).freeze_spill();
         if !self.commits || !matches!(state, State::Live | State::Adopted) {
             return;
         }

@@ -89,8 +89,9 @@ pub struct Held {
     pieces: BTreeMap<u64, Piece>,
     /// The whole size of every write that a piece is left of.
     bytes: usize,
-    /// The temporary file, and its length.
-    spill: Option<(Arc<File>, u64)>,
+    /// A sparse temporary file, in which bytes have the offsets that they will have in the file. So
+    /// it is never longer, however often they are replaced.
+    spill: Option<Arc<File>>,
 }
 
 impl Held {
@@ -150,7 +151,7 @@ impl Held {
     /// values beyond twice the [`limit`] go to a temporary file, beside `file` if that is possible.
     pub fn write(&mut self, at: u64, bytes: &[u8], is_block: bool, file: &File) -> io::Result<()> {
         let spills = !is_block && (self.bytes > 2 * limit() || bytes.len() > LARGEST_COPY);
-        let piece = match spills.then(|| self.spill(bytes, file)).flatten() {
+        let piece = match spills.then(|| self.spill(at, bytes, file)).flatten() {
             Some(spilled) => Piece::new(spilled, bytes.len(), is_block),
             None => Piece::on_host_from(bytes, is_block).or(Err(io::ErrorKind::OutOfMemory))?,
         };
@@ -164,16 +165,21 @@ impl Held {
         self.insert(at, Piece::new(Source::Device(span), len, false));
     }
 
-    fn spill(&mut self, bytes: &[u8], beside: &File) -> Option<Source> {
+    /// Call before a `fork`. Both processes will read what is spilled, so neither may replace it.
+    pub fn freeze_spill(&mut self) {
+        self.spill = None;
+    }
+
+    fn spill(&mut self, at: u64, bytes: &[u8], beside: &File) -> Option<Source> {
         if self.spill.is_none() {
             let path = std::fs::read_link(format!("/proc/self/fd/{}", beside.as_raw_fd())).ok();
             let near = path.and_then(|path| tempfile::tempfile_in(path.parent()?).ok());
-            self.spill = Some((Arc::new(near.or_else(|| tempfile::tempfile().ok())?), 0));
+            self.spill = Some(Arc::new(near.or_else(|| tempfile::tempfile().ok())?));
         }
-        let (file, len) = self.spill.as_mut()?;
-        let end = Some(*len + bytes.len() as u64).filter(|&end| end <= limits::file_size())?;
-        file.write_all_at(bytes, *len).ok()?;
-        Some(Source::Spilled(file.clone(), std::mem::replace(len, end)))
+        let file =
+            self.spill.as_ref().filter(|_| at + bytes.len() as u64 <= limits::file_size())?;
+        file.write_all_at(bytes, at).ok()?;
+        Some(Source::Spilled(file.clone(), at))
     }
 }
 
