@@ -1,7 +1,6 @@
 """Libraries that share a process with the shim: ones that have functions of its names, ones that are
 unloaded, and ones whose tables it patches. Each program must print what it prints without the shim."""
 
-import itertools
 import re
 import shutil
 import unittest
@@ -25,7 +24,8 @@ int main(int argc, char **argv)
             if (!(library = dlopen(name, RTLD_LAZY | (**step == '*' ? RTLD_GLOBAL : RTLD_LOCAL))))
                 return puts(dlerror()), 1;
         } else if (**step == '-') {
-            dlclose(library);
+            library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+            dlclose(library), dlclose(library);
             printf("%s %s\n", name, dlopen(name, RTLD_LAZY | RTLD_NOLOAD) ? "stays" : "is gone");
         } else {
             printf("%s gives %d\n", *step, ((int (*)(void))dlsym(library, *step))());
@@ -229,9 +229,9 @@ class Unloading(Case):
 
     def test_libnetcdf_goes_with_it_and_its_files_are_saved(self):
         reader = library("reader", READER, STOCK)
-        for scope, closes in itertools.product("+*", ([], ["-DCLOSES"])):
+        for closes in [], ["-DCLOSES"]:
             model = library("untidy", UNTIDY_MODEL, STOCK, *closes)
-            once = [scope + model, "model", "-" + model, "+" + reader, "last_value", "-" + reader]
+            once = ["+" + model, "model", "-" + model, "+" + reader, "last_value", "-" + reader]
             # More often than there can be copies of libnetcdf at once.
             lines = self.same_as_stock(*(5 * once))
             self.assertEqual(lines[::2], 5 * ["model gives 1", "last_value gives 262143"])
@@ -243,6 +243,11 @@ class Unloading(Case):
         for scope in "+*":
             self.same_as_stock(*(3 * [scope + model, "-" + model]))
             self.assertModelWasAccelerated()
+
+    def test_a_global_libnetcdf_stays_for_a_module_that_is_not_linked_to_it(self):
+        reader = library("reader", READER)
+        self.same_as_stock("*" + self.model, "model", "+" + reader, "last_value", "-" + self.model,
+                           "+" + reader, "last_value")
 
     def test_hdf5_may_stay_when_libnetcdf_goes(self):
         hdf5 = re.search(r"libhdf5(?!\S*_hl)\S* => (\S+)", run("ldd", STOCK).stdout)[1]

@@ -169,6 +169,19 @@ TEST(a_handler_can_end_its_thread)
     CHECK(runs == 1 && stock_reads_series("a.nc", 1));
 }
 
+TEST(a_signal_in_an_inquiry_is_delivered_in_a_program_with_one_thread)
+{
+    model = pthread_self();
+    signal(SIGALRM, count);
+    struct series series = series_create("a.nc", GDS, layout);
+    kill_if_hung();
+    for (int round = 1; round <= 20; round++) {
+        ualarm(500, 0);
+        while (runs < round)
+            OK(nc_inq_varid(series.ncid, "ta", &(int){0}));
+    }
+}
+
 static void leave(int number)
 {
     _exit(number);

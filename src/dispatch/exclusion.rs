@@ -8,7 +8,7 @@ use crate::native::Stack;
 use crate::sys::futex::Futex;
 use crate::sys::library_lock::{LibraryLock, Pthread};
 use crate::sys::process;
-use crate::sys::signals::{Section, outside_section};
+use crate::sys::signals::{self, Section, outside_section};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -77,8 +77,11 @@ pub fn without_lock(stack: &Stack, ncid: c_int, real: impl FnOnce() -> c_int) ->
     if interception::of(stack, ncid) != Interception::Pipeline {
         return real();
     }
-    let _section = Section::enter();
-    real()
+    let section = Section::enter();
+    let status = real();
+    drop(section);
+    signals::run_deferred();
+    status
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use super::session::{self, has_pipeline};
 use super::{events::drain_at_once, gds};
 use crate::driver::{self, DiskFile};
 use crate::gpu;
-use crate::native::{MAX_STACKS, Stack, mpi};
+use crate::native::{MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
 use crate::report::clock;
 use crate::sys::guard::contain;
@@ -112,6 +112,10 @@ fn finish(ending: Ending) {
             session::warn_of_interruption();
         }
         return;
+    }
+    if ending == Ending::Process {
+        // A later exit handler may call `dlclose`, and we still have the files.
+        unloading::keep_all();
     }
     clock::timed(|| save_and_report(ending));
 }

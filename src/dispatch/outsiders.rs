@@ -9,7 +9,7 @@ use super::session::{self, Route, Session};
 use crate::driver::{self, DiskFile};
 use crate::error::{Error, Result, code};
 use crate::native::hdf5::Hdf5;
-use crate::native::{Dataset, Hdf5File, Stack};
+use crate::native::{Dataset, Hdf5File, Stack, unloading};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
 use std::ffi::c_int;
@@ -29,6 +29,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub fn welcome_guest(hdf5: &Hdf5, disk: &Arc<DiskFile>) -> Result<()> {
     if disk.has_guest() {
         return Ok(());
+    }
+    // The guest may keep the file for longer than libnetcdf would stay, and needs our driver for it.
+    if !LibraryLock::is_held() {
+        unloading::keep_all();
     }
     // The holder of our lock may be waiting for HDF5's, which the guest holds.
     let lock = LibraryLock::take_within(Duration::ZERO)

@@ -11,7 +11,7 @@ use super::{Library, Symbol, namesakes, shutdown, unloading};
 use crate::error::{Error, Result, code, printable, warn};
 use crate::sys::signals::Section;
 use once_cell::race::OnceBox;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -51,7 +51,7 @@ enum Caller {
     Unlinked,
 }
 
-/// One libnetcdf and the HDF5 under it. They go with the library that uses them, as under stock.
+/// One libnetcdf and the HDF5 under it. They can be [unloaded](unloading) with the library that uses them.
 pub struct Stack {
     pub index: usize,
     pub netcdf: Netcdf,
@@ -120,6 +120,8 @@ impl Stack {
         if let Some((object, library)) = object.as_ref().zip(own) {
             let stack = Self::bind(library)?;
             stack.capture(object);
+            // Its own tail calls would go to whichever stack any thread has called last.
+            stack.capture(&stack.library);
             BY_CALLER.insert(caller, Caller::Linked(stack));
             return Ok(stack);
         }
@@ -171,7 +173,7 @@ impl Stack {
             warn(format_args!(
                 "several copies of libnetcdf are loaded, and a caller is linked to none of them, \
                  so its call goes to {}; link it to the one that it needs",
-                path_of(&self.library)
+                printable(path_of(&self.library).to_bytes())
             ));
         }
         self
@@ -275,21 +277,20 @@ fn load_by_name() -> Result<Library> {
     let library = library.ok_or_else(|| {
         Error::because(code::ENOTBUILT, format!("no libnetcdf is loaded; {REMEDY}"))
     })?;
-    library.pin();
     warn(format_args!(
         "the program has no libnetcdf, so {} was loaded; to choose its own, {REMEDY}",
-        path_of(&library)
+        printable(path_of(&library).to_bytes())
     ));
     Ok(library)
 }
 
 /// The file that a libnetcdf was loaded from.
-fn path_of(netcdf: &Library) -> String {
+pub(super) fn path_of(netcdf: &Library) -> CString {
     // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
     let path = netcdf.symbol(WITNESS).and_then(|address| unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         let found = libc::dladdr(address.as_ptr(), &mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| printable(CStr::from_ptr(info.dli_fname).to_bytes()))
+        found.then(|| CStr::from_ptr(info.dli_fname).into())
     });
-    path.unwrap_or_else(|| "a libnetcdf".into())
+    path.unwrap_or_else(|| c"a libnetcdf".into())
 }

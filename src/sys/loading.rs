@@ -22,7 +22,7 @@ static NEWER: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const UNKNOWN).cast_
 static LOADS: AtomicU64 = AtomicU64::new(0);
 /// How often the loader has been asked since then.
 static ASKED: AtomicU32 = AtomicU32::new(0);
-/// Following an object takes a few system calls, and a change to its table.
+/// So many calls are not likely to come from an object that is being unloaded already.
 const WORTH_FOLLOWING: u32 = 256;
 
 unsafe extern "C" {
@@ -69,14 +69,18 @@ fn ask_loader() -> u64 {
     let loads = loader::loads();
     if LOADS.fetch_max(loads, Relaxed) != loads {
         ASKED.store(0, Relaxed);
+        // Once its exit handlers have begun, it would be too late to hear of the object's end.
+        guard::contain(|| watch_last_object(None));
     } else if ASKED.fetch_add(1, Relaxed) % WORTH_FOLLOWING == WORTH_FOLLOWING - 1 {
-        guard::contain(|| follow_last_object(loads));
+        guard::contain(|| watch_last_object(Some(loads)));
     }
     loads
 }
 
+/// Watches the loader's last object. If it is to be `followed` while there have been so many loads,
+/// [`NEWER`] becomes its link.
 #[cold]
-fn follow_last_object(loads: u64) {
+fn watch_last_object(followed: Option<u64>) {
     let Some(last) = loader::paths().pop() else { return };
     // SAFETY: nothing is loaded, and the handle is used only while it is open. Reading the error
     // clears it for the program's own `dlerror`.
@@ -87,12 +91,13 @@ fn follow_last_object(loads: u64) {
             return;
         }
         let is_watched = watch(&imports::of(handle));
-        if let Some(map) = imports::link_map(handle).filter(|_| loader::loads() == loads) {
+        if let Some(map) = imports::link_map(handle).filter(|_| followed == Some(loader::loads())) {
             NEWER.store(std::ptr::from_ref(&map.next).cast_mut(), Release);
+            // One that has no start-up code of the C library's is kept instead.
+            if !is_watched {
+                return;
+            }
         }
-        // One that has no start-up code of the C library's is kept instead.
-        if is_watched {
-            libc::dlclose(handle);
-        }
+        libc::dlclose(handle);
     }
 }

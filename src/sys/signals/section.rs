@@ -93,7 +93,8 @@ pub fn outside_section<R>(call: impl FnOnce() -> R) -> R {
 }
 
 /// Runs the handlers that have waited, unless the thread is still in a section. The guard calls it,
-/// and not the end of a section, so that a handler can jump, throw or end its thread.
+/// and not the end of a section, so that a handler can jump, throw or end its thread. A section that
+/// is outside any guard must call it itself.
 #[inline(always)]
 pub fn run_deferred() {
     #[cold]
