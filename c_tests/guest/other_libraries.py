@@ -9,20 +9,26 @@ from pathlib import Path
 from support import LIBRARY, TestCase, report, run
 
 STOCK = re.search(r"libnetcdf\S* => (\S+)", run("ldd", shutil.which("same_files")).stdout)[1]
+HDF5 = re.search(r"libhdf5(?!\S*_hl)\S* => (\S+)", run("ldd", STOCK).stdout)[1]
 
 # `host STEP...` has no netCDF of its own. A step is `+LIBRARY` to load one privately, `*LIBRARY` to
-# load it for all, `-LIBRARY` to unload it, or the name of a function to call in the latest.
+# load it for all, `-LIBRARY` to unload it, `~` to unload the latest at exit, or the name of a
+# function to call in the latest.
 HOST = r"""
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
+static void *library;
+static void unload(void) { dlclose(library); }
 int main(int argc, char **argv)
 {
-    void *library = NULL;
     for (char **step = argv + 1; *step; step++) {
         const char *name = *step + 1;
         if (**step == '+' || **step == '*') {
             if (!(library = dlopen(name, RTLD_LAZY | (**step == '*' ? RTLD_GLOBAL : RTLD_LOCAL))))
                 return puts(dlerror()), 1;
+        } else if (**step == '~') {
+            atexit(unload);
         } else if (**step == '-') {
             library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
             dlclose(library), dlclose(library);
@@ -88,6 +94,19 @@ int last_value(void)
     int ncid, value = -1;
     return nc_open("model.nc", NC_NOWRITE, &ncid) ||
            nc_get_var1_int(ncid, 0, (size_t[]){(1 << 18) - 1}, &value) || nc_close(ncid) ? -1 : value;
+}
+"""
+
+HDF5_USER = r"""
+#include <sys/stat.h>
+long H5Fopen(const char *, unsigned, long), H5Fcreate(const char *, unsigned, long, long);
+enum { WRITE = 1, TRUNCATE = 2 };
+int holds(void) { return H5Fopen("model.nc", WRITE, 0) >= 0; }
+int overwrites(void)
+{
+    struct stat file;
+    H5Eset_auto2(0L, 0L, 0L);
+    return H5Fcreate("model.nc", TRUNCATE, 0, 0) >= 0 || stat("model.nc", &file) || !file.st_size;
 }
 """
 
@@ -250,8 +269,17 @@ class Unloading(Case):
                            "+" + reader, "last_value")
 
     def test_hdf5_may_stay_when_libnetcdf_goes(self):
-        hdf5 = re.search(r"libhdf5(?!\S*_hl)\S* => (\S+)", run("ldd", STOCK).stdout)[1]
-        self.restarts("+", self.model, "+" + hdf5)
+        self.restarts("+", self.model, "+" + HDF5)
+
+    def test_a_file_that_hdf5_still_holds_for_another_is_not_overwritten(self):
+        model, user = library("untidy", UNTIDY_MODEL, STOCK), library("user", HDF5_USER, HDF5)
+        lines = self.same_as_stock("+" + model, "model", "+" + user, "holds", "-" + model,
+                                   "+" + user, "overwrites")
+        self.assertEqual(lines[1::2], ["holds gives 1", "overwrites gives 0"])
+
+    def test_an_exit_handler_may_unload_it(self):
+        self.same_as_stock("+" + HDF5, "+" + library("untidy", UNTIDY_MODEL, STOCK), "~", "model")
+        self.assertModelWasAccelerated()
 
 
 class Patching(Case):

@@ -30,6 +30,8 @@ ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
     return syscall(SYS_pwrite64, fd, bytes, size, at);
 }
 
+ssize_t pwrite(int, const void *, size_t, off_t) __attribute__((alias("pwrite64")));
+
 static void *idle(void *unused)
 {
     for (;;)
@@ -180,6 +182,43 @@ TEST(a_signal_in_an_inquiry_is_delivered_in_a_program_with_one_thread)
         while (runs < round)
             OK(nc_inq_varid(series.ncid, "ta", &(int){0}));
     }
+}
+
+static void only_count(int number)
+{
+    (void)number;
+    runs++;
+}
+
+static void stop_the_model(void)
+{
+    usleep(50000);
+    pthread_kill(model, SIGPWR);
+    while (runs == 0)
+        usleep(1000);
+}
+
+static void *write_a_forwarded_file(void *unused)
+{
+    struct series series = series_create("forwarded.nc", NC_NETCDF4, layout);
+    OK(series_put(series, 0));
+    send_signals = stop_the_model;
+    OK(nc_close(series.ncid));
+    return unused;
+}
+
+/* As a garbage collector's must, which first stops the thread that has the lock. */
+TEST(a_handler_runs_while_its_thread_waits_for_another_threads_call)
+{
+    signal(SIGPWR, only_count);
+    struct series series = start();
+    pthread_t other;
+    CHECK_EQ(pthread_create(&other, NULL, write_a_forwarded_file, NULL), 0);
+    while (!is_in_write)
+        usleep(100);
+    OK(series_put(series, 0));
+    CHECK_EQ(pthread_join(other, NULL), 0);
+    CHECK_EQ(runs, 1);
 }
 
 static void leave(int number)
