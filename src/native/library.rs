@@ -84,7 +84,9 @@ impl Library {
     pub fn pin(&self) {
         // SAFETY: the handle is open.
         let inside = unsafe { imports::address_in(self.handle.raw()) };
-        std::mem::forget(inside.and_then(Self::containing));
+        std::mem::forget(
+            inside.and_then(Self::containing).and_then(|it| Arc::into_inner(it.handle)),
+        );
     }
 
     /// The same library, which this value does not keep loaded.

@@ -90,10 +90,13 @@ fn watch_last_object(followed: Option<u64>) {
             libc::dlerror();
             return;
         }
-        let is_watched = watch(&imports::of(handle));
+        // Our own call is the one that the hook goes on to, and we are never unloaded.
+        let is_us = |inside| loader::in_one_object(inside, finalize as *const () as usize);
+        let is_watched =
+            !imports::address_in(handle).is_some_and(is_us) && watch(&imports::of(handle));
         if let Some(map) = imports::link_map(handle).filter(|_| followed == Some(loader::loads())) {
             NEWER.store(std::ptr::from_ref(&map.next).cast_mut(), Release);
-            // One that has no start-up code of the C library's is kept instead.
+            // Such as one that has no start-up code of the C library's. It is kept instead.
             if !is_watched {
                 return;
             }

@@ -277,7 +277,7 @@ impl Pool {
             return false;
         }
         let cpus = state.cpus.clone();
-        let started = signals::for_workers(|| builder.spawn(|| self.work(cpus)));
+        let started = signals::all_blocked(|| builder.spawn(|| self.work(cpus)));
         // The thread is moved from here, since it may get no turn on the caller's busy core to move
         // itself. It cannot end while we hold the lock.
         if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {

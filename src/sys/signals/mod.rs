@@ -33,27 +33,29 @@ pub fn in_handler() -> bool {
     }
 }
 
-/// Threads started in `spawn` inherit a full signal mask, so the program's signals stay its own. Only
-/// those of faults are left out, since a fault whose signal is blocked ends the process at once.
-pub fn for_workers<R>(spawn: impl FnOnce() -> R) -> R {
-    blocking_all_but(&FAULTS, spawn)
-}
-
-fn all_blocked<R>(work: impl FnOnce() -> R) -> R {
-    blocking_all_but(&[], work)
-}
-
-fn blocking_all_but<R>(exceptions: &[c_int], work: impl FnOnce() -> R) -> R {
+/// Runs `work` with every signal blocked. Threads that it starts inherit that, so the program's
+/// signals stay its own.
+pub fn all_blocked<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the sets are initialised by libc, and the old mask is put back.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
-        for &signal in exceptions {
-            libc::sigdelset(&mut all, signal);
-        }
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
         result
+    }
+}
+
+/// A fault whose signal is blocked would end the process without the program's handler.
+fn unblock_faults() {
+    // SAFETY: the set is initialised by libc.
+    unsafe {
+        let mut faults = std::mem::zeroed();
+        libc::sigemptyset(&mut faults);
+        for fault in FAULTS {
+            libc::sigaddset(&mut faults, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &faults, null_mut());
     }
 }

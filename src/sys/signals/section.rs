@@ -55,10 +55,13 @@ impl Section {
         })
     }
 
-    /// The life of a thread of our own, which runs no handler but a fault's.
+    /// The life of a thread of our own, which starts with all signals blocked, and runs no handler but
+    /// a fault's.
     pub fn of_worker() -> Self {
         STATE.with(|state| state.is_worker.store(true, Relaxed));
-        Self::enter()
+        let section = Self::enter();
+        super::unblock_faults();
+        section
     }
 
     /// For a section that is waiting, with our state whole.
