@@ -9,6 +9,7 @@ use crate::model::{Dims, Direction, Element, RangeStatus, Reach, Slab};
 use crate::native::netcdf::{NcType, VariableInfo, types};
 use crate::native::{ArrayArg, Stack};
 use crate::pipeline::CallerBuffer;
+use crate::sys::signals::Section;
 use crate::sys::{HostSpan, HostSpanMut};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -151,6 +152,8 @@ impl<'a> Call<'a> {
         if !gpu::cuda_is_loaded() {
             return Ok(None);
         }
+        // The driver takes locks that a signal handler would need to close our files.
+        let _section = Section::enter();
         match gpu::classify(self.buffer)? {
             None => gpu::wait_for_named_stream().map(|()| None),
             device => Ok(device),

@@ -1,6 +1,6 @@
 //! Shared libraries: opening them, and noticing that the program has loaded the CUDA driver.
 
-use crate::sys::{loader, loading};
+use crate::sys::{guard, loader, loading};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -55,7 +55,7 @@ static FOUND: AtomicBool = AtomicBool::new(false);
 pub fn cuda_is_loaded() -> bool {
     FOUND.load(Relaxed) || {
         let loads = loading::loads();
-        loads != SCANNED.load(Relaxed) && scan(loads)
+        loads != SCANNED.load(Relaxed) && guard::uninterrupted(|| scan(loads)) == Some(true)
     }
 }
 

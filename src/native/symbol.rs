@@ -2,6 +2,7 @@
 
 use super::{MAX_STACKS, Stack, namesakes};
 use crate::error::{Error, Result, code};
+use crate::sys::signals::Section;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
@@ -53,6 +54,7 @@ impl Symbol {
         if let Some(address) = self.cached(stack) {
             return Ok(address);
         }
+        let _section = Section::enter();
         let missing = || format!("this libnetcdf has no {}; use a newer one", self.name);
         let found = stack.library.symbol(self.name);
         let address = found.ok_or_else(|| Error::because(code::ENOTBUILT, missing()))?.as_ptr();

@@ -48,6 +48,16 @@ pub fn contain_if<R>(may_be_cancelled: bool, body: impl FnOnce() -> R) -> Option
     result
 }
 
+/// [`contain`] for work that takes a lock of the C library's, as `malloc` and the loader do. A signal
+/// handler that closes our files would need those too, so it waits.
+#[inline(never)]
+pub fn uninterrupted<R>(work: impl FnOnce() -> R) -> Option<R> {
+    contain(|| {
+        let _section = signals::Section::enter();
+        work()
+    })
+}
+
 /// How many panics [`contain`] has stopped in this process.
 #[inline]
 pub fn panics() -> usize {

@@ -60,19 +60,18 @@ pub fn loads() -> u64 {
     // an instant ago. The loader frees that record only after much more work.
     match unsafe { &*NEWER.load(Acquire) }.load(Relaxed) {
         0 => LOADS.load(Relaxed),
-        _ => ask_loader(),
+        _ => guard::uninterrupted(ask_loader).unwrap_or(0),
     }
 }
 
-#[inline(never)]
 fn ask_loader() -> u64 {
     let loads = loader::loads();
     if LOADS.fetch_max(loads, Relaxed) != loads {
         ASKED.store(0, Relaxed);
         // Once its exit handlers have begun, it would be too late to hear of the object's end.
-        guard::contain(|| watch_last_object(None));
+        watch_last_object(None);
     } else if ASKED.fetch_add(1, Relaxed) % WORTH_FOLLOWING == WORTH_FOLLOWING - 1 {
-        guard::contain(|| watch_last_object(Some(loads)));
+        watch_last_object(Some(loads));
     }
     loads
 }
