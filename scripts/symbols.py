@@ -31,8 +31,6 @@ GROUPS = [
     ("Close", "To drain, report and return late errors", r"nc_?(close|abort).*"),
     ("Internal", "Ours, for the HDF5 plugin and the Python package", r"ncgds_(hdf5|python)_.*"),
     ("Extensions", "Ours", r"ncgds_.*"),
-    ("The C library's", "To [delay the program's signal handlers](guarantees.md#signals)",
-     r"sigaction|sigset|.*signal"),
     ("Inquiries and settings", "To be safe from any thread", LOCKED),
     ("Barriers", "They can see a length, or change the mode or the file", r"nc.*"),
 ]

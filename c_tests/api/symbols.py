@@ -11,7 +11,6 @@ FILE_CALL = r"nc_*(create|open|close|abort|sync).*"
 OURS = {"ncgds_set_stream", "ncgds_clear_stream", "ncgds_version", "ncgds_hdf5_driver_class",
         "ncgds_python_enable", "ncgds_python_stack", "ncgds_python_transfer",
         "ncgds_python_wait_if_on_host"}
-LIBCS = {"sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset"}
 PLUGIN = LIBRARY.parent / "ncgds/plugin/libncgds.so"
 
 
@@ -32,7 +31,7 @@ class Symbols(unittest.TestCase):
         self.assertEqual(needed - self.ours, set())
 
     def test_nothing_is_exported_by_accident(self):
-        self.assertEqual(self.ours - self.stock, OURS | LIBCS)
+        self.assertEqual(self.ours - self.stock, OURS)
 
     def test_the_plugin_exports_only_what_hdf5_asks_for(self):
         self.assertEqual(exported(PLUGIN), {"H5PLget_plugin_type", "H5PLget_plugin_info"})

@@ -3,6 +3,7 @@
 #include "plain_hdf5.h"
 #include "transcript.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -127,6 +128,51 @@ TEST(each_sees_what_the_other_has_written)
         with_and_without_locks("take_turns_at_writing", storage);
         CHECK(report_pipeline("a.nc", "/series", "written") > 0);
     }
+}
+
+/* `arg` is "linked", or "dlsym" for the way in which a module that is loaded late is bound. */
+STEP(use_libnetcdfs_own_ids)
+{
+    /* By now the loader has bound this program's own calls. */
+    H5_OK(H5Fget_obj_ids(H5F_OBJ_ALL, H5F_OBJ_ALL, 1, &(hid_t){0}));
+    int ncid = open_new_file("compressed", NC_WRITE);
+    OK(put(ncid, "/v", 1, 3, 500));
+    OK(put(ncid, "/series", 0, 1, 600));
+    OK(put(ncid, "/series", 1, 2, 700));
+
+    hid_t file;
+    __typeof__(H5Fget_obj_ids) *found = dlsym(RTLD_DEFAULT, "H5Fget_obj_ids");
+    CHECK_EQ(strcmp(arg, "dlsym") == 0 ? found(H5F_OBJ_ALL, H5F_OBJ_FILE, 1, &file)
+                                       : H5Fget_obj_ids(H5F_OBJ_ALL, H5F_OBJ_FILE, 1, &file), 1);
+    say_dataset(file, "v");
+    say_dataset(file, "series");
+    OK(put(ncid, "/v", 2, 3, 800));
+    say_dataset(file, "v");
+    hid_t v = H5Dopen2(file, "v", H5P_DEFAULT);
+    write_dataset(v, 900);
+    H5_OK(H5Dclose(v));
+    OK(get_all(ncid, "/v"));
+    OK(nc_close(ncid));
+    try_to_open("a.nc", H5F_ACC_RDONLY);
+}
+
+TEST(so_does_a_user_of_the_ids_that_hdf5_lists)
+{
+    (void)use_libnetcdfs_own_ids;
+    for (const char **way = (const char *[]){"linked", "dlsym", NULL}; *way; way++) {
+        same_as_stock("use_libnetcdfs_own_ids", *way);
+        CHECK(report_pipeline("a.nc", "/series", "written") > 0);
+    }
+}
+
+TEST(listing_the_ids_of_another_file_leaves_ours_in_the_pipeline)
+{
+    struct series series = series_create("a.nc", GDS, (struct layout){5000, .deflate = 1});
+    hid_t other = create_file("other.h5"), ids[4];
+    CHECK_EQ(H5Fget_obj_ids(other, H5F_OBJ_ALL, LENGTH(ids), ids), 1);
+    OK(series_put(series, 0));
+    OK(nc_close(series.ncid));
+    check_in_pipeline("a.nc", "/ta");
 }
 
 STEP(follow_a_link_into_it)

@@ -20,8 +20,7 @@ ncgds_test(signal_handlers SOURCES signal_handlers.c ledger.c STACKS system cond
 ncgds_test(signal_delivery LIBRARIES -rdynamic STACKS system SHIM preloaded linked)
 # As for a program that has the shim through another library, which puts it after the C library.
 ncgds_test(signal_delivery_after_libc PROGRAM signal_delivery STACKS system SHIM script
-    WRAPPER env "LD_PRELOAD=libc.so.6:${NCGDS_LIBRARY}"
-    ARGS --except the_program_is_told_of_its_own_handler)
+    WRAPPER env "LD_PRELOAD=libc.so.6:${NCGDS_LIBRARY}")
 ncgds_test(thread_endings SOURCES thread_endings.c ledger.c STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(hdf5_restart LIBRARIES hdf5 STACKS serial conda-4.7.4 system-openmpi)
 ncgds_test(threads SOURCES threads.c crew.c MEMORY host device)

@@ -49,8 +49,6 @@ static struct series start(void)
 
 static void put_with(struct series series, void (*send)(void))
 {
-    /* Where the shim does not see handlers being set, it looks for them now and then. */
-    usleep(120000);
     send_signals = send;
     static size_t record;
     OK(series_put(series, record++));
@@ -85,17 +83,40 @@ TEST(a_handler_runs_on_the_models_thread_after_the_call)
     CHECK_EQ(runs, 1);
 }
 
+typedef __sighandler_t (*setter)(int, __sighandler_t);
+
+static setter from_libc(const char *name)
+{
+    return (setter)dlsym(dlopen("libc.so.6", RTLD_NOW), name);
+}
+
+/* The shim seldom looks at this signal by itself, so it must have seen the handler being set. */
+static void send_unusual(void)
+{
+    kill(getpid(), SIGPWR);
+}
+
 TEST(so_does_one_that_is_set_while_the_file_is_open)
 {
     struct series series = start();
-    __sighandler_t (*const setters[])(int, __sighandler_t) = {signal, sysv_signal};
-    for (size_t i = 0; i < LENGTH(setters); i++) {
-        setters[i](SIGTERM, count);
-        put_with(series, send_twice);
+    sysv_signal(SIGPWR, count);
+    put_with(series, send_unusual);
+    /* System V's handlers are for one signal only. */
+    CHECK(signal(SIGPWR, count) == SIG_DFL);
+    put_with(series, send_unusual);
+    CHECK_EQ(runs, 2);
+}
+
+/* The loader binds a module that is loaded later in the same way. */
+TEST(so_does_one_that_is_set_through_dlsym)
+{
+    struct series series = start();
+    const char *names[] = {"signal", "bsd_signal", "ssignal", "sysv_signal", "sigset"};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        from_libc(names[i])(SIGPWR, count);
+        put_with(series, send_unusual);
         CHECK_EQ(runs, i + 1);
     }
-    /* System V's handlers are for one signal only. */
-    CHECK(signal(SIGTERM, SIG_DFL) == SIG_DFL);
 }
 
 static void queue_values(void)
@@ -134,11 +155,11 @@ TEST(a_handler_can_call_and_restore_the_one_before_it)
 
 TEST(a_handler_that_is_set_past_the_shim_is_found)
 {
-    __sighandler_t (*libcs_signal)(int, __sighandler_t) =
-        (__sighandler_t(*)(int, __sighandler_t))dlsym(dlopen("libc.so.6", RTLD_NOW), "signal");
+    setter fetched_early = from_libc("signal");
     struct series series = start();
-    libcs_signal(SIGTERM, count);
-    put_with(series, send_twice);
+    fetched_early(SIGPWR, count);
+    usleep(120000);
+    put_with(series, send_unusual);
     CHECK_EQ(runs, 1);
 }
 

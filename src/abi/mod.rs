@@ -10,5 +10,4 @@ mod extensions;
 mod files;
 mod inquiries;
 mod python;
-mod signals;
 mod version2;

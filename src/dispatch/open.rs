@@ -159,8 +159,11 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         )),
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
-    if matches!(route, Route::Gds(_)) {
-        signals::handlers::start_wrapping();
+    if let (Route::Gds(_), Some(in_hdf5)) = (&route, in_hdf5) {
+        signals::handlers::start_wrapping(lock);
+        if writable {
+            crate::driver::watch_listed_ids(in_hdf5.hdf5);
+        }
     }
     let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);

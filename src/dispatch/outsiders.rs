@@ -24,9 +24,9 @@ pub const HAS_GUEST: &str =
 /// one, or if the guest is nested too deep in an old HDF5 to give up its lock.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A guest is opening a file that we write. We cannot see what it reads and changes, nor when it
+/// A guest has come for a file that we write. We cannot see what it reads and changes, nor when it
 /// leaves. So HDF5 gets all that has been put, and the file's calls go to libnetcdf from now on.
-pub fn welcome_guest(hdf5: &Hdf5, disk: &Arc<DiskFile>) -> Result<()> {
+pub fn welcome_guest(in_callback_of: Option<&Hdf5>, disk: &Arc<DiskFile>) -> Result<()> {
     if disk.has_guest() {
         return Ok(());
     }
@@ -34,11 +34,12 @@ pub fn welcome_guest(hdf5: &Hdf5, disk: &Arc<DiskFile>) -> Result<()> {
     if !LibraryLock::is_held() {
         unloading::keep_all();
     }
-    // The holder of our lock may be waiting for HDF5's, which the guest holds.
+    // The holder of our lock may be waiting for HDF5's, which is held during a callback.
+    let wait = || LibraryLock::take_within(PATIENCE);
     let lock = LibraryLock::take_within(Duration::ZERO)
-        .or_else(|| hdf5.unlocked(|| LibraryLock::take_within(PATIENCE)));
+        .or_else(|| in_callback_of.map_or_else(wait, |hdf5| hdf5.unlocked(wait)));
     let lock = lock.ok_or_else(|| {
-        let cause = "HDF5 cannot open a file that netCDF is writing while another thread is in a \
+        let cause = "HDF5 cannot use a file that netCDF is writing while another thread is in a \
                      netCDF call; let the two threads take turns";
         Error::because(code::EHDFERR, cause)
     })?;

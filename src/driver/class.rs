@@ -5,7 +5,7 @@
 
 use super::callbacks::{self, Handle};
 use super::handle::Public;
-use super::sharing;
+use super::{listed_ids, sharing};
 use crate::error::Result;
 use crate::native::hdf5::{Hdf5, Herr, Hid};
 use crate::native::{MAX_STACKS, for_each_stack};
@@ -164,6 +164,7 @@ extern "C" fn forget<const STACK: usize>() -> Herr {
 
 /// Call as a stack's libnetcdf goes. Its HDF5 may stay or go, and the index may next be another's.
 pub fn withdraw(stack: usize) {
+    listed_ids::stop_watching(stack);
     if REGISTERED[stack].swap(0, Relaxed) != 0 {
         sharing::uninstall(stack);
     }

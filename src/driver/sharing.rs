@@ -25,8 +25,9 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, Weak};
 
-/// Hears that a writable file of the gds route is being opened by another way, and may admit a guest.
-pub type Welcome = fn(&Hdf5, &Arc<DiskFile>) -> Result<()>;
+/// Hears that a writable file of the gds route is being reached by another way, and may admit a guest.
+/// If that happens in a callback, it is told which HDF5 is waiting for it.
+pub type Welcome = fn(Option<&Hdf5>, &Arc<DiskFile>) -> Result<()>;
 
 /// A file that our driver has open, and HDF5's handle for it.
 type Held<'a> = (Arc<DiskFile>, &'a Public);
@@ -176,24 +177,42 @@ fn must_share(a: c_uint, b: c_uint) -> bool {
 /// # Safety
 /// As for [`held_by_us`].
 unsafe fn welcome<'a>(stack: usize, name: &CStr, flags: c_uint) -> Result<Option<Held<'a>>> {
-    const SIEVE: c_ulong = 0x8;
     // SAFETY: promised by the caller. No handle is kept over the wait.
     let ours = || unsafe { held_by_us(stack, name) };
     let file = match ours() {
         Some((file, _)) if file.is_writable() => file,
         other => return Ok(other),
     };
-    let default = with_drivers(stack, |drivers| drivers.default);
-    WELCOME.get().zip(default).map_or(Ok(()), |(welcome, default)| welcome(default.hdf5, &file))?;
-    let held = ours();
-    if let Some((file, handle)) = held.as_ref().filter(|(file, _)| file.has_guest()) {
+    let hdf5 = with_drivers(stack, |drivers| drivers.default).map(|default| default.hdf5);
+    WELCOME.get().map_or(Ok(()), |welcome| welcome(hdf5, &file))?;
+    Ok(ours().inspect(|(file, handle)| prepare_for_guest(file, handle, flags)))
+}
+
+/// Makes a writable file ready for somebody who has got one of its ids from HDF5.
+pub(super) fn welcome_holder_of_id(stack: usize, file: &Arc<DiskFile>) -> Result<()> {
+    if !file.is_writable() || file.has_guest() {
+        return Ok(());
+    }
+    WELCOME.get().map_or(Ok(()), |welcome| welcome(None, file))?;
+    with_drivers(stack, |drivers| {
+        let is_it = |ours: &&OurFile| ours.file.as_ptr() == Arc::as_ptr(file) && !file.is_closed();
+        if let Some(ours) = drivers.our_files.iter().find(is_it) {
+            // SAFETY: the file is not closed.
+            prepare_for_guest(file, unsafe { &*(ours.handle as *const Public) }, access::WRITE);
+        }
+    });
+    Ok(())
+}
+
+fn prepare_for_guest(file: &DiskFile, handle: &Public, flags: c_uint) {
+    const SIEVE: c_ulong = 0x8;
+    if file.has_guest() {
         // HDF5 now moves all values itself, and would be slow with scattered ones.
         handle.add_features(SIEVE);
         if flags & access::WRITE != 0 {
             file.adopt();
         }
     }
-    Ok(held)
 }
 
 fn lend(handle: *mut Public, class: usize) -> *mut Public {

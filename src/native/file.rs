@@ -89,8 +89,9 @@ impl OpenObject {
 }
 
 impl Hdf5 {
-    pub(super) fn driver_handle_of(&'static self, object: Hid) -> Option<usize> {
-        let file = self.own(call!(self, H5Iget_file_id(object))).ok()?;
+    /// [`Hdf5File::driver_handle`] of the file that `object` is in, if it is in one.
+    pub fn driver_handle_of(&'static self, object: Hid) -> Option<usize> {
+        let file = self.own(self.quietly(|| call!(self, H5Iget_file_id(object)))).ok()?;
         Hdf5File { hdf5: self, id: file.1 }.driver_handle()
     }
 }

@@ -75,6 +75,11 @@ impl Hdf5 {
         &self.library
     }
 
+    /// The address of one of this library's functions, even if a profiler stands before it.
+    pub fn own_function(&self, name: &str) -> Option<usize> {
+        Some(self.library.provider(Self::WITNESS)?.symbol(name)?.as_ptr() as usize)
+    }
+
     pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {
         id.map(|id| Owned(self, id))
     }

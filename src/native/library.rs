@@ -199,7 +199,7 @@ impl Library {
 
     /// Where the loader has pointed those imports whose names start with `prefix`.
     pub fn bindings(&self, prefix: &str) -> Vec<usize> {
-        let wanted = |import: &&Import| import.name.to_bytes().starts_with(prefix.as_bytes());
+        let wanted = |import: &&Import| import.name().to_bytes().starts_with(prefix.as_bytes());
         self.imports().iter().filter(wanted).map(Import::target).collect()
     }
 }

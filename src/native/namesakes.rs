@@ -56,7 +56,7 @@ pub fn find(object: Option<&Library>, name: &str) -> Option<usize> {
 fn step_aside(home: &Library) {
     let Some(shim) = Library::shim() else { return };
     for import in home.imports() {
-        let Ok(name) = import.name.to_str() else { continue };
+        let Ok(name) = import.name().to_str() else { continue };
         if name.starts_with("nc")
             && shim.defines(name)
             && let Some(function) = find(Some(home), name)

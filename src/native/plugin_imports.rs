@@ -36,7 +36,7 @@ pub fn detach(plugin: &Library, hdf5: &Library) -> bool {
         return false;
     }
     plugin.imports().iter().all(|import| {
-        let ours = match import.name.to_bytes() {
+        let ours = match import.name().to_bytes() {
             b"H5allocate_memory" => allocate as *const c_void,
             b"H5resize_memory" => resize as *const c_void,
             b"H5free_memory" => free as *const c_void,

@@ -80,7 +80,7 @@ impl Stack {
         Ok(stack)
     }
 
-    pub(super) fn at(index: usize) -> Option<&'static Self> {
+    pub fn at(index: usize) -> Option<&'static Self> {
         // SAFETY: it is null, or is never freed.
         unsafe { STACKS.get(index)?.load(Acquire).as_ref() }
     }
@@ -185,7 +185,7 @@ impl Stack {
         let Some(ours) = Library::shim() else { return };
         for import in object.imports() {
             let name = import
-                .name
+                .name()
                 .to_str()
                 .ok()
                 .filter(|it| it.starts_with("nc") && !it.starts_with("ncgds"))

@@ -3,7 +3,6 @@
 //! The `plthook` crate does the same, but reads all of `/proc/self/maps` each time, which costs a
 //! small job more system calls than its own I/O does.
 
-use super::futex::ShortTurn;
 use super::loader;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicUsize;
@@ -40,7 +39,9 @@ const RELOCATIONS: [(usize, usize); 2] = [(7, 8), (23, 2)];
 
 /// One slot of the table.
 pub struct Import<'a> {
-    pub name: &'a CStr,
+    symbol: &'a libc::Elf64_Sym,
+    /// The address of the object's table of strings.
+    strings: usize,
     slot: *mut usize,
 }
 
@@ -71,26 +72,42 @@ pub unsafe fn address_in(handle: *mut c_void) -> Option<usize> {
 /// # Safety
 /// `handle` came from `dlopen`, and is not closed during `'a`.
 pub unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
+    // SAFETY: promised by the caller.
+    unsafe { link_map(handle).map_or(Vec::new(), |map| in_tables(map.base, map.dynamic).collect()) }
+}
+
+/// The imports of an object that the loader is showing us.
+pub(super) fn of_listed(object: &libc::dl_phdr_info) -> impl Iterator<Item = Import<'_>> {
+    let dynamic = loader::segments(object).find(|(header, _)| header.p_type == libc::PT_DYNAMIC);
+    // SAFETY: the loader unmaps no object while it lends us one.
+    dynamic.into_iter().flat_map(|(_, section)| unsafe {
+        in_tables(object.dlpi_addr as usize, section.start as *const _)
+    })
+}
+
+/// # Safety
+/// These are the base and the dynamic section of an object that stays mapped during `'a`.
+unsafe fn in_tables<'a>(
+    base: usize,
+    dynamic: *const [usize; 2],
+) -> impl Iterator<Item = Import<'a>> {
     // SAFETY: promised by the caller. The loader has used the object's tables itself.
     unsafe {
-        let Some(&LinkMap { base, dynamic, .. }) = link_map(handle) else { return Vec::new() };
         let entries = || (0..).map(|index| *dynamic.add(index)).take_while(|[tag, _]| *tag != 0);
         let value = |wanted| entries().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
         // The loader adds the base to these addresses, unless the section is read-only.
         let address = |tag| value(tag).map(|at| if at < base { base + at } else { at });
-        let Some((strings, symbols)) = address(STRINGS).zip(address(SYMBOLS)) else {
-            return Vec::new();
-        };
-        let tables = RELOCATIONS.into_iter().filter_map(|(at, bytes)| {
+        let tables = RELOCATIONS.map(|(at, bytes)| {
             let count = value(bytes)? / size_of::<Relocation>();
             Some(std::slice::from_raw_parts(address(at)? as *const Relocation, count))
         });
-        let import = |relocation: &Relocation| {
+        let names = address(STRINGS).zip(address(SYMBOLS));
+        let calls = tables.into_iter().flatten().flatten().filter(|it| CALLS.contains(&it.kind));
+        calls.filter_map(move |relocation| {
+            let (strings, symbols) = names?;
             let symbol = &*(symbols as *const libc::Elf64_Sym).add(relocation.symbol as usize);
-            let name = CStr::from_ptr((strings + symbol.st_name as usize) as *const c_char);
-            Import { name, slot: (base + relocation.offset) as *mut usize }
-        };
-        tables.flatten().filter(|it| CALLS.contains(&it.kind)).map(import).collect()
+            Some(Import { symbol, strings, slot: (base + relocation.offset) as *mut usize })
+        })
     }
 }
 
@@ -99,7 +116,7 @@ pub unsafe fn of<'a>(handle: *mut c_void) -> Vec<Import<'a>> {
 /// # Safety
 /// `function` has the signature of the one that is imported.
 pub unsafe fn redirect(imports: &[Import], name: &str, function: *const c_void) -> bool {
-    let mut slots = imports.iter().filter(|it| it.name.to_bytes() == name.as_bytes()).peekable();
+    let mut slots = imports.iter().filter(|it| it.name().to_bytes() == name.as_bytes()).peekable();
     // SAFETY: promised by the caller.
     let point =
         |slot: &Import| slot.target() == function as usize || unsafe { slot.redirect(function) };
@@ -107,6 +124,11 @@ pub unsafe fn redirect(imports: &[Import], name: &str, function: *const c_void) 
 }
 
 impl Import<'_> {
+    pub fn name(&self) -> &CStr {
+        // SAFETY: a symbol of an object that is still loaded.
+        unsafe { CStr::from_ptr((self.strings + self.symbol.st_name as usize) as *const c_char) }
+    }
+
     /// Where the loader has pointed it.
     pub fn target(&self) -> usize {
         // SAFETY: a slot of an object that is still loaded.
@@ -118,37 +140,7 @@ impl Import<'_> {
     /// # Safety
     /// `function` has the signature of the one that is imported.
     pub unsafe fn redirect(&self, function: *const c_void) -> bool {
-        let page = self.slot as usize & !(page_size() - 1);
-        let is_protected = is_read_only(page);
-        // Another thread would make the page read-only again before this one has written to it.
-        static PROTECTION: ShortTurn = ShortTurn::new();
-        let _turn = PROTECTION.take();
-        // SAFETY: the page is the object's own, and gets back the protection that the loader gave it.
-        unsafe {
-            let protect =
-                |access| !is_protected || libc::mprotect(page as _, page_size(), access) == 0;
-            protect(libc::PROT_READ | libc::PROT_WRITE) && {
-                self.slot.write_volatile(function as usize);
-                protect(libc::PROT_READ)
-            }
-        }
+        // SAFETY: promised by the caller.
+        unsafe { loader::overwrite(self.slot, function as usize) }
     }
-}
-
-/// The unit in which the loader maps and protects objects.
-fn page_size() -> usize {
-    // SAFETY: has no preconditions.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
-}
-
-/// Whether the loader has protected a page after relocating it.
-fn is_read_only(page: usize) -> bool {
-    let (mask, mut is_protected) = (!(page_size() - 1), false);
-    loader::each_object(|info| {
-        is_protected = loader::segments(info).any(|(kind, range)| {
-            kind == libc::PT_GNU_RELRO && (range.start & mask..range.end & mask).contains(&page)
-        });
-        !is_protected
-    });
-    is_protected
 }

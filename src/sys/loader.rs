@@ -1,6 +1,8 @@
-//! The loader's list of the shared objects in this process. Looking at it keeps none of them loaded.
+//! The shared objects of this process, as the loader lists them. Looking keeps none of them loaded.
 
+use super::futex::ShortTurn;
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
 
 /// How many objects have ever been loaded.
 pub(super) fn loads() -> u64 {
@@ -30,38 +32,73 @@ pub fn is_named(path: &CStr, stem: &str) -> bool {
     file.is_some_and(|file| file.starts_with(stem.as_bytes()))
 }
 
-/// Whether this library comes before the C library. It was then loaded as the program started, and
-/// its exports take the place of the C library's.
-pub fn is_before_libc() -> bool {
-    let mut is_before = false;
-    each_object(|info| {
-        is_before = holds(info, is_before_libc as *const () as usize);
-        !is_before && !holds(info, libc::gnu_get_libc_version as *const () as usize)
-    });
-    is_before
-}
-
 pub fn in_one_object(a: usize, b: usize) -> bool {
     let mut are_in_one = false;
     each_object(|info| {
-        are_in_one = holds(info, a) && holds(info, b);
+        are_in_one = segment_with(info, a).is_some() && segment_with(info, b).is_some();
         !are_in_one
     });
     are_in_one
 }
 
-/// The object's segments, each with its kind and its addresses.
-pub fn segments(info: &libc::dl_phdr_info) -> impl Iterator<Item = (u32, std::ops::Range<usize>)> {
+/// The object's segments, each with its addresses.
+pub(super) fn segments(
+    info: &libc::dl_phdr_info,
+) -> impl Iterator<Item = (&libc::Elf64_Phdr, Range<usize>)> {
     // SAFETY: the loader's record comes with its program headers.
     let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
     headers.iter().map(|header| {
         let start = (info.dlpi_addr + header.p_vaddr) as usize;
-        (header.p_type, start..start + header.p_memsz as usize)
+        (header, start..start + header.p_memsz as usize)
     })
 }
 
-fn holds(info: &libc::dl_phdr_info, address: usize) -> bool {
-    segments(info).any(|(kind, range)| kind == libc::PT_LOAD && range.contains(&address))
+fn segment_with(info: &libc::dl_phdr_info, address: usize) -> Option<&libc::Elf64_Phdr> {
+    let mut loaded = segments(info).filter(|(header, _)| header.p_type == libc::PT_LOAD);
+    loaded.find(|(_, range)| range.contains(&address)).map(|(header, _)| header)
+}
+
+/// Changes a word of a loaded object, even if the loader has protected it. False if that is refused.
+///
+/// # Safety
+/// The object works with the new value, and is not being loaded or unloaded.
+pub(super) unsafe fn overwrite(word: *mut usize, value: usize) -> bool {
+    // SAFETY: has no preconditions.
+    let page_size = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
+    let page = word as usize & !(page_size - 1);
+    let Some(access) = access_to(word as usize, page_size) else { return false };
+    // Another thread would make the page read-only again before this one has written to it.
+    static PROTECTION: ShortTurn = ShortTurn::new();
+    let _turn = PROTECTION.take();
+    // SAFETY: the page is the object's own, and gets back the protection that the loader gave it.
+    unsafe {
+        let is_writable = access & libc::PROT_WRITE != 0;
+        let protect = |access| is_writable || libc::mprotect(page as _, page_size, access) == 0;
+        protect(access | libc::PROT_WRITE) && {
+            word.write_volatile(value);
+            protect(access)
+        }
+    }
+}
+
+/// The protection that the loader has left on the page of `address`, if that is in an object.
+fn access_to(address: usize, page_size: usize) -> Option<c_int> {
+    let mut access = None;
+    each_object(|info| {
+        let whole_pages = |range: Range<usize>| {
+            range.start / page_size * page_size..range.end / page_size * page_size
+        };
+        let is_sealed = segments(info).any(|(header, range)| {
+            header.p_type == libc::PT_GNU_RELRO && whole_pages(range).contains(&address)
+        });
+        access = segment_with(info, address).map(|header| {
+            let if_set = |flag, access| if header.p_flags & flag != 0 { access } else { 0 };
+            let write = if is_sealed { 0 } else { if_set(libc::PF_W, libc::PROT_WRITE) };
+            libc::PROT_READ | write | if_set(libc::PF_X, libc::PROT_EXEC)
+        });
+        access.is_none()
+    });
+    access
 }
 
 /// Visits the objects in order, for as long as `visit` returns true.

@@ -1,6 +1,7 @@
 //! What we need from the operating system, behind safe types.
 
 mod cpu_set;
+pub mod diversion;
 pub mod file;
 pub mod float_env;
 pub mod futex;

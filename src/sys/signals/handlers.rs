@@ -2,10 +2,11 @@
 //!
 //! A wrapper stands for one function for good, whichever signal it is set for. So there is no table
 //! to keep in step with the system's, and a program that gets hold of a wrapper can restore it, or
-//! call it from its next handler. Our `sigaction` and `signal` translate in both directions.
+//! call it from its next handler. Our stand-ins for `sigaction` and `signal` translate in both directions.
 
 use super::section::ThreadState;
-use super::{FAULTS, SetHandler, real};
+use super::{FAULTS, real};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::process::keeping_errno;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -131,7 +132,7 @@ fn slot_of(wrapper: usize) -> Option<usize> {
 
 /// The wrapper for `handler`. None if it needs none, or all are taken.
 fn wrapper_for(handler: usize, takes_info: bool) -> Option<usize> {
-    if !IS_WRAPPING.load(SeqCst) || !is_function(handler) {
+    if !is_function(handler) {
         return None;
     }
     let wanted = handler | if takes_info { TAKES_INFO } else { 0 };
@@ -174,8 +175,9 @@ fn action_of(signal: c_int) -> libc::sigaction {
     }
 }
 
+/// False until wrapping has started.
 pub(super) fn has_one(signal: c_int) -> bool {
-    is_function(action_of(signal).sa_sigaction)
+    IS_WRAPPING.load(SeqCst) && is_function(action_of(signal).sa_sigaction)
 }
 
 /// Wraps the handler that a signal has now, unless that has been done.
@@ -196,14 +198,25 @@ fn wrap_current(signal: c_int) {
 }
 
 /// From now on, every handler is wrapped.
-pub fn start_wrapping() {
+pub fn start_wrapping(_only_one_at_a_time: &LibraryLock) {
+    if IS_WRAPPING.load(SeqCst) {
+        return;
+    }
+    let ours = [
+        sigaction as *const (),
+        set_handler::<1> as *const (),
+        set_handler::<2> as *const (),
+        set_handler::<3> as *const (),
+    ];
+    // SAFETY: they have the C library's signatures.
+    unsafe { real::divert_to(ours.map(|function| function as usize)) };
     IS_WRAPPING.store(true, SeqCst);
     look_now_and_then();
 }
 
-/// A handler can be set out of our sight: through `dlsym`, or in any way if we were loaded after the C
-/// library. Looking takes a system call for each signal, so it is done every few milliseconds for the
-/// likely ones, and seldom for the rest.
+/// A handler can be set out of our sight: by a bare system call, or through a pointer to `sigaction`
+/// that was fetched before we took its place. Looking takes a system call for each signal, so it is
+/// done every few milliseconds for the likely ones, and seldom for the rest.
 #[inline(always)]
 pub(super) fn look_now_and_then() {
     #[inline(never)]
@@ -233,19 +246,11 @@ pub fn look_at_likely_ones() {
     ENDING.into_iter().for_each(wrap_current);
 }
 
-/// Completes a change that the program has made. Wrapping may have begun during it, and `signal`
-/// cannot ask for `SA_SIGINFO`.
-fn after_change(signal: c_int) {
-    if IS_WRAPPING.load(SeqCst) {
-        wrap_current(signal);
-    }
-}
-
 /// The program's `sigaction`.
 ///
 /// # Safety
 /// As for the C library's.
-pub unsafe fn sigaction(
+unsafe extern "C" fn sigaction(
     signal: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
@@ -257,9 +262,6 @@ pub unsafe fn sigaction(
         if let Some(old) = old.as_mut().filter(|_| status == 0) {
             *old = unwrapped(*old);
         }
-        if status == 0 && new.is_some() {
-            after_change(signal);
-        }
         status
     }
 }
@@ -268,9 +270,14 @@ pub unsafe fn sigaction(
 ///
 /// # Safety
 /// As for the C library's.
-pub unsafe fn set_handler(function: SetHandler, signal: c_int, handler: usize) -> usize {
+unsafe extern "C-unwind" fn set_handler<const INDEX: usize>(
+    signal: c_int,
+    handler: usize,
+) -> usize {
+    let handler = wrapper_for(handler, false).unwrap_or(handler);
     // SAFETY: promised by the caller.
-    let old = unsafe { function.call(signal, wrapper_for(handler, false).unwrap_or(handler)) };
-    after_change(signal);
+    let old = unsafe { real::set_handler(INDEX, signal, handler) };
+    // These functions cannot ask for `SA_SIGINFO`.
+    wrap_current(signal);
     slot_of(old).map_or(old, |slot| WRAPPED[slot].load(Relaxed) & !TAKES_INFO)
 }

@@ -12,7 +12,6 @@ pub mod handlers;
 mod real;
 mod section;
 
-pub use real::SetHandler;
 pub use section::{Section, in_section, outside_section, run_deferred};
 
 use std::ffi::c_int;

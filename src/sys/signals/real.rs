@@ -1,36 +1,28 @@
-//! The C library's own functions that set a signal's handler. We export functions of the same names.
+//! The functions that set a signal's handler, as they were before we took their place.
 
-use crate::sys::loader;
+use crate::sys::diversion::{Detour, Diversion};
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// `signal`, and its relatives that differ only in what they do around the handler.
-#[derive(Clone, Copy)]
-pub enum SetHandler {
-    Signal = 1,
-    /// What `signal` is in a program that is compiled as strict ISO C.
-    SystemV,
-    Sigset,
-}
-
+/// `sigaction`, then `signal` and its relatives. The last but one is what `signal` is in a program
+/// that is compiled as strict ISO C.
 const NAMES: [&CStr; 4] = [c"sigaction", c"signal", c"__sysv_signal", c"sigset"];
 static ADDRESSES: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
-/// All are looked up at once. A later call may come from a handler, which must stay out of the loader.
-fn address(index: usize) -> usize {
-    if ADDRESSES[index].load(Relaxed) == 0 {
-        // SAFETY: valid names, and a library that is always loaded.
-        unsafe {
-            let scope = match loader::is_before_libc() {
-                true => libc::RTLD_NEXT,
-                false => libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD),
-            };
-            for (name, address) in NAMES.iter().zip(&ADDRESSES) {
-                address.store(libc::dlsym(scope, name.as_ptr()) as usize, Relaxed);
-            }
-        }
-    }
-    ADDRESSES[index].load(Relaxed)
+/// Sends the program's calls of each of [`NAMES`] to our function of the same index. Call it once,
+/// and before anything else here.
+///
+/// # Safety
+/// The signatures agree.
+pub unsafe fn divert_to(ours: [usize; NAMES.len()]) {
+    let detour = |((name, address), to): ((&&CStr, &AtomicUsize), usize)| {
+        // SAFETY: a valid name. The loader never unloads what is found in this way.
+        let from = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize;
+        address.store(from, SeqCst);
+        Detour { from, to }
+    };
+    // SAFETY: promised by the caller.
+    unsafe { Diversion::new(NAMES.iter().zip(&ADDRESSES).zip(ours).map(detour).collect()) };
 }
 
 /// # Safety
@@ -46,15 +38,15 @@ pub unsafe fn sigaction(
         Option<&mut libc::sigaction>,
     ) -> c_int;
     // SAFETY: its signature, and the caller's promise.
-    unsafe { std::mem::transmute::<usize, Real>(address(0))(signal, new, old) }
+    unsafe { std::mem::transmute::<usize, Real>(ADDRESSES[0].load(SeqCst))(signal, new, old) }
 }
 
-impl SetHandler {
-    /// # Safety
-    /// As for `signal`.
-    pub(super) unsafe fn call(self, signal: c_int, handler: usize) -> usize {
-        type Real = unsafe extern "C-unwind" fn(c_int, usize) -> usize;
-        // SAFETY: the signature of each, and the caller's promise.
-        unsafe { std::mem::transmute::<usize, Real>(address(self as usize))(signal, handler) }
-    }
+/// Calls the relative of `signal` that has this index in [`NAMES`].
+///
+/// # Safety
+/// As for `signal`.
+pub unsafe fn set_handler(index: usize, signal: c_int, handler: usize) -> usize {
+    type Real = unsafe extern "C-unwind" fn(c_int, usize) -> usize;
+    // SAFETY: the signature of each, and the caller's promise.
+    unsafe { std::mem::transmute::<usize, Real>(ADDRESSES[index].load(SeqCst))(signal, handler) }
 }
