@@ -191,6 +191,7 @@ TEST(a_link_from_a_file_of_the_programs_sees_what_was_put)
 {
     (void)follow_a_link_into_it;
     with_and_without_locks("follow_a_link_into_it", "");
+    CHECK(report_pipeline("a.nc", "/v", "written") > 0);
 }
 
 TEST(a_full_disk_is_not_hidden_from_hdf5s_caller)
@@ -229,6 +230,7 @@ TEST(a_thread_may_open_the_file_while_another_puts)
     kill_if_hung();
     for (int round = 0; round < 10; round++) {
         struct series series = series_create("a.nc", GDS, (struct layout){5000, .deflate = 1});
+        OK(series_put(series, 0));
         pthread_t putter;
         CHECK_EQ(pthread_create(&putter, NULL, put_records, &series), 0);
         usleep(300 * round);
@@ -239,6 +241,7 @@ TEST(a_thread_may_open_the_file_while_another_puts)
         OK(nc_close(series.ncid));
         CHECK(stock_reads_series("a.nc", 300));
     }
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
 }
 
 TEST(a_thread_may_use_hdf5_on_other_files_meanwhile)

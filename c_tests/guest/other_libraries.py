@@ -87,6 +87,23 @@ __attribute__((destructor)) static void end(void)
 #endif
 """
 
+# The fork would flush the file, if the shim had not seen that the rename is only half done.
+RENAMER = r"""
+#include <netcdf.h>
+#include <unistd.h>
+int rename_and_end(void)
+{
+    int ncid, dimid, varid, values[4] = {0};
+    if (nc_create("model.nc", NC_NETCDF4, &ncid) || nc_def_dim(ncid, "x", 4, &dimid) ||
+        nc_def_var(ncid, "x", NC_INT, 1, &dimid, &varid) || nc_put_var_int(ncid, varid, values) ||
+        nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid) || nc_put_var_int(ncid, varid, values) ||
+        nc_sync(ncid) || system("cp model.nc synced.nc") || nc_rename_dim(ncid, dimid, "y"))
+        return -1;
+    fork();
+    _exit(0);
+}
+"""
+
 READER = r"""
 #include <netcdf.h>
 int last_value(void)
@@ -267,6 +284,14 @@ class Unloading(Case):
         reader = library("reader", READER)
         self.same_as_stock("*" + self.model, "model", "+" + reader, "last_value", "-" + self.model,
                            "+" + reader, "last_value")
+        self.assertModelWasAccelerated()
+
+    def test_a_libnetcdf_that_the_shim_has_had_to_load_stays(self):
+        model = library("relinked", MODEL, "-Wl,--as-needed", LIBRARY, STOCK)
+        printed = run("./host", "+" + model, "model", NCGDS_VFD="gds", LD_PRELOAD="",
+                      LD_LIBRARY_PATH=f"{LIBRARY.parent}:{Path(STOCK).parent}")
+        self.assertEqual(printed.stdout, "model gives 1\n")
+        self.assertModelWasAccelerated()
 
     def test_hdf5_may_stay_when_libnetcdf_goes(self):
         self.restarts("+", self.model, "+" + HDF5)
@@ -276,6 +301,7 @@ class Unloading(Case):
         lines = self.same_as_stock("+" + model, "model", "+" + user, "holds", "-" + model,
                                    "+" + user, "overwrites")
         self.assertEqual(lines[1::2], ["holds gives 1", "overwrites gives 0"])
+        self.assertModelWasAccelerated()
 
     def test_an_exit_handler_may_unload_it(self):
         self.same_as_stock("+" + HDF5, "+" + library("untidy", UNTIDY_MODEL, STOCK), "~", "model")
@@ -283,6 +309,12 @@ class Unloading(Case):
 
 
 class Patching(Case):
+    def test_a_rename_is_noticed_in_a_libnetcdf_that_is_loaded_privately(self):
+        renamer = library("renamer", RENAMER, STOCK)
+        printed = run("./host", "+" + renamer, "rename_and_end", LD_PRELOAD=LIBRARY, NCGDS_VFD="gds")
+        self.assertEqual(printed.stdout, "")
+        self.assertEqual(Path("model.nc").read_bytes(), Path("synced.nc").read_bytes())
+
     def test_threads_can_make_their_first_calls_at_once(self):
         module = library("module", TWO_THREADS, STOCK, "-Wl,-z,now,-z,relro", "-pthread")
         slow = library("slow", SLOW_MPROTECT)

@@ -52,6 +52,9 @@ static void replace_the_plugin(unsigned filter)
     if (H5Zfilter_avail(filter) > 0) {
         write_records("plugin.nc", filter);
         CHECK_EQ(report_pipeline("plugin.nc", "/ta", "written"), BYTES);
+    } else {
+        /* Only a stack that has no plugins at all may lack one. */
+        CHECK(!getenv("HDF5_PLUGIN_PATH"));
     }
     register_own(filter);
     write_records("own.nc", filter);

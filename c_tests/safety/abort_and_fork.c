@@ -174,6 +174,33 @@ TEST(a_childs_close_keeps_everything_when_the_parent_is_gone)
     check_the_childs_close();
 }
 
+/* Such a file cannot be flushed before the fork. */
+STEP(undefine_and_leave_a_child_to_exit)
+{
+    struct series series = write_and_define("a.nc");
+    OK(nc_sync(series.ncid));
+    OK(series_put(series, 3));
+    OK(strcmp(arg, "rename") == 0 ? nc_rename_att(series.ncid, series.varid, "units", "unit")
+                                  : nc_del_att(series.ncid, series.varid, "units"));
+    struct gate parent_is_gone = shut_gate();
+    if (fork_child() == 0) {
+        wait_at(parent_is_gone);
+        exit(0);
+    }
+    _exit(0);
+}
+
+TEST(so_does_its_exit_after_a_rename_or_a_deletion)
+{
+    adopt_orphans();
+    for (const char **change = (const char *[]){"rename", "delete", NULL}; *change; change++) {
+        WITH_SHIM(undefine_and_leave_a_child_to_exit, *change);
+        wait_for_the_orphan();
+        CHECK(stock_reads_series("a.nc", 4));
+    }
+    CHECK(report_pipeline("a.nc", "/ta", "read") > 0);
+}
+
 TEST(a_childs_close_keeps_everything_while_the_parent_waits)
 {
     WITH_SHIM(leave_the_close_to_a_child, "waits");

@@ -77,14 +77,14 @@ TEST(other_files_go_on_while_a_get_waits_for_the_disk)
     CHECK_EQ(report_bytes("other.nc", "/v", "read", route), BYTES);
 }
 
-static atomic_int defined;
+static atomic_int defined, puts_made;
 static atomic_bool is_done;
 
 /* The first put of each variable makes us ask libnetcdf about it. */
 static void *put_to_the_latest_variable(void *ncid)
 {
     float *buffer = buffer_new(sizeof(float));
-    while (!is_done)
+    for (; !is_done; puts_made++)
         RETURNS(nc_put_var1_float(*(int *)ncid, defined, SIZES(0), buffer), NC_EINDEFINE);
     buffer_free(buffer);
     return NULL;
@@ -96,8 +96,10 @@ TEST(puts_and_definitions_on_one_file_take_turns)
         int ncid = create_classic("a.nc"), dimid, varid;
         pthread_t putter;
         OK(nc_redef(ncid));
-        defined = is_done = 0;
+        defined = is_done = puts_made = 0;
         CHECK_EQ(pthread_create(&putter, NULL, put_to_the_latest_variable, &ncid), 0);
+        while (puts_made == 0)
+            sched_yield();
         for (int i = 0; i < 1000; i++) {
             OK(nc_def_dim(ncid, text("d%d", i), 2, &dimid));
             OK(nc_def_var(ncid, text("v%d", i), NC_FLOAT, 1, &dimid, &varid));

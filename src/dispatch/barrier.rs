@@ -185,7 +185,9 @@ fn release(file: File) -> Result<()> {
             if file.purge_types {
                 file.stack.hdf5()?.purge_conversion_paths();
             }
-            disk.commit_if_first();
+            if disk.is_closed() {
+                disk.commit_if_first();
+            }
             disk.check()
         }
         Route::Parallel(parallel) => parallel.file.mpi.check(),

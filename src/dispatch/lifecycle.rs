@@ -3,7 +3,7 @@
 use super::exclusion::{self, FileGuard};
 use super::session::{self, has_pipeline};
 use super::{events::drain_at_once, gds};
-use crate::driver::{self, DiskFile};
+use crate::driver;
 use crate::gpu;
 use crate::native::{MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
@@ -127,10 +127,13 @@ fn save_and_report(ending: Ending) {
     flush_all(&lock);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
-        let is_ours = |disk: &DiskFile| !disk.has_failed() && !disk.is_parents();
-        if ending != Ending::Gpu && file.writable && file.open_disk().is_some_and(|it| is_ours(it))
-        {
-            file.stack.netcdf.save_definitions(file.ncid);
+        let unsaved = file.open_disk().filter(|disk| file.writable && !disk.has_failed());
+        if let Some(disk) = unsaved.filter(|_| ending != Ending::Gpu) {
+            // A child leaves definitions to its parent, unless its values cannot be saved without.
+            if !disk.is_parents() || disk.is_half_defined() {
+                file.stack.netcdf.save_definitions(file.ncid);
+            }
+            disk.commit_if_first();
         }
         if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
             error.surface();

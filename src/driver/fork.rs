@@ -101,14 +101,12 @@ impl DiskFile {
         }
     }
 
-    /// In a child that has closed an inherited file: saves what was defined before the fork, as a
+    /// In a child that is done with an inherited file: saves what was unsaved at the fork, as a
     /// daemon expects. If the parent has written since, it has saved that, and must not be undone.
     pub fn commit_if_first(&self) {
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
-        if !self.is_closed()
-            || !self.commit_of(&mut lock(&self.held), &mut lock(&self.known)).changes_contents()
-        {
+        if !self.commit_of(&mut lock(&self.held), &mut lock(&self.known)).changes_contents() {
             return;
         }
         let committed = turn.unless_lost(|| self.write_held());

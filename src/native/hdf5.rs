@@ -4,7 +4,7 @@ mod signatures;
 
 pub use signatures::{Herr, Hid};
 
-use super::{Library, functions, shutdown};
+use super::{Library, Stack, functions, shutdown};
 use crate::error::{Error, Result, code};
 use signatures::{Any, ErrorRecord, Functions};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -45,7 +45,7 @@ pub(super) use call;
 impl Hdf5 {
     pub(super) const WITNESS: &str = "H5get_libversion";
 
-    pub(super) fn bind(library: Option<Library>, stack: usize) -> Result<Self> {
+    pub(super) fn bind(library: Option<Library>, stack: &Stack) -> Result<Self> {
         let refuse = |cause: String| {
             Error::because(
                 code::ENOTBUILT,
@@ -66,9 +66,12 @@ impl Hdf5 {
         if !matches!(version, (1, 10, 3..) | (1, 12 | 14, _) | (2, ..)) {
             return Err(refuse(format!("{name} is not supported, only 1.10.3 to 2.x")));
         }
-        let c = Functions::load(&library)
+        let mut c = Functions::load(&library)
             .map_err(|missing| refuse(format!("{name} lacks {missing}")))?;
-        Ok(Self { c, library, version, stack })
+        // SAFETY: its signature. It is libhdf5_hl's, which need not be in the global scope.
+        let beside_libnetcdf = || unsafe { stack.library.function("H5DSdetach_scale") };
+        c.H5DSdetach_scale = c.H5DSdetach_scale.or_else(beside_libnetcdf);
+        Ok(Self { c, library, version, stack: stack.index })
     }
 
     pub(super) fn library(&self) -> &Library {

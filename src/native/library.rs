@@ -84,9 +84,9 @@ impl Library {
     pub fn pin(&self) {
         // SAFETY: the handle is open.
         let inside = unsafe { imports::address_in(self.handle.raw()) };
-        std::mem::forget(
-            inside.and_then(Self::containing).and_then(|it| Arc::into_inner(it.handle)),
-        );
+        let never_closed =
+            inside.and_then(Self::containing).and_then(|it| Arc::into_inner(it.handle));
+        std::mem::forget(never_closed);
     }
 
     /// The same library, which this value does not keep loaded.
@@ -118,13 +118,7 @@ impl Library {
     }
 
     fn open_at(address: usize, flags: c_int) -> Option<Self> {
-        // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
-        let name = unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            let found = libc::dladdr(address as *const c_void, &mut info) != 0;
-            (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
-        };
-        Self::open(name?, flags)
+        Self::open(&loader::path_at(address)?, flags)
     }
 
     /// The loaded objects whose path has `word` in it, in the order of loading.

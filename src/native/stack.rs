@@ -9,6 +9,7 @@ use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
 use super::{Library, Symbol, namesakes, shutdown, unloading};
 use crate::error::{Error, Result, code, printable, warn};
+use crate::sys::loader;
 use crate::sys::signals::Section;
 use once_cell::race::OnceBox;
 use std::ffi::{CStr, CString};
@@ -247,7 +248,7 @@ impl Stack {
             let library =
                 bound.chain([self.library.clone()]).find_map(|l| l.provider(Hdf5::WITNESS));
             // SAFETY: libnetcdf needs it, so it is loaded for as long as the stack is known.
-            Hdf5::bind(library.map(|it| unsafe { it.without_reference() }), self.index)
+            Hdf5::bind(library.map(|it| unsafe { it.without_reference() }), self)
         };
         self.hdf5.get_or_init(|| Box::new(bind())).as_ref().map_err(Error::clone)
     }
@@ -286,11 +287,7 @@ fn load_by_name() -> Result<Library> {
 
 /// The file that a libnetcdf was loaded from.
 pub(super) fn path_of(netcdf: &Library) -> CString {
-    // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
-    let path = netcdf.symbol(WITNESS).and_then(|address| unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(address.as_ptr(), &mut info) != 0 && !info.dli_fname.is_null();
-        found.then(|| CStr::from_ptr(info.dli_fname).into())
-    });
+    let path =
+        netcdf.symbol(WITNESS).and_then(|address| loader::path_at(address.as_ptr() as usize));
     path.unwrap_or_else(|| c"a libnetcdf".into())
 }

@@ -22,7 +22,7 @@ pub(super) fn watch(stack: &Stack) {
     loading::listen(on_finalize);
     let is_watched = loading::watch(&stack.library.imports());
     // The loader no longer knows who else relies on it, since their calls are bound to us.
-    let is_global = Library::next().symbol(WITNESS) == stack.library.symbol(WITNESS);
+    let is_global = Library::global().symbol(WITNESS) == stack.library.symbol(WITNESS);
     // The exit handlers of a library that has libnetcdf linked into it may still use its files.
     let is_part_of_another = !loader::is_named(&path_of(&stack.library), "libnetcdf");
     // Unloading holds the loader's lock and needs ours. A thread in another stack does the reverse.

@@ -26,6 +26,16 @@ pub fn paths() -> Vec<CString> {
     paths
 }
 
+/// The path of the object that holds `address`.
+pub fn path_at(address: usize) -> Option<CString> {
+    // SAFETY: `dladdr` takes any address, and names the object when it succeeds.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address as *const c_void, &mut info) != 0;
+        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname).into())
+    }
+}
+
 /// Whether the last part of `path` starts with `stem`.
 pub fn is_named(path: &CStr, stem: &str) -> bool {
     let file = path.to_bytes().rsplit(|&byte| byte == b'/').next();

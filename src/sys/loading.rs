@@ -22,7 +22,8 @@ static NEWER: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const UNKNOWN).cast_
 static LOADS: AtomicU64 = AtomicU64::new(0);
 /// How often the loader has been asked since then.
 static ASKED: AtomicU32 = AtomicU32::new(0);
-/// So many calls are not likely to come from an object that is being unloaded already.
+/// We rely on [`NEWER`] only after so many questions. The first few may come from the destructor of
+/// the very object whose record it would point into.
 const WORTH_FOLLOWING: u32 = 256;
 
 unsafe extern "C" {
@@ -95,7 +96,7 @@ fn watch_last_object(followed: Option<u64>) {
             !imports::address_in(handle).is_some_and(is_us) && watch(&imports::of(handle));
         if let Some(map) = imports::link_map(handle).filter(|_| followed == Some(loader::loads())) {
             NEWER.store(std::ptr::from_ref(&map.next).cast_mut(), Release);
-            // Such as one that has no start-up code of the C library's. It is kept instead.
+            // An object that does not import `__cxa_finalize` would go unnoticed, so it is kept.
             if !is_watched {
                 return;
             }
