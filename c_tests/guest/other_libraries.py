@@ -104,6 +104,37 @@ int rename_and_end(void)
 }
 """
 
+# Its second half is a plugin, whose constructor waits for a thread that puts.
+PUTTER = r"""
+#include <dlfcn.h>
+#include <netcdf.h>
+#include <pthread.h>
+#ifndef PLUGIN
+static int ncid, varid;
+void *put_often(void *unused)
+{
+    for (int step = 0; step < 1000; step++)
+        nc_put_var_int(ncid, varid, &step);
+    return unused;
+}
+int model(void)
+{
+    if (nc_create("model.nc", NC_NETCDF4, &ncid) || nc_def_var(ncid, "v", NC_INT, 0, 0, &varid))
+        return -1;
+    nc_put_var_int(ncid, varid, &varid);
+    return dlopen("./plugin.so", RTLD_NOW) ? nc_close(ncid) : -1;
+}
+#else
+void *put_often(void *);
+__attribute__((constructor)) static void start(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, 0, put_often, 0);
+    pthread_join(thread, 0);
+}
+#endif
+"""
+
 READER = r"""
 #include <netcdf.h>
 int last_value(void)
@@ -309,6 +340,12 @@ class Unloading(Case):
 
 
 class Patching(Case):
+    def test_a_put_does_not_wait_for_another_threads_constructor(self):
+        library("plugin", PUTTER, "-DPLUGIN", "-pthread")
+        lines = self.same_as_stock("*" + library("putter", PUTTER, STOCK), "model")
+        self.assertEqual(lines, ["model gives 0"])
+        self.assertModelWasAccelerated()
+
     def test_a_rename_is_noticed_in_a_libnetcdf_that_is_loaded_privately(self):
         renamer = library("renamer", RENAMER, STOCK)
         printed = run("./host", "+" + renamer, "rename_and_end", LD_PRELOAD=LIBRARY, NCGDS_VFD="gds")

@@ -4,14 +4,14 @@ use super::futex::ShortTurn;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 
-/// How many objects have ever been loaded.
-pub(super) fn loads() -> u64 {
-    let mut loads = 0;
+/// How often an object has been loaded or unloaded.
+pub(super) fn changes() -> u64 {
+    let mut changes = 0;
     each_object(|info| {
-        loads = info.dlpi_adds;
+        changes = info.dlpi_adds + info.dlpi_subs;
         false
     });
-    loads
+    changes
 }
 
 /// In the order of loading. The program's own is empty.

@@ -3,10 +3,10 @@
 //! As an object goes, its start-up code calls `__cxa_finalize`, which runs its exit handlers. We patch
 //! that call. The objects that use it have gone by then, and those that it uses have not.
 
-use super::{guard, imports, loader};
+use super::{guard, imports, loader, process};
 use once_cell::race::OnceBox;
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 /// Gets an address within a [watched](watch) object that is being unloaded, or that the process's
@@ -16,11 +16,13 @@ pub type Listener = fn(usize, &dyn Fn());
 static LISTENER: OnceBox<Listener> = OnceBox::new();
 
 static UNKNOWN: AtomicUsize = AtomicUsize::new(1);
-/// A word that is zero while nothing has been loaded since [`LOADS`] was counted: the link from what
-/// was then the loader's last object to its next.
-static NEWER: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const UNKNOWN).cast_mut());
-static LOADS: AtomicU64 = AtomicU64::new(0);
-/// How often the loader has been asked since then.
+const NO_LINK: *mut AtomicUsize = (&raw const UNKNOWN).cast_mut();
+/// The link to its next from the object that was the loader's last at [`CHANGES`], if that is watched.
+static LINK_OF_LAST: AtomicPtr<AtomicUsize> = AtomicPtr::new(NO_LINK);
+/// The same once we rely on it: a word that is zero while nothing has been loaded since.
+static NEWER: AtomicPtr<AtomicUsize> = AtomicPtr::new(NO_LINK);
+/// [`loader::changes`] when we last asked, and how often we have had that answer.
+static CHANGES: AtomicU64 = AtomicU64::new(0);
 static ASKED: AtomicU32 = AtomicU32::new(0);
 /// We rely on [`NEWER`] only after so many questions. The first few may come from the destructor of
 /// the very object whose record it would point into.
@@ -48,10 +50,15 @@ unsafe extern "C" fn finalize(object: *mut c_void) {
         Some(listener) => _ = guard::contain(|| listener(object as usize, &exit_handlers)),
         None => exit_handlers(),
     }
-    NEWER.store((&raw const UNKNOWN).cast_mut(), Release);
+    forget_last_object();
 }
 
-/// A number that changes whenever an object is loaded.
+fn forget_last_object() {
+    LINK_OF_LAST.store(NO_LINK, SeqCst);
+    NEWER.store(NO_LINK, SeqCst);
+}
+
+/// A number that changes whenever an object is loaded, and at times when one has been unloaded.
 ///
 /// Every put and get asks. The loader answers under a lock that a `fork` does not reset, so as a rule
 /// we only read whether its last object has been given a next.
@@ -60,27 +67,39 @@ pub fn loads() -> u64 {
     // SAFETY: the word is a static, or lies in the record of an object that had not been finalized
     // an instant ago. The loader frees that record only after much more work.
     match unsafe { &*NEWER.load(Acquire) }.load(Relaxed) {
-        0 => LOADS.load(Relaxed),
+        0 => CHANGES.load(Relaxed),
         _ => guard::uninterrupted(ask_loader).unwrap_or(0),
     }
 }
 
 fn ask_loader() -> u64 {
-    let loads = loader::loads();
-    if LOADS.fetch_max(loads, Relaxed) != loads {
+    let changes = loader::changes();
+    let known = CHANGES.load(Relaxed);
+    if changes > known {
+        forget_last_object();
         ASKED.store(0, Relaxed);
-        // Once its exit handlers have begun, it would be too late to hear of the object's end.
-        watch_last_object(None);
-    } else if ASKED.fetch_add(1, Relaxed) % WORTH_FOLLOWING == WORTH_FOLLOWING - 1 {
-        watch_last_object(Some(loads));
+        CHANGES.fetch_max(changes, SeqCst);
+        if known == 0 {
+            process::watch_threads();
+        }
+        // Watching waits for a constructor on another thread, which may be waiting for this call.
+        // The very first call has had to wait for that anyway.
+        if known == 0 || process::is_single_threaded() {
+            watch_last_object(changes);
+        }
+    } else if ASKED.fetch_add(1, Relaxed) == WORTH_FOLLOWING {
+        let link = LINK_OF_LAST.load(SeqCst);
+        NEWER.store(link, SeqCst);
+        if LINK_OF_LAST.load(SeqCst) != link {
+            NEWER.store(NO_LINK, SeqCst);
+        }
     }
-    loads
+    changes
 }
 
-/// Watches the loader's last object. If it is to be `followed` while there have been so many loads,
-/// [`NEWER`] becomes its link.
+/// Sets [`LINK_OF_LAST`], unless there have been more than so many `changes`.
 #[cold]
-fn watch_last_object(followed: Option<u64>) {
+fn watch_last_object(changes: u64) {
     let Some(last) = loader::paths().pop() else { return };
     // SAFETY: nothing is loaded, and the handle is used only while it is open. Reading the error
     // clears it for the program's own `dlerror`.
@@ -94,13 +113,15 @@ fn watch_last_object(followed: Option<u64>) {
         let is_us = |inside| loader::in_one_object(inside, finalize as *const () as usize);
         let is_watched =
             !imports::address_in(handle).is_some_and(is_us) && watch(&imports::of(handle));
-        if let Some(map) = imports::link_map(handle).filter(|_| followed == Some(loader::loads())) {
-            NEWER.store(std::ptr::from_ref(&map.next).cast_mut(), Release);
-            // An object that does not import `__cxa_finalize` would go unnoticed, so it is kept.
-            if !is_watched {
-                return;
-            }
+        if let Some(map) = imports::link_map(handle) {
+            LINK_OF_LAST.store(std::ptr::from_ref(&map.next).cast_mut(), SeqCst);
         }
-        libc::dlclose(handle);
+        if loader::changes() != changes {
+            forget_last_object();
+        }
+        // An object that does not import `__cxa_finalize` would go unnoticed, so it is kept.
+        if is_watched {
+            libc::dlclose(handle);
+        }
     }
 }
