@@ -12,6 +12,9 @@ mod dispatch;
 // The chunk cache, write-behind and read-ahead, and their stages on the host and the GPU.
 pub mod pipeline;
 
+// Where chunks are in a file, and where new ones go.
+mod store;
+
 // The HDF5 file driver.
 #[allow(unsafe_code)]
 mod driver;

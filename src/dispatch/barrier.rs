@@ -71,7 +71,10 @@ pub fn barrier(
     let Ok(mut files) = session::get(&lock).files.try_borrow_mut() else { return Ok(real()) };
     let file = files.get(file_key(stack, ncid));
     let changes = kind != Barrier::Observe && file.as_ref().is_some_and(|file| file.writable);
-    let disk = file.and_then(|file| file.disk().cloned());
+    let disk = file.and_then(|file| {
+        file.may_be_in_define_mode |= changes;
+        file.disk().cloned()
+    });
     drop(files);
     if let Some(disk) = disk.as_ref().filter(|_| changes) {
         lifecycle::watch_exit_again();
@@ -80,6 +83,7 @@ pub fn barrier(
         if kind == Barrier::Sync && !disk.is_closed() {
             pipeline::drain_file(&mut lock, disk, false);
         }
+        pipeline::let_queue_go_first(&mut lock, disk);
         disk.check()?;
     }
     let session = session::get(&lock);

@@ -11,6 +11,7 @@ use super::{classic, lifecycle, parallel};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
+use crate::pipeline;
 use crate::report::clock;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::library_lock::LibraryLock;
@@ -120,6 +121,7 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
         }
         None => outside_section(|| stock.transfer("", false)),
         Some(Route::Gds(disk)) => {
+            pipeline::let_queue_go_first(&mut lock.held_throughout(), &disk);
             let status = stock.transfer(if disk.has_guest() { HAS_GUEST } else { "" }, false);
             session.next_epoch();
             disk.check().and(status)

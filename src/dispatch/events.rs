@@ -9,13 +9,14 @@ use crate::error::Result;
 use crate::model::Direction;
 use crate::native::hooks::Event;
 use crate::native::mpi;
-use crate::pipeline::{self, parallel};
+use crate::pipeline::{self, ranks};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals;
 use std::sync::Arc;
 
 pub fn on_event(event: Event) -> Result<()> {
     let matters = match event {
+        Event::Resize { .. } => has_pipeline(),
         Event::Measure(_) => !is_libnetcdf_up_to_date(),
         // A shared file is no longer counted once it is closed.
         Event::ClosedFile(_) => true,
@@ -57,6 +58,10 @@ fn catch_up(lock: &LibraryLock, event: &Event) {
         {
             outsiders::extend_datasets(lock);
         }
+        // libnetcdf gives a coordinate variable the length that it believes its dimension to have.
+        Event::Resize { dataset, may_shrink } if !is_libnetcdf_up_to_date() => {
+            may_shrink.set(!pipeline::is_attached(lock, dataset));
+        }
         Event::Flush(handle) => {
             let Some(disk) = DiskFile::with_handle(handle) else { return };
             disk.expect_freeing();
@@ -76,6 +81,7 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
             }
             pipeline::yield_to(lock, dataset, direction)
         }
+        Event::Resize { dataset, .. } => return pipeline::before_extending(lock, dataset),
         Event::CreatedDataset(dataset, list) => {
             return session.created.borrow_mut().note(dataset, list);
         }
@@ -107,14 +113,14 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
 
 fn on_parallel_event(lock: &LibraryLock, event: &Event) {
     match *event {
-        Event::TouchedHeader(dataset) => parallel::note_header(lock, dataset),
-        Event::Transfer(dataset, Direction::Put) => parallel::forget_chunks(lock, dataset),
-        Event::CloseDataset(dataset) => parallel::forget_dataset(lock, dataset),
+        Event::TouchedHeader(dataset) => ranks::note_header(lock, dataset),
+        Event::Transfer(dataset, Direction::Put) => ranks::forget_chunks(lock, dataset),
+        Event::CloseDataset(dataset) => ranks::forget_dataset(lock, dataset),
         _ => {}
     }
 }
 
-/// Lets no other thread in meanwhile, since a nested lock is never released.
-pub fn drain_at_once(_: &LibraryLock, disk: &Arc<DiskFile>) {
-    pipeline::drain_file(&mut LibraryLock::take(), disk, false);
+/// Lets no other thread in meanwhile.
+pub fn drain_at_once(lock: &LibraryLock, disk: &Arc<DiskFile>) {
+    pipeline::drain_file(&mut lock.held_throughout(), disk, false);
 }

@@ -5,12 +5,12 @@
 //! statuses. Doing these things ourselves loses data: libnetcdf would still think the variable
 //! unwritten, accept a late `_FillValue`, and recreate it.
 //!
-//! The real call is most of the cost of a small put, so it is made once an epoch and once a new
-//! chunk. Growth in between is told to libnetcdf before anything can observe a length.
+//! The real call is most of the cost of a small put, so it is made only once an epoch. The store makes
+//! the dataset longer in between, and libnetcdf is told before anything can observe a length.
 
 use super::admission::{Storage, set_libnetcdf_up_to_date};
 use super::call::{Call, Request};
-use super::session::{self, File, Files, Route, Session, Var, file_key};
+use super::session::{self, File, FileKey, Files, Route, Session, Var, file_key};
 use super::via_libnetcdf::ViaLibnetcdf;
 use crate::config::cpus;
 use crate::driver::{self, DiskFile};
@@ -25,6 +25,8 @@ use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::handlers;
+use rustc_hash::FxHashMap;
+use std::ffi::c_int;
 use std::sync::Arc;
 
 /// In a call of this many values, looking for new signal handlers costs nothing by comparison.
@@ -75,7 +77,7 @@ pub fn transfer(
             tally: &tally,
         };
         let moved = pipeline::transfer(lock, &variable, transfer, &mut buffer);
-        variable.file.check()?;
+        variable.disk.check()?;
         match moved {
             Ok(status) => return Ok(Outcome::Done(range | status)),
             Err(Interruption::Failed(error)) => return Err(error),
@@ -176,6 +178,8 @@ pub fn sync_extents(lock: &LibraryLock, files: &mut Files) {
     if files.pending_growth.is_empty() {
         return;
     }
+    // libnetcdf keeps only the lengths of dimensions, so one variable can tell it for many.
+    let mut told = FxHashMap::<(FileKey, c_int), usize>::default();
     for (key, ncid, varid) in std::mem::take(&mut files.pending_growth) {
         let Some(File { stack, route: Route::Gds(disk), in_hdf5: Some(in_hdf5), vars, .. }) =
             files.get(key)
@@ -184,7 +188,18 @@ pub fn sync_extents(lock: &LibraryLock, files: &mut Files) {
         };
         let Some(var) = vars.get_mut(&(ncid, varid)) else { continue };
         var.admission.has_pending_growth = false;
-        let reach = var.admission.reach.clone();
+        let (reach, mut is_news) = (var.admission.reach.clone(), false);
+        for ((&dimid, &limit), &index) in var.info.dimids.iter().zip(&var.info.limits).zip(&reach) {
+            if limit == usize::MAX {
+                let length = told.entry((key, dimid)).or_default();
+                is_news |= index >= *length;
+                *length = (index + 1).max(*length);
+            }
+        }
+        if !is_news && let Some(Ok(variable)) = &var.admission.storage {
+            variable.extend(lock);
+            continue;
+        }
         if !(disk.has_failed() || disk.is_closed())
             && let Err(error) =
                 admit(lock, &stack.netcdf, (disk, *in_hdf5), var, Direction::Put, &reach)
@@ -280,9 +295,8 @@ impl<'a> Admitting<'_, 'a> {
         let Some(mut request) = call.request(info, || self.lengths()).ok().filter(is_sound) else {
             return Ok(Admitted::Over(Outcome::Forward));
         };
-        // No real call is needed if HDF5 already has the last chunk of a put, or all of a get.
-        let current = self.var()?.admission.current(epoch, call.direction);
-        let covered = current.is_some_and(|variable| variable.covers(call.direction, &request));
+        let (lock, current) = (self.lock, self.var()?.admission.current(epoch, call.direction));
+        let covered = current.is_some_and(|it| it.covers(lock, call.direction, &request));
         let within = covered && !(request.mapped && call.direction == Direction::Put);
         if !within && request.check(&call.bounds(info, &request, || self.lengths())?).is_err() {
             return Ok(Admitted::Over(Outcome::Forward));
@@ -297,8 +311,18 @@ impl<'a> Admitting<'_, 'a> {
 
     fn admit(&mut self, index: &[usize]) -> Result<Probed> {
         let (lock, call, file) = (self.lock, self.call, (self.disk, self.in_hdf5));
-        sync_extents(lock, self.files);
-        admit(lock, &call.stack.netcdf, file, self.var()?, call.direction, index)
+        if std::mem::take(&mut self.file()?.may_be_in_define_mode) {
+            pipeline::let_queue_go_first(&mut lock.held_throughout(), self.disk);
+        }
+        let mut index: Dims<usize> = index.into();
+        let admission = &self.var()?.admission;
+        if call.direction == Direction::Get {
+            sync_extents(lock, self.files);
+        } else if admission.has_pending_growth {
+            // A put needs no other variable's length, but its own must not be forgotten.
+            index.iter_mut().zip(&admission.reach).for_each(|(at, &reach)| *at = reach.max(*at));
+        }
+        admit(lock, &call.stack.netcdf, file, self.var()?, call.direction, &index)
     }
 
     fn admit_put(mut self, slab: Slab, buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
@@ -313,7 +337,6 @@ impl<'a> Admitting<'_, 'a> {
         if needs_probe && let Probed::Fill(_) = self.admit(&slab.last())? {
             return Err(Error::new(code::EINTERNAL));
         }
-        sync_extents(self.lock, self.files);
         self.hand_over(slab, buffer, RangeStatus::InRange, true)
     }
 
@@ -379,6 +402,9 @@ impl<'a> Admitting<'_, 'a> {
         let Some(Storage::Ok(variable)) = &admission.storage else {
             return Err(Error::new(code::EINTERNAL));
         };
+        if grew {
+            variable.expect_growth(lock, &admission.reach);
+        }
         let conversion = variable.plan.conversion(memory, admission.quantize.filter(|_| is_put));
         let transfer = Transfer { direction, conversion: &conversion, slab: &slab, tally };
         if let Some(status) = pipeline::transfer_if_cached(lock, variable, transfer, &mut buffer) {

@@ -3,7 +3,7 @@
 use super::exclusion::{self, FileGuard};
 use super::session::{self, has_pipeline};
 use super::{events::drain_at_once, gds};
-use crate::driver;
+use crate::driver::{self, DiskFile};
 use crate::gpu;
 use crate::native::{MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
@@ -77,6 +77,11 @@ impl Drop for WatchGpu {
     }
 }
 
+/// Whether a file is this process's to save as it ends. A forked child leaves it to a parent that lives.
+fn is_ours_to_save(disk: &DiskFile) -> bool {
+    !disk.is_parents() || disk.is_orphaned()
+}
+
 /// Writes all that has been put, and flushes each file.
 fn flush_all(lock: &LibraryLock) {
     let session = session::get(lock);
@@ -85,7 +90,9 @@ fn flush_all(lock: &LibraryLock) {
     pipeline::forget_closed(lock);
     gds::sync_extents(lock, &mut files);
     for file in files.all().filter(|file| file.writable) {
-        if let Some((disk, in_hdf5)) = file.open_disk().zip(file.in_hdf5) {
+        if let Some((disk, in_hdf5)) =
+            file.open_disk().filter(|it| is_ours_to_save(it)).zip(file.in_hdf5)
+        {
             drain_at_once(lock, disk);
             if !disk.is_half_defined() {
                 in_hdf5.flush();
@@ -128,11 +135,8 @@ fn save_and_report(ending: Ending) {
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
         let unsaved = file.open_disk().filter(|disk| file.writable && !disk.has_failed());
-        if let Some(disk) = unsaved.filter(|_| ending != Ending::Gpu) {
-            // A child leaves definitions to its parent, unless its values cannot be saved without.
-            if !disk.is_parents() || disk.is_half_defined() {
-                file.stack.netcdf.save_definitions(file.ncid);
-            }
+        if let Some(disk) = unsaved.filter(|disk| ending != Ending::Gpu && is_ours_to_save(disk)) {
+            file.stack.netcdf.save_definitions(file.ncid);
             disk.commit_if_first();
         }
         if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
@@ -182,14 +186,19 @@ thread_local! {
 extern "C" fn before_fork() {
     // The child must remember the answer.
     process::is_main_thread();
+    process::note_fork();
     if signals::in_section() {
         return;
     }
     contain(|| {
         let lock = LibraryLock::take_urgently();
-        flush_all(&lock);
         if let Ok(mut files) = session::get(&lock).files.try_borrow_mut() {
-            files.all().filter_map(|file| file.open_disk()).for_each(|disk| disk.prepare_fork());
+            lock.wait_for_others();
+            pipeline::forget_closed(&lock);
+            let disks: Vec<_> = files.all().filter_map(|file| file.open_disk()).collect();
+            disks.iter().for_each(|disk| pipeline::prepare_fork(&lock, disk));
+            workers::quiesce();
+            disks.iter().for_each(|disk| disk.prepare_fork());
         }
         FORKING.set(Some(ManuallyDrop::new((exclusion::exclude_classic(&lock), lock))));
     });

@@ -14,7 +14,7 @@ use crate::gpu;
 use crate::native::mpi::Ranks;
 use crate::native::netcdf::{Format, mode};
 use crate::native::{self, Hdf5File, Stack, hooks};
-use crate::pipeline::{self, parallel::SharedFile};
+use crate::pipeline::{self, ranks::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
 use crate::sys::library_lock::LibraryLock;
@@ -191,6 +191,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         driver: if has_driver { driver } else { Driver::Stock },
         route,
         writable,
+        may_be_in_define_mode: create,
         purge_types: settings.purge_types,
         reporting: settings.report.map(|to| Reporting {
             to,

@@ -67,7 +67,7 @@ pub fn extend_datasets(lock: &LibraryLock) {
         if let Some(admission) = var.map(|var| &var.admission)
             && let Some(Ok(variable)) = &admission.storage
         {
-            pipeline::extend(lock, variable, &admission.reach);
+            variable.extend(lock);
         }
     }
 }

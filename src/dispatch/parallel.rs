@@ -11,7 +11,7 @@ use crate::error::{Error, Result, code};
 use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::hooks::intercept_io;
 use crate::native::{Io, Unsupported};
-use crate::pipeline::parallel::{self, RankValues, SharedFile};
+use crate::pipeline::ranks::{self, RankValues, SharedFile};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::Path;
 use crate::sys::HostSpanMut;
@@ -96,7 +96,7 @@ impl<'a> RankCall<'a> {
     fn hand_over(&self, io: &Io, values: Option<RankValues>) -> Result<RangeStatus> {
         let Stock { call, info, .. } = self.stock;
         let (file, netcdf) = (&self.parallel.file, &call.stack.netcdf);
-        parallel::transfer(self.lock, file, netcdf, info, (call.direction, io), values)
+        ranks::transfer(self.lock, file, netcdf, info, (call.direction, io), values)
     }
 
     /// Calls `on_packed` with a copy of all the caller's values, in order and not converted.

@@ -10,7 +10,7 @@ use crate::native::Hdf5File;
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
 use crate::native::mpi::{self, MpiFile};
-use crate::pipeline::parallel;
+use crate::pipeline::ranks;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
 use std::ffi::CStr;
@@ -69,7 +69,7 @@ impl Selection<'_> {
             // Every rank must choose the same, whatever its pages, and whether or not it has a GPU.
             let _ = hdf5.align(open.fapl, ALIGNED_FROM * SMALLEST_PAGE, SMALLEST_PAGE);
             if !mpi::has_files() {
-                parallel::forget_all(&LibraryLock::take());
+                ranks::forget_all(&LibraryLock::take());
             }
             let (id, file) = MpiFile::open(hdf5, &open, self.writable);
             let reached = |file| Reached::Parallel(file, Hdf5File { hdf5, id });

@@ -137,6 +137,8 @@ pub struct File {
     pub driver: Driver,
     pub route: Route,
     pub writable: bool,
+    /// If so, the next real put or get takes space in the file for the new definitions.
+    pub may_be_in_define_mode: bool,
     pub purge_types: bool,
     pub reporting: Option<Reporting>,
     /// The variables that have been put or got, by ncid and varid. A [`classic`] file has none here.

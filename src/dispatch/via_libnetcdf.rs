@@ -21,7 +21,7 @@ pub struct ViaLibnetcdf<'a> {
     pub lock: &'a LibraryLock,
     pub netcdf: &'a Netcdf,
     pub direction: Direction,
-    pub disk: &'a DiskFile,
+    pub disk: &'a Arc<DiskFile>,
     pub in_hdf5: Hdf5File,
     pub info: &'a VariableInfo,
     /// To and from the variable's type in this machine's byte order, with no quantizing.
@@ -50,6 +50,7 @@ impl ViaLibnetcdf<'_> {
         self.tally.note(why.0);
         self.tally.stage_for_libnetcdf();
         buffer.wait()?;
+        pipeline::let_queue_go_first(&mut self.lock.held_throughout(), self.disk);
         let put = self.direction == Direction::Put;
         let quantize = netcdf.quantize(info).filter(|_| put);
         let conversion = Conversion { quantize, ..self.conversion };

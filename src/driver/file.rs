@@ -376,11 +376,14 @@ impl DiskFile {
 
     /// Whether so much is held that the file should be flushed, and now is a time when it can be.
     pub fn needs_checkpoint(&self) -> bool {
+        self.can_checkpoint() && lock(&self.held).bytes() > held::limit()
+    }
+
+    pub fn can_checkpoint(&self) -> bool {
         self.commits
             && self.unwritten.load(Relaxed) == 0
             && !self.is_half_defined()
             && !self.troubled.load(Relaxed)
-            && lock(&self.held).bytes() > held::limit()
     }
 
     /// HDF5's truncate: the file must be as long as the space that has been handed out.

@@ -3,8 +3,8 @@
 use super::commit::Failure;
 use super::file::{DiskFile, State, synced_end};
 use super::known::Known;
-use crate::sys::lock;
 use crate::sys::turn::Turn;
+use crate::sys::{lock, process};
 use std::sync::atomic::Ordering::Relaxed;
 
 impl DiskFile {
@@ -27,7 +27,12 @@ impl DiskFile {
         }
     }
 
-    /// Call before `fork`, once the file has been flushed if it can be.
+    /// Whether it is a child's, whose parent has ended without writing it since the fork.
+    pub fn is_orphaned(&self) -> bool {
+        matches!(*self.state(), State::Inherited) && !self.has_lost_turn() && process::is_orphan()
+    }
+
+    /// Call before `fork`, once no write is under way.
     pub fn prepare_fork(&self) {
         let state = &mut *self.state_mut();
         lock(&self.held).freeze_spill();
@@ -62,14 +67,10 @@ impl DiskFile {
         }
     }
 
-    /// Call before a write. One that is `on_purpose` is not merely HDF5 closing the file.
+    /// Call before a write. Until the file is adopted, that is only of what was put before the fork.
     #[inline]
-    pub(super) fn before_write(&self, on_purpose: bool) {
-        let takes_over = |state: &State| match state {
-            State::Adopted => true,
-            State::Forked => on_purpose,
-            _ => false,
-        };
+    pub(super) fn before_write(&self, _on_purpose: bool) {
+        let takes_over = |state: &State| matches!(state, State::Adopted);
         if self.troubled.load(Relaxed) && takes_over(&self.state()) {
             let state = &mut *self.state_mut();
             if takes_over(state) {

@@ -18,6 +18,8 @@ pub struct Plan {
     pub chunk: Dims<usize>,
     /// The chunks are our own blocks of a contiguous variable. The last of a row may be short.
     pub contiguous: bool,
+    /// HDF5 gives chunks their space as soon as the variable grows to reach them.
+    pub allocates_early: bool,
     pub filters: Vec<Filter>,
     /// One element, as stored, that stands wherever nothing was written. None under `NC_NOFILL`.
     pub fill: Option<Vec<u8>>,

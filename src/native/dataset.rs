@@ -100,10 +100,16 @@ impl Dataset {
         Ok(StockCache { bytes, slots, sieves: hdf5.version >= (2, 0, 0) })
     }
 
-    /// Whether anything is stored. It takes time in proportion to the chunk count.
-    pub fn has_storage(&self) -> bool {
+    /// True if no chunk has ever been stored.
+    pub fn has_no_chunks(&self, rank: usize) -> bool {
+        let (hdf5, origin, mut size) = (self.hdf5, coordinates(&vec![0; rank]), 0);
+        // This gives no size and no error for a dataset that has no index. Only then is it worth
+        // making sure, which takes time in proportion to the chunk count.
+        let first = hdf5.quietly(|| {
+            call!(hdf5, H5Dget_chunk_storage_size(self.id, origin.as_ptr(), &mut size))
+        });
         // SAFETY: HDF5 checks the id.
-        unsafe { (self.hdf5.c.H5Dget_storage_size)(self.id) > 0 }
+        first.is_ok() && size == 0 && unsafe { (hdf5.c.H5Dget_storage_size)(self.id) == 0 }
     }
 
     /// [`Hdf5File::driver_handle`] of the file that the dataset is in.

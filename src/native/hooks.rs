@@ -22,6 +22,11 @@ pub enum Event<'a> {
     Transfer(Dataset, Direction),
     /// Ask how large a dataset is.
     Measure(Dataset),
+    /// Give a dataset another size. The listener can forbid making it shorter.
+    Resize {
+        dataset: Dataset,
+        may_shrink: &'a Cell<bool>,
+    },
     CreatedDataset(Dataset, CreationList),
     /// Read a dataset's header, or make one. Only told while a parallel file is open.
     TouchedHeader(Dataset),
@@ -83,6 +88,7 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
         ("H5Dwrite", transfer::<STACK, true> as *const c_void),
         ("H5Dread", transfer::<STACK, false> as *const c_void),
         ("H5Dget_space", dataspace::<STACK> as *const c_void),
+        ("H5Dset_extent", resize::<STACK> as *const c_void),
         ("H5Dclose", close::<STACK> as *const c_void),
         ("H5Fflush", flush::<STACK> as *const c_void),
         ("H5Fclose", close_file::<STACK> as *const c_void),
@@ -276,6 +282,19 @@ extern "C" fn dataspace<const STACK: usize>(id: Hid) -> Hid {
     guarded(STACK, |hdf5| {
         announce(Event::Measure(Dataset { hdf5, id }));
         call!(hdf5, H5Dget_space(id)).unwrap_or(FAILED.into())
+    })
+}
+
+unsafe extern "C" fn resize<const STACK: usize>(id: Hid, lengths: *const u64) -> Herr {
+    guarded(STACK, |hdf5| {
+        let (dataset, may_shrink) = (Dataset { hdf5, id }, Cell::new(true));
+        announce(Event::Resize { dataset, may_shrink: &may_shrink });
+        if may_shrink.get() {
+            return call!(hdf5, H5Dset_extent(id, lengths)).unwrap_or(FAILED);
+        }
+        // SAFETY: libnetcdf gives a length for each dimension.
+        let length = |axis| unsafe { *lengths.add(axis) as usize };
+        dataset.extend_to_at_least(length).map_or(FAILED, |_| 0)
     })
 }
 

@@ -52,15 +52,30 @@ impl Dataset {
         Ok(call!(self.hdf5, H5Pget_layout(list.1))? == VIRTUAL)
     }
 
-    /// Makes the dataset long enough to have `index`. It never makes it shorter.
-    pub fn extend_to(&self, index: &[usize]) -> Result<()> {
-        let extent = self.extent()?;
-        if extent.iter().zip(index).all(|(length, index)| index < length) {
-            return Ok(());
+    /// Whether HDF5 takes space for the dataset as it grows. True if that cannot be told.
+    pub fn allocates_early(&self) -> bool {
+        let list = self.hdf5.own(call!(self.hdf5, H5Dget_create_plist(self.id)));
+        list.and_then(|list| allocates_early(self.hdf5, list.1)).unwrap_or(true)
+    }
+
+    /// Makes the dataset long enough to have `index`, and gives its extent.
+    pub fn extend_to(&self, index: &[usize]) -> Result<Dims<usize>> {
+        self.extend_to_at_least(|axis| index[axis] + 1)
+    }
+
+    /// Gives the new extent. It never makes the dataset shorter.
+    pub(super) fn extend_to_at_least(
+        &self,
+        length: impl Fn(usize) -> usize,
+    ) -> Result<Dims<usize>> {
+        let old = self.extent()?;
+        let new: Dims<usize> =
+            old.iter().zip(0..).map(|(&old, axis)| old.max(length(axis))).collect();
+        if new != old {
+            let lengths: Dims<u64> = new.iter().map(|&length| length as u64).collect();
+            call!(self.hdf5, H5Dset_extent(self.id, lengths.as_ptr()))?;
         }
-        let longer = |(&length, &index): (&usize, &usize)| length.max(index + 1) as u64;
-        let extent: Dims<u64> = extent.iter().zip(index).map(longer).collect();
-        call!(self.hdf5, H5Dset_extent(self.id, extent.as_ptr())).map(drop)
+        Ok(new)
     }
 
     /// The plan for `variable` of `file`, which libnetcdf reads and writes with `memory_type`.
@@ -131,7 +146,9 @@ impl Dataset {
         };
         let fill = fill(hdf5, list.1, datatype.1, element.size())?;
         let contiguous = layout == CONTIGUOUS;
-        let plan = Plan { element, swap, limits, chunk, contiguous, filters, fill };
+        let allocates_early = allocates_early(hdf5, list.1)?;
+        let plan =
+            Plan { element, swap, limits, chunk, contiguous, allocates_early, filters, fill };
         recipe.inspect(|recipe| recipe.note_checked(&plan));
         Ok(Ok(plan))
     }
@@ -183,6 +200,13 @@ fn needs_swap(hdf5: &Hdf5, stored: Hid, memory: Hid, element: Element) -> Result
     let ordered = hdf5.quietly(|| call!(hdf5, H5Tset_order(native.1, order))).is_ok();
     Ok((ordered && order <= 1 && same(native.1)?)
         .then_some(order != NATIVE_ORDER && element.size() > 1))
+}
+
+fn allocates_early(hdf5: &Hdf5, list: Hid) -> Result<bool> {
+    const EARLY: c_int = 1;
+    let mut time = 0;
+    call!(hdf5, H5Pget_alloc_time(list, &mut time))?;
+    Ok(time == EARLY)
 }
 
 /// None if edge chunks are stored unfiltered.

@@ -1,14 +1,11 @@
-//! A chunk in memory, and how it gets there from the file.
+//! A chunk in host memory.
 
 use super::host;
 use super::view::View;
-use crate::driver::addresses::Extent;
-use crate::driver::{Access, Claim, DiskFile};
 use crate::error::Result;
-use crate::model::{Conversion, Direction, Key, Plan, RangeStatus, Window};
+use crate::model::{Conversion, Direction, Plan, RangeStatus, Window};
 use crate::report::meters;
 use crate::sys::memory::Buffer;
-use std::sync::Arc;
 
 /// Below this, values are copied from and to the cache on the spot.
 pub const SMALL: usize = 32 << 10;
@@ -20,23 +17,11 @@ pub struct HostChunk {
 }
 
 impl HostChunk {
-    /// A chunk that nothing has been written to.
-    pub fn blank(plan: &Plan, key: &Key) -> Result<Self> {
-        let mut bytes = Buffer::new(plan.bytes_of(key))?;
-        host::fill(&mut bytes, plan.background());
-        Ok(Self { bytes, shuffled: false })
-    }
-
-    /// Reads and decodes a chunk of `len` bytes. With `lazy`, a leading shuffle is left in place.
-    pub fn load(plan: &Plan, claim: Claim, extent: Extent, len: usize, lazy: bool) -> Result<Self> {
-        Self::decode(plan, read_stored(claim, extent)?, extent.skipped, len, lazy)
-    }
-
-    /// [`Self::load`] of bytes that have been read, and have the filter mask `skipped`.
+    /// The chunk of `len` bytes that was `stored` without the filters whose bits are set in `skipped`.
+    /// With `lazy`, a leading shuffle is left in place.
     pub fn decode(
         plan: &Plan,
-        stored: Buffer,
-        skipped: u32,
+        (stored, skipped): (Buffer, u32),
         len: usize,
         lazy: bool,
     ) -> Result<Self> {
@@ -104,16 +89,6 @@ pub fn is_long(plan: &Plan, window: &Window) -> bool {
     window.values() * plan.element.size() >= SMALL.min(plan.chunk_bytes())
 }
 
-pub fn claim_read(file: &Arc<DiskFile>, extent: Extent) -> Claim {
-    file.claim(extent.at, extent.len, Access { write: false, device: false })
-}
-
-pub fn read_stored(claim: Claim, extent: Extent) -> Result<Buffer> {
-    let mut stored = Buffer::new(extent.len)?;
-    claim.read(extent.at, &mut stored)?;
-    Ok(stored)
-}
-
 /// The offset in the caller's buffer of `len` bytes that are the window's, just as they are stored.
 pub fn verbatim(conversion: &Conversion, window: &Window, len: usize) -> Option<usize> {
     let size = conversion.file.size();
@@ -137,6 +112,7 @@ mod tests {
             limits: [values][..].into(),
             chunk: [values][..].into(),
             contiguous: false,
+            allocates_early: false,
             filters: vec![Filter::Shuffle { size: 4 }],
             fill: None,
         };

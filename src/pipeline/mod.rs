@@ -1,51 +1,38 @@
 //! The data path: from the caller's buffer to chunks in the file, and back.
 //!
-//! A call works through its chunks in batches, each in three steps:
-//!
-//! 1. Under the library lock it decides what becomes of each chunk, asks HDF5 where that is, and
-//!    borrows it from its [`Variable`].
-//! 2. With no lock it reads, decodes, copies and writes, and then gives the chunks back.
-//! 3. Under the library lock again it queues those that are complete.
-//!
-//! The library lock is taken before a variable's, never after. So a thread that holds it can wait
-//! for borrowed chunks, which come back without it. Imports point down the list below.
+//! `docs/architecture.md` follows one put through it. Imports point down this list.
 
-// One call, and the variables of the process.
+// The files and variables of the process.
 mod registry;
-mod run;
 
-// A get and a put, for each kind of memory, and for a parallel file.
-mod get_device;
-mod get_host;
-pub mod parallel;
-mod put_device;
-mod put_host;
+// One put or get: on a file of this process alone, and on one that all ranks share.
+mod call;
+pub mod ranks;
 
-// What becomes of each chunk of a call.
-mod ahead;
-mod batch;
-mod sources;
-mod targets;
-
-// What the variables share: the memory budget, and the workers that write behind.
+// Memory for a call's chunks.
 mod room;
 
-mod behind;
-mod shared;
+// From a variable's cache to its file's queue.
+mod write_back;
 
-// One variable.
 mod variable;
 
-mod chunks;
-mod encode;
-mod layout;
-mod outbound;
-mod pattern;
-mod policy;
+mod queue;
 
-// Moving bytes.
-mod runs;
+// Where a get finds its values.
+mod sources;
+
+mod pattern;
+mod prefetch;
+
+mod cache;
+
+// Values that pass the cache by.
+mod direct;
 pub mod staging;
+
+mod assemble;
+mod encode;
 
 mod chunk;
 mod transfer;
@@ -56,10 +43,11 @@ mod view;
 pub mod device;
 pub mod host;
 
+pub use call::{transfer, transfer_if_cached};
 pub use registry::{
-    attach, detach, drain_file, extend, forget_closed, forget_file, is_attached, yield_to,
+    attach, before_extending, detach, drain_file, forget_closed, forget_file, is_attached,
+    let_queue_go_first, prepare_fork, yield_to,
 };
 pub use room::release_memory;
-pub use run::{transfer, transfer_if_cached};
 pub use transfer::{CallerBuffer, Interruption, Transfer};
 pub use variable::Variable;

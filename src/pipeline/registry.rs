@@ -1,14 +1,16 @@
-//! The variables of the process, by the ids that libnetcdf has for their datasets.
+//! The files and variables of the pipeline, by the ids that libnetcdf has for their datasets.
 
-use super::behind::{self, Reason};
-use super::shared::shared;
+use super::cache::Data;
+use super::queue::{self, Queue};
 use super::variable::Variable;
+use super::write_back::{Reason, write_back};
 use crate::driver::DiskFile;
 use crate::error::Result;
-use crate::model::{Direction, Plan};
+use crate::model::{Direction, Key, Plan};
 use crate::native::hdf5::Hid;
 use crate::native::{Dataset, StockCache, Unsupported};
-use crate::sys::library_lock::{Guarded, LibraryLock};
+use crate::store::hdf5::{Hdf5Store, UncommittedBytes};
+use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
 use rustc_hash::FxHashMap;
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -23,10 +25,18 @@ type Identity = (usize, u64);
 
 #[derive(Default)]
 struct Pipeline {
-    variables: BTreeMap<Identity, Arc<Variable>>,
+    variables: BTreeMap<Identity, Registered>,
     ids: FxHashMap<DatasetId, Identity>,
     /// The datasets that libnetcdf reads and writes by itself.
     others: FxHashMap<DatasetId, Overlap>,
+}
+
+#[derive(Clone)]
+struct Registered {
+    variable: Arc<Variable>,
+    store: Arc<UnderLock<Hdf5Store>>,
+    /// Like the variable's queue, it is one for the whole file.
+    uncommitted: Arc<UncommittedBytes>,
 }
 
 /// Which variables can hold values of a dataset that is not the pipeline's under its own id.
@@ -42,13 +52,30 @@ enum Overlap {
 impl Overlap {
     fn of(dataset: Dataset) -> Self {
         // HDF5 shares no file between two drivers.
-        let Some(file) = dataset.driver_handle().and_then(DiskFile::with_handle) else {
-            return Self::None;
-        };
-        match (dataset.is_virtual(), identity(&file, dataset)) {
+        let Some(disk) = disk_of(dataset) else { return Self::None };
+        match (dataset.is_virtual(), identity(&disk, dataset)) {
             (Ok(false), Ok(identity)) => Self::Same(identity),
             _ => Self::Any,
         }
+    }
+}
+
+impl Pipeline {
+    fn of_file(&self, disk: &Arc<DiskFile>) -> impl Iterator<Item = &Registered> {
+        let address = Arc::as_ptr(disk) as usize;
+        self.variables.range((address, 0)..=(address, u64::MAX)).map(|(_, it)| it)
+    }
+
+    fn new_variable(&self, plan: Plan, disk: &Arc<DiskFile>, stock: StockCache) -> Registered {
+        let (queue, uncommitted) = match self.of_file(disk).next() {
+            Some(other) => (other.variable.queue.clone(), other.uncommitted.clone()),
+            None => (Arc::new(Queue::new(disk.clone())), Arc::default()),
+        };
+        let plan = Arc::new(plan);
+        let store = Hdf5Store::new(plan.clone(), disk.clone(), Arc::clone(&uncommitted));
+        let store = Arc::new(UnderLock::new(store));
+        let variable = Arc::new(Variable::new(plan, queue, store.clone(), stock));
+        Registered { variable, store, uncommitted }
     }
 }
 
@@ -60,8 +87,21 @@ fn id(dataset: Dataset) -> DatasetId {
     (dataset.hdf5.stack, dataset.id)
 }
 
-fn identity(file: &Arc<DiskFile>, dataset: Dataset) -> Result<Identity> {
-    Ok((Arc::as_ptr(file) as usize, dataset.address()?))
+fn disk_of(dataset: Dataset) -> Option<Arc<DiskFile>> {
+    dataset.driver_handle().and_then(DiskFile::with_handle)
+}
+
+fn identity(disk: &Arc<DiskFile>, dataset: Dataset) -> Result<Identity> {
+    Ok((Arc::as_ptr(disk) as usize, dataset.address()?))
+}
+
+fn registered(lock: &LibraryLock, dataset: Dataset) -> Option<Registered> {
+    let pipeline = pipeline(lock);
+    pipeline.variables.get(pipeline.ids.get(&id(dataset))?).cloned()
+}
+
+fn variables_of(lock: &LibraryLock, disk: &Arc<DiskFile>) -> Vec<Registered> {
+    pipeline(lock).of_file(disk).cloned().collect()
 }
 
 /// The variable of a dataset for which libnetcdf has just admitted a call.
@@ -69,53 +109,54 @@ pub fn attach(
     lock: &LibraryLock,
     (dataset, extent): (Dataset, &[usize]),
     direction: Direction,
-    file: &Arc<DiskFile>,
+    disk: &Arc<DiskFile>,
     plan: impl FnOnce() -> Result<std::result::Result<Plan, Unsupported>>,
     stock_cache: impl FnOnce() -> Result<StockCache>,
 ) -> Result<std::result::Result<Arc<Variable>, Unsupported>> {
-    let Pipeline { variables, ids, .. } = &mut *pipeline(lock);
-    let variable = match ids.get(&id(dataset)) {
-        Some(identity) => variables[identity].clone(),
+    let found = match registered(lock, dataset) {
+        Some(found) => found,
         None => {
             let (identity, plan) = match plan()? {
-                Ok(plan) => (identity(file, dataset)?, plan),
+                Ok(plan) => (identity(disk, dataset)?, plan),
                 Err(unsupported) => return Ok(Err(unsupported)),
             };
-            let variable = match variables.get(&identity) {
-                Some(known) if *known.plan == plan => known.clone(),
+            let mut pipeline = pipeline(lock);
+            let found = match pipeline.variables.get(&identity) {
+                Some(known) if *known.variable.plan == plan => known.clone(),
                 // Under another name, libnetcdf has given it other dimensions.
                 Some(_) => return Ok(Err(Unsupported::SHAPE)),
-                None => Arc::new(Variable::new(plan, file.clone(), stock_cache()?)),
+                None => pipeline.new_variable(plan, disk, stock_cache()?),
             };
-            variables.insert(identity, variable.clone());
-            ids.insert(id(dataset), identity);
-            variable.state().layout.datasets.push(dataset);
-            variable
+            pipeline.variables.insert(identity, found.clone());
+            pipeline.ids.insert(id(dataset), identity);
+            found.store.get(lock).datasets.push(dataset);
+            found
         }
     };
-    let layout = &mut variable.state().layout;
-    layout.extent = extent.into();
+    let mut store = found.store.get(lock);
+    store.set_extent(extent);
     if direction == Direction::Put {
-        layout.datasets.sort_by_key(|other| other.id != dataset.id);
+        store.datasets.sort_by_key(|other| other.id != dataset.id);
     }
-    Ok(Ok(variable.clone()))
+    found.variable.state().extent = extent.into();
+    Ok(Ok(found.variable.clone()))
 }
 
 /// Writes a dataset's chunks before libnetcdf closes this id of it. True if we knew the id.
-pub fn detach(_: &LibraryLock, dataset: Dataset) -> bool {
-    let lock = &mut LibraryLock::take();
+pub fn detach(lock: &LibraryLock, dataset: Dataset) -> bool {
+    let lock = &mut lock.held_throughout();
+    // HDF5 writes what it has cached of the dataset.
+    let_queue_go_before(lock, dataset, || true);
     pipeline(lock).others.remove(&id(dataset));
-    let Some(identity) = pipeline(lock).ids.remove(&id(dataset)) else { return false };
-    let variable = pipeline(lock).variables[&identity].clone();
-    // libnetcdf may be half way through writing definitions, which no flush must publish.
-    let _unwritten = variable.file.unwritten();
-    drain(lock, std::slice::from_ref(&variable), Reason::InTheWay);
-    let mut state = variable.state();
-    state.layout.datasets.retain(|other| other.id != dataset.id);
-    if state.is_detached() {
-        state.chunks.clear();
-        shared(lock).forget(&variable, state.thrashing);
-        let mut pipeline = pipeline(lock);
+    let Some(found) = registered(lock, dataset) else { return false };
+    // libnetcdf may be half way through writing definitions, which no commit must publish.
+    let _no_checkpoint = found.variable.disk.unwritten();
+    drain(lock, std::slice::from_ref(&found), Reason::InTheWay);
+    let (mut pipeline, mut store) = (pipeline(lock), found.store.get(lock));
+    store.datasets.retain(|other| other.id != dataset.id);
+    if let Some(identity) = pipeline.ids.remove(&id(dataset)).filter(|_| store.datasets.is_empty())
+    {
+        forget_values(&found.variable);
         pipeline.variables.remove(&identity);
         if pipeline.variables.is_empty() {
             *pipeline = Pipeline::default();
@@ -124,27 +165,31 @@ pub fn detach(_: &LibraryLock, dataset: Dataset) -> bool {
     true
 }
 
+fn forget_values(variable: &Variable) {
+    let mut state = variable.state();
+    state.chunks.clear();
+    state.prefetched.clear();
+}
+
 /// Drops the variables of files that HDF5 closed behind our back.
 pub fn forget_closed(lock: &LibraryLock) {
-    let closed: Vec<_> =
-        pipeline(lock).variables.values().filter(|it| it.file.is_closed()).cloned().collect();
-    for variable in closed {
-        let state = variable.state();
-        if !state.queue.is_empty() || !state.chunks.dirty_keys().is_empty() {
-            variable.file.fail("H5close came before nc_close");
+    let is_closed = |it: &&Registered| it.variable.disk.is_closed();
+    let closed: Vec<_> = pipeline(lock).variables.values().filter(is_closed).cloned().collect();
+    for Registered { variable, .. } in &closed {
+        if !variable.queue.is_empty(lock) || variable.state().chunks.has_dirty() {
+            variable.disk.fail("H5close came before nc_close");
         }
-        drop(state);
-        forget(lock, &variable);
     }
+    closed.iter().for_each(|found| forget(lock, found));
 }
 
-/// Hands all that was put into `file` to the driver, and drops its variables.
-pub fn forget_file(lock: &LibraryLock, file: &Arc<DiskFile>) {
-    variables_of(lock, file).iter().for_each(|variable| forget(lock, variable));
+/// Hands all that was put into a file to the driver, and drops its variables.
+pub fn forget_file(lock: &LibraryLock, disk: &Arc<DiskFile>) {
+    variables_of(lock, disk).iter().for_each(|found| forget(lock, found));
 }
 
-fn forget(lock: &LibraryLock, variable: &Variable) {
-    let datasets = variable.state().layout.datasets.clone();
+fn forget(lock: &LibraryLock, found: &Registered) {
+    let datasets = found.store.get(lock).datasets.clone();
     for dataset in datasets {
         detach(lock, dataset);
     }
@@ -155,26 +200,39 @@ pub fn is_attached(lock: &LibraryLock, dataset: Dataset) -> bool {
     pipeline(lock).ids.contains_key(&id(dataset))
 }
 
-/// Makes a variable's dataset long enough to have `index`. A failure fails the file.
-pub fn extend(_: &LibraryLock, variable: &Variable, index: &[usize]) {
-    let dataset = variable.state().layout.datasets.first().copied();
-    if let Some(Err(error)) =
-        dataset.filter(|_| !variable.file.is_closed()).map(|it| it.extend_to(index))
-    {
-        variable.file.fail(format!("cannot extend a variable ({error})"));
+/// Call before libnetcdf does anything that may take space in the file.
+pub fn let_queue_go_first(lock: &mut LibraryLock, disk: &Arc<DiskFile>) {
+    if !queue::are_all_empty(lock) {
+        let queue = pipeline(lock).of_file(disk).next().map(|it| it.variable.queue.clone());
+        queue.inspect(|queue| queue.finish(lock));
     }
 }
 
-fn variables_of(lock: &LibraryLock, file: &Arc<DiskFile>) -> Vec<Arc<Variable>> {
-    let address = Arc::as_ptr(file) as usize;
-    let all = (address, 0)..=(address, u64::MAX);
-    pipeline(lock).variables.range(all).map(|(_, it)| it.clone()).collect()
+/// [`let_queue_go_first`] for the file of a dataset, if what HDF5 is about to do `may_allocate`.
+fn let_queue_go_before(lock: &LibraryLock, dataset: Dataset, may_allocate: impl FnOnce() -> bool) {
+    if !queue::are_all_empty(lock)
+        && let Some(disk) = registered(lock, dataset)
+            .map_or_else(|| disk_of(dataset), |found| Some(found.variable.disk.clone()))
+        && may_allocate()
+    {
+        let_queue_go_first(&mut lock.held_throughout(), &disk);
+    }
+}
+
+/// Call before libnetcdf makes a dataset longer. Parallel HDF5 makes ones that take space for that.
+pub fn before_extending(lock: &LibraryLock, dataset: Dataset) {
+    let_queue_go_before(lock, dataset, || match registered(lock, dataset) {
+        Some(found) => found.variable.plan.allocates_early,
+        None => disk_of(dataset).is_some_and(|disk| !disk.is_new) && dataset.allocates_early(),
+    });
 }
 
 /// Steps aside for a transfer that libnetcdf makes by itself. True if any variable had to.
-pub fn yield_to(_: &LibraryLock, dataset: Dataset, direction: Direction) -> bool {
-    let lock = &mut LibraryLock::take();
-    let variables: Vec<_> = {
+pub fn yield_to(lock: &LibraryLock, dataset: Dataset, direction: Direction) -> bool {
+    let lock = &mut lock.held_throughout();
+    // Even a read can make HDF5 write a chunk that it has cached.
+    let_queue_go_before(lock, dataset, || true);
+    let overlapping: Vec<_> = {
         let Pipeline { variables, ids, others } = &mut *pipeline(lock);
         let overlap = match ids.get(&id(dataset)) {
             _ if variables.is_empty() => Overlap::None,
@@ -187,32 +245,49 @@ pub fn yield_to(_: &LibraryLock, dataset: Dataset, direction: Direction) -> bool
             Overlap::Any => variables.values().cloned().collect(),
         }
     };
-    drain(lock, &variables, Reason::Sync);
-    for variable in variables.iter().filter(|_| direction == Direction::Put) {
-        let mut state = variable.state();
-        state.chunks.clear();
-        state.layout.forget_contents();
+    drain(lock, &overlapping, Reason::Sync);
+    for found in overlapping.iter().filter(|_| direction == Direction::Put) {
+        forget_values(&found.variable);
+        found.store.get(lock).forget_contents();
     }
-    !variables.is_empty()
+    !overlapping.is_empty()
 }
 
-/// Hands everything that was put into `file` to the driver. A failure fails the file.
+/// Hands everything that was put into a file to the driver, for the commit that follows. A failure
+/// fails the file.
 ///
-/// Unless `lock` is nested, other threads can go on meanwhile, and what they put may be left. If the
-/// file is `closing`, its chunks are not kept.
-pub fn drain_file(lock: &mut LibraryLock, file: &Arc<DiskFile>, closing: bool) {
-    let variables = variables_of(lock, file);
+/// Other threads can go on meanwhile, and what they put may be left. If the file is `closing`, its
+/// chunks are not kept.
+pub fn drain_file(lock: &mut LibraryLock, disk: &Arc<DiskFile>, closing: bool) {
+    let variables = variables_of(lock, disk);
     drain(lock, &variables, if closing { Reason::InTheWay } else { Reason::Sync });
+    variables.first().inspect(|found| found.uncommitted.reset());
 }
 
-fn drain(lock: &mut LibraryLock, variables: &[Arc<Variable>], reason: Reason) {
-    for variable in variables {
+/// Leaves nothing of a file to a worker or on a GPU, since a forked child has neither.
+pub fn prepare_fork(lock: &LibraryLock, disk: &Arc<DiskFile>) {
+    let lock = &mut lock.held_throughout();
+    for Registered { variable, .. } in variables_of(lock, disk) {
+        let state = variable.state();
+        let is_on_device =
+            |key: &Key| state.chunks.get(key).is_some_and(|it| matches!(it.data, Data::Device(_)));
+        let mut keys =
+            if crate::gpu::cuda_is_loaded() { state.chunks.dirty_keys() } else { vec![] };
+        keys.retain(is_on_device);
+        drop(state);
+        write_back(lock, &variable, &keys, Reason::Sync);
+    }
+    let_queue_go_first(lock, disk);
+}
+
+fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {
+    for Registered { variable, .. } in variables {
         let dirty = variable.state_when(|state| state.borrowers == 0).chunks.dirty_keys();
-        behind::write_back(lock, variable, &dirty, reason);
+        write_back(lock, variable, &dirty, reason);
     }
-    for variable in variables {
-        behind::finish(lock, variable);
+    for Registered { variable, .. } in variables {
+        variable.queue.finish(lock);
     }
-    behind::poll(lock);
-    shared(lock).stalled = None;
+    queue::poll(lock);
+    queue::note_drained(lock);
 }

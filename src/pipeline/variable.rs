@@ -1,91 +1,82 @@
-//! One dataset in the pipeline: its plan, its chunks and its queue, behind a lock of its own.
+//! One variable in the pipeline: its plan, its cache, and the way to its file.
 //!
 //! A dataset has one however many times its file is open, so a get through any ncid sees every
 //! earlier put.
 
-use super::chunks::Chunks;
-use super::encode::{CufileByteCount, Encoded};
-use super::layout::Layout;
+use super::cache::{Chunks, Shape};
 use super::pattern::Pattern;
-use super::policy::Shape;
+use super::prefetch::Prefetched;
+use super::queue::{Destination, Queue};
 use crate::driver::DiskFile;
-use crate::model::{Direction, Key, Plan, Slab, Window};
+use crate::model::{Dims, Direction, Key, Plan, Slab, Window};
 use crate::native::StockCache;
-use crate::sys::memory::Buffer;
-use crate::sys::workers::Task;
+use crate::store::ExclusiveStore;
+use crate::sys::library_lock::{LibraryLock, UnderLock};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
+use std::cell::RefMut;
 use std::sync::Arc;
+
+/// A put may go this far past twice a variable's length before libnetcdf has to judge it.
+const MODEST_GROWTH: usize = 1024;
 
 /// The lock and the signal are `parking_lot`'s, whose table of waiters does not survive a `fork`. A
 /// thread only has them while it holds the library lock or has released it, and a fork waits for both.
 pub struct Variable {
     pub plan: Arc<Plan>,
-    pub file: Arc<DiskFile>,
+    pub disk: Arc<DiskFile>,
+    pub(super) queue: Arc<Queue>,
+    pub(super) destination: Arc<Destination>,
     sieves: bool,
     state: Mutex<State>,
     given_back: Condvar,
 }
 
-/// Chunks that are being encoded, and so have no address yet.
-pub(super) struct Encoding {
-    /// With the offset in its stored chunk of each that is only a part.
-    pub keys: Vec<(Key, Option<usize>)>,
-    pub memory: usize,
-    pub task: Task<(Vec<Encoded>, CufileByteCount)>,
-}
-
 pub(super) struct State {
-    pub layout: Layout,
     pub chunks: Chunks,
+    /// The variable's size when libnetcdf last admitted a call.
+    pub extent: Dims<usize>,
     pub pattern: Pattern,
+    /// None of these is in the cache or the queue.
+    pub prefetched: FxHashMap<Key, Prefetched>,
     /// Small chunks that are complete, and stay cached until there are enough for a job.
     pub complete: Vec<Key>,
-    /// Oldest first, and how many versions of each chunk are in it.
-    pub queue: VecDeque<Encoding>,
-    pub queued: FxHashMap<Key, usize>,
-    /// How many batches have borrowed chunks, and how many of those are writing past all blocks.
+    /// How many calls have borrowed chunks.
     pub borrowers: usize,
-    pub wide_writers: usize,
-    /// [`super::policy::Policy::thrashing`], as it was last added to the sums.
-    pub thrashing: (usize, usize),
-}
-
-impl State {
-    /// Whether libnetcdf has closed the dataset.
-    pub fn is_detached(&self) -> bool {
-        self.layout.datasets.is_empty()
-    }
+    /// How many of those write contiguous storage past the cache, and so may touch any block.
+    pub writers_past_cache: usize,
 }
 
 impl Variable {
-    pub(super) fn new(plan: Plan, file: Arc<DiskFile>, stock: StockCache) -> Self {
-        let (bytes, plan) = (plan.chunk_bytes(), Arc::new(plan));
-        let size =
-            plan.limits.iter().try_fold(plan.element.size(), |size, &it| size.checked_mul(it));
-        let shape = Shape {
-            filtered: !plan.filters.is_empty(),
-            contiguous: plan.contiguous,
-            is_small: !plan.contiguous && size.is_some_and(|size| size <= stock.bytes),
-            has_fill: plan.fill.is_some(),
-            chunk_cost: Buffer::cost(bytes),
-            // For contiguous storage, HDF5 has one buffer of about a block.
-            stock_chunks: if plan.contiguous { 1 } else { (stock.bytes / bytes).min(stock.slots) },
-        };
+    pub(super) fn new(
+        plan: Arc<Plan>,
+        queue: Arc<Queue>,
+        store: Arc<UnderLock<dyn ExclusiveStore>>,
+        stock: StockCache,
+    ) -> Self {
+        let shape = Shape::of(&plan, stock);
         let state = State {
-            layout: Layout::new(plan.clone(), file.clone()),
             chunks: Chunks::new(shape),
+            extent: Dims::new(),
             pattern: Pattern::default(),
+            prefetched: FxHashMap::default(),
             complete: Vec::new(),
-            queue: VecDeque::new(),
-            queued: FxHashMap::default(),
             borrowers: 0,
-            wide_writers: 0,
-            thrashing: (0, 0),
+            writers_past_cache: 0,
         };
-        let sieves = stock.sieves && !plan.contiguous && shape.stock_chunks == 0;
-        Self { plan, file, sieves, state: Mutex::new(state), given_back: Condvar::new() }
+        Self {
+            sieves: stock.sieves && !plan.contiguous && shape.stock_chunks == 0,
+            destination: Arc::new(Destination::new(plan.clone(), store)),
+            plan,
+            disk: queue.disk.clone(),
+            queue,
+            state: Mutex::new(state),
+            given_back: Condvar::new(),
+        }
+    }
+
+    pub(super) fn store<'a>(&'a self, lock: &'a LibraryLock) -> RefMut<'a, dyn ExclusiveStore> {
+        self.destination.store.get(lock)
     }
 
     /// If stock would move the gaps of an uncached window too: how many elements at a time.
@@ -96,6 +87,7 @@ impl Variable {
         (self.sieves && !window.is_solid() && has_short_runs()).then_some(most)
     }
 
+    /// Take it after the library lock, never before.
     #[inline]
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
@@ -112,15 +104,32 @@ impl Variable {
         self.given_back.notify_all();
     }
 
-    /// Whether HDF5 already has all of a get, or the last chunk of a put.
+    /// Whether a call can do without libnetcdf's admitting it: a get of values that libnetcdf knows
+    /// of, or a put for which the store can make the variable longer by itself.
     #[inline]
-    pub fn covers(&self, direction: Direction, slab: &Slab) -> bool {
+    pub fn covers(&self, lock: &LibraryLock, direction: Direction, slab: &Slab) -> bool {
+        let may_grow = direction == Direction::Put && !self.plan.allocates_early;
+        let is_within = |last, extent: usize| {
+            last < extent || (may_grow && last < (2 * extent.min(1 << 30) + MODEST_GROWTH))
+        };
         let state = self.state();
-        let mut axes = slab.axes.iter().zip(&state.layout.extent).zip(&self.plan.chunk);
-        !state.is_detached()
-            && axes.all(|((axis, &extent), &chunk)| {
-                axis.last() < extent
-                    || (direction == Direction::Put && axis.last() < extent.next_multiple_of(chunk))
-            })
+        !self.store(lock).is_closed()
+            && slab.axes.iter().zip(&state.extent).all(|(axis, &end)| is_within(axis.last(), end))
+    }
+
+    /// Notes that a put is about to reach further than any before it.
+    pub fn expect_growth(&self, lock: &LibraryLock, index: &[usize]) {
+        self.store(lock).expect_growth(index);
+    }
+
+    /// Makes the variable as long as what has been put. A failure fails the file.
+    pub fn extend(&self, lock: &LibraryLock) {
+        let mut store = self.store(lock);
+        if !store.is_closed()
+            && !self.disk.is_closed()
+            && let Err(error) = store.extend()
+        {
+            self.disk.fail(format!("cannot extend a variable ({error})"));
+        }
     }
 }

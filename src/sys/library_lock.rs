@@ -6,7 +6,7 @@
 use super::futex::Futex;
 use super::signals::Section;
 use lock_api::{GetThreadId, ReentrantMutex, ReentrantMutexGuard};
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell, RefMut};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 use std::time::Duration;
@@ -82,6 +82,12 @@ impl LibraryLock {
         if PAUSER.load(Relaxed) != 0 && !self.is_nested {
             ReentrantMutexGuard::unlocked(&mut self.guard, wait_out_pause);
         }
+    }
+
+    /// The lock once more. [`Self::released`] on that one lets no other thread in, so it is for work
+    /// that must wait while its caller has state borrowed, or is inside a call of libnetcdf's.
+    pub fn held_throughout(&self) -> Self {
+        Self::take()
     }
 
     /// By this thread.
@@ -163,7 +169,26 @@ fn wait_out_pause() {
     }
 }
 
-/// A value that only the holder of the lock can reach.
+/// A value that only the holder of the lock can use or change.
+pub struct UnderLock<T: ?Sized>(RefCell<T>);
+
+// SAFETY: as for `Guarded`.
+unsafe impl<T: ?Sized + Send> Sync for UnderLock<T> {}
+
+impl<T> UnderLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(RefCell::new(value))
+    }
+}
+
+impl<T: ?Sized> UnderLock<T> {
+    #[inline]
+    pub fn get<'a>(&'a self, _: &'a LibraryLock) -> RefMut<'a, T> {
+        self.0.borrow_mut()
+    }
+}
+
+/// A static that only the holder of the lock can reach.
 pub struct Guarded<T>(OnceCell<T>);
 
 // SAFETY: a reference to the value borrows a `LibraryLock`, which cannot leave its thread, nor be

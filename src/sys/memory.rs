@@ -60,6 +60,11 @@ pub fn fit_to_limits() {
     lock(&POOL).fit_to_limits();
 }
 
+/// The sum of all [`Grant`]s.
+pub fn granted() -> usize {
+    GRANTED.load(Relaxed)
+}
+
 /// What is left of the budget and the grants.
 pub fn available() -> usize {
     (budget() + GRANTED.load(Relaxed)).saturating_sub(CHARGED.load(Relaxed))

@@ -1,0 +1,12 @@
+//! Bytes that go between memory and places that the file has for them. Imports point down this list.
+
+mod inbound;
+mod outbound;
+
+mod runs;
+mod write;
+
+pub use inbound::Inbound;
+pub use outbound::{Outbound, Piece};
+pub use runs::{Runs, TASK_BYTES, piece_bytes, place_within, threads_for};
+pub use write::{joined, start_write};

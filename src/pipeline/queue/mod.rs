@@ -1,0 +1,19 @@
+//! Write-behind. Each file has one queue, in which chunks take their places in the order of the calls.
+//!
+//! A worker encodes a batch of chunks, some later call has the store place it, and a worker writes it.
+//! Nothing else takes space in a file while its queue has a batch. So it does not matter when a step
+//! runs, nor on which thread: moving a queue on, or waiting for it, never changes the file's bytes.
+//!
+//! The puts have returned by then, so any failure here fails the file. Imports point down this list.
+
+mod pacing;
+
+mod file;
+
+mod backlog;
+mod batch;
+
+pub use backlog::{WORTH_ENCODING_ELSEWHERE, has_time_to_spare, note_drained, note_put};
+pub use batch::{Destination, NewBatch};
+pub use file::{Queue, are_all_empty};
+pub use pacing::{finish_all, keep_short, poll, wait_for_device_memory, wait_for_host_memory};

@@ -1,0 +1,61 @@
+//! The data path of a file that all ranks share. Every call is complete when it returns.
+//!
+//! In a collective call, what a rank does next follows only from values that all ranks have. A rank
+//! on which something fails goes on with nothing to give, so no other is left waiting for it.
+//! Imports point down the list below.
+
+// A variable with filters that we run.
+mod get;
+mod put;
+
+mod encoder;
+
+// Any other variable.
+mod through_hdf5;
+
+mod direct;
+
+// What the ranks agree on, and send each other.
+mod parcels;
+mod schedule;
+
+mod datasets;
+mod file;
+
+pub use datasets::{forget_all, forget_chunks, forget_dataset, note_header};
+pub use file::{RankValues, SharedFile};
+
+use crate::error::Result;
+use crate::model::{Direction, Plan, RangeStatus};
+use crate::native::netcdf::{Netcdf, VariableInfo};
+use crate::native::{Io, Unsupported};
+use crate::sys::library_lock::LibraryLock;
+use file::SharedCall;
+
+/// Does the work of `io`, which libnetcdf may have asked for with other values than the caller's.
+pub fn transfer(
+    lock: &LibraryLock,
+    file: &SharedFile,
+    netcdf: &Netcdf,
+    info: &VariableInfo,
+    (direction, io): (Direction, &Io),
+    values: Option<RankValues>,
+) -> Result<RangeStatus> {
+    let comm = io.is_collective().then_some(&file.mpi.comm);
+    let call = SharedCall { lock, file, io, direction, comm };
+    let variable = datasets::variable(call, netcdf, info);
+    let plan: std::result::Result<&Plan, Unsupported> = match &variable {
+        _ if direction == Direction::Put && !file.mpi.writable => Err(Unsupported::READ_ONLY),
+        Ok(variable) if !variable.plan.filters.is_empty() => match (direction, comm) {
+            (Direction::Put, None) => Err(Unsupported::INDEPENDENT),
+            (Direction::Put, Some(comm)) => return put::put(call, comm, &variable.plan, values),
+            (Direction::Get, _) => return get::get(call, variable, values),
+        },
+        Ok(variable) => Ok(&variable.plan),
+        Err(why) => Err(*why),
+    };
+    if direction == Direction::Put {
+        forget_chunks(lock, io.dataset);
+    }
+    through_hdf5::transfer(call, info.element, plan, values)
+}

@@ -1,0 +1,59 @@
+//! The store of a netCDF-4 file that HDF5 has open on all ranks, through MPI-IO.
+//!
+//! A rank can look a chunk up alone. To place one, every rank must make the same call.
+
+use super::hdf5::find_plausible_chunk;
+use super::interface::{Store, StoredChunk};
+use crate::driver::addresses::{Addresses, Extent};
+use crate::driver::{Place, Space};
+use crate::error::Result;
+use crate::model::{Key, Plan};
+use crate::native::Dataset;
+use crate::native::mpi::MpiFile;
+use crate::pipeline::host;
+use crate::sys::memory::Buffer;
+
+/// The filter mask of a chunk to which no filter is applied.
+const ALL_SKIPPED: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub struct MpiStore<'a> {
+    pub file: &'a MpiFile,
+    pub dataset: Dataset,
+    pub plan: &'a Plan,
+}
+
+impl MpiStore<'_> {
+    /// The chunk that the next one of this key will replace, damaged or not.
+    pub fn replaced(&self, key: &Key) -> Result<Option<Extent>> {
+        Addresses(self.dataset).find_chunk(key)
+    }
+}
+
+impl Store for MpiStore<'_> {
+    fn locate(&mut self, key: &Key) -> Result<Option<Extent>> {
+        // HDF5's lookup has checked that the chunk lies within the file.
+        find_plausible_chunk(self.dataset, self.plan, key, u64::MAX)
+    }
+
+    /// A worker must not call MPI, so the chunk is read at once.
+    fn fetch(&self, extent: Extent) -> Result<StoredChunk> {
+        let (filters, chunk_bytes) = (&self.plan.filters, self.plan.chunk_bytes());
+        let mut bytes = Buffer::new(extent.len)?;
+        self.file.read(extent.at, &mut bytes)?;
+        if extent.len <= host::stored_limit(filters, chunk_bytes) {
+            return Ok(StoredChunk::InMemory { bytes, skipped_filters: extent.skipped });
+        }
+        // A compressed stream can be padded to any length, and a round has no room for many such.
+        let mut values = Buffer::new(chunk_bytes)?;
+        host::decode(filters, extent.skipped, bytes, &mut values)?;
+        Ok(StoredChunk::InMemory { bytes: values, skipped_filters: ALL_SKIPPED })
+    }
+
+    fn place_filtered(&mut self, key: &Key, len: usize, replaced: Option<Extent>) -> Result<Place> {
+        let skipped_filters = replaced.map_or(0, |old| old.skipped);
+        let at = Addresses(self.dataset).allocate_chunk(key, len, skipped_filters);
+        let at = at.inspect_err(|_| self.file.fail("HDF5 could not make room for a chunk"))?;
+        Ok(Place { at, space: Space::New })
+    }
+}
