@@ -9,12 +9,13 @@
 #define QUICK_SEEDS "1-40"
 enum { BATCH = 50, MAX_FAILURES = 5, SECONDS_PER_SEED = 300 };
 
+/* A setting that is already in the environment stays. */
 static void choose_setting(const char *name, const char *value)
 {
     if (!value)
         return;
-    setenv(name, value, 1);
-    trace("%s=%s\n", name, value);
+    setenv(name, value, 0);
+    trace("%s=%s\n", name, getenv(name));
 }
 
 static void check_left_to_libnetcdf(const struct file *file, const struct var *var)
@@ -98,6 +99,12 @@ STEP(record)
     for (unsigned seed = seeds.first; seed <= seeds.last; seed++)
         failures += !passes(seed, STOCK);
     CHECK_EQ(failures, 0);
+}
+
+/* For c_tests/repeatable: plays one seed that stock has recorded, and keeps its folder. */
+STEP(replay)
+{
+    CHECK(passes(parse_seeds(arg).first, SHIM));
 }
 
 TEST(sequences_match_stock)
