@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #define SPARE_BYTES (4 * MIB)
-enum { SPARE_CALLS = 20, SECONDS_UNTIL_HUNG = 300 };
+enum { SPARE_CALLS = 20, SPARE_PERCENT_OF_SIZE = 5, SECONDS_UNTIL_HUNG = 300 };
 
 static const char *const paths[] = {[STOCK] = "stock.nc", [SHIM] = "ours.nc"};
 
@@ -58,6 +58,18 @@ void prepare(struct pattern pattern)
         CHECK_EQ(run_command(STOCK, (const char *[]){"cp", paths[STOCK], paths[SHIM], NULL}), 0);
 }
 
+/* Each close writes a line of the report, which only the test has asked for. */
+static void leave_out_report(struct traffic *traffic)
+{
+    size_t bytes;
+    char *report = read_file(getenv("NCGDS_REPORT"), &bytes);
+    traffic->bytes -= bytes;
+    traffic->bytes_written -= bytes;
+    for (size_t i = 0; i < bytes; i++)
+        traffic->calls -= report[i] == '\n';
+    free(report);
+}
+
 struct outcome play_through(enum library library)
 {
     struct outcome outcome;
@@ -68,6 +80,8 @@ struct outcome play_through(enum library library)
         WITHOUT_SHIM(play_pattern, paths[STOCK]);
     }
     load("outcome", &outcome, sizeof outcome);
+    if (library == SHIM)
+        leave_out_report(&outcome.total);
     return outcome;
 }
 
@@ -92,20 +106,31 @@ bool pipeline_carried(struct outcome ours)
     return good;
 }
 
+static void print_outcome(const char *player, struct outcome outcome)
+{
+    printf("  %s %zu bytes read and %zu written in %zu calls; a file of %zu bytes\n", player,
+           outcome.total.bytes_read, outcome.total.bytes_written, outcome.total.calls,
+           outcome.file_bytes);
+}
+
 bool as_good_as_stock(struct outcome ours, struct outcome stock)
 {
     struct pattern pattern = prepared_pattern();
     size_t most_bytes = 2 * stock.total.bytes + SPARE_BYTES;
     size_t most_calls = 2 * stock.total.calls + SPARE_CALLS;
+    size_t largest = stock.file_bytes + stock.file_bytes * SPARE_PERCENT_OF_SIZE / 100;
     bool good = pipeline_carried(ours);
     good &= holds(ours.total.bytes <= most_bytes, text("we moved over %zu bytes", most_bytes));
     good &= holds(ours.total.calls <= most_calls, text("we made over %zu calls", most_calls));
+    good &= holds(ours.file_bytes <= largest, text("our file has over %zu bytes", largest));
     good &= holds(ours.checksum == stock.checksum, "our gets gave other values than stock's");
     if (pattern.action != GET || pattern.contents == NEW_FILE)
         good &= holds(run_step(STOCK, "compare_files", "") == 0, "the files have other values");
+    if (chores_write(&pattern))
+        good &= holds(same_files(paths[STOCK], paths[SHIM]), "the files have other contents");
     if (!good) {
-        printf("  stock: %zu bytes in %zu calls\n", stock.total.bytes, stock.total.calls);
-        printf("  ours:  %zu bytes in %zu calls\n", ours.total.bytes, ours.total.calls);
+        print_outcome("stock:", stock);
+        print_outcome("ours: ", ours);
     }
     return good;
 }

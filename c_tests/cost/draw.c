@@ -11,8 +11,7 @@ enum { MAX_CHUNKS = 8000, MAX_CALLS = 6000, MICROSECONDS_FOR_STEPS = 80000 };
 
 enum piece { POINT, ROW, COLUMN, RECORD, STRIDED, BOX, WHOLE_CHUNK, WHOLE_VARIABLE };
 
-/* Each order of magnitude is as likely as any other. */
-static size_t any_scale(size_t low, size_t high)
+size_t any_scale(size_t low, size_t high)
 {
     return high <= low ? high : (size_t)round(low * pow((double)high / low, below(1001) / 1000.0));
 }
@@ -151,9 +150,9 @@ static double step_microseconds(const struct pattern *pattern)
         time += chunk_time / 2;
     else if (chunks * chunk_bytes(pattern) > cache)
         time += chunk_time;
-    if (pattern->sync_every)
+    if (pattern->every[SYNC])
         time += (chunk_time + 40 * (pattern->one_by_one ? pattern->variables : 1)) /
-                pattern->sync_every;
+                pattern->every[SYNC];
     return time;
 }
 
@@ -167,9 +166,9 @@ static void draw_calls(struct pattern *pattern, enum piece piece, size_t most_va
         pattern->walk = RANDOM;
     pattern->one_by_one = percent(25);
     if (pattern->action != GET && percent(35))
-        pattern->sync_every = percent(50) ? 1 : any_scale(2, 100);
+        pattern->every[SYNC] = percent(50) ? 1 : any_scale(2, 100);
     /* A sync visits every variable, so this would take the square of their number. */
-    if (pattern->sync_every && pattern->variables > 30)
+    if (pattern->every[SYNC] && pattern->variables > 30)
         pattern->one_by_one = false;
 
     size_t affordable = MICROSECONDS_FOR_STEPS / step_microseconds(pattern);

@@ -1,6 +1,23 @@
 /* A pattern's file: its definitions, what it holds at the start, and its checksum at the end. */
 #include "pattern.h"
 
+static void put_constant_attributes(const struct pattern *pattern, int ncid)
+{
+    enum { ATTRIBUTES = 10 };
+    size_t length = pattern->attribute_bytes / ATTRIBUTES;
+    char *letters = memset(malloc(length), 'a', length);
+    for (int i = 0; i < ATTRIBUTES; i++)
+        OK(nc_put_att_text(ncid, NC_GLOBAL, text("constant%d", i), length, letters));
+    free(letters);
+}
+
+static void define_strings(int ncid)
+{
+    int dimid, varid;
+    OK(nc_def_dim(ncid, "string", NC_UNLIMITED, &dimid));
+    OK(nc_def_var(ncid, "strings", NC_STRING, 1, &dimid, &varid));
+}
+
 int create_file(const struct pattern *pattern, const char *path)
 {
     int ncid, dimids[AXES];
@@ -20,7 +37,18 @@ int create_file(const struct pattern *pattern, const char *path)
         if (pattern->no_fill)
             OK(nc_def_var_fill(ncid, varid, NC_NOFILL, NULL));
     }
+    if (pattern->every[PUT_STRING])
+        define_strings(ncid);
+    if (pattern->attribute_bytes)
+        put_constant_attributes(pattern, ncid);
     OK(nc_enddef(ncid));
+    return ncid;
+}
+
+int open_existing_file(const struct pattern *pattern, const char *path)
+{
+    int ncid;
+    OK(nc_open(path, (pattern->action == GET ? NC_NOWRITE : NC_WRITE) | gds_flag(), &ncid));
     return ncid;
 }
 
@@ -63,7 +91,8 @@ void make_existing_file(const struct pattern *pattern, const char *path)
         else if (pattern->contents == ALL_VALUES)
             put_all_values(pattern, ncid, varid);
     }
-    put_last_values(pattern, ncid);
+    if (pattern->contents != NO_VALUES)
+        put_last_values(pattern, ncid);
     OK(nc_close(ncid));
 }
 

@@ -95,7 +95,7 @@ TEST(a_row_at_a_time_in_many_contiguous_variables)
 TEST(a_sync_after_each_row_of_a_contiguous_variable)
 {
     CHECK_COST(.variables = 1, .rank = 2, .shape = {1, 20000, 64}, .action = PUT,
-               .count = {1, 1, 64}, .steps = 1000, .sync_every = 1);
+               .count = {1, 1, 64}, .steps = 1000, .every[SYNC] = 1);
 }
 
 TEST(a_scalar_put_two_thousand_times)
@@ -124,5 +124,56 @@ TEST(the_same_unfiltered_chunk_put_and_got_again_and_again)
 TEST(syncs_with_a_thousand_variables)
 {
     CHECK_COST(.variables = 1000, .rank = 2, .shape = {1, 4, 256}, .storage = DEFLATED,
-               .action = PUT, .count = {1, 1, 256}, .steps = 3, .sync_every = 1);
+               .action = PUT, .count = {1, 1, 256}, .steps = 3, .every[SYNC] = 1);
+}
+
+TEST(an_attribute_changed_before_each_sync_beside_large_ones)
+{
+    CHECK_COST(.variables = 1, .attribute_bytes = 2 * MIB, .action = PUT, .steps = 100,
+               .every = {[CHANGE_ATTRIBUTE] = 1, [SYNC] = 1});
+}
+
+TEST(variables_defined_and_put_one_after_another)
+{
+    CHECK_COST(.variables = 1, .action = PUT, .steps = 300, .every[ADD_VARIABLE] = 1);
+}
+
+TEST(forks_do_not_write_open_chunks)
+{
+    struct pattern pattern = {.variables = 3, .rank = 2, .shape = {1, 64, 8192},
+                              .storage = DEFLATED, .unlimited = true, .action = PUT,
+                              .count = {1, 1, 8192}, .steps = 64};
+    prepare(pattern);
+    size_t without_forks = play_through(SHIM).total.bytes_written;
+    pattern.every[FORK] = 1;
+    prepare(pattern);
+    struct outcome ours = play_through(SHIM);
+    printf("%zu bytes written with a fork after each record, and %zu with none\n",
+           ours.total.bytes_written, without_forks);
+    CHECK(ours.total.bytes_written <= 1.1 * without_forks);
+    CHECK(as_good_as_stock(ours, play_through(STOCK)));
+}
+
+/* What is read ahead of the last get is lost at the close. */
+static void check_gets_between_opens(size_t records)
+{
+    prepare((struct pattern){.variables = 1, .rank = 3, .shape = {18, 300, 600},
+                             .chunk = {1, 300, 600}, .storage = DEFLATED, .shuffle = true,
+                             .contents = ALL_VALUES, .action = GET, .count = {1, 300, 600},
+                             .steps = 18, .every[REOPEN] = records});
+    struct outcome ours = play_through(SHIM);
+    struct outcome stock = play_through(STOCK);
+    printf("%zu bytes read, and %zu by stock\n", ours.total.bytes_read, stock.total.bytes_read);
+    CHECK(ours.total.bytes_read <= 1.2 * stock.total.bytes_read);
+    CHECK(as_good_as_stock(ours, stock));
+}
+
+TEST(a_file_opened_for_two_successive_records)
+{
+    check_gets_between_opens(2);
+}
+
+TEST(a_file_opened_for_three_successive_records)
+{
+    check_gets_between_opens(3);
 }

@@ -57,6 +57,7 @@ static void print_file(const struct pattern *pattern)
 {
     const char *contents[] = {
         [NEW_FILE] = "a new file",
+        [NO_VALUES] = "an existing file with no values",
         [ONLY_THE_LAST_VALUE] = "an existing file with only each variable's last value",
         [A_VALUE_IN_EACH_CHUNK] = "an existing file with one value in each chunk",
         [ALL_VALUES] = "an existing file with all values",
@@ -74,6 +75,8 @@ static void print_file(const struct pattern *pattern)
         printf("  %s to %zu MiB\n",
                pattern->cache == PROCESS_CACHE ? "nc_set_chunk_cache" : "nc_set_var_chunk_cache",
                pattern->cache_bytes / MIB);
+    if (pattern->attribute_bytes)
+        printf("  %zu bytes of global attributes\n", pattern->attribute_bytes);
 }
 
 static void print_calls(const struct pattern *pattern)
@@ -101,13 +104,28 @@ static void print_calls(const struct pattern *pattern)
     if (pattern->variables > 1)
         printf(pattern->one_by_one ? ", finishing one variable before the next"
                                    : ", each in all the variables");
-    if (pattern->sync_every)
-        printf(", with nc_sync after every %zu", pattern->sync_every);
     printf("\n");
+}
+
+static void print_chores(const struct pattern *pattern)
+{
+    const char *chores[CHORES] = {
+        [PUT_STRING] = "a put of one more string",
+        [CHANGE_ATTRIBUTE] = "a new value for an attribute",
+        [ADD_ATTRIBUTE] = "one more attribute",
+        [ADD_VARIABLE] = "one more small variable, defined and put",
+        [SYNC] = "nc_sync",
+        [FORK] = "a fork",
+        [REOPEN] = "a close and an open",
+    };
+    for (enum chore chore = 0; chore < CHORES; chore++)
+        if (pattern->every[chore])
+            printf("  after every %zu: %s\n", pattern->every[chore], chores[chore]);
 }
 
 void print_pattern(const struct pattern *pattern)
 {
     print_file(pattern);
     print_calls(pattern);
+    print_chores(pattern);
 }

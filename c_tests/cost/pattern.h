@@ -14,11 +14,15 @@ enum { AXES = 3, X = AXES - 1 };
 
 enum storage { CONTIGUOUS, UNFILTERED, DEFLATED };
 /* What the file holds when the pattern starts. Stock makes all but a new one. */
-enum contents { NEW_FILE, ONLY_THE_LAST_VALUE, A_VALUE_IN_EACH_CHUNK, ALL_VALUES };
+enum contents { NEW_FILE, NO_VALUES, ONLY_THE_LAST_VALUE, A_VALUE_IN_EACH_CHUNK, ALL_VALUES };
 enum cache { DEFAULT_CACHE, PROCESS_CACHE, VARIABLE_CACHE };
 enum action { GET, PUT, GET_THEN_PUT, PUT_THEN_GET, GET_OR_PUT };
 /* Pieces lie on a grid, which FORWARD and BACKWARD go round. ANYWHERE ignores the grid. */
 enum walk { FORWARD, BACKWARD, RANDOM, ANYWHERE, SAME_PLACE };
+/* What a program does between steps. Those that fall due together come in this order. */
+enum chore {
+    PUT_STRING, CHANGE_ATTRIBUTE, ADD_ATTRIBUTE, ADD_VARIABLE, SYNC, FORK, REOPEN, CHORES
+};
 
 struct pattern {
     int variables;
@@ -30,6 +34,7 @@ struct pattern {
     enum contents contents;
     enum cache cache;
     size_t cache_bytes;
+    size_t attribute_bytes; /* of global attributes that never change */
 
     enum action action;
     size_t count[AXES];   /* the piece that one call moves; default: one value */
@@ -38,7 +43,7 @@ struct pattern {
     enum walk walk;
     size_t steps;         /* for each variable */
     bool one_by_one;      /* finish each variable before the next, or else take them in turn */
-    size_t sync_every;    /* in steps; 0 for never */
+    size_t every[CHORES]; /* in steps; 0 for never */
     bool as_double;
     unsigned seed;        /* of the random places */
 };
@@ -54,18 +59,32 @@ bool next_box(size_t start[AXES], const size_t box[AXES], const size_t shape[AXE
 void print_pattern(const struct pattern *pattern);
 
 /* draw.c */
+/* Each order of magnitude is as likely as any other. */
+size_t any_scale(size_t low, size_t high);
 struct pattern draw_pattern(unsigned seed);
+
+/* draw_small_work.c */
+struct pattern draw_small_work(unsigned seed);
 
 /* file.c. Variables have the ids 0, 1 and so on. */
 int create_file(const struct pattern *pattern, const char *path);
+int open_existing_file(const struct pattern *pattern, const char *path);
 void put_last_values(const struct pattern *pattern, int ncid);
 void make_existing_file(const struct pattern *pattern, const char *path);
 uint64_t file_checksum(const struct pattern *pattern, const char *path);
 uint64_t add_to_checksum(uint64_t checksum, const void *values, size_t bytes);
 
+/* chores.c */
+/* Whether the chores put anything in the file. */
+bool chores_write(const struct pattern *pattern);
+/* Does a chore for the time with this index. It gives the bytes of numbers that it put. */
+size_t do_chore(const struct pattern *pattern, enum chore chore, size_t index, const char *path,
+                int *ncid);
+
 /* traffic.c */
 struct traffic {
     size_t bytes, calls; /* of read and write system calls together */
+    size_t bytes_read, bytes_written;
 };
 struct traffic traffic_so_far(void);
 struct traffic traffic_since(struct traffic start);
@@ -79,6 +98,7 @@ struct outcome {
     size_t growth;        /* the peak resident size over that before the first step */
     size_t cache_bytes;   /* of all the variables' chunk caches, as libnetcdf gives them */
     size_t bytes_got, bytes_put;
+    size_t file_bytes;    /* after the close */
     uint64_t checksum;    /* of all that was got */
 };
 struct outcome play(const struct pattern *pattern, const char *path);

@@ -2,11 +2,14 @@
 #include "../random/random.h"
 #include "pattern.h"
 
+#include <sys/stat.h>
+
 /* Successive puts take their values from different offsets, so that each changes the file. */
 enum { OFFSETS = 1009, CACHE_SLOTS = 10007 };
 
 struct player {
     const struct pattern *pattern;
+    const char *path;
     int ncid;
     size_t value_bytes, piece_bytes;
     char *to_put, *got;
@@ -14,11 +17,12 @@ struct player {
     struct outcome outcome;
 };
 
-static struct player new_player(const struct pattern *pattern)
+static struct player new_player(const struct pattern *pattern, const char *path)
 {
     size_t count = product(pattern->count);
     size_t size = pattern->as_double ? sizeof(double) : sizeof(float);
     struct player player = {.pattern = pattern,
+                            .path = path,
                             .value_bytes = size,
                             .piece_bytes = count * size,
                             .to_put = malloc((count + OFFSETS) * size),
@@ -35,16 +39,15 @@ static struct player new_player(const struct pattern *pattern)
     return player;
 }
 
-static void open_file(struct player *player, const char *path)
+static void open_file(struct player *player)
 {
     const struct pattern *pattern = player->pattern;
-    int mode = pattern->action == GET ? NC_NOWRITE : NC_WRITE;
     if (pattern->cache == PROCESS_CACHE)
         OK(nc_set_chunk_cache(pattern->cache_bytes, CACHE_SLOTS, 0.75));
     if (pattern->contents == NEW_FILE)
-        player->ncid = create_file(pattern, path);
+        player->ncid = create_file(pattern, player->path);
     else
-        OK(nc_open(path, mode | gds_flag(), &player->ncid));
+        player->ncid = open_existing_file(pattern, player->path);
 
     for (int varid = 0; varid < pattern->variables; varid++) {
         size_t bytes;
@@ -117,28 +120,37 @@ static void take_step(struct player *player, int varid, size_t step)
         transfer(player, varid, start, !put_first);
 }
 
+static void do_chores(struct player *player, size_t steps_taken)
+{
+    const struct pattern *pattern = player->pattern;
+    for (enum chore chore = 0; chore < CHORES; chore++) {
+        size_t every = pattern->every[chore] * (pattern->one_by_one ? 1 : pattern->variables);
+        if (every && steps_taken % every == 0)
+            player->outcome.bytes_put +=
+                do_chore(pattern, chore, steps_taken / every - 1, player->path, &player->ncid);
+    }
+}
+
 static void take_steps(struct player *player, size_t from, size_t to)
 {
     const struct pattern *pattern = player->pattern;
-    size_t sync_every = pattern->sync_every * (pattern->one_by_one ? 1 : pattern->variables);
     for (size_t n = from; n < to; n++) {
         if (pattern->one_by_one)
             take_step(player, n / pattern->steps, n % pattern->steps);
         else
             take_step(player, n % pattern->variables, n / pattern->variables);
-        if (sync_every && (n + 1) % sync_every == 0)
-            OK(nc_sync(player->ncid));
+        do_chores(player, n + 1);
     }
 }
 
 struct outcome play(const struct pattern *pattern, const char *path)
 {
-    struct player player = new_player(pattern);
+    struct player player = new_player(pattern, path);
     size_t all_steps = pattern->steps * pattern->variables;
     seed_random(pattern->seed);
 
     struct traffic at_start = traffic_so_far();
-    open_file(&player, path);
+    open_file(&player);
     size_t resident = resident_bytes();
     take_steps(&player, 0, all_steps / 2);
     struct traffic at_half = traffic_so_far();
@@ -148,6 +160,9 @@ struct outcome play(const struct pattern *pattern, const char *path)
     player.outcome.total = traffic_since(at_start);
     size_t peak = process_bytes("VmHWM");
     player.outcome.growth = peak - MIN(peak, resident);
+    struct stat file;
+    CHECK_EQ(stat(path, &file), 0);
+    player.outcome.file_bytes = file.st_size;
 
     free(player.to_put);
     free(player.got);

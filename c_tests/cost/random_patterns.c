@@ -1,13 +1,12 @@
 /* Seeded random access patterns cost us at most twice stock's bytes plus 4 MiB, in at most twice
- * its system calls plus 20. NCGDS_TEST_SEEDS=FIRST[-LAST] chooses the seeds. The folders of the
- * first few that fail are kept. */
+ * its system calls plus 20, and give a file at most 5% larger. NCGDS_TEST_SEEDS=FIRST[-LAST]
+ * chooses the seeds. The folders of the first few that fail are kept. */
 #include "../random/random.h"
 #include "pattern.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define QUICK_SEEDS "1-40"
 enum { MAX_KEPT_FOLDERS = 5 };
 
 static bool passes(struct pattern pattern, const char *folder)
@@ -22,13 +21,13 @@ static bool passes(struct pattern pattern, const char *folder)
     return wait_for(pid) == 0;
 }
 
-TEST(random_patterns_cost_no_more_than_stock)
+static void check_seeds(struct pattern (*draw)(unsigned seed), const char *quick_seeds)
 {
-    struct seeds seeds = chosen_seeds(QUICK_SEEDS);
+    struct seeds seeds = chosen_seeds(quick_seeds);
     const char *failed = "";
     int failures = 0;
     for (unsigned seed = seeds.first; seed <= seeds.last; seed++) {
-        struct pattern pattern = draw_pattern(seed);
+        struct pattern pattern = draw(seed);
         const char *folder = text("seed-%u", seed);
         bool passed = passes(pattern, folder);
         if (!passed) {
@@ -42,4 +41,14 @@ TEST(random_patterns_cost_no_more_than_stock)
     }
     if (failures)
         FAIL("%d of %u seeds:%s", failures, seeds.last - seeds.first + 1, failed);
+}
+
+TEST(random_patterns_cost_no_more_than_stock)
+{
+    check_seeds(draw_pattern, "1-40");
+}
+
+TEST(random_small_work_costs_no_more_than_stock)
+{
+    check_seeds(draw_small_work, "1-10");
 }

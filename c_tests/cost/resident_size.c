@@ -3,6 +3,7 @@
 #include "pattern.h"
 
 #define BUDGET (128 * MIB)
+#define DEFAULT_BUDGET (256 * MIB)
 #define OVERHEAD (64 * MIB)
 /* What threads, codecs and libnetcdf may keep after a close. */
 #define KEPT (24 * MIB)
@@ -134,6 +135,20 @@ TEST(a_million_tiny_chunks)
     OK(nc_close(ncid));
     check_growth("VmHWM", baseline, budget + OVERHEAD + 2 * tiny.chunk_bytes);
     check_carried("written", tiny.chunks);
+}
+
+/* With default settings. A chunk has four records, so the one put leaves them all open. */
+TEST(one_record_across_a_million_tiny_chunks)
+{
+    const size_t width = 1000000;
+    setenv("NCGDS_THREADS", "2", 1);
+    struct layout layout = {.width = width, .chunk_records = 4, .chunk_width = 1, .deflate = 1};
+    struct series series = series_create("a.nc", GDS, layout);
+    size_t baseline = process_bytes("VmRSS");
+    OK(series_put(series, 0));
+    OK(nc_close(series.ncid));
+    check_growth("VmHWM", baseline, DEFAULT_BUDGET + OVERHEAD);
+    check_carried("written", width);
 }
 
 /* With default settings. The other file's chunks are cached after these, so they lie above them

@@ -15,7 +15,7 @@ static void read_proc(const char *path, char *contents, size_t size)
         FAIL("cannot read %s: %m", path);
     close(file);
     contents[length] = '\0';
-    of_measuring.bytes += length;
+    of_measuring.bytes_read += length;
     of_measuring.calls++;
 }
 
@@ -29,10 +29,15 @@ static size_t field(const char *contents, const char *name)
 struct traffic traffic_since(struct traffic start)
 {
     char io[512];
-    struct traffic excluded = {start.bytes + of_measuring.bytes, start.calls + of_measuring.calls};
+    struct traffic excluded = of_measuring;
     read_proc("/proc/self/io", io, sizeof io);
-    return (struct traffic){field(io, "rchar:") + field(io, "wchar:") - excluded.bytes,
-                            field(io, "syscr:") + field(io, "syscw:") - excluded.calls};
+    struct traffic traffic = {
+        .calls = field(io, "syscr:") + field(io, "syscw:") - excluded.calls - start.calls,
+        .bytes_read = field(io, "rchar:") - excluded.bytes_read - start.bytes_read,
+        .bytes_written = field(io, "wchar:") - start.bytes_written,
+    };
+    traffic.bytes = traffic.bytes_read + traffic.bytes_written;
+    return traffic;
 }
 
 struct traffic traffic_so_far(void)

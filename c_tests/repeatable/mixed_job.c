@@ -14,7 +14,8 @@ struct file {
 };
 
 #define EACH_FIELD(field, file)                                                                    \
-    for (struct field *field = (file)->fields; field < (file)->fields + (file)->field_count; field++)
+    for (struct field *field = (file)->fields; field < &(file)->fields[(file)->field_count];       \
+         field++)
 
 static struct file outputs[] = {{.path = "a.nc"}, {.path = "b.nc"}};
 static struct file input = {.path = "input.nc"};
