@@ -1,42 +1,47 @@
-//! CUDA: pointers, contexts, buffers and cuFile.
+//! CUDA: device pointers, memory, streams, and transfers between a GPU and a file.
 //!
-//! Both libraries are bound by hand, at run time. The `cudarc` crate panics on a missing library
-//! or symbol, loads libcuda where we must only look for it, never tries `libcufile.so.0`, and holds
-//! status codes in enums, which makes a newer driver's code undefined behaviour. So only the
-//! `ncgds` command uses it, and `tests/cuda_bindings` holds our declarations against its own.
-//! Every driver call used here is in CUDA 12.0.
+//! Imports point down the list of modules below, here and in each folder.
+//!
+//! # Locks
+//!
+//! Nothing here needs the library lock or a variable's, and any thread may call it. Each lock of
+//! this folder is private, and is released before the function that takes it returns. A function
+//! says under "Locks" which it takes. One that says nothing takes none, or only that of a list of
+//! idle objects, for one push or pop.
+//!
+//! A forked child may have inherited these locks while they were held. So whatever makes an object
+//! first calls `begin_use`, which fails in such a child, and a `Drop` first asks `forked`.
 
-mod arena;
-mod context;
-mod cufile;
-mod cufile_abi;
-mod cufile_config;
-mod cufile_counters;
-mod dma;
-mod driver;
-mod file;
-mod loaded;
-mod loads;
-mod pages;
-mod pinned;
-mod registered;
-mod scratch;
-mod span;
-mod staging;
-mod stream;
+// What `ncgds doctor` finds out about a machine.
 mod survey;
 
-pub use arena::{DeviceLimit, Need, set_device_limit};
-pub use context::{Gpu, set_caller_stream, trim_arenas, wait_for_named_stream};
-pub use cufile::cufile_is_open;
-pub use cufile_counters::PathCounts;
-pub use driver::forget_after_fork;
-pub use file::{CufilePolicy, DeviceFile, TransferError, Transport};
-pub use loaded::cuda_is_loaded;
-pub use loads::in_loads;
-pub use pages::Placed;
-pub use pinned::Flag;
-pub use scratch::{DeviceBuffer, Promise};
-pub use span::{DeviceSpan, classify, host_can_read, wait_for_host_array};
-pub use stream::{Function, Priority, Stream};
+// Transfers between device memory and a file.
+mod io;
+
+// Our streams, with the kernels and copies that we queue on them.
+mod stream;
+
+// Ranges of device memory: the program's, and our own scratch.
+mod memory;
+
+// `Gpu`: a device, with its context and its pools.
+mod device;
+
+// What is slow to make, and so is kept for each GPU.
+mod pools;
+
+// Waiting until the program's own GPU work has finished with a buffer.
+mod wait;
+
+// NVIDIA's libraries: the CUDA driver and cuFile.
+mod vendor;
+
+pub use device::{Gpu, trim_arenas};
+pub use io::{CufilePolicy, DeviceFile, Placed, TransferError, Transport, in_loads};
+pub use memory::{DeviceBuffer, DeviceSpan, Flag, classify, host_can_read};
+pub use pools::{DeviceLimit, Function, Need, Priority, Promise, set_device_limit};
+pub use stream::Stream;
 pub use survey::{GpuSurvey, Survey, SurveyedTransfer, SurveyedTransport, survey};
+pub use vendor::cuda::{cuda_is_loaded, forget_after_fork};
+pub use vendor::cufile::{PathCounts, cufile_is_open};
+pub use wait::{set_caller_stream, wait_for_host_array, wait_for_named_stream};

@@ -1,62 +1,17 @@
 //! Our own streams, and the kernels and copies that we queue on them.
 
-use super::context::Gpu;
-use super::driver::{Call, Driver, Handle, begin_use, forked};
-use super::span::DeviceSpan;
-use crate::error::{Error, Result, code};
-use crate::sys::lock;
-use rustc_hash::FxHashMap;
+use super::device::Gpu;
+use super::memory::DeviceSpan;
+use super::pools::{Function, Priority};
+use super::vendor::cuda::{CudaResult, Driver, Handle, forked};
+use crate::error::Result;
 use std::cell::{Cell, RefCell};
-use std::ffi::{CString, c_uint};
 
-/// `CU_STREAM_NON_BLOCKING`: no implicit ordering with the program's default stream.
-const NON_BLOCKING: c_uint = 1;
 /// The most that CUDA 12.0 lets a kernel's parameters take.
 const PARAM_BYTES: usize = 4096;
 const MOST_PARAMS: usize = 32;
 
-/// A kernel, loaded in one context.
-#[derive(Clone, Copy, Debug)]
-pub struct Function {
-    handle: Handle,
-    context: u64,
-}
-
-/// The modules of one context, by the address of their text.
-#[derive(Default)]
-pub(super) struct Modules(FxHashMap<usize, (Handle, FxHashMap<String, Function>)>);
-
 impl Gpu {
-    /// The kernel `name` of the module `ptx`, which is compiled at its first use in this context.
-    /// Pass a `static`: a module is known by its address, and a `const` may have several.
-    pub fn function(&self, ptx: &'static str, name: &str) -> Result<Function> {
-        use std::collections::hash_map::Entry;
-        let c_string = |text| CString::new(text).map_err(|_| Error::new(code::EINTERNAL));
-        begin_use()?;
-        let mut modules = lock(&self.0.modules);
-        let (module, functions) = match modules.0.entry(ptx.as_ptr() as usize) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let (text, mut module) = (c_string(ptx.trim_end_matches('\0'))?, 0);
-                // SAFETY: the text is a C string.
-                let load =
-                    |cuda: &Driver| unsafe { cuda.cuModuleLoadData(&mut module, text.as_ptr()) };
-                self.context().run(load)?;
-                entry.insert((module, FxHashMap::default()))
-            }
-        };
-        if let Some(function) = functions.get(name) {
-            return Ok(*function);
-        }
-        let (symbol, mut handle) = (c_string(name)?, 0);
-        // SAFETY: the module is loaded in this context, and the name is a C string.
-        let find = |cuda: &Driver| unsafe {
-            cuda.cuModuleGetFunction(&mut handle, *module, symbol.as_ptr())
-        };
-        self.context().run(find)?;
-        Ok(*functions.entry(name.into()).or_insert(Function { handle, context: self.id() }))
-    }
-
     /// An idle stream for work that a caller is waiting for.
     pub fn stream(&self) -> Result<Stream> {
         self.stream_with(Priority::High)
@@ -64,31 +19,31 @@ impl Gpu {
 
     /// An idle stream, which is ordered with none of the program's.
     pub fn stream_with(&self, priority: Priority) -> Result<Stream> {
-        begin_use()?;
-        let mut handle = lock(&self.0.streams)[priority as usize].pop().unwrap_or(0);
-        if handle == 0 {
-            // SAFETY: these store two integers and one handle.
-            self.context().run(|cuda| unsafe {
-                let (mut least, mut greatest) = (0, 0);
-                cuda.cuCtxGetStreamPriorityRange(&mut least, &mut greatest)?;
-                let level = if priority == Priority::High { greatest } else { least };
-                cuda.cuStreamCreateWithPriority(&mut handle, NON_BLOCKING, level)
-            })?;
-        }
+        let handle = self.stream_pool().take(priority)?;
         let (busy, uploads) = Default::default();
         Ok(Stream { gpu: self.clone(), handle, priority, busy, uploads })
     }
 }
 
-/// Whether work goes ahead of the program's own kernels.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Priority {
-    High,
-    Background,
+impl DeviceSpan {
+    /// Fills `to`, which is as long as the span. It does not wait for the program's streams.
+    pub fn copy_to_host(&self, to: &mut [u8]) -> Result<()> {
+        self.gpu().stream()?.download(self, to)
+    }
+
+    /// Fills the span from `from`, which is as long. It does not wait for the program's streams.
+    pub fn copy_from_host(&self, from: &[u8]) -> Result<()> {
+        let stream = self.gpu().stream()?;
+        // SAFETY: the stream has finished before `from` is given back, after a failure too.
+        unsafe { stream.queue_upload(self, from) }?;
+        stream.synchronize()
+    }
 }
 
-/// A queue of work on the GPU. Its work is finished when any of its calls fails and when it is
-/// dropped, so declare it after the buffers that it uses, or synchronize before dropping them.
+/// A queue of work on the GPU, for one thread at a time.
+///
+/// It waits for its work when one of its calls fails, and when it is dropped. Buffers must outlive
+/// that work: declare the stream after them, so that it is dropped first, or call `synchronize`.
 pub struct Stream {
     gpu: Gpu,
     handle: Handle,
@@ -103,7 +58,7 @@ impl Stream {
         &self.gpu
     }
 
-    fn queue(&self, work: impl FnOnce(&Driver) -> Call) -> Result<()> {
+    fn queue(&self, work: impl FnOnce(&Driver) -> CudaResult) -> Result<()> {
         self.busy.set(true);
         self.gpu.context().run(work).map_err(|failure| {
             let _ = self.synchronize();
@@ -119,7 +74,7 @@ impl Stream {
         block: [u32; 3],
         args: &[&[u8]],
     ) -> Result<()> {
-        assert_eq!(function.context, self.gpu.id(), "a kernel of another context");
+        assert_eq!(function.context_id, self.gpu.id(), "a kernel of another context");
         assert!(args.len() <= MOST_PARAMS, "too many kernel parameters");
         // The driver reads what the kernel declares, not what we pass: this leaves room for any.
         let mut room = [0u128; 2 * PARAM_BYTES / 16];
@@ -158,36 +113,38 @@ impl Stream {
 
     /// Queues a copy between spans of one length.
     pub fn copy(&self, from: &DeviceSpan, to: &DeviceSpan) -> Result<()> {
-        assert_eq!(from.len, to.len, "a copy between different lengths");
+        assert_eq!(from.len(), to.len(), "a copy between different lengths");
         // SAFETY: both are device memory of that length.
         self.queue(|cuda| unsafe {
-            cuda.cuMemcpyDtoDAsync_v2(to.address, from.address, to.len, self.handle)
+            cuda.cuMemcpyDtoDAsync_v2(to.address(), from.address(), to.len(), self.handle)
         })
     }
 
     /// Queues setting every byte of `to`.
     pub fn fill(&self, to: &DeviceSpan, byte: u8) -> Result<()> {
         // SAFETY: the span is device memory of that length.
-        self.queue(|cuda| unsafe { cuda.cuMemsetD8Async(to.address, byte, to.len, self.handle) })
+        self.queue(|cuda| unsafe {
+            cuda.cuMemsetD8Async(to.address(), byte, to.len(), self.handle)
+        })
     }
 
     /// # Safety
     /// `from` must stay as it is until the stream has finished.
     pub(super) unsafe fn queue_upload(&self, to: &DeviceSpan, from: &[u8]) -> Result<()> {
-        assert_eq!(to.len, from.len(), "a copy between different lengths");
+        assert_eq!(to.len(), from.len(), "a copy between different lengths");
         // SAFETY: both sides have that length, and the caller keeps the source.
         self.queue(|cuda| unsafe {
-            cuda.cuMemcpyHtoDAsync_v2(to.address, from.as_ptr(), to.len, self.handle)
+            cuda.cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr(), to.len(), self.handle)
         })
     }
 
     /// # Safety
     /// `to` must stay, untouched, until the stream has finished.
     pub(super) unsafe fn queue_download(&self, from: &DeviceSpan, to: &mut [u8]) -> Result<()> {
-        assert_eq!(to.len(), from.len, "a copy between different lengths");
+        assert_eq!(to.len(), from.len(), "a copy between different lengths");
         // SAFETY: both sides have that length, and the caller keeps the destination.
         self.queue(|cuda| unsafe {
-            cuda.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from.address, from.len, self.handle)
+            cuda.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from.address(), from.len(), self.handle)
         })
     }
 
@@ -214,7 +171,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         if !forked() {
             let _ = self.synchronize();
-            lock(&self.gpu.0.streams)[self.priority as usize].push(self.handle);
+            self.gpu.stream_pool().give_back(self.priority, self.handle);
         }
     }
 }

@@ -1,12 +1,10 @@
 //! What this machine offers, for `ncgds doctor`. Unlike the library, this loads and starts CUDA.
 
-use super::context::Gpu;
-use super::cufile::Cufile;
-use super::cufile_abi::Statistics;
-use super::cufile_counters::{Counters, PathCounts};
-use super::driver::Driver;
-use super::file::{CufilePolicy, DeviceFile, TransferError, Transport};
-use super::span::DeviceSpan;
+use super::device::Gpu;
+use super::io::{CufilePolicy, DeviceFile, TransferError, TransferResult, Transport};
+use super::memory::DeviceSpan;
+use super::vendor::cuda::Driver;
+use super::vendor::cufile::{Counters, Cufile, PathCounts, Statistics};
 use crate::error::{Error, Result, code};
 use crate::model::Direction;
 use serde::Serialize;
@@ -123,8 +121,6 @@ impl Survey {
     }
 }
 
-type Tried<T> = std::result::Result<T, TransferError>;
-
 struct Finding {
     transfer: SurveyedTransfer,
     /// Why it was not DMA, and the remedy.
@@ -133,7 +129,7 @@ struct Finding {
 
 /// Writes a new file and reads it back, from the library's own device memory, as a put and a get
 /// do. The size is whole pages on any system, and too large to bypass cuFile.
-fn round_trip(gpu: &Gpu, path: &Path, counters: Option<&Counters>) -> Tried<[Finding; 2]> {
+fn round_trip(gpu: &Gpu, path: &Path, counters: Option<&Counters>) -> TransferResult<[Finding; 2]> {
     let sent: Vec<u8> = (0..1 << 20).map(|index| (index % 251) as u8).collect();
     let mut received = vec![0; sent.len()];
     let span = gpu.alloc(sent.len())?.span();
@@ -155,7 +151,7 @@ fn observe(
     file: &File,
     span: &DeviceSpan,
     counters: Option<&Counters>,
-) -> Tried<Finding> {
+) -> TransferResult<Finding> {
     const UNEXPLAINED: &str = "cuFile went through host memory, though it reports DMA for this \
         kind of file system; check the drive and the mount with `gdscheck -p`, and set \
         CUFILE_LOGFILE_PATH to a file to get cuFile's own account";

@@ -9,6 +9,7 @@ pub mod guard;
 mod host_span;
 pub mod imports;
 mod initial_cpus;
+pub mod library;
 pub mod library_lock;
 pub mod limits;
 pub mod loader;

@@ -5,7 +5,7 @@
 //! none can go unchecked.
 
 #[allow(dead_code)]
-#[path = "../../src/gpu/cufile_abi.rs"]
+#[path = "../../src/gpu/vendor/cufile/abi.rs"]
 mod abi;
 mod constants;
 mod functions;
@@ -13,8 +13,14 @@ mod layouts;
 
 /// All of `src/gpu`, without comments.
 fn our_source() -> String {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/gpu")).unwrap();
-    let text: String =
-        folder.map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
+    let text = text_under(concat!(env!("CARGO_MANIFEST_DIR"), "/src/gpu").as_ref());
     text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+/// The text of a file, or of all the files under a folder.
+fn text_under(path: &std::path::Path) -> String {
+    match std::fs::read_dir(path) {
+        Ok(folder) => folder.map(|entry| text_under(&entry.unwrap().path())).collect(),
+        Err(_) => std::fs::read_to_string(path).unwrap(),
+    }
 }

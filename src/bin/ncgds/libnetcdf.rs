@@ -3,8 +3,10 @@
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
+use ncgds::sys::library::{Library, Scope};
 
 use crate::device::DeviceSlice;
 
@@ -34,22 +36,13 @@ macro_rules! check {
 }
 
 pub fn symbol(name: &str) -> Result<*mut c_void> {
-    // SAFETY: a lookup by a NUL-terminated name.
-    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, CString::new(name)?.as_ptr()) };
-    ensure!(!address.is_null(), "it has no {name}; use a libnetcdf built with netCDF-4 support");
-    Ok(address)
+    let address = Library::global().symbol(name).map(NonNull::as_ptr);
+    address
+        .with_context(|| format!("it has no {name}; use a libnetcdf built with netCDF-4 support"))
 }
 
-fn open_library(path: &Path, scope: c_int) -> Result<()> {
-    let name = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the user asked for this library or for one that needs it, and it is never unloaded.
-    // After a failure, dlerror gives a string.
-    unsafe {
-        if libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | scope).is_null() {
-            bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
-        }
-    }
-    Ok(())
+fn open_library(path: &Path, scope: Scope) -> Result<Library> {
+    Library::load_pinned(&CString::new(path.as_os_str().as_bytes())?, scope).map_err(Error::msg)
 }
 
 /// Proof that a libnetcdf is loaded.
@@ -57,11 +50,11 @@ pub struct Netcdf(());
 
 impl Netcdf {
     pub fn load(path: &Path) -> Result<Self> {
-        if open_library(path, libc::RTLD_GLOBAL).is_err() {
+        if open_library(path, Scope::Global).is_err() {
             for neighbour in crate::neighbours::needed_by(path) {
-                open_library(&neighbour, libc::RTLD_LOCAL)?;
+                open_library(&neighbour, Scope::Local)?;
             }
-            open_library(path, libc::RTLD_GLOBAL)?;
+            open_library(path, Scope::Global)?;
         }
         Ok(Self(()))
     }

@@ -1,9 +1,9 @@
 //! A file as cuFile knows it, and the calls that move its bytes.
 
-use super::context::Gpu;
-use super::cufile::{self, Cufile};
-use super::driver::{Handle, forked};
-use super::span::DeviceSpan;
+use crate::gpu::device::Gpu;
+use crate::gpu::memory::DeviceSpan;
+use crate::gpu::vendor::cuda::{Handle, forked};
+use crate::gpu::vendor::cufile::{self, Cufile};
 use crate::model::Direction;
 use crate::sys::limits::page_size;
 use std::ffi::c_int;
@@ -14,10 +14,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::{Arc, OnceLock};
 
 /// A descriptor that only cuFile uses, and cuFile's handle for it.
-pub(super) struct Registered {
+pub(super) struct RegisteredFile {
     cufile: &'static Cufile,
     file: File,
     handle: Handle,
+    /// What keeps this file from DMA, with the remedy.
     obstacle: Option<&'static str>,
     /// For each direction: why a transfer has failed. No other is tried then.
     failures: [OnceLock<Arc<str>>; 2],
@@ -37,12 +38,12 @@ impl Refusal {
     }
 }
 
-impl Registered {
-    pub fn new(ordinary: &File, writable: bool) -> Result<Self, Refusal> {
+impl RegisteredFile {
+    pub fn new(buffered: &File, writable: bool) -> Result<Self, Refusal> {
         let cufile = Cufile::get().map_err(|why| Refusal::new(why, None))?;
         // This opens the same inode, whatever has become of its name. A duplicate would share
-        // O_DIRECT with the ordinary descriptor, and cuFile refuses one.
-        let path = format!("/proc/self/fd/{}", ordinary.as_raw_fd());
+        // O_DIRECT with the buffered descriptor, and cuFile refuses one.
+        let path = format!("/proc/self/fd/{}", buffered.as_raw_fd());
         let open =
             |flags| File::options().read(true).write(writable).custom_flags(flags).open(&path);
         let (file, obstacle) = match open(libc::O_DIRECT) {
@@ -50,7 +51,7 @@ impl Registered {
                 open(0),
                 Some("this file system has no O_DIRECT; use one that `gdscheck -p` lists"),
             ),
-            direct => (direct, cufile.obstacle_to_dma(ordinary)),
+            direct => (direct, cufile.obstacle_to_dma(buffered)),
         };
         let file = file.map_err(|error| {
             let why = format!(
@@ -67,7 +68,8 @@ impl Registered {
     pub fn obstacle_to_dma(&self, gpu: &Gpu) -> Option<&'static str> {
         const GPU_DIRECT_RDMA_SUPPORTED: c_int = 116;
         self.obstacle.or_else(|| {
-            let capable = gpu.context().cuda.attribute(gpu.0.device, GPU_DIRECT_RDMA_SUPPORTED);
+            let capable =
+                gpu.context().cuda.attribute(gpu.context().device, GPU_DIRECT_RDMA_SUPPORTED);
             (!matches!(capable, Ok(1)))
                 .then_some("this GPU has no GPUDirect RDMA; use one that has")
         })
@@ -79,7 +81,7 @@ impl Registered {
     }
 
     /// The file, unless a transfer in this direction has failed.
-    pub fn working(&self, direction: Direction) -> Result<&Self, Arc<str>> {
+    pub fn unless_failed(&self, direction: Direction) -> Result<&Self, Arc<str>> {
         self.failures[direction as usize].get().cloned().map_or(Ok(self), Err)
     }
 
@@ -90,14 +92,14 @@ impl Registered {
         span: &DeviceSpan,
         offset: u64,
     ) -> Result<(), Arc<str>> {
-        self.working(direction)?;
+        self.unless_failed(direction)?;
         let _entered = span.gpu().context().enter().map_err(|failure| failure.to_string())?;
         self.call(direction, span, offset)
             .map_err(|why| self.failures[direction as usize].get_or_init(|| why.into()).clone())
     }
 
     fn call(&self, direction: Direction, span: &DeviceSpan, offset: u64) -> Result<(), String> {
-        let block = span.scratch.as_ref().map(|piece| &piece.block);
+        let block = span.scratch.as_ref().map(|allocation| &allocation.block);
         let registered = block.filter(|it| self.has_dma_with(span) && it.register(self.cufile));
         let (name, call) = match direction {
             Direction::Get => ("cuFileRead", self.cufile.read),
@@ -139,7 +141,7 @@ fn zero(span: &DeviceSpan) -> crate::error::Result<()> {
     stream.synchronize()
 }
 
-impl Drop for Registered {
+impl Drop for RegisteredFile {
     fn drop(&mut self) {
         if !forked() {
             // SAFETY: the handle is ours, and its descriptor is still open.

@@ -1,12 +1,14 @@
 //! Transfers between device memory and a file: through cuFile where it works, else staged.
 
-use super::context::Gpu;
-use super::driver::begin_use;
-use super::pages::{self, Placed, WORTH_CUFILE};
-use super::registered::{Refusal, Registered};
-use super::span::DeviceSpan;
+use super::error::{TransferError, TransferResult};
+use super::pages::{self, Placed};
+use super::registered_file::{Refusal, RegisteredFile};
 use super::staging;
 use crate::error::{Error, Result, code};
+use crate::gpu::device::Gpu;
+use crate::gpu::memory::DeviceSpan;
+use crate::gpu::vendor::cuda::begin_use;
+use crate::gpu::vendor::cufile;
 use crate::model::Direction;
 use crate::sys::file::{extend, has_own_lock};
 use crate::sys::workers;
@@ -45,35 +47,20 @@ impl Transport {
     }
 }
 
-#[derive(Debug)]
-pub enum TransferError {
-    File(io::Error),
-    Gpu(Error),
-}
-
-impl From<io::Error> for TransferError {
-    fn from(error: io::Error) -> Self {
-        Self::File(error)
-    }
-}
-
-impl From<Error> for TransferError {
-    fn from(error: Error) -> Self {
-        Self::Gpu(error)
-    }
-}
-
-type Transferred = std::result::Result<Transport, TransferError>;
+/// The file as cuFile knows it, or why transfers are staged.
+type CufileOrReason<'a> = std::result::Result<&'a RegisteredFile, Arc<str>>;
 
 /// The device side of an open file.
 ///
-/// Transfers may run on several threads at once, but a write never on the same bytes as another
-/// transfer, and a read never on the same page. They are not ordered with any stream.
+/// # Locks
+/// Transfers may run on several threads at once. The first registers the file with cuFile, and the
+/// others wait for that. Nothing else orders them, with each other or with any stream: the caller
+/// must keep a write from overlapping another write, or sharing a page with a read.
 pub struct DeviceFile {
-    ordinary: ManuallyDrop<File>,
+    buffered: ManuallyDrop<File>,
     writable: bool,
     policy: CufilePolicy,
-    registered: OnceLock<std::result::Result<Registered, Refusal>>,
+    registered: OnceLock<std::result::Result<RegisteredFile, Refusal>>,
 }
 
 impl DeviceFile {
@@ -81,13 +68,13 @@ impl DeviceFile {
     /// open for as long as transfers are made.
     pub fn new(file: &File, writable: bool, policy: CufilePolicy) -> Self {
         // SAFETY: the descriptor is open, and this copy never closes it.
-        let ordinary = ManuallyDrop::new(unsafe { File::from_raw_fd(file.as_raw_fd()) });
-        Self { ordinary, writable, policy, registered: OnceLock::new() }
+        let buffered = ManuallyDrop::new(unsafe { File::from_raw_fd(file.as_raw_fd()) });
+        Self { buffered, writable, policy, registered: OnceLock::new() }
     }
 
     /// Sets up cuFile, once, and says what transfers to and from `gpu` will use.
     pub fn prepare(&self, gpu: &Gpu) -> Result<Transport> {
-        Ok(match self.route(gpu)? {
+        Ok(match self.choose_cufile(gpu)? {
             Ok(registered) if registered.obstacle_to_dma(gpu).is_none() => Transport::Dma,
             Ok(_) => Transport::Compatibility,
             Err(why) => Transport::Staged(why),
@@ -99,27 +86,27 @@ impl DeviceFile {
         self.registered.get()?.as_ref().ok()?.obstacle_to_dma(gpu)
     }
 
-    /// cuFile's handle, or why transfers are staged.
-    fn route(&self, gpu: &Gpu) -> Result<std::result::Result<&Registered, Arc<str>>> {
-        let route = match self.policy {
+    /// Applies `NCGDS_CUFILE`. It is an error if that requires cuFile, and cuFile refuses the file.
+    fn choose_cufile(&self, gpu: &Gpu) -> Result<CufileOrReason<'_>> {
+        let choice = match self.policy {
             CufilePolicy::Off => Err("NCGDS_CUFILE is off; unset it to use cuFile".into()),
             _ => self.register(gpu),
         };
-        match route {
+        match choice {
             Err(why) if self.policy == CufilePolicy::Require => {
                 Err(Error::because(code::EIO, format!("NCGDS_CUFILE is require, but {why}")))
             }
-            route => Ok(route),
+            choice => Ok(choice),
         }
     }
 
-    fn register(&self, gpu: &Gpu) -> std::result::Result<&Registered, Arc<str>> {
+    fn register(&self, gpu: &Gpu) -> CufileOrReason<'_> {
         begin_use().map_err(|failure| failure.to_string())?;
         let registered = match self.registered.get() {
             Some(registered) => registered,
             None => {
                 let _entered = gpu.context().enter().map_err(|failure| failure.to_string())?;
-                self.registered.get_or_init(|| Registered::new(&self.ordinary, self.writable))
+                self.registered.get_or_init(|| RegisteredFile::new(&self.buffered, self.writable))
             }
         };
         registered.as_ref().map_err(|refusal| refusal.why.clone())
@@ -127,24 +114,28 @@ impl DeviceFile {
 
     /// [`has_own_lock`] of the file.
     pub fn is_locked_by_program(&self) -> bool {
-        has_own_lock(&self.ordinary)
+        has_own_lock(&self.buffered)
     }
 
     /// Writes all of `src` at `offset`, and says how.
-    pub fn write_at(&self, src: &DeviceSpan, offset: u64) -> Transferred {
+    pub fn write_at(&self, src: &DeviceSpan, offset: u64) -> TransferResult<Transport> {
         self.write(&mut [Placed { at: offset, span: src.clone() }], u64::MAX)
     }
 
     /// Writes disjoint pieces of one GPU's memory, of which there is at least one, and says how.
-    /// From `fresh` on, the bytes between them may be written again as they are.
-    pub fn write(&self, pieces: &mut [Placed], fresh: u64) -> Transferred {
+    /// From the offset `fresh` on, nobody else writes between the pieces, so a gap may be read and
+    /// written back unchanged to join them. Below it, the pieces may be replacing older values.
+    pub fn write(&self, pieces: &mut [Placed], fresh: u64) -> TransferResult<Transport> {
         pieces.iter().try_for_each(|piece| check_range(piece.at, &piece.span))?;
         let gpu = pieces[0].span.gpu().clone();
-        let route = self.route(&gpu)?.and_then(|registered| registered.working(Direction::Put));
-        match self.write_packed(route, pieces, fresh) {
-            // The put may have returned, so nobody else can try again.
+        let choice = self
+            .choose_cufile(&gpu)?
+            .and_then(|registered| registered.unless_failed(Direction::Put));
+        match self.write_packed(choice, pieces, fresh) {
+            // Try once more, in the way that needs least of the GPU. The put may have returned
+            // already, so the program cannot.
             Err(TransferError::Gpu(error)) => {
-                staging::write(&self.ordinary, &gpu.stream()?, pieces)?;
+                staging::write(&self.buffered, &gpu.stream()?, pieces)?;
                 Ok(Transport::Staged(error.to_string().into()))
             }
             outcome => outcome,
@@ -153,28 +144,28 @@ impl DeviceFile {
 
     fn write_packed(
         &self,
-        route: std::result::Result<&Registered, Arc<str>>,
+        choice: CufileOrReason<'_>,
         pieces: &mut [Placed],
         fresh: u64,
-    ) -> Transferred {
+    ) -> TransferResult<Transport> {
         // The stream is dropped first, and then has finished with what it packs.
         let mut packed = Vec::new();
         let stream = pieces[0].span.gpu().stream()?;
-        pages::pack(&self.ordinary, &stream, pieces, fresh, &mut packed)?;
-        let registered = match route {
+        pages::pack(&self.buffered, &stream, pieces, fresh, &mut packed)?;
+        let registered = match choice {
             Ok(registered) => registered,
             Err(why) => {
-                return staging::write(&self.ordinary, &stream, &packed)
+                return staging::write(&self.buffered, &stream, &packed)
                     .map(|()| Transport::Staged(why));
             }
         };
 
         let (mut pages, mut rest) = (Vec::new(), Vec::new());
         packed.iter().for_each(|piece| piece.cut(fresh, &mut pages, &mut rest));
-        staging::write(&self.ordinary, &stream, &rest)?;
+        staging::write(&self.buffered, &stream, &rest)?;
         if let Some(last) = pages.last() {
             // Direct writes that make a file longer take turns.
-            extend(&self.ordinary, last.at..last.end())?;
+            extend(&self.buffered, last.at..last.end())?;
         }
         let mut how = transport(registered, &packed[0].span);
         let outcomes = workers::map(pages.iter().collect(), usize::MAX, |piece: &Placed| {
@@ -184,7 +175,7 @@ impl DeviceFile {
         // while POSIX gives the true one.
         for (piece, outcome) in pages.iter().zip(outcomes) {
             if let Err(why) = outcome {
-                staging::write(&self.ordinary, &stream, std::slice::from_ref(piece))?;
+                staging::write(&self.buffered, &stream, std::slice::from_ref(piece))?;
                 how = Transport::Staged(why);
             }
         }
@@ -193,25 +184,25 @@ impl DeviceFile {
 
     /// Waits until the file system has all that was written, through cuFile or not.
     pub fn sync(&self) -> io::Result<()> {
-        self.ordinary.sync_all()
+        self.buffered.sync_all()
     }
 
     /// Fills `dst` from `offset`, with zeros past the end of the file, and says how.
-    pub fn read_at(&self, dst: &DeviceSpan, offset: u64) -> Transferred {
+    pub fn read_at(&self, dst: &DeviceSpan, offset: u64) -> TransferResult<Transport> {
         check_range(offset, dst)?;
-        let how = match self.route(dst.gpu())? {
+        let how = match self.choose_cufile(dst.gpu())? {
             Err(why) => Transport::Staged(why),
-            Ok(registered) if dst.len() < WORTH_CUFILE => transport(registered, dst),
+            Ok(registered) if dst.len() < cufile::MIN_TRANSFER_BYTES => transport(registered, dst),
             Ok(registered) => match registered.transfer(Direction::Get, dst, offset) {
                 Ok(()) => return Ok(transport(registered, dst)),
                 Err(why) => Transport::Staged(why),
             },
         };
-        staging::read(&self.ordinary, dst, offset).map(|()| how)
+        staging::read(&self.buffered, dst, offset).map(|()| how)
     }
 }
 
-fn transport(registered: &Registered, span: &DeviceSpan) -> Transport {
+fn transport(registered: &RegisteredFile, span: &DeviceSpan) -> Transport {
     if registered.has_dma_with(span) { Transport::Dma } else { Transport::Compatibility }
 }
 

@@ -1,4 +1,5 @@
-//! Dividing a transfer into loads, each of which fits a buffer or a share of the arena.
+//! Dividing a transfer into loads. A *load* is a group of items that are moved together, because
+//! they fit in one buffer or in one share of the arena.
 
 /// Groups items in order. A load costs at most `most`, unless it is a single item.
 pub fn in_loads<T>(

@@ -3,22 +3,22 @@
 //! cuFile must only ever be given whole pages to write. With DMA it reads, patches and rewrites a
 //! partial page with no lock, and if that page is the last it then cuts the file short.
 
-use super::arena::Need;
-use super::file::TransferError;
-use super::span::DeviceSpan;
-use super::stream::Stream;
+use super::error::TransferResult;
+use crate::gpu::memory::DeviceSpan;
+use crate::gpu::pools::Need;
+use crate::gpu::stream::Stream;
+use crate::gpu::vendor::cufile;
 use crate::sys::file::read_vec;
 use crate::sys::limits::page_size;
 use std::fs::File;
 use std::ops::Range;
 
-/// For less, a direct transfer takes longer than a copy through the host and the page cache.
-pub const WORTH_CUFILE: usize = 16 << 10;
 /// The most that one cuFile call is given. cuFile cuts up anything larger by itself.
-const LARGEST: usize = 16 << 20;
+const MAX_CALL_BYTES: usize = 16 << 20;
 /// A node of a chunk index is smaller than this.
-const LARGEST_NODE: usize = 16 << 10;
-const WIDEST_NUMBER: u64 = 8;
+const MAX_INDEX_NODE_BYTES: usize = 16 << 10;
+/// The size of the widest netCDF number.
+const MAX_VALUE_BYTES: u64 = 8;
 
 /// Device memory, and the offset in the file at which it belongs.
 #[derive(Clone)]
@@ -46,18 +46,19 @@ impl Placed {
         let Some(whole) = whole_pages(self.at..self.end(), page_size()) else {
             return rest.push(self.clone());
         };
-        let unit = if self.at < fresh { WIDEST_NUMBER } else { 1 };
+        let unit = if self.at < fresh { MAX_VALUE_BYTES } else { 1 };
         let down = |at: u64| at - (at - self.at) % unit;
         let up = |at: u64| down(at + unit - 1).min(self.end());
-        let starts = whole.clone().step_by(LARGEST);
+        let starts = whole.clone().step_by(MAX_CALL_BYTES);
         let seams = starts.clone().skip(1).map(|at| down(at)..up(at));
         let ends = [self.at..up(whole.start), down(whole.end)..self.end()];
         rest.extend(seams.chain(ends).filter(|it| !it.is_empty()).map(|it| self.part(it)));
-        pages.extend(starts.map(|at| self.part(at..whole.end.min(at + LARGEST as u64))));
+        pages.extend(starts.map(|at| self.part(at..whole.end.min(at + MAX_CALL_BYTES as u64))));
     }
 
-    /// Whether DMA would miss the boundaries of its pages in memory.
-    fn is_askew(&self) -> bool {
+    /// Whether it is large enough for cuFile, but the file's page boundaries fall inside pages of
+    /// memory. cuFile would then copy it through a buffer of its own.
+    fn is_misaligned(&self) -> bool {
         let page = page_size();
         whole_pages(self.at..self.end(), page).is_some()
             && self.span.address() % page as u64 != self.at % page as u64
@@ -68,7 +69,7 @@ impl Placed {
 fn whole_pages(range: Range<u64>, page: usize) -> Option<Range<u64>> {
     let page = page as u64;
     let whole = range.start.next_multiple_of(page)..range.end / page * page;
-    (whole.end >= whole.start + WORTH_CUFILE as u64).then_some(whole)
+    (whole.end >= whole.start + cufile::MIN_TRANSFER_BYTES as u64).then_some(whole)
 }
 
 /// Queues copies that join neighbouring pieces, and gives what is to be written once `stream` has
@@ -82,18 +83,18 @@ pub(super) fn pack(
     pieces: &mut [Placed],
     fresh: u64,
     packed: &mut Vec<Placed>,
-) -> Result<(), TransferError> {
+) -> TransferResult {
     pieces.sort_unstable_by_key(|piece| piece.at);
-    let widest_gap = (LARGEST_NODE + page_size()) as u64;
+    let widest_gap = (MAX_INDEX_NODE_BYTES + page_size()) as u64;
     let are_neighbours = |first: &Placed, next: &Placed| {
         let gap = if first.end() >= fresh { widest_gap } else { 0 };
         (first.end()..=first.end() + gap).contains(&next.at)
     };
     for run in pieces.chunk_by(are_neighbours) {
         let (at, end) = (run[0].at, run[run.len() - 1].end());
-        let pays = run.len() > 1 || (run[0].span.is_scratch() && run[0].is_askew());
-        let room =
-            pays.then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, Need::Optional));
+        let is_worth_a_copy = run.len() > 1 || (run[0].span.is_scratch() && run[0].is_misaligned());
+        let room = is_worth_a_copy
+            .then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, Need::Optional));
         let Some(Ok(span)) = room else {
             packed.extend_from_slice(run);
             continue;
@@ -112,7 +113,7 @@ pub(super) fn pack(
     Ok(())
 }
 
-fn copy_gap(file: &File, stream: &Stream, gap: &Placed) -> Result<(), TransferError> {
+fn copy_gap(file: &File, stream: &Stream, gap: &Placed) -> TransferResult {
     let bytes = read_vec(file, gap.at, gap.span.len())?;
     if bytes.iter().all(|&byte| byte == 0) {
         return Ok(stream.fill(&gap.span, 0)?);

@@ -1,7 +1,9 @@
-//! Shared objects of this process.
+//! Shared objects of this process: loading them, and looking up their symbols.
+//!
+//! Every lookup clears the loader's error, so that the program's next `dlerror` does not see ours.
 
-use crate::sys::imports::{self, Import};
-use crate::sys::loader;
+use super::imports::{self, Import};
+use super::loader;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -13,6 +15,15 @@ pub struct Library {
     handle: Arc<Handle>,
     /// Another scope to search first, so that a profiler preloaded beside us still sees the calls.
     first: Option<Arc<Handle>>,
+}
+
+/// Who can see the symbols of an object that we load.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// Only those who ask that object.
+    Local,
+    /// Every object, as if the program had been linked to it.
+    Global,
 }
 
 /// What `dlsym` takes.
@@ -71,17 +82,25 @@ impl Library {
         Self::containing(Self::shim as *const () as usize)
     }
 
-    fn open(name: &CStr, flags: c_int) -> Option<Self> {
-        // SAFETY: a valid name; reading the error clears it for the program's own `dlerror`.
+    /// The error is the loader's reason.
+    fn open(name: &CStr, flags: c_int) -> Result<Self, String> {
+        // SAFETY: a valid name. `dlerror` gives null, or a C string that lasts until this thread's
+        // next call to the loader.
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags);
-            libc::dlerror();
-            (!handle.is_null()).then(|| Self::of(Handle::Object(handle as usize)))
+            let reason = libc::dlerror().as_ref().map_or(c"", |text| CStr::from_ptr(text));
+            if handle.is_null() {
+                return Err(reason.to_string_lossy().into());
+            }
+            Ok(Self::of(Handle::Object(handle as usize)))
         }
     }
 
     /// Keeps the object loaded until the process ends.
     pub fn pin(&self) {
+        if let Handle::Object(_) = *self.handle {
+            return std::mem::forget(self.handle.clone());
+        }
         // SAFETY: the handle is open.
         let inside = unsafe { imports::address_in(self.handle.raw()) };
         let never_closed =
@@ -93,18 +112,31 @@ impl Library {
     ///
     /// # Safety
     /// The result is not used once the object has been unloaded.
-    pub(super) unsafe fn without_reference(&self) -> Self {
+    pub(crate) unsafe fn without_reference(&self) -> Self {
         let handle = Arc::new(Handle::Unreferenced(self.handle.raw() as usize));
         Self { handle, first: self.first.clone() }
     }
 
+    /// Loads an object into the global scope.
     pub fn load(name: &CStr) -> Option<Self> {
-        Self::open(name, libc::RTLD_GLOBAL)
+        Self::open(name, libc::RTLD_GLOBAL).ok()
+    }
+
+    /// Loads an object that stays until the process ends.
+    ///
+    /// # Errors
+    /// The loader's reason, which names the file.
+    pub fn load_pinned(name: &CStr, scope: Scope) -> Result<Self, String> {
+        let scope = match scope {
+            Scope::Local => libc::RTLD_LOCAL,
+            Scope::Global => libc::RTLD_GLOBAL,
+        };
+        Self::open(name, scope | libc::RTLD_NODELETE).inspect(Self::pin)
     }
 
     /// The object at `path`, if it has been loaded.
     pub fn loaded(path: &CStr) -> Option<Self> {
-        Self::open(path, libc::RTLD_NOLOAD)
+        Self::open(path, libc::RTLD_NOLOAD).ok()
     }
 
     /// The shared object that holds `address`.
@@ -118,7 +150,7 @@ impl Library {
     }
 
     fn open_at(address: usize, flags: c_int) -> Option<Self> {
-        Self::open(&loader::path_at(address)?, flags)
+        Self::open(&loader::path_at(address)?, flags).ok()
     }
 
     /// The loaded objects whose path has `word` in it, in the order of loading.
@@ -142,7 +174,7 @@ impl Library {
     pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
         let name = CString::new(name).ok()?;
         self.first.iter().chain([&self.handle]).find_map(|handle| {
-            // SAFETY: an open handle and a valid name; the error is cleared as in `open`.
+            // SAFETY: an open handle and a valid name. Reading the error clears it.
             unsafe {
                 let address = libc::dlsym(handle.raw(), name.as_ptr());
                 libc::dlerror();
