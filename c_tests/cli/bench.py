@@ -56,7 +56,6 @@ class OnHost(TestCase):
                 self.assertEqual(found.pop(name)["status"], "skipped")
         for name, row in found.items():
             self.assertEqual(row["status"], "measured", row)
-            self.assertEqual((row["goal"], row["goal_met"]), (None, None))
             if name.startswith(("write", "read", "wait")):
                 self.assertEqual(row["routes"]["host"], row["bytes"], row)
         return found

@@ -12,6 +12,7 @@ mod field;
 mod job;
 mod results;
 mod runner;
+mod stdout;
 mod step;
 mod weather;
 mod workloads;
@@ -66,7 +67,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let chosen = |fields: &[_]| select(&args, fields);
     let list = |fields: &[_]| {
-        results::print(&results::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS)
+        stdout::print(&results::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS)
     };
     if args.list && args.field.is_empty() {
         return list(&[]);
@@ -108,7 +109,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let results = Results { machine, size: args.size, repeats: args.repeats, workloads: rows };
     let text =
         if args.json { serde_json::to_string_pretty(&results)? + "\n" } else { results.table() };
-    results::print(&text)?;
+    stdout::print(&text)?;
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

@@ -1,6 +1,5 @@
 //! The benchmark's findings, as JSON and as a table.
 
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -68,9 +67,6 @@ pub struct Measured {
     pub bare: Times,
     pub bare_kind: Option<Kind>,
     ratio: f64,
-    /// Always null. They are there for the programs that read them.
-    goal: (),
-    goal_met: (),
     /// Of a compressed write with the shim: the CPU time of the thread that makes the calls, that of
     /// all threads, and the time of a plain write of a file as large.
     pub caller_cpu: Times,
@@ -196,12 +192,4 @@ pub fn listing(workloads: &[Workload]) -> String {
         .iter()
         .map(|Workload { name, title, .. }| format!("{name:width$}  {title}\n"))
         .collect()
-}
-
-/// Writes to stdout. A reader that has gone away is not an error.
-pub fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -73,7 +73,7 @@ impl Step {
             Request::Time { job, preloaded } => json!(time(&library, &job, preloaded, &self.file)?),
             Request::TimeBare(job) => json!(bare::time(&library, &job, &self.file)?),
         };
-        super::results::print(&format!("{answer}\n"))?;
+        super::stdout::print(&format!("{answer}\n"))?;
         Ok(ExitCode::SUCCESS)
     }
 }
