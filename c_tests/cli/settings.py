@@ -35,6 +35,16 @@ class Settings(TestCase):
                 self.assertTrue(opted_in())
                 self.assertCarried("written", 4 * 65536)
 
+    def test_a_file_that_cannot_be_read_is_named_and_the_program_goes_on(self):
+        path = os.path.abspath(".ncrc")
+        Path(path).write_bytes("HDF5.VFD=gds\r\n".encode("utf-16-le"))
+        self.assertOneLine(records().stderr, path, "UTF-16", "save it as UTF-8")
+        Path(path).write_bytes(b"# caf\xe9\nHTTP.VERBOSE=0\n")
+        self.assertEqual(records().stderr, "")
+        if os.geteuid() != 0:
+            Path(path).chmod(0)
+            self.assertOneLine(records().stderr, path, "Permission denied", "make it readable")
+
     def test_each_place_overrides_those_before_it(self):
         os.mkdir("home")
         home = {"HOME": os.path.abspath("home"), "NCRCENV_HOME": None}

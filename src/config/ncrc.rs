@@ -4,17 +4,19 @@
 //! file and line a value came from. Lines with other keys are libnetcdf's, whatever they hold.
 
 use std::ffi::CString;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use once_cell::race::OnceBox;
 
 use super::value::{self, Parsed};
 use super::{Environment, Source, Vfd};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, Result, code, warn};
 
-/// No real rc file comes near this size; the rest of a larger one is left unread.
+/// No real rc file comes near this size; a larger one is not read.
 const LARGEST_FILE: u64 = 16 << 20;
 
 /// The last line that set a key. A bad one is an error only when its value is needed.
@@ -39,6 +41,9 @@ impl<T: Clone> Entry<T> {
 pub struct Rc {
     pub vfd: Option<Entry<Vfd>>,
     pub config: Option<Entry<Option<CString>>>,
+    /// A line for each file that could not be read, with the cause and the remedy. It is not an
+    /// error, because libnetcdf goes on without such a file.
+    warnings: Vec<String>,
 }
 
 /// The rc files of this process, read at the first call, as libnetcdf reads them once.
@@ -48,10 +53,9 @@ pub fn of_process() -> &'static Rc {
         let here = std::env::current_dir().unwrap_or_default();
         let mut rc = Rc::default();
         for path in search_path(&|name| std::env::var_os(name), &here) {
-            if let Some(bytes) = read(&path) {
-                rc.merge(&path, &bytes);
-            }
+            rc.merge_file(&path);
         }
+        rc.warnings.iter().for_each(warn);
         Box::new(rc)
     })
 }
@@ -70,18 +74,56 @@ pub fn search_path(env: Environment, here: &Path) -> Vec<PathBuf> {
     folders.flat_map(|dir| [".ncrc", ".daprc", ".dodsrc"].map(|name| dir.join(name))).collect()
 }
 
-/// Like libnetcdf, passes over a file that cannot be read. Opening a pipe could block for good.
-fn read(path: &Path) -> Option<Vec<u8>> {
-    path.is_file().then_some(())?;
+/// The content of a file, which is empty if there is no file. An error gives the cause and the remedy.
+fn read(path: &Path) -> std::result::Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    File::open(path).ok()?.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    if path.symlink_metadata().is_err() {
+        return Ok(bytes);
+    }
+    let refused = |error| format!("{error}; make it readable, or remove it");
+    let about = path.metadata().map_err(refused)?;
+    if about.file_type().is_char_device() {
+        // `/dev/null` is a usual way to ask for no settings.
+        return Ok(bytes);
+    }
+    // Opening a pipe could block for good.
+    if !about.is_file() {
+        return Err("it is not a regular file; replace it with a text file, or remove it".into());
+    }
+    if about.len() > LARGEST_FILE {
+        return Err("it is larger than 16 MiB; keep only the settings in it".into());
+    }
+    let file = File::open(path).map_err(refused)?;
+    file.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(refused)?;
+    Ok(bytes)
 }
 
 impl Rc {
+    fn merge_file(&mut self, path: &Path) {
+        match read(path) {
+            Ok(bytes) => self.merge(path, &bytes),
+            Err(why) => self.add_warning(path, why),
+        }
+    }
+
+    fn add_warning(&mut self, path: &Path, why: impl Display) {
+        let warning = format!("cannot read settings from {}: {why}", path.display());
+        // The home folder may be the working folder too.
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     /// Applies the content of one file. `path` only labels the entries.
     pub fn merge(&mut self, path: &Path, bytes: &[u8]) {
-        let text = decode(bytes).replace("\r\n", "\n");
+        // A byte-order mark chooses UTF-16. Bytes that are not valid become U+FFFD, which matters
+        // only in our own lines.
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
+        if text.contains('\0') {
+            let why =
+                "it has NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8";
+            self.add_warning(path, why);
+        }
         for (index, line) in text.split(['\n', '\r']).enumerate() {
             let line = trim(line);
             let in_key = |c: char| c.is_alphanumeric() || matches!(c, '.' | '_' | '-');
@@ -97,17 +139,6 @@ impl Rc {
             }
         }
     }
-}
-
-/// UTF-8, or the UTF-16 that Notepad and PowerShell save, with or without a byte-order mark.
-fn decode(bytes: &[u8]) -> String {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, _, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
 }
 
 /// Also drops what cannot be seen: byte-order marks, zero-width spaces, DOS's end-of-file mark.
@@ -180,15 +211,51 @@ mod tests {
         }
     }
 
+    fn utf16(text: &str) -> [Vec<u8>; 2] {
+        [u16::to_le_bytes, u16::to_be_bytes]
+            .map(|order| text.encode_utf16().flat_map(order).collect())
+    }
+
     #[test]
-    fn other_encodings_are_understood() {
-        for text in ["\u{feff}HDF5.VFD=gds\r\n", "HDF5.VFD=gds"] {
-            for order in [u16::to_le_bytes, u16::to_be_bytes] {
-                let bytes: Vec<u8> = text.encode_utf16().flat_map(order).collect();
-                assert_eq!(parse(bytes).vfd.unwrap().get(), Ok(Vfd::Gds));
-            }
+    fn marked_utf16_and_a_latin1_comment_are_read_without_a_warning() {
+        let latin1 = b"# caf\xe9\nHDF5.VFD=gds # \xe9".to_vec();
+        for bytes in utf16("\u{feff}HDF5.VFD=gds\r\n").into_iter().chain([latin1]) {
+            let rc = parse(bytes);
+            assert_eq!((rc.vfd.unwrap().get(), rc.warnings), (Ok(Vfd::Gds), vec![]));
         }
-        assert_eq!(parse(b"# caf\xe9\nHDF5.VFD=gds").vfd.unwrap().get(), Ok(Vfd::Gds));
+    }
+
+    #[test]
+    fn text_in_another_encoding_gets_one_warning() {
+        let utf32 = "\u{feff}HDF5.VFD=gds\n".chars().flat_map(|c| u32::from(c).to_le_bytes());
+        for bytes in utf16("A=1\nHDF5.VFD=gds\n").into_iter().chain([utf32.collect()]) {
+            let mut rc = parse(&bytes);
+            rc.merge(".ncrc".as_ref(), &bytes);
+            let [warning] = &rc.warnings[..] else { panic!("{rc:?}") };
+            assert!(warning.contains(".ncrc: ") && warning.ends_with("save it as UTF-8"));
+            assert_eq!(rc.vfd, None);
+        }
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_read_gets_a_warning_and_a_missing_one_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| folder.path().join(name);
+        std::fs::create_dir(at("folder")).unwrap();
+        std::os::unix::fs::symlink("nowhere", at("link")).unwrap();
+        File::create(at("large")).unwrap().set_len(LARGEST_FILE + 1).unwrap();
+        for (name, count) in [
+            ("folder", 1),
+            ("link", 1),
+            ("large", 1),
+            ("missing", 0),
+            ("large/x", 0),
+            ("/dev/null", 0),
+        ] {
+            let mut rc = Rc::default();
+            rc.merge_file(&at(name));
+            assert_eq!(rc.warnings.len(), count, "{name}");
+        }
     }
 
     #[test]
