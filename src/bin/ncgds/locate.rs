@@ -1,16 +1,16 @@
 //! Finds the shim that belongs to this command, programs, and a libnetcdf.
 
 mod netcdf;
+mod path;
 #[allow(unsafe_code)]
 mod python;
 
-use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 pub use netcdf::{Found, Search, is_netcdf};
+pub use path::program;
 pub use python::Python;
 
 /// Our library, relative to the executable, so that an installation can be moved.
@@ -29,14 +29,6 @@ pub fn shim() -> Result<PathBuf> {
         })
 }
 
-/// The file that `execvp` would run for `name`.
-pub fn program(name: &OsStr) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(name.into());
-    }
-    folders_in_path().into_iter().map(|folder| folder.join(name)).find(|path| is_runnable(path))
-}
-
 /// The libnetcdf that `--netcdf` names, or else the one that the user most likely works with.
 pub fn netcdf(flag: Option<&Path>) -> Result<PathBuf> {
     let search = Search::new(flag);
@@ -45,12 +37,4 @@ pub fn netcdf(flag: Option<&Path>) -> Result<PathBuf> {
         ncgds::error::warn(format_args!("warning: {warning}"));
     }
     Ok(found.path)
-}
-
-fn folders_in_path() -> Vec<PathBuf> {
-    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
-}
-
-fn is_runnable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

@@ -1,5 +1,6 @@
 //! `ncgds doctor`: what this machine and these settings will do, found by trying.
 
+mod findings;
 mod settings;
 mod step;
 mod text;
@@ -11,13 +12,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use ncgds::config::{Settings, Vfd};
-use ncgds::gpu::{self, CufilePolicy, Survey, SurveyedTransport};
-use serde::Serialize;
+use ncgds::gpu::{self, CufilePolicy, SurveyedTransport};
 
 use crate::locate::{self, Found, Python, Search};
-use step::Libraries;
+use findings::{Findings, SecondNetcdf};
 pub use step::Step;
-use trial::{RoundTrip, Trial, describe};
+use trial::{Trial, describe};
 
 const NO_DMA: u8 = 3;
 
@@ -48,36 +48,6 @@ pub struct Args {
     /// Print one JSON object instead of text
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Default, Serialize)]
-struct Findings {
-    version: &'static str,
-    library: Option<String>,
-    directory: String,
-    libraries: Option<Libraries>,
-    /// How the libnetcdf of `libraries` was found.
-    found_by: Option<String>,
-    also_checked: Option<SecondNetcdf>,
-    /// Why the Python that was asked has named no libnetcdf.
-    python_note: Option<String>,
-    gpu: Survey,
-    /// Whether device memory reaches the directory by DMA under the settings in force.
-    dma: bool,
-    settings: Vec<settings::Row>,
-    round_trip: Option<RoundTrip>,
-    /// What keeps ncgds from working, each with its remedy.
-    problems: Vec<String>,
-    /// What only makes it slower, or spoils a library that the user may never need.
-    warnings: Vec<String>,
-}
-
-/// Where Python and compiled programs load different libraries, the one that is not `libraries`.
-#[derive(Serialize)]
-struct SecondNetcdf {
-    found_by: String,
-    libraries: Option<Libraries>,
-    round_trip: Option<RoundTrip>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {

@@ -3,7 +3,7 @@
 use ncgds::error::printable;
 use ncgds::gpu::{PathCounts, SurveyedTransfer, SurveyedTransport};
 
-use super::Findings;
+use super::findings::Findings;
 use super::settings::size;
 use super::step::Libraries;
 use crate::report::Routes;

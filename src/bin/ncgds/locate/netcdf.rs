@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::program;
+use super::path::program;
 use super::python::{self, Answer, Python};
 
 pub struct Found {

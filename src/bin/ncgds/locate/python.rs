@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use ncgds::config::name;
 
-use super::{folders_in_path, is_runnable, program};
+use super::path::{folders_in_path, is_runnable, program};
 
 /// Names the Python to ask, in place of the one in `PATH`.
 const VARIABLE: &str = "NCGDS_PYTHON";
