@@ -35,6 +35,9 @@ impl Unsupported {
     const FILTER_HIDDEN: Self = Self(
         "ncgds cannot reach a thread-safe library for the filter; load its plugin from HDF5_PLUGIN_PATH",
     );
+    const FILTER_PADDING: Self = Self(
+        "szip would pad the chunk's short rows; make its last dimension a multiple of the pixels per block",
+    );
     const FILTER_SETTINGS: Self = Self(
         "the filter has unusual parameters, chunks of over 512 MiB, or a BLOSC_ variable set for it",
     );
@@ -60,6 +63,9 @@ impl Hdf5 {
             return Err(Unsupported::FILTER_MISSING);
         }
         let Some(known) = known else { return self.trusted_filter(id, parameters) };
+        if (known.can_grow_much)(parameters) {
+            return Err(Unsupported::FILTER_PADDING);
+        }
         let home = match known.home {
             Home::Hdf5 => self.library().clone(),
             Home::Plugin => self.plugin(id).ok_or(Unsupported::FILTER_OWN)?.0,

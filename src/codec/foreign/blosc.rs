@@ -2,7 +2,7 @@
 //!
 //! The format is [c-blosc's](https://github.com/Blosc/c-blosc/blob/main/README_CHUNK_FORMAT.rst).
 
-use super::{Finder, Foreign, Home, NO_MEMORY, function};
+use super::interface::{Finder, Foreign, Home, NO_MEMORY, function};
 use crate::codec::interface::{CORRUPT, Codec, Support};
 use crate::error::Result;
 use crate::sys::memory::Buffer;
@@ -24,6 +24,7 @@ pub const FILTER: Foreign = Foreign {
     home: Home::Plugin,
     bind,
     unit: |_| 1,
+    can_grow_much: |_| false,
 };
 
 /// What cannot be compressed is copied behind the header.

@@ -2,7 +2,7 @@
 //!
 //! Its calls are in [its manual](https://sourceware.org/bzip2/manual/manual.html).
 
-use super::{Finder, Foreign, Home, NO_MEMORY, function};
+use super::interface::{Finder, Foreign, Home, NO_MEMORY, function};
 use crate::codec::interface::{CORRUPT, Codec, Support, growth_of_a_compressor};
 use crate::error::Result;
 use crate::sys::memory::Buffer;
@@ -24,6 +24,7 @@ pub const FILTER: Foreign = Foreign {
     home: Home::Plugin,
     bind,
     unit: |_| 1,
+    can_grow_much: |_| false,
 };
 
 const BZ_OK: c_int = 0;

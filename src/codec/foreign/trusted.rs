@@ -4,7 +4,7 @@
 //! [`H5Z_func_t`](https://github.com/HDFGroup/hdf5/blob/develop/src/H5Zdevelop.h). The function gets
 //! a block from `malloc`, which it may change, or free and replace.
 
-use super::NO_MEMORY;
+use super::interface::NO_MEMORY;
 use crate::codec::interface::{CORRUPT, Codec, Support};
 use crate::error::{Error, Result, code};
 use crate::model::{Filter, FilterParameters};
