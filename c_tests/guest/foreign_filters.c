@@ -270,29 +270,22 @@ TEST(blosc_is_left_to_libnetcdf_if_the_environment_tunes_it)
     }
 }
 
-STEP(write_noise_in_short_rows)
+STEP(write_short_rows)
 {
-    enum { ROW = 40 };
-    int ncid, dimids[2], varid;
-    make_noise();
+    int ncid;
     OK(nc_create(own_file(), NC_NETCDF4 | gds_flag(), &ncid));
-    OK(nc_def_dim(ncid, "y", WIDTH / ROW, &dimids[0]));
-    OK(nc_def_dim(ncid, "x", ROW, &dimids[1]));
-    OK(nc_def_var(ncid, "ta", NC_UINT, 2, dimids, &varid));
-    OK(nc_def_var_chunking(ncid, varid, NC_CHUNKED, SIZES(WIDTH / ROW, ROW)));
-    OK(nc_def_var_szip(ncid, varid, SZIP_NN, 32));
-    void *buffer = buffer_from(noise, sizeof noise);
-    OK(nc_put_var(ncid, varid, buffer));
+    struct series series = series_define(ncid, "ta", (struct layout){WIDTH, .chunk_width = 40});
+    OK(nc_def_var_szip(ncid, series.varid, SZIP_NN, 32));
+    put_records(series);
     OK(nc_close(ncid));
-    buffer_free(buffer);
 }
 
 TEST(szip_in_short_rows_is_left_to_libnetcdf_and_so_takes_no_more_room)
 {
     if (prepare(SZIP) == LENGTH(chains))
         return;
-    WITHOUT_SHIM(write_noise_in_short_rows, "");
-    WITH_SHIM(write_noise_in_short_rows, "");
+    WITHOUT_SHIM(write_short_rows, "");
+    WITH_SHIM(write_short_rows, "");
     check_left("ours.nc", "short rows");
     CHECK(same_files("stock.nc", "ours.nc"));
     CHECK(size_of("ours.nc") < 1.02 * size_of("stock.nc") + 4096);
