@@ -270,6 +270,27 @@ TEST(blosc_is_left_to_libnetcdf_if_the_environment_tunes_it)
     }
 }
 
+STEP(write_short_rows)
+{
+    int ncid;
+    OK(nc_create(own_file(), NC_NETCDF4 | gds_flag(), &ncid));
+    struct series series = series_define(ncid, "ta", (struct layout){WIDTH, .chunk_width = 40});
+    OK(nc_def_var_szip(ncid, series.varid, SZIP_NN, 32));
+    put_records(series);
+    OK(nc_close(ncid));
+}
+
+TEST(szip_in_short_rows_is_left_to_libnetcdf_and_so_takes_no_more_room)
+{
+    if (prepare(SZIP) == LENGTH(chains))
+        return;
+    WITHOUT_SHIM(write_short_rows, "");
+    WITH_SHIM(write_short_rows, "");
+    check_left("ours.nc", "short rows");
+    CHECK(same_files("stock.nc", "ours.nc"));
+    CHECK(size_of("ours.nc") < 1.02 * size_of("stock.nc") + 4096);
+}
+
 STEP(say_status_of_a_get)
 {
     int ncid, status = nc_open("stock.nc", gds_flag(), &ncid);
