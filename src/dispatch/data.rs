@@ -115,7 +115,9 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
     let Ok((info, tally)) = var else { return exclusively(stack, ncid, || call.forward()) };
     let stock = Stock { call, info: &info, tally: &tally, device };
     match route {
-        Some(Route::Parallel(file)) => outside_section(|| parallel::transfer(lock, &file, stock)),
+        Some(Route::Parallel(file)) => outside_section(|| {
+            parallel::transfer(lock, &file, session.lengths_version.get(), stock)
+        }),
         Some(Route::Forward { why, collective }) => {
             outside_section(|| exclusively(stack, ncid, || stock.transfer(&why, collective)))
         }

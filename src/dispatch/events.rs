@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 pub fn on_event(event: Event) -> Result<()> {
     let matters = match event {
-        Event::Resize { .. } => has_pipeline(),
         Event::Measure(_) => !is_libnetcdf_up_to_date(),
         // A shared file is no longer counted once it is closed.
         Event::ClosedFile(_) => true,
@@ -112,6 +111,9 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
 }
 
 fn on_parallel_event(lock: &LibraryLock, event: &Event) {
+    if let Event::Resize { .. } | Event::CreatedDataset(..) | Event::CloseDataset(_) = event {
+        session::get(lock).forget_lengths();
+    }
     match *event {
         Event::TouchedHeader(dataset) => ranks::note_header(lock, dataset),
         Event::Transfer(dataset, Direction::Put) => ranks::forget_chunks(lock, dataset),

@@ -141,11 +141,13 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
             forward("another HDF5 driver was asked for; set NCGDS_VFD=gds")
         }
         (Reached::WithoutMpiIo(error), _) => forward(&error.to_string()),
-        (Reached::Parallel(mpi, in_hdf5), _) => in_hdf5.number().map(|number| {
-            let file = SharedFile::new(mpi, number, path.canonicalize().ok(), settings.cufile);
-            let classic_model = format.is_classic_model();
-            Route::Parallel(Arc::new(Parallel { file, classic_model, is_new: create }))
-        }),
+        (Reached::Parallel(mpi, in_hdf5), _) => match native::mpi::hook_reductions(stack) {
+            Ok(()) => in_hdf5.number().map(|number| {
+                let file = SharedFile::new(mpi, number, path.canonicalize().ok(), settings.cufile);
+                Route::Parallel(Arc::new(Parallel::new(file, format.is_classic_model(), create)))
+            }),
+            Err(error) => forward(&error.to_string()),
+        },
         (Reached::Gds(disk, _), ..) => Ok(Route::Gds(disk)),
         // A URL, which libnetcdf reads through a driver of its own.
         _ if id.is_none() => forward("the file is not on disk"),

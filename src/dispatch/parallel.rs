@@ -1,33 +1,55 @@
 //! The parallel route: a file that all ranks share, and that HDF5 has open through MPI-IO.
 //!
-//! Whatever its count, buffer or arguments, a rank makes the same collective calls. For a get, it
-//! asks for the lengths. Then it makes one real `nc_put_vars` or `nc_get_vars`, of one value or of
-//! none, unless the caller's own costs no more. That leaves define mode and extends dimensions, and
-//! when it reaches HDF5 the pipeline moves the caller's values instead.
+//! Whatever its count, buffer or arguments, a rank makes the same collective calls: one real
+//! `nc_put_vars` or `nc_get_vars`, of one value or of none, unless the caller's own costs no more.
+//! That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves the
+//! caller's values instead.
 
+use super::admission::Lengths;
 use super::call::{Request, range_of, range_status};
 use super::stock::Stock;
 use crate::error::{Error, Result, code};
-use crate::model::{Conversion, Direction, RangeStatus, Slab};
+use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hooks::intercept_io;
-use crate::native::{Io, Unsupported};
+use crate::native::{Io, Unsupported, mpi};
 use crate::pipeline::ranks::{self, RankValues, SharedFile};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::Path;
 use crate::sys::HostSpanMut;
-use crate::sys::library_lock::LibraryLock;
+use crate::sys::library_lock::{LibraryLock, UnderLock};
 use crate::sys::memory::Buffer;
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
+use std::ffi::c_int;
 
 pub struct Parallel {
     pub file: SharedFile,
-    pub classic_model: bool,
+    classic_model: bool,
     /// It was created, not opened.
-    pub is_new: bool,
+    is_new: bool,
+    lengths: UnderLock<Lengths>,
+    extents: UnderLock<FxHashMap<(c_int, c_int), KnownExtent>>,
 }
 
-pub fn transfer(lock: &LibraryLock, parallel: &Parallel, stock: Stock) -> Result<()> {
-    let call = RankCall { lock, parallel, stock, has_joined: Cell::new(false) };
+/// How long a variable was, and the version of the lengths at that time.
+type KnownExtent = (Dims<usize>, u64);
+
+impl Parallel {
+    pub fn new(file: SharedFile, classic_model: bool, is_new: bool) -> Self {
+        let (lengths, extents) =
+            (UnderLock::new(Lengths::default()), UnderLock::new(FxHashMap::default()));
+        Self { file, classic_model, is_new, lengths, extents }
+    }
+}
+
+/// `lengths_version` moves on whenever a dimension may have grown.
+pub fn transfer(
+    lock: &LibraryLock,
+    parallel: &Parallel,
+    lengths_version: u64,
+    stock: Stock,
+) -> Result<()> {
+    let call = RankCall { lock, parallel, lengths_version, stock, has_joined: Cell::new(false) };
     let status = call.attempt();
     let joined = if call.has_joined.get() { Ok(()) } else { call.join() };
     joined.and(status).and_then(range_status)
@@ -36,6 +58,7 @@ pub fn transfer(lock: &LibraryLock, parallel: &Parallel, stock: Stock) -> Result
 struct RankCall<'a> {
     lock: &'a LibraryLock,
     parallel: &'a Parallel,
+    lengths_version: u64,
     stock: Stock<'a>,
     /// The real call has been made.
     has_joined: Cell<bool>,
@@ -61,11 +84,10 @@ impl<'a> RankCall<'a> {
     /// The call's slab, checked as stock does. None if it is empty.
     fn request(&self) -> Result<Option<Request<'a>>> {
         let Stock { call, info, .. } = self.stock;
-        let netcdf = &call.stack.netcdf;
         // The program may count on that: a later inquiry by one rank alone then reads nothing.
         call.inquire_as_stock(info);
-        let asked = (call.direction == Direction::Get).then(|| netcdf.shape(info)).transpose()?;
-        let slab = call.request(info, || asked.clone().map_or_else(|| netcdf.shape(info), Ok));
+        let asked = (call.direction == Direction::Get).then(|| self.lengths()).transpose()?;
+        let slab = call.request(info, || asked.clone().map_or_else(|| self.lengths(), Ok));
         call.check_type(info)?;
         let slab = slab?;
         let mut checked = Slab::clone(&slab);
@@ -75,6 +97,33 @@ impl<'a> RankCall<'a> {
         }
         checked.check(asked.as_ref().unwrap_or(&info.limits))?;
         Ok((!slab.is_empty()).then_some(slab))
+    }
+
+    /// Of the variable's dimensions. To find one, libnetcdf looks at every variable.
+    fn lengths(&self) -> Result<Dims<usize>> {
+        let (Stock { call, info, .. }, version) = (self.stock, self.lengths_version);
+        let mut lengths = self.parallel.lengths.get(self.lock);
+        let known = lengths.of(version, info).map(Ok);
+        known.unwrap_or_else(|| {
+            mpi::without_other_ranks(|| lengths.learn(version, &call.stack.netcdf, info))
+        })
+    }
+
+    /// Whether a get is known to stay clear of the fill past the variable's own records, which
+    /// libnetcdf misplaces.
+    fn is_within_records(&self, slab: &Slab) -> bool {
+        let info = self.stock.info;
+        let is_within = |(extent, version): &KnownExtent| {
+            *version == self.lengths_version
+                && slab.axes.iter().zip(extent).all(|(axis, &end)| axis.last() < end)
+        };
+        !info.limits.contains(&usize::MAX)
+            || self
+                .parallel
+                .extents
+                .get(self.lock)
+                .get(&(info.ncid, info.varid))
+                .is_some_and(is_within)
     }
 
     /// Takes part with nothing.
@@ -138,7 +187,7 @@ impl<'a> RankCall<'a> {
         let is_forwarded = call.is_explicit()
             && !user.is_on_device()
             && info.memory_element(call.memory) == info.element
-            && (direction == Direction::Put || !info.limits.contains(&usize::MAX))
+            && (direction == Direction::Put || self.is_within_records(slab))
             && netcdf.quantize(info).is_none();
 
         // An independent get that starts past the variable's own records never reaches HDF5.
@@ -194,6 +243,10 @@ impl<'a> RankCall<'a> {
             slab.axes.iter().zip(&extent).zip(&info.limits).any(|((axis, &end), &limit)| {
                 axis.last() >= end && (limit != usize::MAX || call.direction == Direction::Put)
             });
+        self.parallel
+            .extents
+            .get(self.lock)
+            .insert((info.ncid, info.varid), (extent.clone(), self.lengths_version));
         if is_too_short { Err(Error::new(code::EEDGE)) } else { Ok(slab.clip(&extent)) }
     }
 }

@@ -8,10 +8,12 @@
 mod agreement;
 mod comm;
 mod file;
+mod lengths;
 
 pub use agreement::Ranks;
 pub use comm::Comm;
 pub use file::{MpiFile, has_files};
+pub use lengths::{hook_reductions, without_other_ranks};
 
 use super::{Library, functions};
 use crate::error::{Error, code};

@@ -33,7 +33,7 @@ impl MpiStore<'_> {
 impl Store for MpiStore<'_> {
     fn locate(&mut self, key: &Key) -> Result<Option<Extent>> {
         // HDF5's lookup has checked that the chunk lies within the file.
-        find_plausible_chunk(self.dataset, self.plan, key, u64::MAX)
+        find_plausible_chunk(self.dataset, self.plan, key, || u64::MAX)
     }
 
     /// A worker must not call MPI, so the chunk is read at once.

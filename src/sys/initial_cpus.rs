@@ -6,7 +6,8 @@
 //! constructor. If we come later, by `dlopen`, we ask that runtime what it found.
 
 use super::cpu_set::CpuSet;
-use std::ffi::{CStr, CString, c_int, c_void};
+use super::library::Library;
+use std::ffi::{CStr, CString, c_int};
 
 /// Work it out once: it may read `/proc`.
 pub fn initial_cpus() -> CpuSet {
@@ -79,18 +80,18 @@ fn gomp_runtimes() -> Vec<CString> {
 
 /// The CPUs of all the places of the libgomp at `path`, if `bound` is one of those places.
 fn before_gomp(path: &CStr, bound: &CpuSet) -> Option<CpuSet> {
-    let gomp = Loaded::find(path)?;
+    let gomp = Library::loaded(path)?;
     // LLVM's runtime can go by this name. Asking it would start it, and bind the calling thread.
-    if gomp.symbol(c"__kmpc_fork_call").is_some() {
+    if gomp.symbol("__kmpc_fork_call").is_some() {
         return None;
     }
     // SAFETY: these are the signatures in the OpenMP standard.
     let (count_cpus, count_places, count_in_place, list_place) = unsafe {
         (
-            gomp.function::<extern "C" fn() -> c_int>(c"omp_get_num_procs")?,
-            gomp.function::<extern "C" fn() -> c_int>(c"omp_get_num_places")?,
-            gomp.function::<extern "C" fn(c_int) -> c_int>(c"omp_get_place_num_procs")?,
-            gomp.function::<unsafe extern "C" fn(c_int, *mut c_int)>(c"omp_get_place_proc_ids")?,
+            gomp.function::<extern "C" fn() -> c_int>("omp_get_num_procs")?,
+            gomp.function::<extern "C" fn() -> c_int>("omp_get_num_places")?,
+            gomp.function::<extern "C" fn(c_int) -> c_int>("omp_get_place_num_procs")?,
+            gomp.function::<unsafe extern "C" fn(c_int, *mut c_int)>("omp_get_place_proc_ids")?,
         )
     };
     let cpus_of = |place| {
@@ -103,40 +104,4 @@ fn before_gomp(path: &CStr, bound: &CpuSet) -> Option<CpuSet> {
     let all: CpuSet = places.iter().flat_map(CpuSet::iter).collect();
     // libgomp trims OMP_PLACES to the CPUs that it found, but takes GOMP_CPU_AFFINITY as it is.
     (places.contains(bound) && all.len() <= count_cpus() as usize).then_some(all)
-}
-
-/// A library that the program has loaded, held for a moment. We leave no error for its `dlerror`.
-struct Loaded(*mut c_void);
-
-impl Loaded {
-    fn find(path: &CStr) -> Option<Self> {
-        // SAFETY: the path is a C string, and nothing is loaded.
-        checked(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
-            .map(Self)
-    }
-
-    fn symbol(&self, name: &CStr) -> Option<*mut c_void> {
-        // SAFETY: the handle is open, and the name is a C string.
-        checked(unsafe { libc::dlsym(self.0, name.as_ptr()) })
-    }
-
-    /// # Safety
-    /// `F` is the function's type, and the result does not outlive `self`.
-    unsafe fn function<F>(&self, name: &CStr) -> Option<F> {
-        // SAFETY: the caller vouches for the type.
-        self.symbol(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
-    }
-}
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        // SAFETY: the handle is ours, and is not used again.
-        unsafe { libc::dlclose(self.0) };
-    }
-}
-
-fn checked(result: *mut c_void) -> Option<*mut c_void> {
-    // SAFETY: it only clears this thread's error.
-    unsafe { libc::dlerror() };
-    (!result.is_null()).then_some(result)
 }

@@ -83,6 +83,12 @@ impl Gpu {
         self.arena().limit()
     }
 
+    /// Whether the limit is so tight that a request may fail for what else is under way. The values
+    /// are then staged, and get the host's encoding.
+    pub fn has_small_hard_limit(&self) -> bool {
+        self.arena().has_small_hard_limit()
+    }
+
     /// What is left of the limit, after buffers and promises.
     ///
     /// # Locks

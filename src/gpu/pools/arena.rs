@@ -90,6 +90,10 @@ impl Arena {
         Self { context, automatic_limit: OnceNonZeroUsize::new(), usage }
     }
 
+    pub fn has_small_hard_limit(&self) -> bool {
+        matches!(*lock(&LIMIT), DeviceLimit::Hard(..FIRST_BLOCK_BYTES))
+    }
+
     pub fn limit(&self) -> usize {
         let setting = *lock(&LIMIT);
         match setting {

@@ -26,7 +26,8 @@ pub fn put(
     let batching =
         Batching::on_device(Direction::Put, plan, slab, user.gpu(), device_scratch(plan));
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
-    let out = Outbound { plan, disk: &variable.disk, transfer, user, path, writes_behind: true };
+    let writes_behind = !user.gpu().has_small_hard_limit();
+    let out = Outbound { plan, disk: &variable.disk, transfer, user, path, writes_behind };
     batch::run(lock, variable, batching, parts, &mut DevicePut(out))
 }
 

@@ -70,6 +70,8 @@ pub fn wait_for_host_memory(lock: &mut LibraryLock, bytes: usize) {
 
 /// Moves the queues on until `bytes` of a GPU's arena are free, or they hold nothing.
 pub fn wait_for_device_memory(lock: &mut LibraryLock, gpu: &Gpu, bytes: usize) {
+    // Whether the next request fails must not depend on how far the workers have got.
+    let bytes = if gpu.has_small_hard_limit() { usize::MAX } else { bytes };
     poll(lock);
     while gpu.available() < bytes && !is_idle(lock) {
         wait_for_progress(lock);

@@ -15,7 +15,7 @@ use crate::pipeline::view::View;
 use crate::pipeline::{host, room, staging};
 use crate::report::Path;
 use crate::store::Store;
-use crate::sys::memory::Buffer;
+use crate::sys::memory::{self, Buffer};
 use crate::sys::{HostSpanMut, workers};
 use std::sync::Arc;
 
@@ -108,7 +108,13 @@ impl RoundOfGet<'_> {
         .into_iter();
         let new = keys.iter().filter(|key| !variable.chunks().contains(key)).count();
         let bytes = plan.chunk_bytes();
-        room::make_room(&mut call.lock.held_throughout(), new * Buffer::cost(bytes), bytes);
+        // Stock keeps no chunk of a collective get, so those may fill only a quarter of the budget.
+        let unused = call.comm.map_or(0, |_| memory::budget() / 2);
+        room::make_room(
+            &mut call.lock.held_throughout(),
+            new * Buffer::cost(bytes) + unused,
+            bytes,
+        );
 
         let owned = &round.tasks[round.owned()];
         let parts = round.unpack(&mut as_owner);

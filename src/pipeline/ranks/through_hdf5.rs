@@ -123,7 +123,12 @@ impl<'a> ThroughHdf5<'a> {
         let len = piece.values() * self.element.size();
         let range = match (self.offset_in_host(piece, values), &mut *values.user) {
             (Some(_), _) if values.is_selected && piece == values.transfer.slab => {
-                self.watch(self.call.io.proceed_with(self.element)).map(|()| RangeStatus::InRange)
+                // Only in the other byte order can libnetcdf have described the values wrongly.
+                let proceeded = match self.plan {
+                    Ok(Plan { swap: false, .. }) => self.call.io.proceed(),
+                    _ => self.call.io.proceed_with(self.element),
+                };
+                self.watch(proceeded).map(|()| RangeStatus::InRange)
             }
             (Some(at), CallerBuffer::Source(user)) => self
                 .proceed(piece, Packed::Source(user.run(at, len)))

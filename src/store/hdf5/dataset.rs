@@ -56,16 +56,17 @@ pub struct Hdf5Store {
     has_asked_for_commit: bool,
 }
 
-/// [`Store::locate`] of a chunk in a file whose space ends at `file_end`.
+/// [`Store::locate`] of a chunk in a file whose space ends at `file_end`. The lookup can move that,
+/// if it has HDF5 write a chunk from its own cache.
 pub fn find_plausible_chunk(
     dataset: Dataset,
     plan: &Plan,
     key: &Key,
-    file_end: u64,
+    file_end: impl Fn() -> u64,
 ) -> Result<Option<Extent>> {
     let is_plausible = |Extent { at, len, .. }| match &plan.filters[..] {
         [] => len == plan.chunk_bytes(),
-        filters if host::may_be_padded(filters) => at.saturating_add(len as u64) <= file_end,
+        filters if host::may_be_padded(filters) => at.saturating_add(len as u64) <= file_end(),
         filters => len <= host::stored_limit(filters, plan.chunk_bytes()),
     };
     match Addresses(dataset).find_chunk(key)? {
@@ -153,7 +154,7 @@ impl Store for Hdf5Store {
         if self.is_past_extent(key) {
             self.extend()?;
         }
-        find_plausible_chunk(self.datasets[0], &self.plan, key, self.disk.allocated())
+        find_plausible_chunk(self.datasets[0], &self.plan, key, || self.disk.allocated())
     }
 
     fn fetch(&self, extent: Extent) -> Result<StoredChunk> {
