@@ -78,8 +78,9 @@ impl CachedChunk {
 /// A chunk's place in the cache.
 #[derive(Default)]
 pub struct Slot {
-    /// None while a call has borrowed the chunk, or is moving it past the cache.
-    pub chunk: Option<CachedChunk>,
+    /// None while a call has borrowed the chunk, or is moving it past the cache. It is boxed because
+    /// a table can have several times as many places as entries.
+    pub chunk: Option<Box<CachedChunk>>,
     /// Used since eviction last passed over it.
     pub used: bool,
     /// Tells this slot from earlier ones of its key in the eviction queue. 0 before it is in one.
@@ -137,7 +138,7 @@ impl Chunks {
     }
 
     pub fn get(&self, key: &Key) -> Option<&CachedChunk> {
-        self.slots.get(key)?.chunk.as_ref()
+        self.slots.get(key)?.chunk.as_deref()
     }
 
     pub fn is_borrowed(&self, key: &Key) -> bool {
@@ -230,7 +231,7 @@ impl Chunks {
     /// Reserves the chunk for one call until [`Chunks::give_back`], and hands it over if it is here.
     pub fn borrow(&mut self, key: &Key) -> Option<CachedChunk> {
         match self.slots.get_mut(key) {
-            Some(slot) => slot.chunk.take(),
+            Some(slot) => slot.chunk.take().map(|chunk| *chunk),
             None => self.slots.insert(key.clone(), Slot::default()).and(None),
         }
     }
@@ -253,7 +254,7 @@ impl Chunks {
             return self.remove(key).is_some();
         }
         let slot = self.slots.entry(key.clone()).or_default();
-        (slot.chunk, slot.used) = (Some(chunk), true);
+        (slot.chunk, slot.used) = (Some(Box::new(chunk)), true);
         self.update_grant();
         true
     }
@@ -274,7 +275,7 @@ impl Chunks {
             self.slots.shrink_to(2 * self.slots.len());
         }
         self.update_grant();
-        slot.chunk
+        slot.chunk.map(|chunk| *chunk)
     }
 
     /// Notes that a copy of the chunk is on its way to the file.

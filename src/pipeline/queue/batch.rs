@@ -14,6 +14,9 @@ use crate::sys::memory;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// The bookkeeping for more would take far more memory than tiny chunks do.
+const MOST_CHUNKS: usize = 1024;
+
 /// A variable, as its file's queue sees it.
 pub struct Destination {
     pub plan: Arc<Plan>,
@@ -90,7 +93,9 @@ impl NewBatch {
         let count = self.members.len() + 1;
         match (&self.chunks, next) {
             (None, _) => true,
-            (Some(Unencoded::Host(_)), Data::Host(_)) => count * plan.chunk_bytes() <= JOB_BYTES,
+            (Some(Unencoded::Host(_)), Data::Host(_)) => {
+                count * plan.chunk_bytes() <= JOB_BYTES && count <= MOST_CHUNKS
+            }
             (Some(Unencoded::Device(chunks)), Data::Device(next)) => {
                 let (next, scratch) = (next.span(), device_scratch(plan));
                 let fits_host = count * plan.chunk_bytes() <= memory::budget() / 8;
