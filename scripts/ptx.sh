@@ -2,14 +2,14 @@
 # Compiles the CUDA kernels into the PTX that the library embeds, and checks that it assembles
 # without register spills. Needs no GPU and no CUDA toolkit, only python3 with pip.
 #
-#   scripts/ptx.sh           rewrite src/pipeline/device/kernels.ptx
+#   scripts/ptx.sh           rewrite src/stages/device/kernels.ptx
 #   scripts/ptx.sh --check   change nothing, and fail if that file is out of date
 set -eu
 
 # The oldest CUDA that we support: a driver refuses PTX newer than itself.
 version=12.0.140
 root=$(cd "$(dirname "$0")/.." && pwd)
-committed=$root/src/pipeline/device/kernels.ptx
+committed=$root/src/stages/device/kernels.ptx
 tools=${NCGDS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ncgds}/cuda-$version
 
 case "$*" in
@@ -31,7 +31,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 LD_LIBRARY_PATH=$tools/nvidia/cuda_nvrtc/lib python3 "$root/scripts/nvrtc.py" \
-    "$root/src/pipeline/device/cuda/kernels.cu" >"$work/kernels.ptx"
+    "$root/src/stages/device/cuda/kernels.cu" >"$work/kernels.ptx"
 
 for gpu in sm_70 sm_80 sm_90; do
     if ! "$tools/nvidia/cuda_nvcc/bin/ptxas" --gpu-name "$gpu" --verbose --warn-on-spills \

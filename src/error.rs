@@ -1,4 +1,4 @@
-//! Errors as netCDF status codes, and the one line on stderr that explains some of them.
+//! Errors, their netCDF status codes, and the one line on stderr that explains some of them.
 
 use crate::stderr;
 use std::ffi::c_int;
@@ -27,38 +27,75 @@ pub mod code {
     pub const EMPI: c_int = -131;
 }
 
-/// A netCDF status, with its cause when the status alone cannot tell it.
+/// What has gone wrong. Code decides by this, and only a caller in C gets a status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// What libnetcdf has returned, or would for the call's arguments.
+    Status(c_int),
+    /// A setting or a buffer is bad.
+    Invalid,
+    /// The file is damaged or cannot be read or written, or HDF5 has refused a call on it.
+    File,
+    HostMemory,
+    GpuMemory,
+    /// CUDA or cuFile has failed.
+    Gpu,
+    Mpi,
+    /// The libraries, or the GPU's kernels, cannot do this.
+    Unavailable,
+    /// A fault of ours.
+    Internal,
+}
+
+/// A failure, with its cause when the status alone cannot tell it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
-    pub code: c_int,
+    pub kind: ErrorKind,
     pub cause: Option<Arc<str>>,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    /// A status that speaks for itself.
-    pub const fn new(code: c_int) -> Self {
-        Self { code, cause: None }
+    /// A failure whose status speaks for itself.
+    pub const fn new(kind: ErrorKind) -> Self {
+        Self { kind, cause: None }
     }
 
-    /// A status whose cause and remedy are printed when it reaches the caller.
-    pub fn because(code: c_int, cause: impl fmt::Display) -> Self {
-        Self { code, cause: Some(cause.to_string().into()) }
+    pub const fn from_status(status: c_int) -> Self {
+        Self::new(ErrorKind::Status(status))
+    }
+
+    /// A failure whose cause and remedy are printed when it reaches the caller.
+    pub fn because(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        Self { kind, cause: Some(cause.to_string().into()) }
+    }
+
+    pub fn status(&self) -> c_int {
+        match self.kind {
+            ErrorKind::Status(status) => status,
+            ErrorKind::Invalid => code::EINVAL,
+            ErrorKind::File => code::EHDFERR,
+            ErrorKind::HostMemory | ErrorKind::GpuMemory => code::ENOMEM,
+            ErrorKind::Gpu => code::EIO,
+            ErrorKind::Mpi => code::EMPI,
+            ErrorKind::Unavailable => code::ENOTBUILT,
+            ErrorKind::Internal => code::EINTERNAL,
+        }
     }
 
     /// Turns the status of a libnetcdf call into a result.
     pub fn check(status: c_int) -> Result<()> {
-        if status == code::NOERR { Ok(()) } else { Err(Self::new(status)) }
+        if status == code::NOERR { Ok(()) } else { Err(Self::from_status(status)) }
     }
 
     /// The status as it is told to other ranks. No status of ours is below 2.
     pub fn as_byte(&self) -> u8 {
-        u8::try_from(-self.code).ok().filter(|&byte| byte > 1).unwrap_or(-code::EHDFERR as u8)
+        u8::try_from(-self.status()).ok().filter(|&byte| byte > 1).unwrap_or(-code::EHDFERR as u8)
     }
 
     pub fn from_byte(byte: u8) -> Self {
-        Self::new(-c_int::from(byte))
+        Self::from_status(-c_int::from(byte))
     }
 
     /// Prints the cause, if there is one, and gives the status to return to C.
@@ -66,7 +103,7 @@ impl Error {
         if let Some(cause) = &self.cause {
             warn(cause);
         }
-        self.code
+        self.status()
     }
 }
 
@@ -74,7 +111,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
             Some(cause) => f.write_str(cause),
-            None => write!(f, "netCDF status {}", self.code),
+            None => write!(f, "netCDF status {}", self.status()),
         }
     }
 }

@@ -9,11 +9,14 @@ mod abi;
 // Open files, and the route that each takes.
 mod dispatch;
 
-// The chunk cache, write-behind and read-ahead, and their stages on the host and the GPU.
+// The chunk cache, write-behind and read-ahead.
 pub mod pipeline;
 
 // Where chunks are in a file, and where new ones go.
 mod store;
+
+// Conversion and filters, on the host and the GPU.
+pub mod stages;
 
 // The HDF5 file driver.
 #[allow(unsafe_code)]
@@ -42,6 +45,8 @@ pub mod gpu;
 pub mod sys;
 
 pub mod model;
+
+pub mod note;
 
 pub mod error;
 

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 fn assert_explained(error: Option<Error>) {
-    assert!(error.is_none_or(|error| error.code == code::EINVAL && error.cause.is_some()));
+    assert!(error.is_none_or(|error| error.status() == code::EINVAL && error.cause.is_some()));
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,8 +2,8 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
-use ncgds::error::{Error, code};
-use ncgds::pipeline::host::{decode, encode};
+use ncgds::error::{Error, ErrorKind};
+use ncgds::stages::host::{decode, encode};
 use ncgds_fuzz::{buffer, filters};
 
 fn run(mut input: Unstructured) -> Result<()> {
@@ -27,7 +27,7 @@ fn run(mut input: Unstructured) -> Result<()> {
         decode(&filters, skipped, buffer(&stored), &mut chunk).map(|()| chunk)
     });
     assert!(outcomes[0] == outcomes[1], "the chunk was not wholly written");
-    assert!(outcomes[0].as_ref().err().is_none_or(|error| *error == Error::new(code::EHDFERR)));
+    assert!(outcomes[0].as_ref().err().is_none_or(|error| *error == Error::new(ErrorKind::File)));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use ncgds::model::Filter;
-use ncgds::pipeline::host::{decode, encode, stored_limit};
+use ncgds::stages::host::{decode, encode, stored_limit};
 use ncgds_fuzz::{buffer, filters};
 use std::io::Read;
 

@@ -5,7 +5,7 @@
 //! function lacks are read from registers and stack that exist anyway, and are passed on where
 //! nobody looks at them.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Stack, Symbol};
 use crate::sys::guard::{contain, contain_if};
 use std::ffi::c_int;
@@ -91,7 +91,7 @@ pub fn guard(body: impl FnOnce() -> Result<c_int>) -> c_int {
 fn status_of(outcome: Option<Result<c_int>>) -> c_int {
     let result = outcome.unwrap_or_else(|| {
         Err(Error::because(
-            code::EINTERNAL,
+            ErrorKind::Internal,
             "internal error; please report it, and set NCGDS_VFD=off meanwhile",
         ))
     });
@@ -208,6 +208,7 @@ pub(super) use export;
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::code;
 
     #[test]
     fn a_panic_in_an_export_is_an_internal_error() {

@@ -7,7 +7,7 @@
 use super::entry::{Entry, forward, guard};
 use crate::config::{self, Settings, Vfd};
 use crate::dispatch::{self, Call, Shape};
-use crate::error::{Error, Result, code, printable};
+use crate::error::{Error, ErrorKind, Result, code, printable};
 use crate::model::Direction;
 use crate::native::netcdf::{NcType, SUFFIXES};
 use crate::native::{ArrayArg, Library, Stack, Symbol, hooks};
@@ -42,7 +42,7 @@ unsafe fn explained(result: Result<c_int>, message: *mut u8, size: usize) -> Res
         let text = error.to_string();
         // SAFETY: promised by the caller. The last byte stays zero.
         unsafe { message.copy_from(text.as_ptr(), text.len().min(size.saturating_sub(1))) };
-        error.code
+        error.status()
     }))
 }
 
@@ -59,7 +59,7 @@ fn out_of_reach(extension: &CStr) -> Error {
          from a wheel or from conda-forge",
         printable(extension.to_bytes())
     );
-    Error::because(code::ENOTBUILT, cause)
+    Error::because(ErrorKind::Unavailable, cause)
 }
 
 /// Puts us in front of every libnetcdf, and opts the process in. If the path of netCDF4's compiled
@@ -131,7 +131,7 @@ unsafe extern "C" fn ncgds_python_wait_if_on_host(
         None if gpu::host_can_read(buffer) => gpu::wait_for_host_array(buffer).map(|()| 1),
         // Other makers' GPUs offer CUDA's interface too.
         None => Err(Error::because(
-            code::EINVAL,
+            ErrorKind::Invalid,
             "neither CUDA nor the host can reach the array's memory; it must be on an NVIDIA GPU, \
              and not inherited through a fork",
         )),
@@ -153,7 +153,7 @@ unsafe extern "C" fn ncgds_python_transfer(
     let entry = Entry { symbol: &ANY, args: [0; 8], caller: transfer.stack as usize };
     entry.with_real(|stack, _| {
         let in_words = |error: Error| match error.cause {
-            None => Error::because(error.code, stack.netcdf.describe(error.code)),
+            None => Error::because(error.kind, stack.netcdf.describe(error.status())),
             Some(_) => error,
         };
         // SAFETY: the package has checked the arguments against the variable and the array.

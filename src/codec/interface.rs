@@ -1,10 +1,10 @@
 //! What each codec's file fills in.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::memory::Buffer;
 
 /// What HDF5 makes of any chunk that its filters refuse.
-pub const CORRUPT: Error = Error::new(code::EHDFERR);
+pub const CORRUPT: Error = Error::new(ErrorKind::File);
 
 /// One HDF5 filter, on host memory. Any number of threads may call its functions at once.
 ///

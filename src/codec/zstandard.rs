@@ -7,7 +7,7 @@
 
 use super::interface::{CORRUPT, Codec, Support, growth_of_a_compressor};
 use super::spares::Spares;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Filter, FilterParameters};
 use crate::sys::memory::Buffer;
 use zstd::zstd_safe::{CCtx, CParameter, DCtx, ResetDirective, compress_bound};
@@ -29,7 +29,7 @@ pub fn filter(level: i32) -> Filter {
     Filter::new(CODEC.id, FilterParameters::one(level as u32), CODEC.compresses)
 }
 
-const NO_MEMORY: Error = Error::new(code::ENOMEM);
+const NO_MEMORY: Error = Error::new(ErrorKind::HostMemory);
 /// With these limits the highest levels need about 35 MB a thread, instead of up to 700. Each holds
 /// from the level at which zstd's own choice for a large input reaches it.
 const LIMITS: [(i32, CParameter); 3] = [

@@ -79,16 +79,13 @@ pub(super) fn place_workers(cpus: &CpuSet, threads: usize) {
     CONFINED_TO.store(confined.unwrap_or(UNCONFINED), Relaxed);
 }
 
-/// A note for the report, if the workers and the calling thread all have the same single CPU, and
+/// Whether the workers and the calling thread all have the same single CPU, and
 /// either several threads were asked for or more CPUs could be had.
 ///
 /// It costs one load, and one system call if the workers have a single CPU.
-pub fn shared_core_note() -> Option<&'static str> {
+pub fn do_workers_share_callers_core() -> bool {
     let confined = CONFINED_TO.load(Relaxed);
-    (confined != UNCONFINED && CpuSet::of_this_thread().sole() == Some(confined)).then_some(
-        "the workers share the calling thread's only core; start the process on more cores, \
-         or name others in NCGDS_CPUS",
-    )
+    confined != UNCONFINED && CpuSet::of_this_thread().sole() == Some(confined)
 }
 
 fn of_job(ranks: LocalRanks, quota: Option<usize>) -> Option<usize> {

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::error::{Error, Result, code, printable};
+use crate::error::{Error, ErrorKind, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceLimit};
 use crate::sys::CpuSet;
 use crate::sys::memory::DEFAULT_BUDGET;
@@ -229,7 +229,7 @@ impl Reader<'_> {
             Err(_) if self.forgiving => Ok(None),
             Err(why) => {
                 let text = value::excerpt(text);
-                Err(Error::because(code::EINVAL, format_args!("{name}={text}: {why}")))
+                Err(Error::because(ErrorKind::Invalid, format_args!("{name}={text}: {why}")))
             }
         }
     }
@@ -250,6 +250,7 @@ impl fmt::Display for Source {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::code;
 
     fn resolve(vars: &[(&str, &str)], rc: &str) -> Result<Settings> {
         let env = |name: &str| vars.iter().find(|(n, _)| *n == name).map(|(_, v)| v.into());
@@ -317,7 +318,7 @@ mod tests {
     #[test]
     fn a_bad_value_is_named_with_its_place() {
         let error = resolve(&[(name::THREADS, "many")], "").unwrap_err();
-        assert_eq!(error.code, code::EINVAL);
+        assert_eq!(error.status(), code::EINVAL);
         assert!(error.to_string().starts_with("NCGDS_THREADS=many: "), "{error}");
         let error = resolve(&[], "# mine\nHDF5.VFD=g d s").unwrap_err();
         assert!(error.to_string().starts_with("dir/.ncrc:2: HDF5.VFD=g d s: "), "{error}");

@@ -14,7 +14,7 @@ use once_cell::race::OnceBox;
 
 use super::value::{self, Parsed};
 use super::{Environment, Source, Vfd};
-use crate::error::{Error, Result, code, warn};
+use crate::error::{Error, ErrorKind, Result, warn};
 
 /// No real rc file comes near this size; a larger one is not read.
 const LARGEST_FILE: u64 = 16 << 20;
@@ -30,9 +30,9 @@ pub struct Entry<T> {
 impl<T: Clone> Entry<T> {
     pub fn get(&self) -> Result<T> {
         let Self { source, line, value } = self;
-        value
-            .clone()
-            .map_err(|why| Error::because(code::EINVAL, format_args!("{source}: {line}: {why}")))
+        value.clone().map_err(|why| {
+            Error::because(ErrorKind::Invalid, format_args!("{source}: {line}: {why}"))
+        })
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception};
+use super::lifecycle;
+use super::routes::gds;
 use super::session::{self, File, Meanwhile, Route, file_key};
-use super::{gds, lifecycle};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result, code};
 use crate::native::{Stack, mpi};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
@@ -132,7 +133,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
             return Error::check(real());
         }
         session::warn_of_interruption();
-        return Err(Error::new(code::EHDFERR));
+        return Err(Error::new(ErrorKind::File));
     }
     let (mut lock, key) = (LibraryLock::take_urgently(), file_key(stack, ncid));
     exclusion::prepare_thread(&lock, stack);

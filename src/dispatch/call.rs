@@ -3,7 +3,7 @@
 //! This is where the caller's promise about its pointers is kept. The buffer is lent once, for just
 //! the values that the call's own arguments name.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::{self, DeviceSpan};
 use crate::model::{Dims, Direction, Element, RangeStatus, Reach, Slab};
 use crate::native::netcdf::{NcType, VariableInfo, types};
@@ -142,7 +142,7 @@ impl<'a> Call<'a> {
     /// [`Call::forward`] on a copy of all the bytes that the request reaches.
     pub fn forward_on(&self, request: &Request, bytes: &mut [u8]) -> Result<()> {
         let reach = request.reach.filter(|reach| reach.before + reach.after == bytes.len());
-        let before = reach.ok_or(Error::new(code::EINTERNAL))?.before;
+        let before = reach.ok_or(Error::new(ErrorKind::Internal))?.before;
         Error::check((self.real)(bytes[before..].as_mut_ptr().cast()))
     }
 
@@ -183,7 +183,7 @@ impl<'a> Call<'a> {
         let (indices, steps) = unsafe {
             (|it: ArrayArg<'a, usize>| it.get(rank), |it: ArrayArg<'a, isize>| it.get(rank))
         };
-        let needed = |start| indices(start).ok_or(Error::new(code::EINVALCOORDS));
+        let needed = |start| indices(start).ok_or(Error::from_status(code::EINVALCOORDS));
         let slab = match self.shape {
             Shape::Whole => Slab::new(&all(0), &lengths()?, None, None, false),
             Shape::One(index) => Slab::new(needed(index)?, &all(1), None, None, false),
@@ -213,14 +213,14 @@ impl<'a> Call<'a> {
     /// Stock's verdict on the call's memory type.
     pub fn check_type(&self, info: &VariableInfo) -> Result<()> {
         if self.is_varm() && info.xtype > types::STRING {
-            return Err(Error::new(code::EMAPTYPE));
+            return Err(Error::from_status(code::EMAPTYPE));
         }
         match info.accepts(self.memory) {
             true => Ok(()),
             false if self.memory == types::CHAR || info.xtype == types::CHAR => {
-                Err(Error::new(code::ECHAR))
+                Err(Error::from_status(code::ECHAR))
             }
-            false => Err(Error::new(code::EBADTYPE)),
+            false => Err(Error::from_status(code::EBADTYPE)),
         }
     }
 
@@ -260,16 +260,16 @@ impl<'a> Call<'a> {
         let info = request.info;
         assert!(self.is_about(info));
         if !self.has_buffer() {
-            return Err(Error::new(code::EINVAL));
+            return Err(Error::new(ErrorKind::Invalid));
         }
         // No buffer is that large: blame the map if there is one, and otherwise the counts.
         let status = if request.mapped { code::EINVAL } else { code::EEDGE };
         request.reach = request.slab.anchor(info.memory_element(self.memory).size());
-        let Reach { before, after } = request.reach.ok_or(Error::new(status))?;
+        let Reach { before, after } = request.reach.ok_or(Error::from_status(status))?;
         if let Some(start) = device {
             if info.indirect || self.memory == types::STRING {
                 let cause = "strings and vlens cannot be in device memory; copy them to the host";
-                return Err(Error::because(code::EINVAL, cause));
+                return Err(Error::because(ErrorKind::Invalid, cause));
             }
             return start.extend(before, after).map(CallerBuffer::Device);
         }
@@ -292,13 +292,13 @@ impl<'a> Call<'a> {
 
 /// The status of a call that moved every value.
 pub fn range_status(range: RangeStatus) -> Result<()> {
-    if range == RangeStatus::OutOfRange { Err(Error::new(code::ERANGE)) } else { Ok(()) }
+    if range == RangeStatus::OutOfRange { Err(Error::from_status(code::ERANGE)) } else { Ok(()) }
 }
 
 /// The reverse of [`range_status`].
 pub fn range_of(status: Result<()>) -> Result<RangeStatus> {
     match status {
-        Err(error) if error.code == code::ERANGE => Ok(RangeStatus::OutOfRange),
+        Err(error) if error.status() == code::ERANGE => Ok(RangeStatus::OutOfRange),
         other => other.map(|()| RangeStatus::InRange),
     }
 }

@@ -2,15 +2,17 @@
 
 use super::call::{Call, range_status};
 use super::exclusion::{self, exclusively};
-use super::gds::{self, Outcome};
 use super::interception::{self, Interception};
-use super::outsiders::HAS_GUEST;
-use super::session::{self, NOT_HDF5, Route, file_key};
-use super::stock::Stock;
-use super::{classic, lifecycle, parallel};
+use super::lifecycle;
+use super::routes::gds::{self, Outcome};
+use super::routes::parallel;
+use super::routes::stock::Stock;
+use super::session::classic;
+use super::session::{self, Route, file_key};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
+use crate::note::Note;
 use crate::pipeline;
 use crate::report::clock;
 use crate::sys::float_env::FloatEnv;
@@ -85,9 +87,8 @@ fn on_classic_file(call: &Call, device: Option<&DeviceSpan>) -> Result<()> {
     let _gpu = device.map(|_| lifecycle::WatchGpu);
     exclusion::on_classic(call.ncid, || {
         match classic::variable(call.stack, call.ncid, call.varid) {
-            Ok((info, tally)) => {
-                Stock { call, info: &info, tally: &tally, device }.transfer(NOT_HDF5, false)
-            }
+            Ok((info, tally)) => Stock { call, info: &info, tally: &tally, device }
+                .transfer(Some(Note::NotHdf5), false),
             // With a bad id, libnetcdf has the right status, and touches no buffer.
             Err(_) => call.forward(),
         }
@@ -119,12 +120,12 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
             parallel::transfer(lock, &file, session.lengths_version.get(), stock)
         }),
         Some(Route::Forward { why, collective }) => {
-            outside_section(|| exclusively(stack, ncid, || stock.transfer(&why, collective)))
+            outside_section(|| exclusively(stack, ncid, || stock.transfer(Some(why), collective)))
         }
-        None => outside_section(|| stock.transfer("", false)),
+        None => outside_section(|| stock.transfer(None, false)),
         Some(Route::Gds(disk)) => {
             pipeline::let_queue_go_first(&mut lock.held_throughout(), &disk);
-            let status = stock.transfer(if disk.has_guest() { HAS_GUEST } else { "" }, false);
+            let status = stock.transfer(disk.has_guest().then_some(Note::HasGuest), false);
             session.next_epoch();
             disk.check().and(status)
         }

@@ -1,8 +1,8 @@
 //! What libnetcdf does in HDF5 by itself. We bring the file up to date before it reads, writes,
 //! flushes or closes, and tell it of a failure that was hidden from HDF5.
 
-use super::admission::is_libnetcdf_up_to_date;
 use super::outsiders;
+use super::session::admission::is_libnetcdf_up_to_date;
 use super::session::{self, has_pipeline};
 use crate::driver::{self, DiskFile};
 use crate::error::Result;

@@ -1,8 +1,9 @@
 //! What happens around the calls: exit, `H5close`, `MPI_Finalize` and `fork`.
 
+use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
+use super::routes::gds;
 use super::session::{self, has_pipeline};
-use super::{events::drain_at_once, gds};
 use crate::driver::{self, DiskFile};
 use crate::gpu;
 use crate::native::{MAX_STACKS, Stack, mpi, unloading};

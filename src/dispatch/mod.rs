@@ -18,18 +18,11 @@ mod outsiders;
 
 mod reporting;
 
-// The routes.
-mod gds;
-mod via_libnetcdf;
+mod routes;
 
 // What we know of open files.
 mod session;
 
-mod admission;
-mod classic;
-mod created;
-mod parallel;
-mod stock;
 mod unlinked;
 
 mod exclusion;
@@ -39,9 +32,9 @@ mod interception;
 #[allow(unsafe_code)]
 mod call;
 
-pub use admission::{is_libnetcdf_up_to_date, may_know_length};
 pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use data::{data, is_plain};
 pub use exclusion::{exclusively, needs_no_lock, without_lock};
 pub use open::{Opening, open};
+pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

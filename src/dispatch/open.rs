@@ -1,19 +1,18 @@
 //! Creating and opening: which route a file takes.
 
-use super::parallel::Parallel;
 use super::select::{Earlier, Reached, Selection};
-use super::session::{
-    self, Driver, File, Meanwhile, NOT_HDF5, Reported, Reporting, Route, Session,
-};
+use super::session::parallel::Parallel;
+use super::session::{self, Driver, File, Meanwhile, Reported, Reporting, Route, Session};
 use super::{events, exclusion, lifecycle, unloading};
 use crate::config::{Settings, Source, Vfd};
 use crate::driver::FileId;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
 use crate::native::mpi::Ranks;
 use crate::native::netcdf::{Format, mode};
 use crate::native::{self, Hdf5File, Stack, hooks};
+use crate::note::Note;
 use crate::pipeline::{self, ranks::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
@@ -75,7 +74,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let mut mode = opening.mode;
     if flagged {
         if create && mode & (mode::OFFSET_64BIT | mode::DATA_64BIT) != 0 {
-            return Err(Error::new(code::EINVAL));
+            return Err(Error::new(ErrorKind::Invalid));
         }
         mode = mode & !mode::HDF5GDS | if create { mode::NETCDF4 } else { 0 };
     }
@@ -117,43 +116,35 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let format = if is_users { Format::User } else { netcdf.format(ncid) };
     let id = (format.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
     let in_hdf5 = reached.in_hdf5();
-    let forward = |why: &str| Ok(Route::Forward { why: why.into(), collective: parallel });
+    let forward = |why| Ok(Route::Forward { why, collective: parallel });
     let route = match (reached, &driver) {
-        _ if is_users => forward("the file has a user-defined format"),
-        _ if format == Format::Pnetcdf => {
-            forward("the file is PnetCDF's, so device data is staged; create it with NC_NETCDF4")
-        }
-        _ if !format.is_hdf5() => forward(NOT_HDF5),
-        _ if !on_disk => forward("the file is in memory"),
+        _ if is_users => forward(Note::UserFormat),
+        _ if format == Format::Pnetcdf => forward(Note::Pnetcdf),
+        _ if !format.is_hdf5() => forward(Note::NotHdf5),
+        _ if !on_disk => forward(Note::InMemory),
         (_, Driver::Stock | Driver::Other { .. }) if kept_earlier => {
-            forward("the file was already open with another driver")
+            forward(Note::OpenWithAnotherDriver)
         }
-        (_, Driver::Stock) if settings.vfd == Vfd::Off => {
-            forward("NCGDS_VFD is off; set it to gds")
-        }
-        (_, Driver::Stock) => {
-            forward("the file has not opted in; pass NC_HDF5GDS, or use ncgds run")
-        }
+        (_, Driver::Stock) if settings.vfd == Vfd::Off => forward(Note::SwitchedOff),
+        (_, Driver::Stock) => forward(Note::NotOptedIn),
         (Reached::Unhookable(error), ..) if flagged => Err(error),
-        (Reached::Unhookable(error), ..) => forward(&error.to_string()),
+        (Reached::Unhookable(error), ..) => forward(Note::Unhookable(error)),
         (Reached::Declined(why), ..) => forward(why),
-        (_, Driver::Other { .. }) => {
-            forward("another HDF5 driver was asked for; set NCGDS_VFD=gds")
-        }
-        (Reached::WithoutMpiIo(error), _) => forward(&error.to_string()),
+        (_, Driver::Other { .. }) => forward(Note::AnotherDriver),
+        (Reached::WithoutMpiIo(error), _) => forward(Note::Unhookable(error)),
         (Reached::Parallel(mpi, in_hdf5), _) => match native::mpi::hook_reductions(stack) {
             Ok(()) => in_hdf5.number().map(|number| {
                 let file = SharedFile::new(mpi, number, path.canonicalize().ok(), settings.cufile);
                 Route::Parallel(Arc::new(Parallel::new(file, format.is_classic_model(), create)))
             }),
-            Err(error) => forward(&error.to_string()),
+            Err(error) => forward(Note::Unhookable(error)),
         },
         (Reached::Gds(disk, _), ..) => Ok(Route::Gds(disk)),
         // A URL, which libnetcdf reads through a driver of its own.
-        _ if id.is_none() => forward("the file is not on disk"),
-        _ if !flagged => forward("libnetcdf opened the file out of our reach"),
+        _ if id.is_none() => forward(Note::NotOnDisk),
+        _ if !flagged => forward(Note::OpenedOutOfReach),
         _ => Err(Error::because(
-            code::EHDFERR,
+            ErrorKind::File,
             format!(
                 "{} did not reach the gds driver; set NCGDS_VFD=off to go on without it",
                 path.display()
@@ -258,8 +249,10 @@ impl Opening<'_> {
         let cause = "another rank has a bad setting, or differs from this one in NC_HDF5GDS or \
                      NCGDS_VFD; give all ranks the same";
         match disagreement {
-            Some(it) if it.is_spokesman => settings.and(Err(Error::because(code::EINVAL, cause))),
-            Some(_) => settings.and(Err(Error::new(code::EINVAL))),
+            Some(it) if it.is_spokesman => {
+                settings.and(Err(Error::because(ErrorKind::Invalid, cause)))
+            }
+            Some(_) => settings.and(Err(Error::new(ErrorKind::Invalid))),
             None => settings,
         }
     }

@@ -4,10 +4,10 @@
 //! `dlsym`, as `ctypes` does, for some of its calls or for all but the create. We only see such calls
 //! as they reach HDF5, and must do there what the export would have done.
 
-use super::gds;
+use super::routes::gds;
 use super::session::{self, Route, Session};
 use crate::driver::{self, DiskFile};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::native::hdf5::Hdf5;
 use crate::native::{Dataset, Hdf5File, Stack, unloading};
 use crate::pipeline;
@@ -15,10 +15,6 @@ use crate::sys::library_lock::LibraryLock;
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// The note for a file that has had a guest.
-pub const HAS_GUEST: &str =
-    "the program opened the file through HDF5 too; close it with netCDF before that";
 
 /// How long a guest waits for another thread's netCDF call. That may never end, if it is a collective
 /// one, or if the guest is nested too deep in an old HDF5 to give up its lock.
@@ -41,7 +37,7 @@ pub fn welcome_guest(in_callback_of: Option<&Hdf5>, disk: &Arc<DiskFile>) -> Res
     let lock = lock.ok_or_else(|| {
         let cause = "HDF5 cannot use a file that netCDF is writing while another thread is in a \
                      netCDF call; let the two threads take turns";
-        Error::because(code::EHDFERR, cause)
+        Error::because(ErrorKind::File, cause)
     })?;
     let session = session::get(&lock);
     // libnetcdf asks HDF5 whether a file is one of HDF5's before it opens it.

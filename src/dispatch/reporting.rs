@@ -1,7 +1,7 @@
 //! When an open file is reported, and with what.
 
-use super::classic::{self, Counted};
 use super::exclusion;
+use super::session::classic::{self, Counted};
 use super::session::{Driver, File, Reported, Reporting, Route};
 use crate::config::ReportTo;
 use crate::native::netcdf::{Format, VariableInfo};
@@ -33,8 +33,10 @@ impl File {
             return None;
         }
         vars.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
-        let of_variable =
-            |(info, tally): &Counted| VariableReport::new(&name(info), tally, info.indirect);
+        let is_for_writer = *is_created || vars.iter().any(|(_, tally)| tally.has_written());
+        let of_variable = |(info, tally): &Counted| {
+            VariableReport::new(&name(info), tally, info.indirect, is_for_writer)
+        };
         let of_all = || vars.iter().map(of_variable).collect();
         let (driver, rank) = match (&self.route, &self.driver) {
             (Route::Parallel(parallel), _) => {
@@ -44,7 +46,7 @@ impl File {
             (_, Driver::Other { name, .. }) => (report::text(name.as_bytes()), None),
             _ => ("stock".into(), None),
         };
-        let mut report = FileReport {
+        let report = FileReport {
             path: self.path.clone(),
             driver,
             rank,
@@ -55,9 +57,6 @@ impl File {
             is_forwarded: matches!(self.route, Route::Forward { .. }),
             is_sequel: *state == Reported::Early,
         };
-        if !is_created && vars.iter().all(|(_, tally)| !tally.has_written()) {
-            report.drop_advice_on_creating();
-        }
         Some((report, to.clone()))
     }
 

@@ -4,12 +4,13 @@ use super::session::Driver;
 use super::{lifecycle, outsiders};
 use crate::config::Settings;
 use crate::driver::{self, DiskFile};
-use crate::error::{Error, Result, code, printable};
+use crate::error::{Error, ErrorKind, Result, printable};
 use crate::gpu::{self, CufilePolicy};
 use crate::native::Hdf5File;
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
 use crate::native::mpi::{self, MpiFile};
+use crate::note::Note;
 use crate::pipeline::ranks;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
@@ -19,9 +20,6 @@ use std::sync::Arc;
 /// Objects of so many pages and more start on a page, for DMA. That costs under 1% of their space.
 const ALIGNED_FROM: u64 = 64;
 const SMALLEST_PAGE: u64 = 4096;
-const HELD_BY_HDF5: &str = "HDF5 already had this file open; close it there first";
-const UNWATCHED: &str = "ncgds cannot see what else the program does with this HDF5; use its \
-                         default driver, and version 1.14 or later";
 
 /// An open of the same file that is still in use.
 pub struct Earlier {
@@ -46,7 +44,7 @@ pub enum Reached {
     /// We cannot get at libnetcdf's calls.
     Unhookable(Error),
     /// The file is left to libnetcdf, for this reason.
-    Declined(&'static str),
+    Declined(Note),
     /// The same, because we cannot get at HDF5's calls to MPI-IO.
     WithoutMpiIo(Error),
     Parallel(Arc<MpiFile>, Hdf5File),
@@ -98,7 +96,7 @@ impl Selection<'_> {
     fn open_with_gds(&self, hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
         let policy = self.settings.cufile;
         if !driver::is_registered(hdf5) && !keep_watch(hdf5) {
-            return Ok(((open.proceed)(), Reached::Declined(UNWATCHED)));
+            return Ok(((open.proceed)(), Reached::Declined(Note::Hdf5Unwatched)));
         }
         driver::select(hdf5, open.fapl)?;
         if gpu::cuda_is_loaded() && policy != CufilePolicy::Off {
@@ -110,7 +108,7 @@ impl Selection<'_> {
         let disk = (id >= 0).then(|| DiskFile::with_handle(file.driver_handle()?)).flatten();
         let reached = match disk {
             Some(disk) if disk.for_netcdf => Reached::Gds(disk, file),
-            _ => Reached::Declined(HELD_BY_HDF5),
+            _ => Reached::Declined(Note::HeldByHdf5),
         };
         Ok((id, reached))
     }
@@ -133,6 +131,6 @@ fn set_other_driver(hdf5: &Hdf5, fapl: Hid, name: &CStr, config: Option<&CStr>) 
             let (major, minor, _) = hdf5.version;
             format!("the driver \"{name}\" needs HDF5 1.14 or later, not {major}.{minor}; use gds or off")
         };
-        Error::because(code::EINVAL, cause)
+        Error::because(ErrorKind::Invalid, cause)
     })
 }

@@ -4,7 +4,7 @@ use super::addresses::is_filling;
 use super::handle::{Public, access};
 use super::{Access, DiskFile, Place, Space};
 use crate::config::Settings;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
 use crate::native::hdf5::{Herr, Hid};
 use crate::native::token::intercept;
@@ -147,7 +147,7 @@ fn new_handle(
         OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
     // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
     let file = opened.and_then(|file| DiskFile::new(file, path, writable, policy, for_netcdf));
-    let file = file.map_err(|_| Error::new(code::EHDFERR))?;
+    let file = file.map_err(|_| Error::new(ErrorKind::File))?;
     Ok(Box::into_raw(Box::new(Handle { public: Public::default(), file })).cast())
 }
 
@@ -242,7 +242,7 @@ pub unsafe extern "C" fn read(
             return Ok(());
         }
         if buffer.is_null() || handle.is_abandoned() {
-            return Err(Error::new(code::EHDFERR));
+            return Err(Error::new(ErrorKind::File));
         }
         if kind == RAW && handle.is_guests_call() {
             handle.file.check()?;
@@ -354,7 +354,7 @@ mod tests {
         put(b"good");
         assert_eq!(handle.changing(|_| panic!("on purpose")), -1);
         put(b"torn");
-        assert_eq!(handle.file.check().unwrap_err().code, code::EHDFERR);
+        assert_eq!(handle.file.check().unwrap_err().status(), code::EHDFERR);
         assert_eq!(std::fs::read(path).unwrap(), b"good");
     }
 }

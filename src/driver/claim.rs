@@ -4,8 +4,9 @@ use super::DiskFile;
 use super::file::State;
 use super::held::{self, Held};
 use super::ledger::{Entry, Wanted};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceSpan, Placed, TransferError, Transport};
+use crate::note::Note;
 use crate::sys::file::read_or_zero;
 use crate::sys::lock;
 use crate::sys::memory::Buffer;
@@ -17,8 +18,6 @@ use std::sync::Arc;
 
 /// How much device memory is staged at a time.
 const STAGED: usize = 4 << 20;
-const HELD_NOTE: &str =
-    "the space was a rewritten chunk's, so the values waited in host memory for the next sync";
 
 /// What a write goes over, which decides whether it can reach the file before the next commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +96,7 @@ impl Claim {
         self.try_write(at, bytes, space).map_err(|error| {
             // A bad buffer is the fault of whoever passed it, and has done the file no harm.
             if error.raw_os_error() == Some(libc::EFAULT) {
-                return Error::new(code::EHDFERR);
+                return Error::new(ErrorKind::File);
             }
             let error = self.file.write_failed(error);
             // HDF5 must find its metadata as it left it.
@@ -163,10 +162,10 @@ impl Claim {
 
     /// Writes disjoint spans of one GPU, and gives the reason if any was staged. A failure of the
     /// GPU does not fail the file: the caller may have another way.
-    pub fn write_device(&self, spans: &[(Place, DeviceSpan)]) -> Result<Option<Arc<str>>> {
+    pub fn write_device(&self, spans: &[(Place, DeviceSpan)]) -> Result<Option<Note>> {
         let (state, mut held) = (self.file.state(), lock(&self.file.held));
         if matches!(*state, State::Inherited | State::Failed { .. }) {
-            return Err(Error::new(code::EHDFERR));
+            return Err(Error::new(ErrorKind::File));
         }
         let (mut now, mut on_host, mut is_new) = (Vec::new(), Vec::new(), true);
         for (Place { at, space }, span) in spans.iter().cloned() {
@@ -213,5 +212,5 @@ fn staged(
         let len = STAGED.min(span.len() - done);
         transfer(at + done as u64, span.slice(done, len), &mut buffer[..len])?;
     }
-    Ok(Transport::Staged(HELD_NOTE.into()))
+    Ok(Transport::Staged(Note::HeldOnHost))
 }

@@ -6,7 +6,7 @@ use super::known::Known;
 use super::ledger::{Ledger, Wanted};
 use super::owners::Owners;
 use super::{Access, Claim, Space};
-use crate::error::{Error, Result, code, printable};
+use crate::error::{Error, ErrorKind, Result, printable};
 use crate::format::Superblock;
 use crate::gpu::{CufilePolicy, DeviceFile, TransferError};
 use crate::sys::file::{late_error, may_report_late, read_vec};
@@ -269,7 +269,7 @@ impl DiskFile {
             && let State::Failed { error, .. } = &*self.state()
         {
             let explained = self.explained.swap(true, Relaxed);
-            return Err(if explained { Error::new(error.code) } else { error.clone() });
+            return Err(if explained { Error::new(error.kind) } else { error.clone() });
         }
         Ok(())
     }
@@ -290,10 +290,10 @@ impl DiskFile {
     fn fail_keeping(&self, keep: u64, cause: impl std::fmt::Display) -> Error {
         let message = format!("cannot write {}: {cause}", self.name);
         if !self.for_netcdf {
-            return Error::because(code::EHDFERR, message);
+            return Error::because(ErrorKind::File, message);
         }
         let remedy = "it keeps all that was synced, so close it and open it again";
-        let error = Error::because(code::EHDFERR, format!("{message}; {remedy}"));
+        let error = Error::because(ErrorKind::File, format!("{message}; {remedy}"));
         HAS_ANY_FAILED.store(true, Relaxed);
         let state = &mut *self.state_mut();
         match state {
@@ -304,7 +304,7 @@ impl DiskFile {
             // Another process may have made the file longer.
             _ => self.set_state(state, State::Failed { error, keep: u64::MAX }),
         }
-        Error::new(code::EHDFERR)
+        Error::new(ErrorKind::File)
     }
 
     pub(super) fn write_failed(&self, error: io::Error) -> Error {
@@ -315,7 +315,7 @@ impl DiskFile {
         match error {
             TransferError::Gpu(error) => error,
             TransferError::File(error) => Error::because(
-                code::EHDFERR,
+                ErrorKind::File,
                 format!("cannot read {}: {error}; check the file system", self.name),
             ),
         }

@@ -5,7 +5,7 @@ use super::io::{CufilePolicy, DeviceFile, TransferError, TransferResult, Transpo
 use super::memory::DeviceSpan;
 use super::vendor::cuda::Driver;
 use super::vendor::cufile::{Counters, Cufile, PathCounts, Statistics};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result, code};
 use crate::model::Direction;
 use serde::Serialize;
 use std::ffi::{CStr, c_int};
@@ -58,7 +58,7 @@ pub enum SurveyedTransport {
 pub fn survey(dir: &Path) -> Survey {
     let mut survey = Survey::default();
     if let Err(error) = survey.list_gpus().and_then(|()| survey.try_directory(dir)) {
-        survey.reason = Some(match error.code {
+        survey.reason = Some(match error.status() {
             code::ENOMEM => "the GPU is out of memory".into(),
             _ => error.to_string(),
         });
@@ -110,7 +110,7 @@ impl Survey {
         let [write, read] = outcome.map_err(|error| match error {
             TransferError::Gpu(error) => error,
             TransferError::File(error) => Error::because(
-                code::EIO,
+                ErrorKind::Gpu,
                 format!("cannot write a file in {}: {error}", dir.display()),
             ),
         })?;
@@ -140,7 +140,7 @@ fn round_trip(gpu: &Gpu, path: &Path, counters: Option<&Counters>) -> TransferRe
     span.copy_to_host(&mut received)?;
     if received != sent {
         let cause = "a trial file came back changed; set NCGDS_CUFILE=off and check the GDS set-up";
-        return Err(Error::because(code::EIO, cause).into());
+        return Err(Error::because(ErrorKind::Gpu, cause).into());
     }
     Ok([write, read])
 }

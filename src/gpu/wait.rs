@@ -6,7 +6,7 @@ use super::vendor::cuda::{
     Context, ContextGuard, CudaResult, Driver, Handle, PointerAttributes, current_context,
     is_active, status,
 };
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use std::cell::Cell;
 use std::ffi::c_void;
 
@@ -46,7 +46,7 @@ fn wait_for_current_context() -> Result<()> {
             Ok(())
         }
         _ => Err(Error::because(
-            code::EIO,
+            ErrorKind::Gpu,
             format!(
                 "{failure}; call ncgds_clear_stream if the buffer need not wait for the stream"
             ),

@@ -101,16 +101,16 @@ impl Slab {
     pub fn check(&self, limits: &[usize]) -> Result<()> {
         let longest = if self.mapped { i32::MAX as usize - 1 } else { isize::MAX as usize };
         if self.axes.iter().any(|axis| !(1..=longest).contains(&axis.stride)) {
-            return Err(Error::new(code::ESTRIDE));
+            return Err(Error::from_status(code::ESTRIDE));
         }
         for (axis, &limit) in self.axes.iter().zip(limits) {
             let limit = limit.min(isize::MAX as usize);
             if axis.start > limit || (axis.start == limit && axis.count > 0) {
-                return Err(Error::new(code::EINVALCOORDS));
+                return Err(Error::from_status(code::EINVALCOORDS));
             }
             let distance = axis.count.saturating_sub(1).checked_mul(axis.stride);
             if axis.count > 0 && distance.is_none_or(|distance| distance >= limit - axis.start) {
-                return Err(Error::new(code::EEDGE));
+                return Err(Error::from_status(code::EEDGE));
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use super::Hdf5File;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use super::netcdf::{Netcdf, VariableInfo};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Dims;
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::ptr::null;
@@ -64,7 +64,7 @@ impl Dataset {
             // SAFETY: a reference to an object has eight bytes. A wider address is not stored.
             && unsafe { create((&raw mut reference).cast(), self.id, c".".as_ptr(), OBJECT, -1) } < 0
         {
-            return Err(Error::new(code::EHDFERR));
+            return Err(Error::new(ErrorKind::File));
         }
         match reference {
             UNDEFINED_ADDRESS => Ok(self.hdf5.identity(self.id)?[1]),
@@ -145,13 +145,13 @@ impl Dataset {
                         read(self.id, DEFAULT, at.as_ptr(), &mut skipped, buffer, &mut room)
                     }
                     (None, Some(read)) => read(self.id, DEFAULT, at.as_ptr(), &mut skipped, buffer),
-                    (None, None) => return Err(Error::new(code::ENOTBUILT)),
+                    (None, None) => return Err(Error::new(ErrorKind::Unavailable)),
                 }
             };
             match status {
                 0.. => Ok(ChunkLookup::Found { skipped }),
                 _ if self.is_missing(key)? => Ok(ChunkLookup::Missing),
-                _ => Err(Error::new(code::EHDFERR)),
+                _ => Err(Error::new(ErrorKind::File)),
             }
         })
     }

@@ -2,7 +2,7 @@
 
 use super::Dataset;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
-use crate::error::{Error, Result, code};
+use crate::error::Result;
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 

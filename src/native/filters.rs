@@ -1,11 +1,11 @@
 //! The code behind HDF5's filters, for those that the pipeline has no codec of its own for.
 
 use super::hdf5::{Hdf5, call};
-use super::{Library, Unsupported, plugin_imports};
+use super::{Library, plugin_imports};
 use crate::codec;
 use crate::codec::foreign::{self, Home, trusted};
-use crate::error::{Error, code};
 use crate::model::Filter;
+use crate::note::Note;
 use std::ffi::{c_int, c_uint, c_void};
 
 /// `H5Z_class2_t`.
@@ -24,25 +24,6 @@ const FILTER_PLUGIN: c_int = 0;
 /// `H5Z_FILTER_RESERVED`: HDF5 lets nobody register a filter with a lower number.
 const FIRST_REPLACEABLE: u32 = 256;
 
-impl Unsupported {
-    const FILTER: Self = Self(
-        "a filter that ncgds does not know; if it is a thread-safe plugin, see NCGDS_TRUSTED_FILTERS",
-    );
-    const FILTER_MISSING: Self = Self("HDF5 lacks the filter; set HDF5_PLUGIN_PATH");
-    const FILTER_OWN: Self = Self(
-        "the filter's code is not known to be a plugin's; load its plugin from HDF5_PLUGIN_PATH",
-    );
-    const FILTER_HIDDEN: Self = Self(
-        "ncgds cannot reach a thread-safe library for the filter; load its plugin from HDF5_PLUGIN_PATH",
-    );
-    const FILTER_PADDING: Self = Self(
-        "szip would pad the chunk's short rows; make its last dimension a multiple of the pixels per block",
-    );
-    const FILTER_SETTINGS: Self = Self(
-        "the filter has unusual parameters, chunks of over 512 MiB, or a BLOSC_ variable set for it",
-    );
-}
-
 impl Hdf5 {
     /// The filter `id`, after the `earlier` ones, if the pipeline can borrow the code for it.
     pub(super) fn foreign_filter(
@@ -51,42 +32,42 @@ impl Hdf5 {
         parameters: &[u32],
         earlier: &[Filter],
         chunk_bytes: usize,
-    ) -> Result<Filter, Unsupported> {
+    ) -> Result<Filter, Note> {
         let known = foreign::with_id(id);
         if codec::has_own(id) {
-            return Err(Unsupported::FILTER_SETTINGS);
+            return Err(Note::FilterSettings);
         }
         if known.is_none() && !trusted::is_trusted(id) {
-            return Err(Unsupported::FILTER);
+            return Err(Note::UnknownFilter);
         }
         if !self.has_filter(id) {
-            return Err(Unsupported::FILTER_MISSING);
+            return Err(Note::MissingFilter);
         }
         let Some(known) = known else { return self.trusted_filter(id, parameters) };
         if (known.can_grow_much)(parameters) {
-            return Err(Unsupported::FILTER_PADDING);
+            return Err(Note::FilterPadsRows);
         }
         let home = match known.home {
             Home::Hdf5 => self.library().clone(),
-            Home::Plugin => self.plugin(id).ok_or(Unsupported::FILTER_OWN)?.0,
+            Home::Plugin => self.plugin(id).ok_or(Note::ProgramsOwnFilter)?.0,
         };
         // SAFETY: the library that has a function is pinned as that is taken.
         if !unsafe { known.bind(&|name| home.provider(name).inspect(Library::pin)?.symbol(name)) } {
-            return Err(Unsupported::FILTER_HIDDEN);
+            return Err(Note::HiddenFilter);
         }
-        known.parse(parameters, earlier, chunk_bytes).ok_or(Unsupported::FILTER_SETTINGS)
+        known.parse(parameters, earlier, chunk_bytes).ok_or(Note::FilterSettings)
     }
 
     /// Whether a codec of ours may stand in for the filter `id`. It may not if the program has
     /// registered code of its own under that number, which need not do what the number stands for.
-    pub(super) fn check_own_codec(&self, id: u32) -> Result<(), Unsupported> {
+    pub(super) fn check_own_codec(&self, id: u32) -> Result<(), Note> {
         let is_replaced =
             id >= FIRST_REPLACEABLE && self.has_filter(id) && self.plugin(id).is_none();
-        if is_replaced { Err(Unsupported::FILTER_OWN) } else { Ok(()) }
+        if is_replaced { Err(Note::ProgramsOwnFilter) } else { Ok(()) }
     }
 
-    fn trusted_filter(&self, id: u32, parameters: &[u32]) -> Result<Filter, Unsupported> {
-        let (library, class) = self.plugin(id).ok_or(Unsupported::FILTER_OWN)?;
+    fn trusted_filter(&self, id: u32, parameters: &[u32]) -> Result<Filter, Note> {
+        let (library, class) = self.plugin(id).ok_or(Note::ProgramsOwnFilter)?;
         let function = class.function.filter(|_| class.has_encoder != 0 && class.has_decoder != 0);
         let prepare = || {
             library.pin();
@@ -95,9 +76,9 @@ impl Hdf5 {
         // SAFETY: the plugin is never unloaded, `detach` sees to the allocations, and the user has
         // vouched for the rest.
         if !function.is_some_and(|function| unsafe { trusted::bind(id, function, prepare) }) {
-            return Err(Unsupported::FILTER_HIDDEN);
+            return Err(Note::HiddenFilter);
         }
-        trusted::parse(id, parameters).ok_or(Unsupported::FILTER_SETTINGS)
+        trusted::parse(id, parameters).ok_or(Note::FilterSettings)
     }
 
     /// This loads the plugin, if need be.

@@ -5,7 +5,7 @@ mod signatures;
 pub use signatures::{Herr, Hid};
 
 use super::{Library, Stack, functions, shutdown};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use signatures::{Any, ErrorRecord, Functions};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
@@ -37,7 +37,7 @@ macro_rules! call {
     ($hdf5:expr, $function:ident($($arg:expr),*)) => {{
         // SAFETY: HDF5 checks the ids, and each pointer is null or valid for what the call does.
         let result = unsafe { ($hdf5.c.$function)($($arg),*) };
-        if result < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(result) }
+        if result < 0 { Err($crate::error::Error::new($crate::error::ErrorKind::File)) } else { Ok(result) }
     }};
 }
 pub(super) use call;
@@ -48,7 +48,7 @@ impl Hdf5 {
     pub(super) fn bind(library: Option<Library>, stack: &Stack) -> Result<Self> {
         let refuse = |cause: String| {
             Error::because(
-                code::ENOTBUILT,
+                ErrorKind::Unavailable,
                 format!("{cause}; set NCGDS_VFD=off to run without ncgds"),
             )
         };
@@ -148,7 +148,7 @@ impl Hdf5 {
     }
 
     pub fn set_driver_by_name(&self, fapl: Hid, name: &CStr, config: Option<&CStr>) -> Result<()> {
-        let set = self.c.H5Pset_driver_by_name.ok_or(Error::new(code::ENOTBUILT))?;
+        let set = self.c.H5Pset_driver_by_name.ok_or(Error::new(ErrorKind::Unavailable))?;
         if let ((1, ..), Ok(name)) = (self.version, name.to_str())
             && !name.contains('_')
         {
@@ -162,7 +162,7 @@ impl Hdf5 {
         // SAFETY: two valid strings, of which the second may be null.
         let status = self
             .quietly(|| unsafe { set(fapl, name.as_ptr(), config.map_or(null(), CStr::as_ptr)) });
-        if status < 0 { Err(Error::new(code::EHDFERR)) } else { Ok(()) }
+        if status < 0 { Err(Error::new(ErrorKind::File)) } else { Ok(()) }
     }
 
     pub fn has_default_driver(&self, fapl: Hid) -> Result<bool> {
@@ -191,7 +191,7 @@ impl Hdf5 {
         // SAFETY: the buffer is larger than either version of the record.
         match get.map(|get| unsafe { get(object, info.as_mut_ptr().cast(), BASIC) }) {
             Some(0..) => Ok([info[0], info[1]]),
-            _ => Err(Error::new(code::EHDFERR)),
+            _ => Err(Error::new(ErrorKind::File)),
         }
     }
 
@@ -246,7 +246,7 @@ impl Hdf5 {
             let handle =
                 unsafe { (self.c.H5FDopen)(c"/dev/null".as_ptr(), READ, DEFAULT, HIGHEST_ADDRESS) };
             let seen =
-                (!handle.is_null()).then(|| look(handle)).ok_or(Error::new(code::EHDFERR))?;
+                (!handle.is_null()).then(|| look(handle)).ok_or(Error::new(ErrorKind::File))?;
             call!(self, H5FDclose(handle)).map(|_| seen)
         })
     }

@@ -5,7 +5,7 @@
 
 use super::hdf5::{Hdf5, Herr, Hid, call};
 use super::{CreationList, Dataset, Hdf5File, Io, Link, Stack, for_each_stack, mpi};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Direction;
 use crate::sys::{guard, imports};
 use once_cell::race::OnceBox;
@@ -79,7 +79,7 @@ pub fn install(stack: &'static Stack) -> Result<&'static Hdf5> {
 fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
     let refuse = |name: &str| {
         let cause = format!("cannot reach libnetcdf's calls to {name}; link it to a shared HDF5");
-        Error::because(code::ENOTBUILT, cause)
+        Error::because(ErrorKind::Unavailable, cause)
     };
     let imports = stack.library.imports();
     // SAFETY: each hook has the signature of the function that it replaces.
@@ -173,7 +173,7 @@ fn announce<'a>(event: impl Into<Option<Event<'a>>>) {
 
 fn ask_consent<'a>(event: impl Into<Option<Event<'a>>>) -> Result<()> {
     let Some((listener, event)) = LISTENER.get().zip(event.into()) else { return Ok(()) };
-    listener(event).map_err(|error| Error::new(error.surface()))
+    listener(event).map_err(|error| Error::from_status(error.surface()))
 }
 
 /// # Safety

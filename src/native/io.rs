@@ -2,7 +2,7 @@
 
 use super::Dataset;
 use super::hdf5::{Hid, call};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Dims, Direction, Element, Slab};
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
@@ -85,7 +85,7 @@ impl Io {
             let file = hdf5.own(call!(hdf5, H5Dget_space(self.dataset.id)))?;
             let rank = call!(hdf5, H5Sget_simple_extent_ndims(file.1))?;
             if rank as usize != count.len() || self.bytes_of(slab.values()) > len {
-                return Err(Error::new(code::EHDFERR));
+                return Err(Error::new(ErrorKind::File));
             }
             let (start, stride, count) = (start.as_ptr(), stride.as_ptr(), count.as_ptr());
             if rank > 0 {

@@ -30,7 +30,7 @@ pub use file::{Hdf5File, Link, OpenObject};
 pub use io::{Io, Packed};
 pub use recipe::{CreationList, Recipe};
 pub use stack::{ENTRY_SPACING, MAX_STACKS, Stack};
-pub use storage::{Header, Unsupported};
+pub use storage::Header;
 pub use symbol::Symbol;
 
 /// Declares a table of C functions and `load`, which finds them or names the first one missing.

@@ -16,7 +16,7 @@ pub use file::{MpiFile, has_files};
 pub use lengths::{hook_reductions, without_other_ranks};
 
 use super::{Library, functions};
-use crate::error::{Error, code};
+use crate::error::{Error, ErrorKind};
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
@@ -39,7 +39,10 @@ functions!(Identity {
 });
 
 fn lacks(function: &str) -> Error {
-    Error::because(code::ENOTBUILT, format!("this MPI has no {function}; use one with MPI 3"))
+    Error::because(
+        ErrorKind::Unavailable,
+        format!("this MPI has no {function}; use one with MPI 3"),
+    )
 }
 
 const MPICH_COMM_NULL: u32 = 0x0400_0000;

@@ -1,7 +1,7 @@
 //! Safe calls into the real libnetcdf.
 
 use super::{Library, functions};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result, code};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
@@ -158,7 +158,7 @@ impl Netcdf {
     pub(super) fn bind(library: &Library) -> Result<Self> {
         let missing = |name: &str| {
             let cause = format!("this libnetcdf has no {name}; use one built with netCDF-4");
-            Error::because(code::ENOTBUILT, cause)
+            Error::because(ErrorKind::Unavailable, cause)
         };
         let family = |stem: &str| -> Result<Vec<Vars>> {
             let names = SUFFIXES.iter().map(|suffix| format!("{stem}{suffix}"));
@@ -199,7 +199,7 @@ impl Netcdf {
 
     /// Gives the status.
     pub fn close(&self, ncid: c_int) -> c_int {
-        ask!(self.nc_close(ncid)).map_or_else(|error| error.code, |()| code::NOERR)
+        ask!(self.nc_close(ncid)).map_or_else(|error| error.status(), |()| code::NOERR)
     }
 
     pub fn redefine(&self, ncid: c_int) {

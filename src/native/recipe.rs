@@ -5,7 +5,7 @@
 
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use super::storage::CHUNKED;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Element, Plan};
 use crate::sys::lock;
 use std::sync::Mutex;
@@ -43,7 +43,7 @@ impl CreationList {
                 }
             } {
                 0.. if *len <= MOST_BYTES => Ok(()),
-                _ => Err(Error::new(code::EHDFERR)),
+                _ => Err(Error::new(ErrorKind::File)),
             }
         };
         let mut len = 0;

@@ -8,7 +8,7 @@ use super::callers::ByCaller;
 use super::hdf5::Hdf5;
 use super::netcdf::Netcdf;
 use super::{Library, Symbol, namesakes, shutdown, unloading};
-use crate::error::{Error, Result, code, printable, warn};
+use crate::error::{Error, ErrorKind, Result, printable, warn};
 use crate::sys::loader;
 use crate::sys::signals::Section;
 use once_cell::race::OnceBox;
@@ -235,7 +235,7 @@ impl Stack {
             }
         }
         let cause = format!("more than {MAX_STACKS} copies of libnetcdf are in use; use fewer");
-        Err(Error::because(code::ENOTBUILT, cause))
+        Err(Error::because(ErrorKind::Unavailable, cause))
     }
 
     /// The HDF5 that this libnetcdf calls.
@@ -276,7 +276,7 @@ fn load_by_name() -> Result<Library> {
     const REMEDY: &str = "link with -Wl,--no-as-needed -lncgds -lnetcdf";
     let library = SONAMES.iter().find_map(|name| Library::load(name)?.provider(WITNESS));
     let library = library.ok_or_else(|| {
-        Error::because(code::ENOTBUILT, format!("no libnetcdf is loaded; {REMEDY}"))
+        Error::because(ErrorKind::Unavailable, format!("no libnetcdf is loaded; {REMEDY}"))
     })?;
     warn(format_args!(
         "the program has no libnetcdf, so {} was loaded; to choose its own, {REMEDY}",

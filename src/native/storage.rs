@@ -8,8 +8,9 @@ use super::hdf5::{Hdf5, Hid, call};
 use super::netcdf::VariableInfo;
 use super::{Dataset, Hdf5File, Recipe};
 use crate::codec;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Dims, Element, Filter, FilterParameters, Plan};
+use crate::note::Note;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
@@ -19,31 +20,6 @@ const VIRTUAL: c_int = 3;
 const NATIVE_ORDER: c_int = cfg!(target_endian = "big") as c_int;
 const FILL_NEVER: c_int = 1;
 const FILL_UNDEFINED: c_int = 0;
-
-/// Why a variable is left to libnetcdf, and what would avoid that, as a note for the report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unsupported(pub &'static str);
-
-impl Unsupported {
-    pub const INDIRECT: Self = Self("strings and vlens are left to libnetcdf");
-    const TYPE: Self = Self("the stored type needs HDF5's own conversion; use a native type");
-    const LAYOUT: Self =
-        Self("compact, virtual or external storage; make it chunked or contiguous");
-    pub const SHAPE: Self =
-        Self("the dataset's shape differs from its dimensions; rewrite it with nccopy");
-    pub const UNSEEN: Self = Self("ncgds could not learn how the variable is stored");
-    pub const HUGE_CHUNKS: Self = Self("its filtered chunks are over 1 GiB; make them smaller");
-    pub const SHARED_FILTER: Self = Self("parallel HDF5 runs this filter; use deflate or zstd");
-    pub const READ_ONLY: Self = Self("the file is open for reading; pass NC_WRITE");
-    pub const INDEPENDENT: Self =
-        Self("an independent put of a filtered variable is left to HDF5; use NC_COLLECTIVE");
-    const LINKED: Self = Self("it is behind an external link; open the file that holds it");
-    const BOUNDED: Self =
-        Self("the dataset has a maximum size on an unlimited dimension; rewrite it with nccopy");
-    const DIMENSION: Self = Self(
-        "its unlimited dimension is another group's; define that in this group or one above it",
-    );
-}
 
 impl Dataset {
     /// Whether HDF5 reads and writes other datasets in this one's place, out of our sight.
@@ -86,7 +62,7 @@ impl Dataset {
         file: Hdf5File,
         variable: &VariableInfo,
         memory_type: Hid,
-    ) -> Result<std::result::Result<Plan, Unsupported>> {
+    ) -> Result<std::result::Result<Plan, Note>> {
         self.check(space, file.contains(self)?, recipe, None, variable, memory_type)
     }
 
@@ -99,25 +75,25 @@ impl Dataset {
         kept: Option<Hid>,
         variable: &VariableInfo,
         memory_type: Hid,
-    ) -> Result<std::result::Result<Plan, Unsupported>> {
+    ) -> Result<std::result::Result<Plan, Note>> {
         let hdf5 = self.hdf5;
         let (element, limits) = (variable.element, variable.limits.clone());
         let fits = |(&length, &limit)| limit == usize::MAX || length == limit;
         let is_bounded = |(&most, &limit)| limit == usize::MAX && most != usize::MAX;
         let obstacles = [
-            (variable.indirect, Unsupported::INDIRECT),
-            (!is_in_file, Unsupported::LINKED),
-            (variable.outruns_dimension, Unsupported::DIMENSION),
-            (*is_null || extent.len() != limits.len(), Unsupported::SHAPE),
-            (!extent.iter().zip(&limits).all(fits), Unsupported::SHAPE),
-            (most.iter().zip(&limits).any(is_bounded), Unsupported::BOUNDED),
+            (variable.indirect, Note::Indirect),
+            (!is_in_file, Note::Linked),
+            (variable.outruns_dimension, Note::ForeignDimension),
+            (*is_null || extent.len() != limits.len(), Note::Shape),
+            (!extent.iter().zip(&limits).all(fits), Note::Shape),
+            (most.iter().zip(&limits).any(is_bounded), Note::Bounded),
         ];
-        if let Some(&(_, obstacle)) = obstacles.iter().find(|(applies, _)| *applies) {
+        if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
             return Ok(Err(obstacle));
         }
         let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
         let Some(swap) = needs_swap(hdf5, datatype.1, memory_type, element)? else {
-            return Ok(Err(Unsupported::TYPE));
+            return Ok(Err(Note::ForeignType));
         };
         if let Some(plan) = recipe.and_then(|recipe| recipe.plan(element, swap, &limits)) {
             return Ok(Ok(plan));
@@ -134,13 +110,13 @@ impl Dataset {
             }
             _ => None,
         };
-        let Some(chunk) = chunk else { return Ok(Err(Unsupported::LAYOUT)) };
+        let Some(chunk) = chunk else { return Ok(Err(Note::Layout)) };
         // Offsets within a chunk, and within contiguous storage, must not overflow.
         let whole = if layout == CHUNKED { &chunk } else { &limits };
         let bytes =
             whole.iter().try_fold(element.size(), |bytes, &length| bytes.checked_mul(length));
         let bytes = bytes.filter(|&bytes| bytes < 1 << 60 && !chunk.contains(&0));
-        let filters = match filters(hdf5, list.1, bytes.ok_or(Error::new(code::EHDFERR))?)? {
+        let filters = match filters(hdf5, list.1, bytes.ok_or(Error::new(ErrorKind::File))?)? {
             Ok(filters) => filters,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
@@ -175,7 +151,7 @@ impl Header {
         file: u64,
         variable: &VariableInfo,
         memory_type: Hid,
-    ) -> Result<std::result::Result<Plan, Unsupported>> {
+    ) -> Result<std::result::Result<Plan, Note>> {
         let space = self.dataset.dataspace()?;
         self.dataset.check(&space, self.file == file, None, Some(self.list), variable, memory_type)
     }
@@ -222,7 +198,7 @@ fn filters(
     hdf5: &Hdf5,
     list: Hid,
     chunk_bytes: usize,
-) -> Result<std::result::Result<Vec<Filter>, Unsupported>> {
+) -> Result<std::result::Result<Vec<Filter>, Note>> {
     let mut chain = Vec::new();
     for index in 0..call!(hdf5, H5Pget_nfilters(list))? as u32 {
         // With room for one more, a list that is too long is not taken for a shorter one.

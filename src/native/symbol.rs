@@ -1,7 +1,7 @@
 //! The functions of libnetcdf that our exports stand in front of.
 
 use super::{MAX_STACKS, Stack, namesakes};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::signals::Section;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -57,7 +57,8 @@ impl Symbol {
         let _section = Section::enter();
         let missing = || format!("this libnetcdf has no {}; use a newer one", self.name);
         let found = stack.library.symbol(self.name);
-        let address = found.ok_or_else(|| Error::because(code::ENOTBUILT, missing()))?.as_ptr();
+        let address =
+            found.ok_or_else(|| Error::because(ErrorKind::Unavailable, missing()))?.as_ptr();
         if !self.is_listed.swap(true, Relaxed) {
             let _ = LOOKED_UP.fetch_update(AcqRel, Acquire, |first| {
                 self.next.store(first, Relaxed);

@@ -3,7 +3,7 @@
 //! Whoever would move the bytes, our driver or our hook in front of MPI-IO, notes their place in
 //! the file instead.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use std::cell::Cell;
 use std::ffi::c_void;
 
@@ -28,5 +28,5 @@ pub fn with_token<T>(
 ) -> Result<(T, Result<(u64, usize)>)> {
     ASKED.set(None);
     let result = call((&raw const TOKEN).cast_mut().cast())?;
-    Ok((result, ASKED.take().ok_or(Error::new(code::EHDFERR))))
+    Ok((result, ASKED.take().ok_or(Error::new(ErrorKind::File))))
 }

@@ -1,12 +1,12 @@
 //! Putting a chunk together from what it held before and from the caller's values.
 
 use super::chunk::{HostChunk, verbatim};
-use super::device::Stages;
-use super::host;
 use crate::driver::Access;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Conversion, Key, Part, Plan, RangeStatus, Window};
+use crate::stages::device::Stages;
+use crate::stages::host;
 use crate::store::StoredChunk;
 use crate::sys::HostSpan;
 use crate::sys::memory::Buffer;

@@ -1,10 +1,10 @@
 //! A chunk in host memory.
 
-use super::host;
 use super::view::View;
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Plan, RangeStatus, Window};
 use crate::report::meters;
+use crate::stages::host;
 use crate::sys::memory::Buffer;
 
 /// Below this, values are copied from and to the cache on the spot.

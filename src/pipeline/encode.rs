@@ -1,13 +1,13 @@
 //! Running the filters on a batch of chunks, on the host or the GPU.
 
 use super::chunk::HostChunk;
-use super::device::Stages;
-use super::host;
-use super::transfer::staging_note;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Promise};
 use crate::model::{Direction, Filter, Plan};
+use crate::note::Note;
 use crate::report::{Path, Tally, meters};
+use crate::stages::device::Stages;
+use crate::stages::host;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ impl CufileByteCount {
         self.tally = other.tally;
     }
 
-    pub fn demote(&mut self, why: &str) {
+    pub fn demote(&mut self, why: Note) {
         if let Some(tally) = self.tally.take() {
             tally.demote(Direction::Put, self.bytes, why);
         }
@@ -138,7 +138,7 @@ fn encode_on_device(
         {
             Ok(encoded) => chunks = encoded,
             Err(error) => {
-                counted.demote(&staging_note(&error));
+                counted.demote(Note::of_gpu_failure(&error));
                 done = 0;
             }
         }

@@ -39,10 +39,6 @@ mod transfer;
 #[allow(unsafe_code)]
 mod view;
 
-// The stages: conversion and filters.
-pub mod device;
-pub mod host;
-
 pub use call::{transfer, transfer_if_cached};
 pub use registry::{
     attach, before_extending, detach, drain_file, forget_closed, forget_file, is_attached,

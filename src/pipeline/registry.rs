@@ -8,7 +8,8 @@ use crate::driver::DiskFile;
 use crate::error::Result;
 use crate::model::{Direction, Key, Plan};
 use crate::native::hdf5::Hid;
-use crate::native::{Dataset, StockCache, Unsupported};
+use crate::native::{Dataset, StockCache};
+use crate::note::Note;
 use crate::store::hdf5::{Hdf5Store, UncommittedBytes};
 use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
 use rustc_hash::FxHashMap;
@@ -110,9 +111,9 @@ pub fn attach(
     (dataset, extent): (Dataset, &[usize]),
     direction: Direction,
     disk: &Arc<DiskFile>,
-    plan: impl FnOnce() -> Result<std::result::Result<Plan, Unsupported>>,
+    plan: impl FnOnce() -> Result<std::result::Result<Plan, Note>>,
     stock_cache: impl FnOnce() -> Result<StockCache>,
-) -> Result<std::result::Result<Arc<Variable>, Unsupported>> {
+) -> Result<std::result::Result<Arc<Variable>, Note>> {
     let found = match registered(lock, dataset) {
         Some(found) => found,
         None => {
@@ -124,7 +125,7 @@ pub fn attach(
             let found = match pipeline.variables.get(&identity) {
                 Some(known) if *known.variable.plan == plan => known.clone(),
                 // Under another name, libnetcdf has given it other dimensions.
-                Some(_) => return Ok(Err(Unsupported::SHAPE)),
+                Some(_) => return Ok(Err(Note::Shape)),
                 None => pipeline.new_variable(plan, disk, stock_cache()?),
             };
             pipeline.variables.insert(identity, found.clone());

@@ -1,12 +1,12 @@
 //! Moves the caller's values to and from a packed host buffer.
 
 use super::chunk::verbatim;
-use super::device::Stages;
-use super::host;
 use super::transfer::{CallerBuffer, Transfer};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Axis, Conversion, Direction, RangeStatus, Slab, Window};
+use crate::stages::device::Stages;
+use crate::stages::host;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::{HostSpan, HostSpanMut};
 
@@ -113,7 +113,7 @@ pub fn unpack_all(
     user: &mut CallerBuffer,
 ) -> Result<RangeStatus> {
     let user = match user {
-        CallerBuffer::Source(_) => return Err(Error::new(code::EINTERNAL)),
+        CallerBuffer::Source(_) => return Err(Error::new(ErrorKind::Internal)),
         CallerBuffer::Device(user) if !windows.is_empty() => &*user,
         CallerBuffer::Device(_) => return Ok(RangeStatus::InRange),
         CallerBuffer::Destination(user) => {

@@ -1,11 +1,12 @@
 //! One put or get as the pipeline sees it.
 
-use super::device::Stages;
 use crate::driver::DiskFile;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, Result};
 use crate::gpu::{DeviceSpan, Gpu, Transport};
 use crate::model::{Conversion, Direction, Plan, Slab, Window};
+use crate::note::Note;
 use crate::report::{Path, Tally};
+use crate::stages::device::Stages;
 use crate::sys::{HostSpan, HostSpanMut};
 use std::sync::Arc;
 
@@ -71,7 +72,7 @@ impl Transfer<'_> {
         match self.direction {
             Direction::Get if !plan.filters.is_empty() => Ok(self.staged_for_decoding()),
             Direction::Put if !plan.filters.is_empty() && !Stages::supports(&plan.filters) => {
-                self.tally.note("this compressor runs on the host; deflate runs on the GPU");
+                self.tally.note(Note::CompressorOnHost);
                 Ok(Path::Staged)
             }
             _ => self.path_to(file, gpu),
@@ -79,7 +80,7 @@ impl Transfer<'_> {
     }
 
     pub fn staged_for_decoding(&self) -> Path {
-        self.tally.note("filtered chunks are decoded on the host");
+        self.tally.note(Note::DecodedOnHost);
         Path::Staged
     }
 
@@ -89,23 +90,13 @@ impl Transfer<'_> {
             Transport::Dma => {}
             Transport::Compatibility => {
                 let why = file.device.obstacle_to_dma(gpu).unwrap_or("run ncgds doctor");
-                self.tally.note(&format!(
-                    "cuFile is in compatibility mode, and copies through host memory: {why}"
-                ));
+                self.tally.note(Note::CompatibilityMode(why));
             }
             Transport::Staged(why) => {
-                self.tally.note(&why);
+                self.tally.note(why);
                 return Ok(Path::Staged);
             }
         }
         Ok(Path::Cufile)
-    }
-}
-
-/// The note for data that was staged because the GPU's stages failed.
-pub fn staging_note(error: &Error) -> String {
-    match error.code {
-        code::ENOMEM => "the GPU is out of memory; free some, or raise NCGDS_DEVICE_MEMORY".into(),
-        _ => format!("the GPU's stages failed: {error}"),
     }
 }

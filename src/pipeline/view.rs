@@ -3,8 +3,8 @@
 //! The chunks of one call interleave in that memory, so it cannot be cut into slices. A [`View`] is
 //! the right to write the elements of one window, and no two views have an element in common.
 
-use super::host;
 use crate::model::{Conversion, Key, Part, RangeStatus, Slab, Window};
+use crate::stages::host;
 use crate::sys::HostSpanMut;
 
 pub struct View<'a> {

@@ -3,11 +3,11 @@
 use super::cache::{self, Absence, CacheOwner, CachedChunk, Chunks, Data};
 use super::chunk::HostChunk;
 use super::encode::device_scratch;
-use super::host;
 use super::queue::{self, NewBatch};
 use super::variable::Variable;
 use crate::model::{Direction, Key, Plan};
 use crate::report::meters;
+use crate::stages::host;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;
 use parking_lot::{MappedMutexGuard, MutexGuard};

@@ -1,8 +1,8 @@
 //! What one file has moved.
 
-use super::advice;
 use super::tally::{Counts, Tally};
 use crate::model::Direction;
+use crate::note::{Helps, Note};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -26,7 +26,12 @@ pub struct VariableReport {
     pub(super) name: String,
     pub(super) written: Counts,
     pub(super) read: Counts,
+    /// The text of each of the `typed_notes`.
     pub(super) notes: Vec<String>,
+    #[serde(skip)]
+    typed_notes: Vec<Note>,
+    #[serde(skip)]
+    is_for_writer: bool,
     #[serde(skip)]
     stages_for_libnetcdf: bool,
     #[serde(skip)]
@@ -35,12 +40,15 @@ pub struct VariableReport {
 
 impl VariableReport {
     /// A variable `is_beyond_help` if it would be left to libnetcdf in any file.
-    pub fn new(name: &[u8], tally: &Tally, is_beyond_help: bool) -> Self {
+    pub fn new(name: &[u8], tally: &Tally, is_beyond_help: bool, is_for_writer: bool) -> Self {
+        let typed_notes = tally.notes();
         Self {
             name: text(name),
             written: tally.counts(Direction::Put),
             read: tally.counts(Direction::Get),
-            notes: tally.notes(),
+            notes: typed_notes.iter().map(|note| note.text(is_for_writer)).collect(),
+            typed_notes,
+            is_for_writer,
             stages_for_libnetcdf: tally.stages_for_libnetcdf(),
             is_beyond_help,
         }
@@ -52,31 +60,31 @@ impl VariableReport {
 
     /// Each note whose remedy can help, with the bytes that it would.
     pub(super) fn remedies(&self) -> impl Iterator<Item = (&str, u64)> {
-        let notes = self.notes.iter().filter(|_| !self.is_beyond_help);
-        notes
-            .map(|note| (note.as_str(), advice::bytes_helped(note, self.moved())))
-            .filter(|&(_, bytes)| bytes > 0)
+        let Counts { cufile, staged, host, stock } = self.moved();
+        let bytes_helped = move |note: &Note| match note.helps(self.is_for_writer) {
+            None => 0,
+            Some(Helps::SlowerPaths) => staged + stock,
+            Some(Helps::Staged) => staged,
+            Some(Helps::Cufile) => cufile,
+            Some(Helps::Pipeline) => host + staged,
+        };
+        let notes =
+            self.notes.iter().map(String::as_str).zip(self.typed_notes.iter().map(bytes_helped));
+        notes.filter(|&(_, bytes)| bytes > 0 && !self.is_beyond_help)
     }
 
     /// Why bytes were left to libnetcdf, and how many, if nothing can be done about that.
-    pub(super) fn without_remedy(&self) -> Option<(&str, u64)> {
+    pub(super) fn without_remedy(&self) -> Option<(String, u64)> {
         let bytes = Some(self.moved().stock).filter(|&bytes| bytes > 0)?;
         match self.is_beyond_help {
-            true => Some(("strings and vlens are always left to libnetcdf", bytes)),
+            true => Some(("strings and vlens are always left to libnetcdf".into(), bytes)),
             false if self.remedies().next().is_some() => None,
-            false => Some((self.notes.last()?.split("; ").next()?, bytes)),
+            false => Some((self.typed_notes.last()?.cause(), bytes)),
         }
     }
 }
 
 impl FileReport {
-    /// For a file that the program has only read.
-    pub fn drop_advice_on_creating(&mut self) {
-        for note in self.variables.iter_mut().flat_map(|variable| &mut variable.notes) {
-            note.truncate(advice::for_reader(note).len());
-        }
-    }
-
     /// The bytes that our pipeline carried in libnetcdf's place.
     pub(super) fn accelerated_bytes(&self) -> u64 {
         let of_variable = |variable: &VariableReport| {

@@ -23,7 +23,6 @@ mod totals;
 // One file, and one variable.
 mod file;
 
-mod advice;
 mod tally;
 
 // What is measured while a report is wanted.

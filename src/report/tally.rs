@@ -1,6 +1,7 @@
 //! The running counts and the notes of one variable.
 
 use crate::model::Direction;
+use crate::note::Note;
 use crate::sys::lock;
 use serde::Serialize;
 use std::sync::Mutex;
@@ -25,7 +26,7 @@ pub struct Tally {
     /// Counted as `Cufile`, but staged after all.
     demoted: [AtomicU64; 2],
     stages_for_libnetcdf: AtomicBool,
-    notes: Mutex<Vec<String>>,
+    notes: Mutex<Vec<Note>>,
 }
 
 impl Tally {
@@ -35,17 +36,16 @@ impl Tally {
     }
 
     /// Moves bytes from `Cufile` to `Staged`, before or after they are added.
-    pub fn demote(&self, direction: Direction, bytes: usize, why: &str) {
+    pub fn demote(&self, direction: Direction, bytes: usize, why: Note) {
         self.demoted[direction as usize].fetch_add(bytes as u64, Relaxed);
         self.note(why);
     }
 
-    /// `note` is a cause, or "cause; remedy". [`super::advice`] knows when a remedy applies.
-    pub fn note(&self, note: &str) {
+    pub fn note(&self, note: Note) {
         const MOST: usize = 16;
         let mut notes = lock(&self.notes);
-        if notes.len() < MOST && !notes.iter().any(|known| known == note) {
-            notes.push(note.into());
+        if notes.len() < MOST && !notes.contains(&note) {
+            notes.push(note);
         }
     }
 
@@ -66,7 +66,7 @@ impl Tally {
         self.stages_for_libnetcdf.load(Relaxed)
     }
 
-    pub(super) fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<Note> {
         lock(&self.notes).clone()
     }
 

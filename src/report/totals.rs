@@ -69,7 +69,7 @@ impl Books {
                 add_remedy(&mut self.remedies, note, bytes);
             }
             if let Some((cause, bytes)) = variable.without_remedy() {
-                add_remedy(&mut self.without_remedy, cause, bytes);
+                add_remedy(&mut self.without_remedy, &cause, bytes);
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::{Key, Plan};
 use crate::native::Dataset;
 use crate::native::mpi::MpiFile;
-use crate::pipeline::host;
+use crate::stages::host;
 use crate::sys::memory::Buffer;
 
 /// The filter mask of a chunk to which no filter is applied.

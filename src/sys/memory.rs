@@ -3,7 +3,7 @@
 //! Nothing here blocks or refuses: the cache looks at [`available`] and makes room before it asks.
 
 use super::{limits, lock};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -162,14 +162,14 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(len: usize) -> Result<Self> {
-        let capacity = Self::capacity_for(len).ok_or(Error::new(code::ENOMEM))?;
+        let capacity = Self::capacity_for(len).ok_or(Error::new(ErrorKind::HostMemory))?;
         let charge = Charge::tentative(capacity + OVERHEAD);
         let block = match capacity {
             ..POOLED => Block::small(capacity),
             POOLED..MAPPED => Pool::idle_block(capacity).or_else(|| Block::small(capacity)),
             MAPPED.. => lock(&POOL).take(capacity),
         };
-        let block = block.ok_or(Error::new(code::ENOMEM))?;
+        let block = block.ok_or(Error::new(ErrorKind::HostMemory))?;
         note_peak();
         Ok(Self { block: Some(block), len, charge })
     }

@@ -16,7 +16,7 @@ const ADDRESSES_FOR_A_THREAD: usize = 512 << 20;
 pub type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum JobKind {
     /// It waits for no other job.
     Background,
     /// It shares a caller's work, and may wait for a background job that is behind it in the queue.
@@ -47,7 +47,7 @@ pub struct Pool {
 }
 
 struct State {
-    queue: VecDeque<(Kind, Job)>,
+    queue: VecDeque<(JobKind, Job)>,
     lanes: Vec<Lane>,
     /// The jobs of each other kind that are queued or running.
     background: usize,
@@ -90,13 +90,13 @@ impl State {
         self.threads - self.sleeping < wanted.min(self.most)
     }
 
-    fn add_job(&mut self, kind: Kind, job: Job) {
+    fn add_job(&mut self, kind: JobKind, job: Job) {
         match kind {
-            Kind::Background => self.background += 1,
-            Kind::Helper => self.helpers += 1,
-            Kind::Ahead => self.ahead += 1,
-            Kind::Behind => self.behind += 1,
-            Kind::Write(file) => {
+            JobKind::Background => self.background += 1,
+            JobKind::Helper => self.helpers += 1,
+            JobKind::Ahead => self.ahead += 1,
+            JobKind::Behind => self.behind += 1,
+            JobKind::Write(file) => {
                 return match self.lanes.iter_mut().find(|lane| lane.file == file) {
                     Some(lane) => lane.waiting.push_back(job),
                     None => {
@@ -108,21 +108,21 @@ impl State {
         self.queue.push_back((kind, job));
     }
 
-    fn next_job(&mut self) -> Option<(Kind, Job)> {
+    fn next_job(&mut self) -> Option<(JobKind, Job)> {
         let Some(lane) = self.lanes.iter_mut().find(|lane| !lane.is_running) else {
             return self.queue.pop_front();
         };
         lane.is_running = true;
-        Some((Kind::Write(lane.file), lane.waiting.pop_front()?))
+        Some((JobKind::Write(lane.file), lane.waiting.pop_front()?))
     }
 
-    fn end_job(&mut self, kind: Kind) {
+    fn end_job(&mut self, kind: JobKind) {
         match kind {
-            Kind::Background => self.background -= 1,
-            Kind::Helper => self.helpers -= 1,
-            Kind::Ahead => self.ahead -= 1,
-            Kind::Behind => self.behind -= 1,
-            Kind::Write(file) => self.lanes.retain_mut(|lane| {
+            JobKind::Background => self.background -= 1,
+            JobKind::Helper => self.helpers -= 1,
+            JobKind::Ahead => self.ahead -= 1,
+            JobKind::Behind => self.behind -= 1,
+            JobKind::Write(file) => self.lanes.retain_mut(|lane| {
                 lane.is_running &= lane.file != file;
                 lane.is_running || !lane.waiting.is_empty()
             }),
@@ -194,13 +194,13 @@ impl Pool {
     }
 
     /// Queues a job for one of up to `most` threads. Gives it back if there can be no thread.
-    pub fn submit(&'static self, most: usize, kind: Kind, job: Job) -> Result<(), Job> {
+    pub fn submit(&'static self, most: usize, kind: JobKind, job: Job) -> Result<(), Job> {
         if RETIRED.get() {
             return Err(job);
         }
         let mut state = lock(&self.state);
         state.most = most;
-        if kind == Kind::Helper && state.helpers + 1 >= most {
+        if kind == JobKind::Helper && state.helpers + 1 >= most {
             return Err(job);
         }
         if state.threads <= state.helpers
@@ -209,7 +209,7 @@ impl Pool {
             return Err(job);
         }
         state.add_job(kind, job);
-        if let Kind::Ahead | Kind::Behind | Kind::Write(_) = kind {
+        if let JobKind::Ahead | JobKind::Behind | JobKind::Write(_) = kind {
             state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
             // A thread that is on its way will wake others, if there is work for them.
             if state.woken + state.starting > 0 {
@@ -236,7 +236,7 @@ impl Pool {
     /// Runs the first job for a later call on this thread. False if there is none.
     pub fn work_ahead(&self) -> bool {
         let mut state = lock(&self.state);
-        let first = state.queue.iter().position(|(kind, _)| *kind == Kind::Ahead);
+        let first = state.queue.iter().position(|(kind, _)| *kind == JobKind::Ahead);
         let Some((kind, job)) = first.and_then(|i| state.queue.remove(i)) else { return false };
         drop(state);
         guard::contain(job);
@@ -244,7 +244,7 @@ impl Pool {
         true
     }
 
-    fn end_job(&self, state: &mut State, kind: Kind) {
+    fn end_job(&self, state: &mut State, kind: JobKind) {
         state.end_job(kind);
         if state.jobs() == 0 && state.quiescing > 0 {
             self.is_quiet.notify_all();
@@ -357,7 +357,7 @@ mod tests {
                 started.send(()).unwrap();
                 drop(lock(&gate));
             };
-            assert!(pool.submit(threads, Kind::Behind, Box::new(job)).is_ok());
+            assert!(pool.submit(threads, JobKind::Behind, Box::new(job)).is_ok());
         }
         assert_eq!(starts.iter().take(threads - 1).count(), threads - 1);
         assert_eq!(lock(&pool.state).threads, threads - 1);
@@ -380,7 +380,7 @@ mod tests {
                 started.send(is_on_caller).unwrap();
                 drop((!is_on_caller).then(|| lock(&gate)));
             };
-            assert!(pool.submit(threads, Kind::Ahead, Box::new(job)).is_ok());
+            assert!(pool.submit(threads, JobKind::Ahead, Box::new(job)).is_ok());
         }
         assert!(starts.iter().take(threads - 1).all(|is_on_caller| !is_on_caller));
         while pool.work_ahead() {}
@@ -404,7 +404,7 @@ mod tests {
     fn the_writes_to_a_file_take_turns_and_hold_up_no_other() {
         static DONE: AtomicUsize = AtomicUsize::new(0);
         let (pool, _) = crowded();
-        let submit = |file, job: Job| assert!(pool.submit(4, Kind::Write(file), job).is_ok());
+        let submit = |file, job: Job| assert!(pool.submit(4, JobKind::Write(file), job).is_ok());
         let ((open, gate), (report, turns)) = (mpsc::channel(), mpsc::channel());
         submit(1, Box::new(move || gate.recv().unwrap()));
         for turn in 0..1000 {

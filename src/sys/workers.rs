@@ -1,9 +1,9 @@
 //! Jobs for the worker threads, which never call HDF5, libnetcdf or MPI.
 
 use super::float_env::FloatEnv;
-use super::pool::{self, Kind, Pool};
+use super::pool::{self, JobKind, Pool};
 use super::{guard, lock};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -52,7 +52,10 @@ pub fn forget_threads() {
 }
 
 /// Gives the job back if there is no thread for it.
-fn submit(kind: Kind, job: impl FnOnce() + Send + 'static) -> std::result::Result<(), pool::Job> {
+fn submit(
+    kind: JobKind,
+    job: impl FnOnce() + Send + 'static,
+) -> std::result::Result<(), pool::Job> {
     let env = FloatEnv::quiet();
     let job = Box::new(move || {
         let _env = env.enter();
@@ -62,7 +65,7 @@ fn submit(kind: Kind, job: impl FnOnce() + Send + 'static) -> std::result::Resul
 }
 
 fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
-    guard::contain(job).unwrap_or(Err(Error::new(code::EINTERNAL)))
+    guard::contain(job).unwrap_or(Err(Error::new(ErrorKind::Internal)))
 }
 
 /// Work that has not been started. Whoever has it must see that it runs.
@@ -73,22 +76,22 @@ impl Job {
     /// Hands it to a worker. Gives it back if there is to be none.
     #[must_use]
     pub fn spawn(self) -> Option<Self> {
-        self.spawn_as(Kind::Background)
+        self.spawn_as(JobKind::Background)
     }
 
     /// [`Self::spawn`] for a job that the program is not about to wait for.
     #[must_use]
     pub fn spawn_behind(self) -> Option<Self> {
-        self.spawn_as(Kind::Behind)
+        self.spawn_as(JobKind::Behind)
     }
 
     /// [`Self::spawn_behind`] for a buffered write, which takes turns with the others to the `file`.
     #[must_use]
     pub fn spawn_write(self, file: usize) -> Option<Self> {
-        self.spawn_as(Kind::Write(file))
+        self.spawn_as(JobKind::Write(file))
     }
 
-    fn spawn_as(self, kind: Kind) -> Option<Self> {
+    fn spawn_as(self, kind: JobKind) -> Option<Self> {
         if threads() == 1 { Some(self) } else { submit(kind, self.0).err().map(Self) }
     }
 
@@ -96,7 +99,7 @@ impl Job {
     #[must_use]
     pub fn spawn_to_sleep(self) -> Option<Self> {
         match ONE_MAY_SLEEP.load(Relaxed) {
-            true => submit(Kind::Background, self.0).err().map(Self),
+            true => submit(JobKind::Background, self.0).err().map(Self),
             false => self.spawn(),
         }
     }
@@ -132,7 +135,7 @@ impl<T: Send + 'static> Task<T> {
     /// Starts `work` for a later call on a worker, or does it now if there is none.
     pub fn spawn_ahead(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
         let (task, job) = Self::prepare(work);
-        job.spawn_as(Kind::Ahead).into_iter().for_each(Job::run);
+        job.spawn_as(JobKind::Ahead).into_iter().for_each(Job::run);
         task
     }
 
@@ -155,7 +158,7 @@ impl<T: Send + 'static> Task<T> {
         self.watch().wait();
         match self.0.update(|slot| std::mem::replace(slot, Progress::Taken)) {
             Progress::Done(result) => result,
-            _ => Err(Error::new(code::EINTERNAL)),
+            _ => Err(Error::new(ErrorKind::Internal)),
         }
     }
 }
@@ -187,7 +190,7 @@ pub fn map<I: Send, T: Send>(
             *lock(result) = Some(caught(|| job(item)));
         }
     });
-    let missing = || Err(Error::new(code::EINTERNAL));
+    let missing = || Err(Error::new(ErrorKind::Internal));
     results.iter().map(|result| lock(result).take().unwrap_or_else(missing)).collect()
 }
 
@@ -203,7 +206,7 @@ fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
     let shared = Arc::new(Signal::new(Shared { work: Some(lent), running: 0 }));
     for _ in 0..helpers {
         let shared = shared.clone();
-        let _ = submit(Kind::Helper, move || {
+        let _ = submit(JobKind::Helper, move || {
             if let Some(work) = shared.update(|s| s.work.inspect(|_| s.running += 1)) {
                 work();
                 shared.update(|s| s.running -= 1);
@@ -262,7 +265,7 @@ mod tests {
     fn a_job_that_panics_gives_an_error_and_spares_its_thread() {
         let _alone = guard::alone();
         set_threads(2);
-        let internal = Error::new(code::EINTERNAL);
+        let internal = Error::new(ErrorKind::Internal);
         let fail = || -> Result<u8> { panic!("on purpose") };
         assert_eq!(Task::spawn_ahead(fail).wait(), Err(internal.clone()));
         let (task, job) = Task::prepare(fail);
@@ -271,7 +274,7 @@ mod tests {
         assert_eq!(map(vec![1, 2, 3], 2, |_| fail()), Err(internal));
 
         let before = guard::panics();
-        assert!(submit(Kind::Background, || panic!("on purpose")).is_ok());
+        assert!(submit(JobKind::Background, || panic!("on purpose")).is_ok());
         quiesce();
         assert_eq!(guard::panics(), before + 1);
         assert_eq!(Task::spawn_ahead(|| Ok(7)).wait(), Ok(7));

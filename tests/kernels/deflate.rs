@@ -1,12 +1,12 @@
 //! The deflate encoder, judged by zlib.
 
-#[path = "../../src/pipeline/host/tests/kinds.rs"]
+#[path = "../../src/stages/host/tests/kinds.rs"]
 mod kinds;
 
 use crate::{assert_same, download, noise, seeded, stages, upload};
 use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 use ncgds::model::Filter;
-use ncgds::pipeline::host;
+use ncgds::stages::host;
 use proptest::prelude::*;
 use std::io::Read;
 

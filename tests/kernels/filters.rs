@@ -5,8 +5,8 @@ use crate::{assert_same, download, noise, seeded, stages, upload, upload_at};
 use ncgds::codec::zstandard;
 use ncgds::gpu::DeviceBuffer;
 use ncgds::model::Filter::{self, Deflate, Fletcher32, Shuffle};
-use ncgds::pipeline::device::Stages;
-use ncgds::pipeline::host;
+use ncgds::stages::device::Stages;
+use ncgds::stages::host;
 use ncgds::sys::memory::Buffer;
 use proptest::prelude::*;
 

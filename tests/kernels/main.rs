@@ -10,7 +10,7 @@ mod self_check;
 mod transfer;
 
 use ncgds::gpu::{DeviceSpan, Gpu};
-use ncgds::pipeline::device::Stages;
+use ncgds::stages::device::Stages;
 use proptest::test_runner::{Config, RngSeed};
 
 fn gpu() -> Gpu {

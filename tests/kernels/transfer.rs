@@ -4,7 +4,7 @@ use crate::{assert_same, download, noise, seeded, stages, upload, upload_at};
 use ncgds::model::{
     Axis, Conversion, Element, Number, Quantize, QuantizeMode, RangeStatus, Window,
 };
-use ncgds::pipeline::host;
+use ncgds::stages::host;
 use ncgds::sys::{HostSpan, HostSpanMut};
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -18,7 +18,7 @@ endforeach()
 
 # ncgds's own kernels are translated now, so that no test waits for that. The product builds without
 # Python, so its absence is no error here. The system's is preferred, because every user can run it.
-get_filename_component(embedded_ptx ../../../src/pipeline/device/kernels.ptx ABSOLUTE)
+get_filename_component(embedded_ptx ../../../src/stages/device/kernels.ptx ABSOLUTE)
 find_program(SIMGPU_PYTHON python3 HINTS /usr/bin)
 if(SIMGPU_PYTHON)
     target_compile_definitions(simgpu_ptx PRIVATE PYTHON="${SIMGPU_PYTHON}")

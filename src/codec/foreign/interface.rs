@@ -1,7 +1,7 @@
 //! What the file of each borrowed filter fills in.
 
 use crate::codec::interface::{Codec, Support};
-use crate::error::{Error, code};
+use crate::error::{Error, ErrorKind};
 use crate::model::{Filter, FilterParameters};
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 /// These libraries count bytes in 32 bits.
 const LARGEST_CHUNK: usize = 512 << 20;
 /// With parameters that were checked, and room for any result, nothing else makes them fail.
-pub(super) const NO_MEMORY: Error = Error::new(code::ENOMEM);
+pub(super) const NO_MEMORY: Error = Error::new(ErrorKind::HostMemory);
 
 pub struct Foreign {
     /// Its functions may only be called once `bind` has succeeded.

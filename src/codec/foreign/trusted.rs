@@ -6,7 +6,7 @@
 
 use super::interface::NO_MEMORY;
 use crate::codec::interface::{CORRUPT, Codec, Support};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Filter, FilterParameters};
 use crate::sys::lock;
 use crate::sys::memory::Buffer;
@@ -101,7 +101,7 @@ fn encode(slot: usize, parameters: &[u32], bytes: &[u8]) -> Result<Buffer> {
     let &(id, function) = PLUGINS[slot].get().ok_or(CORRUPT)?;
     let block = Block::copy_of(bytes)?.through(function, FORWARD, parameters).ok_or_else(|| {
         let cause = format!("filter {id} refused a chunk; take it out of NCGDS_TRUSTED_FILTERS");
-        Error::because(code::EHDFERR, cause)
+        Error::because(ErrorKind::File, cause)
     })?;
     let mut stored = Buffer::new(block.len)?;
     stored.copy_from_slice(block.bytes());

@@ -4,19 +4,20 @@ use super::error::{TransferError, TransferResult};
 use super::pages::{self, Placed};
 use super::registered_file::{Refusal, RegisteredFile};
 use super::staging;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::device::Gpu;
 use crate::gpu::memory::DeviceSpan;
 use crate::gpu::vendor::cuda::begin_use;
 use crate::gpu::vendor::cufile;
 use crate::model::Direction;
+use crate::note::Note;
 use crate::sys::file::{extend, has_own_lock};
 use crate::sys::workers;
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// `NCGDS_CUFILE`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,12 +35,12 @@ pub enum Transport {
     Dma,
     /// Through cuFile, which copies through host memory itself.
     Compatibility,
-    /// Through our own host buffers. The text says why, and what would avoid it.
-    Staged(Arc<str>),
+    /// Through our own host buffers.
+    Staged(Note),
 }
 
 impl Transport {
-    pub fn why_staged(self) -> Option<Arc<str>> {
+    pub fn why_staged(self) -> Option<Note> {
         match self {
             Self::Staged(why) => Some(why),
             _ => None,
@@ -48,7 +49,7 @@ impl Transport {
 }
 
 /// The file as cuFile knows it, or why transfers are staged.
-type CufileOrReason<'a> = std::result::Result<&'a RegisteredFile, Arc<str>>;
+type CufileOrReason<'a> = std::result::Result<&'a RegisteredFile, Note>;
 
 /// The device side of an open file.
 ///
@@ -89,27 +90,30 @@ impl DeviceFile {
     /// Applies `NCGDS_CUFILE`. It is an error if that requires cuFile, and cuFile refuses the file.
     fn choose_cufile(&self, gpu: &Gpu) -> Result<CufileOrReason<'_>> {
         let choice = match self.policy {
-            CufilePolicy::Off => Err("NCGDS_CUFILE is off; unset it to use cuFile".into()),
+            CufilePolicy::Off => Err(Note::CufileOff),
             _ => self.register(gpu),
         };
         match choice {
             Err(why) if self.policy == CufilePolicy::Require => {
-                Err(Error::because(code::EIO, format!("NCGDS_CUFILE is require, but {why}")))
+                Err(Error::because(ErrorKind::Gpu, format!("NCGDS_CUFILE is require, but {why}")))
             }
             choice => Ok(choice),
         }
     }
 
     fn register(&self, gpu: &Gpu) -> CufileOrReason<'_> {
-        begin_use().map_err(|failure| failure.to_string())?;
+        begin_use().map_err(|failure| Note::CufileRefused(failure.to_string().into()))?;
         let registered = match self.registered.get() {
             Some(registered) => registered,
             None => {
-                let _entered = gpu.context().enter().map_err(|failure| failure.to_string())?;
+                let _entered = gpu
+                    .context()
+                    .enter()
+                    .map_err(|failure| Note::CufileRefused(failure.to_string().into()))?;
                 self.registered.get_or_init(|| RegisteredFile::new(&self.buffered, self.writable))
             }
         };
-        registered.as_ref().map_err(|refusal| refusal.why.clone())
+        registered.as_ref().map_err(|refusal| Note::CufileRefused(refusal.why.clone()))
     }
 
     /// [`has_own_lock`] of the file.
@@ -136,7 +140,7 @@ impl DeviceFile {
             // already, so the program cannot.
             Err(TransferError::Gpu(error)) => {
                 staging::write(&self.buffered, &gpu.stream()?, pieces)?;
-                Ok(Transport::Staged(error.to_string().into()))
+                Ok(Transport::Staged(Note::of_gpu_failure(&error)))
             }
             outcome => outcome,
         }

@@ -5,6 +5,7 @@ use crate::gpu::memory::DeviceSpan;
 use crate::gpu::vendor::cuda::{Handle, forked};
 use crate::gpu::vendor::cufile::{self, Cufile};
 use crate::model::Direction;
+use crate::note::Note;
 use crate::sys::limits::page_size;
 use std::ffi::c_int;
 use std::fs::File;
@@ -21,7 +22,7 @@ pub(super) struct RegisteredFile {
     /// What keeps this file from DMA, with the remedy.
     obstacle: Option<&'static str>,
     /// For each direction: why a transfer has failed. No other is tried then.
-    failures: [OnceLock<Arc<str>>; 2],
+    failures: [OnceLock<Note>; 2],
 }
 
 /// Why cuFile cannot have a file.
@@ -81,7 +82,7 @@ impl RegisteredFile {
     }
 
     /// The file, unless a transfer in this direction has failed.
-    pub fn unless_failed(&self, direction: Direction) -> Result<&Self, Arc<str>> {
+    pub fn unless_failed(&self, direction: Direction) -> Result<&Self, Note> {
         self.failures[direction as usize].get().cloned().map_or(Ok(self), Err)
     }
 
@@ -91,11 +92,16 @@ impl RegisteredFile {
         direction: Direction,
         span: &DeviceSpan,
         offset: u64,
-    ) -> Result<(), Arc<str>> {
+    ) -> Result<(), Note> {
         self.unless_failed(direction)?;
-        let _entered = span.gpu().context().enter().map_err(|failure| failure.to_string())?;
-        self.call(direction, span, offset)
-            .map_err(|why| self.failures[direction as usize].get_or_init(|| why.into()).clone())
+        let _entered = span
+            .gpu()
+            .context()
+            .enter()
+            .map_err(|failure| Note::CufileFailed(failure.to_string().into()))?;
+        self.call(direction, span, offset).map_err(|why| {
+            self.failures[direction as usize].get_or_init(|| Note::CufileFailed(why.into())).clone()
+        })
     }
 
     fn call(&self, direction: Direction, span: &DeviceSpan, offset: u64) -> Result<(), String> {

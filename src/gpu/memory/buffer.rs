@@ -3,7 +3,7 @@
 //! Taking a buffer never waits. The pipeline looks at [`Gpu::available`], and makes room first.
 
 use super::span::DeviceSpan;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::device::Gpu;
 use crate::gpu::pools::{Allocation, Need, Promise};
 use crate::gpu::vendor::cuda::begin_use;
@@ -71,7 +71,7 @@ impl Gpu {
         begin_use()?;
         let cost = DeviceBuffer::cost(len);
         if cost >= 1 << 60 {
-            return Err(Error::new(code::ENOMEM));
+            return Err(Error::new(ErrorKind::GpuMemory));
         }
         let allocation = self.arena().allocate(cost, alignment, need)?;
         let (address, scratch) = (allocation.address(), Some(Arc::new(allocation)));

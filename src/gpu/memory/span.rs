@@ -1,6 +1,6 @@
 //! A range of device memory, and how far the buffer around it reaches.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::device::Gpu;
 use crate::gpu::pools::Allocation;
 use crate::gpu::vendor::cuda::{
@@ -87,7 +87,7 @@ impl DeviceSpan {
              has {there}; check the counts and the element type",
             self.address
         );
-        Err(Error::because(code::EINVAL, cause))
+        Err(Error::because(ErrorKind::Invalid, cause))
     }
 
     /// The buffer around this span's address, followed no further than is `wanted`.

@@ -1,7 +1,7 @@
 //! All of our memory on one GPU: a few large blocks, which are kept from file to file. Allocating
 //! is slow, freeing stalls the whole GPU, and each block must be registered with cuFile.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::vendor::cuda::{Context, CudaResult, forked, status};
 use crate::gpu::vendor::cufile::Cufile;
 use crate::sys::limits::page_size;
@@ -184,7 +184,7 @@ impl Arena {
             if busy.map(|(block, _)| block.size).sum::<usize>() + least <= limit {
                 usage.shrink_to(limit - least);
             } else if is_hard || need == Need::Optional {
-                return Err(Error::new(code::ENOMEM));
+                return Err(Error::new(ErrorKind::GpuMemory));
             } else {
                 // Going past the limit. Keep idle blocks for a few requests of this size, since the
                 // next chunk is likely to be as large, and free the rest.
@@ -195,7 +195,7 @@ impl Arena {
             let block = Arc::new(self.new_block(usage, wanted.max(least), least)?);
             let free = RangeAllocator::new(block.start..block.start + block.len as u64);
             usage.blocks.push((block, free));
-            usage.take(len, alignment).ok_or(Error::new(code::ENOMEM))
+            usage.take(len, alignment).ok_or(Error::new(ErrorKind::GpuMemory))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Our kernels, which the driver compiles from PTX once for each context.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::vendor::cuda::{Context, Driver, Handle, begin_use};
 use crate::sys::lock;
 use rustc_hash::FxHashMap;
@@ -32,7 +32,7 @@ impl ModuleCache {
     /// # Locks
     /// Takes the cache's, and holds it while the driver compiles, so that no module is loaded twice.
     pub fn function(&self, ptx: &'static str, name: &str) -> Result<Function> {
-        let c_string = |text| CString::new(text).map_err(|_| Error::new(code::EINTERNAL));
+        let c_string = |text| CString::new(text).map_err(|_| Error::new(ErrorKind::Internal));
         begin_use()?;
         let mut modules = lock(&self.modules);
         let (module, functions) = match modules.entry(ptx.as_ptr() as usize) {

@@ -89,7 +89,7 @@ proptest! {
 fn arithmetic_that_would_wrap_is_refused() {
     let status = |start, count, stride| {
         let slab = Slab::new(&[start], &[count], Some(&[stride]), None, false);
-        (slab.check(&[usize::MAX]).map_err(|error| error.code), slab.overflows())
+        (slab.check(&[usize::MAX]).map_err(|error| error.status()), slab.overflows())
     };
     assert_eq!(status(2, usize::MAX, 1), (Err(code::EEDGE), true));
     assert_eq!(status(0, 5, 1 << 62), (Err(code::EEDGE), true));

@@ -4,7 +4,7 @@
 //! HDF5 leaves no message under way between its calls. Everything is sent as bytes, and the one
 //! reduction is a function of ours, so no constant of any MPI's header is needed.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Library, functions};
 use std::ffi::{c_int, c_void};
 
@@ -34,7 +34,7 @@ const TAG: c_int = 0x6e63;
 pub(super) const LONGEST: usize = 1 << 30;
 
 pub(super) fn check(status: c_int) -> Result<()> {
-    if status == 0 { Ok(()) } else { Err(Error::new(code::EMPI)) }
+    if status == 0 { Ok(()) } else { Err(Error::new(ErrorKind::Mpi)) }
 }
 
 /// What every communicator of the process needs.
@@ -181,5 +181,5 @@ impl Comm {
 
 /// So many words, in bytes.
 fn count(words: usize) -> Result<c_int> {
-    c_int::try_from(words * size_of::<u64>()).map_err(|_| Error::new(code::EMPI))
+    c_int::try_from(words * size_of::<u64>()).map_err(|_| Error::new(ErrorKind::Mpi))
 }

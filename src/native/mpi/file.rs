@@ -6,7 +6,7 @@
 //! alone: we fail the netCDF calls instead.
 
 use super::comm::{Comm, LONGEST, Messaging, Status, check};
-use crate::error::{Error, Result, code, printable};
+use crate::error::{Error, ErrorKind, Result, printable};
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::hooks::Open;
 use crate::native::{Library, functions, token};
@@ -100,7 +100,7 @@ fn install(hdf5: &Hdf5) -> Result<&'static (Functions, Library)> {
 
 fn out_of_reach() -> Error {
     let cause = "cannot reach HDF5's calls to MPI-IO; link it to one shared MPI library";
-    Error::because(code::ENOTBUILT, cause)
+    Error::because(ErrorKind::Unavailable, cause)
 }
 
 /// Decides [`MpiFile::needs_sync`] by HDF5's own rule, which it applies when it opens a file.
@@ -158,7 +158,7 @@ impl MpiFile {
         unsafe { self.transfer(self.mpi.MPI_File_read_at, at, bytes.as_mut_ptr(), bytes.len()) }
             .map_err(|why| {
                 let cause = format!("cannot read {}: {why}; check the file system", self.name);
-                Error::because(code::EHDFERR, cause)
+                Error::because(ErrorKind::File, cause)
             })
     }
 
@@ -207,7 +207,7 @@ impl MpiFile {
                 "rank {rank} cannot write {name}: {why}; check the free space, and write the file \
                  again"
             );
-            *lock(&self.cause) = Some(Error::because(code::EHDFERR, cause));
+            *lock(&self.cause) = Some(Error::because(ErrorKind::File, cause));
         }
     }
 
@@ -222,7 +222,7 @@ impl MpiFile {
     pub fn check(&self) -> Result<()> {
         match self.failures.load(Relaxed) {
             0 => Ok(()),
-            _ => Err(lock(&self.cause).take().unwrap_or(Error::new(code::EHDFERR))),
+            _ => Err(lock(&self.cause).take().unwrap_or(Error::new(ErrorKind::File))),
         }
     }
 

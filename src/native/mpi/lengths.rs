@@ -4,7 +4,7 @@
 //! all ranks. But datasets only grow collectively, so every rank has the same. While we ask, we
 //! therefore answer libnetcdf's reduction with this rank's own value.
 
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Stack, functions};
 use crate::sys::imports;
 use std::cell::Cell;
@@ -36,7 +36,7 @@ pub fn hook_reductions(stack: &Stack) -> Result<()> {
     if has_none || unsafe { imports::redirect(&imports, NAME, reduce as *const c_void) } {
         return Ok(());
     }
-    Err(Error::because(code::ENOTBUILT, "cannot reach libnetcdf's calls to MPI"))
+    Err(Error::because(ErrorKind::Unavailable, "cannot reach libnetcdf's calls to MPI"))
 }
 
 /// Runs `inquire`, which asks libnetcdf for nothing but the lengths of dimensions.

@@ -2,7 +2,7 @@
 
 use super::policy::{Absence, Action, Policy, Shape, SharedAllowance, Stay, Thrashing, Touch};
 use super::usage::Usage;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceBuffer;
 use crate::model::{Direction, Key, Plan, Window};
 use crate::pipeline::chunk::HostChunk;
@@ -70,7 +70,7 @@ impl CachedChunk {
     pub fn host(&mut self) -> Result<&mut HostChunk> {
         match &mut self.data {
             Data::Host(chunk) => Ok(chunk),
-            _ => Err(Error::new(code::EINTERNAL)),
+            _ => Err(Error::new(ErrorKind::Internal)),
         }
     }
 }

@@ -14,13 +14,15 @@ mod read_ahead;
 mod batch;
 
 use super::chunk::SMALL;
-use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer, staging_note};
+use super::staging;
+use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer};
 use super::variable::Variable;
-use super::{host, staging};
-use crate::error::code;
+use crate::error::ErrorKind;
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, RangeStatus};
+use crate::note::Note;
 use crate::report::Path;
+use crate::stages::host;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{HostSpan, HostSpanMut};
 use std::sync::Arc;
@@ -125,12 +127,12 @@ fn on_device(
         Direction::Get => get_device::get(lock, variable, transfer, user),
     };
     let error = match direct {
-        Err(Interruption::Failed(error)) if error.code != code::EHDFERR => error,
+        Err(Interruption::Failed(error)) if error.kind != ErrorKind::File => error,
         other => return other.map(|range| (range, path)),
     };
     // Doing the whole call again does no harm, whatever part of it was done. Until then, chunks may
     // have an address and no contents.
-    transfer.tally.note(&staging_note(&error));
+    transfer.tally.note(Note::of_gpu_failure(&error));
     let _unwritten = variable.disk.unwritten();
     match staged(lock, variable, transfer, &mut CallerBuffer::Device(user.clone())) {
         Err(Interruption::Failed(error)) if transfer.direction == Direction::Put => {

@@ -2,7 +2,7 @@
 
 use super::batch::{self, Batching, Call, Planning, Step, Worked};
 use super::put_plan::{FromDevice, Target, target_of};
-use crate::error::{Result, code};
+use crate::error::{ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Part, RangeStatus};
 use crate::pipeline::assemble::{Background, gather_on_device};
@@ -60,7 +60,7 @@ impl Call for DevicePut<'_> {
         let mut unreadable = None;
         for (part, (), target) in batch {
             match self.sort(part, target, &mut sorted) {
-                Err(error) if error.code == code::EHDFERR => unreadable = Some(error),
+                Err(error) if error.kind == ErrorKind::File => unreadable = Some(error),
                 result => worked.note(result.map(|()| RangeStatus::InRange)),
             }
         }

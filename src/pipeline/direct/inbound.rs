@@ -6,9 +6,9 @@ use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Direction, RangeStatus, Window};
 use crate::pipeline::chunk::verbatim;
-use crate::pipeline::device::Stages;
 use crate::pipeline::encode::launch_len;
 use crate::pipeline::transfer::Transfer;
+use crate::stages::device::Stages;
 use crate::sys::workers;
 use std::sync::Arc;
 

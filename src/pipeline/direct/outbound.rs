@@ -3,7 +3,7 @@
 use super::runs::Runs;
 use super::write::start_write;
 use crate::driver::{DiskFile, Place};
-use crate::error::{Result, code};
+use crate::error::{ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan, Need, in_loads};
 use crate::model::{Direction, Plan, RangeStatus, Window};
 use crate::pipeline::assemble::gather_on_device;
@@ -71,7 +71,7 @@ impl Outbound<'_> {
             let copies =
                 load.iter().map(|run| self.scratch(run.place, run.len, load.len(), Need::Optional));
             let copies = match copies.collect::<Result<Vec<_>>>() {
-                Err(error) if error.code == code::ENOMEM => {
+                Err(error) if error.kind == ErrorKind::GpuMemory => {
                     self.write_now(Runs::from(load))?;
                     continue;
                 }

@@ -130,7 +130,7 @@ pub fn move_span(
         Direction::Get => claim.read_device(place.at, span)?.why_staged(),
     };
     if let Some(why) = staged {
-        tally.demote(direction, counted, &why);
+        tally.demote(direction, counted, why);
     }
     Ok(())
 }

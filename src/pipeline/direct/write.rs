@@ -34,7 +34,7 @@ pub fn start_write(
         if !spans.is_empty()
             && let Some(why) = claim.write_device(&spans)?
         {
-            counted.demote(&why);
+            counted.demote(why);
         }
         Ok(())
     })

@@ -2,7 +2,7 @@
 
 use super::backlog::JOB_BYTES;
 use crate::driver::{Place, Space};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Direction, Key, Plan};
 use crate::pipeline::cache::Data;
 use crate::pipeline::encode::{
@@ -63,7 +63,7 @@ impl Destination {
         let mut store = self.store.get(lock);
         let place = |(Member { key, offset }, mut chunk): (&Member, Encoded)| {
             if let Some(offset) = offset {
-                let stored = store.locate(key)?.ok_or(Error::new(code::EINTERNAL))?;
+                let stored = store.locate(key)?.ok_or(Error::new(ErrorKind::Internal))?;
                 return Ok((Place { at: stored.at + *offset as u64, space: Space::Same }, chunk));
             }
             if self.plan.filters.is_empty() {

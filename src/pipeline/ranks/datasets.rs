@@ -7,7 +7,8 @@ use super::file::SharedCall;
 use crate::model::{Key, Plan};
 use crate::native::hdf5::Hid;
 use crate::native::netcdf::{Netcdf, VariableInfo};
-use crate::native::{Dataset, Header, StockCache, Unsupported};
+use crate::native::{Dataset, Header, StockCache};
+use crate::note::Note;
 use crate::pipeline::cache::{Absence, CacheOwner, Chunks, Shape};
 use crate::report::meters;
 use crate::sys::library_lock::{Guarded, LibraryLock};
@@ -18,10 +19,6 @@ use std::sync::Arc;
 
 /// MPI counts bytes in an `int`, and a chunk may grow when it is filtered.
 const LARGEST_CHUNK: usize = 1 << 30;
-
-const COLLECTIVE_INDEX: Unsupported = Unsupported(
-    "ncgds cannot use this kind of chunk index with this HDF5; rewrite the file with nccopy",
-);
 
 /// A variable of a shared file. Its puts are in the file when they return, so no chunk is ever dirty.
 pub struct SharedVariable {
@@ -40,7 +37,7 @@ impl CacheOwner for SharedVariable {
     }
 }
 
-type Planned = Result<Arc<SharedVariable>, Unsupported>;
+type Planned = Result<Arc<SharedVariable>, Note>;
 
 struct OpenDataset {
     header: Header,
@@ -94,19 +91,19 @@ pub fn variable(call: SharedCall, netcdf: &Netcdf, info: &VariableInfo) -> Plann
     let SharedCall { lock, file, io, .. } = call;
     let mut datasets = datasets(lock);
     let OpenDataset { header, variable } =
-        datasets.get_mut(&id_of(io.dataset)).ok_or(Unsupported::UNSEEN)?;
+        datasets.get_mut(&id_of(io.dataset)).ok_or(Note::StorageUnseen)?;
     let work_out = || {
         let planned = header.plan(file.number, info, io.memory_type);
-        let plan = planned.unwrap_or(Err(Unsupported::UNSEEN))?;
+        let plan = planned.unwrap_or(Err(Note::StorageUnseen))?;
         // Whether such a filter can be borrowed may differ from rank to rank.
         if plan.filters.iter().any(|filter| filter.is_foreign()) {
-            return Err(Unsupported::SHARED_FILTER);
+            return Err(Note::FilterOfParallelHdf5);
         }
         if !plan.contiguous && !io.dataset.can_look_up_alone() {
-            return Err(COLLECTIVE_INDEX);
+            return Err(Note::CollectiveIndex);
         }
         if !plan.filters.is_empty() && plan.chunk_bytes() > LARGEST_CHUNK {
-            return Err(Unsupported::HUGE_CHUNKS);
+            return Err(Note::HugeChunks);
         }
         // HDF5 has the chunks of an unfiltered variable.
         let stock = (!plan.filters.is_empty()).then(|| io.dataset.stock_cache(netcdf, info).ok());

@@ -2,13 +2,15 @@
 
 use super::file::SharedCall;
 use crate::driver::{Access, DiskFile, Place, Space};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Direction, Key, Part, Plan, RangeStatus, Slab};
+use crate::note::Note;
 use crate::pipeline::direct::{Inbound, Outbound, Piece};
-use crate::pipeline::transfer::{Transfer, staging_note};
-use crate::pipeline::{host, staging};
+use crate::pipeline::staging;
+use crate::pipeline::transfer::Transfer;
 use crate::report::Path;
+use crate::stages::host;
 use crate::store::Store;
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
@@ -89,7 +91,7 @@ impl<'a> Direct<'a> {
         transfer: Transfer,
         user: &DeviceSpan,
     ) -> Result<RangeStatus> {
-        let file = call.file.disk().map_err(|why| Error::because(code::EIO, why))?;
+        let file = call.file.disk().map_err(|why| Error::because(ErrorKind::Gpu, why))?;
         let conversion = Conversion { swap: self.plan.swap, ..*transfer.conversion };
         let transfer = Transfer { conversion: &conversion, slab: &self.slab, ..transfer };
         let path = transfer.path_to(file, user.gpu())?;
@@ -118,7 +120,7 @@ impl<'a> Direct<'a> {
             }
             Some(_) => error,
             None => Error::because(
-                code::EIO,
+                ErrorKind::Gpu,
                 format!("a transfer to the GPU failed ({error}); free device memory"),
             ),
         })?;
@@ -144,7 +146,7 @@ impl<'a> Direct<'a> {
         };
         on_gpu.or_else(|error| {
             let counted = pieces().map(|piece| transfer.counted(&piece.window)).sum();
-            transfer.tally.demote(transfer.direction, counted, &staging_note(&error));
+            transfer.tally.demote(transfer.direction, counted, Note::of_gpu_failure(&error));
             pieces().map(|piece| self.through_host(disk, transfer, user, piece)).collect()
         })
     }

@@ -5,12 +5,14 @@ use super::parcels::{Parcel, PeersPart, Round};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Direction, Key, Part, Plan, RangeStatus, Window};
+use crate::note::Note;
 use crate::pipeline::assemble::{Background, gather_on_device, whole_on_host};
 use crate::pipeline::chunk::HostChunk;
 use crate::pipeline::encode::{self, CufileByteCount, Encoded, Unencoded};
-use crate::pipeline::transfer::{CallerBuffer, Transfer, staging_note};
-use crate::pipeline::{host, staging};
+use crate::pipeline::staging;
+use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::report::Path;
+use crate::stages::host;
 use crate::store::hdf5_mpi::MpiStore;
 use crate::store::{Store, StoredChunk};
 use crate::sys::memory::Buffer;
@@ -106,7 +108,7 @@ impl Encoder<'_> {
             CallerBuffer::Device(user) if !chunks.is_empty() => {
                 path = self.path_from(plan, user)?;
                 let encoded = self.on_device(plan, user, chunks, path).inspect_err(|error| {
-                    transfer.tally.note(&staging_note(error));
+                    transfer.tally.note(Note::of_gpu_failure(error));
                     path = Path::Staged;
                 });
                 encoded.ok()

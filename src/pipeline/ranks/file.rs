@@ -5,6 +5,7 @@ use crate::gpu::CufilePolicy;
 use crate::model::{Direction, Plan};
 use crate::native::Io;
 use crate::native::mpi::{Comm, MpiFile};
+use crate::note::Note;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::store::hdf5_mpi::MpiStore;
 use crate::sys::library_lock::LibraryLock;
@@ -34,15 +35,15 @@ impl SharedFile {
         Self { mpi, number, path, policy, disk: OnceLock::new(), is_disk_dirty: false.into() }
     }
 
-    /// The file as cuFile needs it. The error is a note for the report.
-    pub(super) fn disk(&self) -> Result<&Arc<DiskFile>, &'static str> {
+    /// The file as cuFile needs it.
+    pub(super) fn disk(&self) -> Result<&Arc<DiskFile>, Note> {
         let open = || {
             let (path, writable) = (self.path.as_ref()?, self.mpi.writable);
             let file = std::fs::File::options().read(true).write(writable).open(path).ok()?;
             DiskFile::new(file, path, writable, self.policy, false).ok()
         };
         let disk = self.disk.get_or_init(open).as_ref();
-        disk.ok_or("only MPI-IO can open the file by this name; leave out its prefix")
+        disk.ok_or(Note::NameOfMpiIo)
     }
 
     /// Call for each write to [`Self::disk`].

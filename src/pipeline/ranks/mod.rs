@@ -27,8 +27,9 @@ pub use file::{RankValues, SharedFile};
 
 use crate::error::Result;
 use crate::model::{Direction, Plan, RangeStatus};
+use crate::native::Io;
 use crate::native::netcdf::{Netcdf, VariableInfo};
-use crate::native::{Io, Unsupported};
+use crate::note::Note;
 use crate::sys::library_lock::LibraryLock;
 use file::SharedCall;
 
@@ -44,15 +45,15 @@ pub fn transfer(
     let comm = io.is_collective().then_some(&file.mpi.comm);
     let call = SharedCall { lock, file, io, direction, comm };
     let variable = datasets::variable(call, netcdf, info);
-    let plan: std::result::Result<&Plan, Unsupported> = match &variable {
-        _ if direction == Direction::Put && !file.mpi.writable => Err(Unsupported::READ_ONLY),
+    let plan: std::result::Result<&Plan, Note> = match &variable {
+        _ if direction == Direction::Put && !file.mpi.writable => Err(Note::ReadOnly),
         Ok(variable) if !variable.plan.filters.is_empty() => match (direction, comm) {
-            (Direction::Put, None) => Err(Unsupported::INDEPENDENT),
+            (Direction::Put, None) => Err(Note::IndependentPut),
             (Direction::Put, Some(comm)) => return put::put(call, comm, &variable.plan, values),
             (Direction::Get, _) => return get::get(call, variable, values),
         },
         Ok(variable) => Ok(&variable.plan),
-        Err(why) => Err(*why),
+        Err(why) => Err(why.clone()),
     };
     if direction == Direction::Put {
         forget_chunks(lock, io.dataset);

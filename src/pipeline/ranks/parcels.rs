@@ -5,7 +5,7 @@
 
 use super::file::SharedCall;
 use super::schedule::{Member, OVERHEAD, Request, Schedule, Task, owned_by};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Direction, Key, Plan, Slab, Window};
 use crate::native::mpi::Comm;
 use crate::sys::memory::{self, Buffer};
@@ -37,7 +37,7 @@ pub fn agree_on_schedule(
         }
         None => vec![mine],
     };
-    Schedule::new(call.direction, plan, extent, requests).ok_or(Error::new(code::EHDFERR))
+    Schedule::new(call.direction, plan, extent, requests).ok_or(Error::new(ErrorKind::File))
 }
 
 pub struct Parcel {

@@ -12,10 +12,11 @@ use super::parcels::{Parcel, Round, agree_on_schedule, host_room, most_room};
 use super::schedule::{OVERHEAD, Request, owned_by};
 use crate::driver::addresses::Extent;
 use crate::driver::{Access, Place};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Conversion, Direction, Plan, RangeStatus};
 use crate::native::mpi::Comm;
+use crate::note::Note;
 use crate::pipeline::direct::joined;
 use crate::pipeline::encode::{Encoded, device_scratch, launch_len};
 use crate::pipeline::staging;
@@ -109,7 +110,7 @@ impl RoundOfPut<'_> {
             let bytes = windows.iter().map(|window| transfer.counted(window)).sum();
             transfer.tally.add(Direction::Put, path, bytes);
             if user.is_on_device() {
-                transfer.tally.note("ranks share chunks; give each rank whole chunks");
+                transfer.tally.note(Note::SharedChunks);
             }
         }
         Ok([as_member, self.round.parcels_as_owner(false)?])
@@ -160,19 +161,16 @@ impl RoundOfPut<'_> {
                     Err(error) => mpi.fail(error),
                 }
             }
-            Some(error.to_string().into())
+            Some(Note::of_gpu_failure(&error))
         });
         if let Some(why) = why_staged {
-            mine.transfer.tally.demote(Direction::Put, counted, &why);
+            mine.transfer.tally.demote(Direction::Put, counted, why);
         }
     }
 
     /// cuFile only gets pages that lie wholly within these chunks, so no other rank has them.
-    fn write_from_device(
-        &self,
-        chunks: &[(Place, DeviceSpan)],
-    ) -> Result<Option<std::sync::Arc<str>>> {
-        let disk = self.call.file.disk().map_err(|why| Error::because(code::EIO, why))?;
+    fn write_from_device(&self, chunks: &[(Place, DeviceSpan)]) -> Result<Option<Note>> {
+        let disk = self.call.file.disk().map_err(|why| Error::because(ErrorKind::Gpu, why))?;
         let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
         let end = chunks.iter().map(|(place, span)| place.at + span.len() as u64).max();
         let len = (end.unwrap_or(start) - start) as usize;

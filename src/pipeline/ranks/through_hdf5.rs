@@ -8,7 +8,8 @@ use super::direct::Direct;
 use super::file::{RankValues, SharedCall};
 use crate::error::Result;
 use crate::model::{Direction, Element, Plan, RangeStatus, Slab};
-use crate::native::{Packed, Unsupported};
+use crate::native::Packed;
+use crate::note::Note;
 use crate::pipeline::chunk::verbatim;
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
@@ -19,10 +20,10 @@ use std::collections::VecDeque;
 pub fn transfer(
     call: SharedCall,
     element: Element,
-    plan: std::result::Result<&Plan, Unsupported>,
+    plan: std::result::Result<&Plan, Note>,
     mut values: Option<RankValues>,
 ) -> Result<RangeStatus> {
-    let through = ThroughHdf5 { call, element, plan };
+    let through = ThroughHdf5 { call, element, plan: plan.as_ref().copied() };
     call.file.mpi.watching(|| {
         let (mut staged, mut candidates) = (VecDeque::new(), Vec::new());
         if let Some(values) = &values {
@@ -71,7 +72,7 @@ pub fn transfer(
 struct ThroughHdf5<'a> {
     call: SharedCall<'a>,
     element: Element,
-    plan: std::result::Result<&'a Plan, Unsupported>,
+    plan: std::result::Result<&'a Plan, &'a Note>,
 }
 
 impl<'a> ThroughHdf5<'a> {
@@ -80,16 +81,17 @@ impl<'a> ThroughHdf5<'a> {
         let Transfer { slab, tally, .. } = values.transfer;
         let is_lone_put = self.call.direction == Direction::Put && self.call.comm.is_none();
         let why = match (self.plan, values.user.is_on_device().then(|| self.call.file.disk())) {
-            (Err(Unsupported(why)), _) | (_, Some(Err(why))) => why,
-            (Ok(_), None) => "host data with no filter goes through libnetcdf's MPI-IO",
+            (Err(why), _) => why.clone(),
+            (_, Some(Err(why))) => why,
+            (Ok(_), None) => Note::UnfilteredHostData,
             // Such a put locks the bytes that it writes, and would wait for the program forever.
             (Ok(_), Some(Ok(disk))) if is_lone_put && disk.device.is_locked_by_program() => {
-                "the program has locked the file; unlock it, or use NC_COLLECTIVE"
+                Note::LockedByProgram
             }
             (Ok(plan), Some(Ok(_))) => {
                 let (direct, rest) = Direct::split(plan, slab);
                 if !rest.is_empty() {
-                    tally.note("the call covers part of a chunk; give each rank whole chunks");
+                    tally.note(Note::PartOfChunk);
                 }
                 return (direct, rest);
             }

@@ -2,10 +2,10 @@
 
 use crate::driver::addresses::{Addresses, Extent};
 use crate::driver::{DiskFile, Place, Space};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Dims, Key, Plan};
 use crate::native::Dataset;
-use crate::pipeline::host;
+use crate::stages::host;
 use crate::store::interface::{ExclusiveStore, Store, StoredChunk};
 use crate::sys::memory;
 use std::sync::Arc;
@@ -70,7 +70,7 @@ pub fn find_plausible_chunk(
         filters => len <= host::stored_limit(filters, plan.chunk_bytes()),
     };
     match Addresses(dataset).find_chunk(key)? {
-        Some(extent) if !is_plausible(extent) => Err(Error::new(code::EHDFERR)),
+        Some(extent) if !is_plausible(extent) => Err(Error::new(ErrorKind::File)),
         found => Ok(found),
     }
 }
@@ -223,7 +223,7 @@ impl ExclusiveStore for Hdf5Store {
         if self.base.is_none() {
             let (base, bytes) = (self.datasets[0].contiguous_address(), self.plan.storage_bytes());
             if base.is_some_and(|base| base.saturating_add(bytes) > self.disk.allocated()) {
-                return Err(Error::new(code::EHDFERR));
+                return Err(Error::new(ErrorKind::File));
             }
             self.base = base;
         }

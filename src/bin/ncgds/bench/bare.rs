@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use ncgds::codec::zstandard;
 use ncgds::gpu::{CufilePolicy, DeviceFile, DeviceSpan, classify};
 use ncgds::model::Filter;
-use ncgds::pipeline::host;
+use ncgds::stages::host;
 use ncgds::sys::memory::Buffer;
 use serde::Serialize;
 

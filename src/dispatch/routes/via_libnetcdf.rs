@@ -4,13 +4,14 @@
 //! libnetcdf only ever sees the variable's own type and values that exist. That steers clear of its
 //! faults in converting quantized values, in placing fill, and in byte order.
 
-use super::call::range_of;
+use crate::dispatch::call::range_of;
 use crate::driver::DiskFile;
 use crate::error::Result;
 use crate::model::{Conversion, Direction, RangeStatus, Slab};
+use crate::native::Hdf5File;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, VariableInfo, types};
-use crate::native::{Hdf5File, Unsupported};
+use crate::note::Note;
 use crate::pipeline::{self, CallerBuffer, Transfer, staging};
 use crate::report::{Path, Tally};
 use crate::sys::library_lock::LibraryLock;
@@ -44,10 +45,10 @@ impl ViaLibnetcdf<'_> {
         &self,
         slab: &Slab,
         buffer: &mut CallerBuffer,
-        why: Unsupported,
+        why: Note,
     ) -> Result<RangeStatus> {
         let Self { netcdf, info, .. } = *self;
-        self.tally.note(why.0);
+        self.tally.note(why);
         self.tally.stage_for_libnetcdf();
         buffer.wait()?;
         pipeline::let_queue_go_first(&mut self.lock.held_throughout(), self.disk);

@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::model::{Dims, Direction, Quantize, Slab};
-use crate::native::Unsupported;
 use crate::native::netcdf::{Dimensions, Netcdf, VariableInfo};
+use crate::note::Note;
 use crate::pipeline::Variable;
 use rustc_hash::FxHashMap;
 use std::ffi::c_int;
@@ -37,7 +37,7 @@ fn bit_of(dimid: c_int) -> u64 {
 }
 
 /// Who stores a variable: the pipeline, or libnetcdf.
-pub type Storage = std::result::Result<Arc<Variable>, Unsupported>;
+pub type Storage = std::result::Result<Arc<Variable>, Note>;
 
 /// What libnetcdf has admitted on one variable.
 #[derive(Default)]

@@ -8,19 +8,20 @@
 //! The real call is most of the cost of a small put, so it is made only once an epoch. The store makes
 //! the dataset longer in between, and libnetcdf is told before anything can observe a length.
 
-use super::admission::{Storage, set_libnetcdf_up_to_date};
-use super::call::{Call, Request};
-use super::session::{self, File, FileKey, Files, Route, Session, Var, file_key};
 use super::via_libnetcdf::ViaLibnetcdf;
 use crate::config::cpus;
+use crate::dispatch::call::{Call, Request};
+use crate::dispatch::session::admission::{Storage, set_libnetcdf_up_to_date};
+use crate::dispatch::session::{self, File, FileKey, Files, Route, Session, Var, file_key};
 use crate::driver::{self, DiskFile};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, VariableInfo, types};
-use crate::native::{Dataset, Hdf5File, Unsupported};
+use crate::native::{Dataset, Hdf5File};
+use crate::note::Note;
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
 use crate::sys::library_lock::LibraryLock;
@@ -158,7 +159,7 @@ fn probe(
         |io| {
             found = Some(Probed::Dataset(io.dataset, io.memory_type));
             // A get is failed, so that libnetcdf does nothing with the value that it did not read.
-            if direction == Direction::Put { Ok(()) } else { Err(Error::new(code::EHDFERR)) }
+            if direction == Direction::Put { Ok(()) } else { Err(Error::new(ErrorKind::File)) }
         },
         || netcdf.transfer_one(direction, info, index, &mut value),
     );
@@ -233,10 +234,8 @@ fn admit(
     if direction == Direction::Put {
         admission.reach = index.into();
     }
-    if admission.storage.is_none()
-        && let Some(note) = cpus::shared_core_note()
-    {
-        tally.note(note);
+    if admission.storage.is_none() && cpus::do_workers_share_callers_core() {
+        tally.note(Note::WorkersShareCore);
     }
     if !matches!(admission.storage, Some(Err(_))) {
         let space = dataset.dataspace()?;
@@ -268,7 +267,9 @@ struct Admitting<'s, 'a> {
 
 impl<'a> Admitting<'_, 'a> {
     fn file(&mut self) -> Result<&mut File> {
-        self.files.get(file_key(self.call.stack, self.call.ncid)).ok_or(Error::new(code::EINTERNAL))
+        self.files
+            .get(file_key(self.call.stack, self.call.ncid))
+            .ok_or(Error::new(ErrorKind::Internal))
     }
 
     fn var(&mut self) -> Result<&mut Var> {
@@ -329,13 +330,13 @@ impl<'a> Admitting<'_, 'a> {
         let info = self.info;
         let storage = &mut self.var()?.admission.storage;
         if info.indirect {
-            *storage = Some(Err(Unsupported::INDIRECT));
+            *storage = Some(Err(Note::Indirect));
         }
         // A put that libnetcdf gets in pieces must not fail at the last one for its size.
         let needs_probe = !matches!(storage, Some(Err(_)))
             || !(info.indirect || ViaLibnetcdf::is_one_piece(info, &slab));
         if needs_probe && let Probed::Fill(_) = self.admit(&slab.last())? {
-            return Err(Error::new(code::EINTERNAL));
+            return Err(Error::new(ErrorKind::Internal));
         }
         self.hand_over(slab, buffer, RangeStatus::InRange, true)
     }
@@ -379,8 +380,9 @@ impl<'a> Admitting<'_, 'a> {
         let (key, may_overlap) = (file_key(call.stack, call.ncid), self.files.has_opened_twice);
         let (File { vars, lengths, .. }, pending_growth) = self.files.with_growth(key)?;
         let Var { admission, tally, .. } =
-            vars.get_mut(&(call.ncid, call.varid)).ok_or(Error::new(code::EINTERNAL))?;
-        if let Some(Err(why)) = admission.storage {
+            vars.get_mut(&(call.ncid, call.varid)).ok_or(Error::new(ErrorKind::Internal))?;
+        if let Some(Err(why)) = &admission.storage {
+            let why = why.clone();
             if is_put {
                 session.forget_lengths();
             }
@@ -400,7 +402,7 @@ impl<'a> Admitting<'_, 'a> {
             }
         }
         let Some(Storage::Ok(variable)) = &admission.storage else {
-            return Err(Error::new(code::EINTERNAL));
+            return Err(Error::new(ErrorKind::Internal));
         };
         if grew {
             variable.expect_growth(lock, &admission.reach);

@@ -2,16 +2,16 @@
 
 use super::{Random, seeded};
 use crate::codec::zstandard;
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::Filter::{self, *};
-use crate::pipeline::host::{decode, encode, fletcher32, stored_limit};
+use crate::stages::host::{decode, encode, fletcher32, stored_limit};
 use crate::sys::memory::Buffer;
 use flate2::{Compression, read::ZlibDecoder, read::ZlibEncoder};
 use proptest::prelude::*;
 use std::io::Read;
 
 const ZSTD: u32 = 32015;
-const CORRUPT: Result<Vec<u8>> = Err(Error::new(code::EHDFERR));
+const CORRUPT: Result<Vec<u8>> = Err(Error::new(ErrorKind::File));
 
 fn buffer(bytes: &[u8]) -> Buffer {
     let mut buffer = Buffer::new(bytes.len()).unwrap();

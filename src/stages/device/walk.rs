@@ -2,7 +2,7 @@
 
 use super::jobs::{Loop, Part, Side, WALK_TILE, Walk};
 use super::launch::{Kernel, Queue, declined, narrow, threads_for};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::Dims;
 use bytemuck::Pod;
@@ -93,7 +93,10 @@ impl Start<'_> {
         });
         let end = high + self.size as i128;
         if low < 0 || end > self.span.len() as i128 {
-            return Err(Error::because(code::EINTERNAL, "a window lies outside its device buffer"));
+            return Err(Error::because(
+                ErrorKind::Internal,
+                "a window lies outside its device buffer",
+            ));
         }
         let address = self.span.address() + low as u64;
         Ok(Side { address, bytes: (end - low) as u64, first: (first - low) as u64 })

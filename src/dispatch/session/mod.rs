@@ -3,29 +3,32 @@
 //! The table of files is borrowed while we ask libnetcdf about them. A call that finds it borrowed
 //! therefore comes from libnetcdf itself, inside one of ours, and is forwarded.
 
-use super::admission::{Admission, Lengths, set_libnetcdf_up_to_date};
-use super::classic;
-use super::created::Created;
+pub mod classic;
+pub mod parallel;
+
+pub mod admission;
+mod created;
+
 use super::interception::{self, Interception};
-use super::parallel::Parallel;
 use super::unlinked::Unlinked;
 use crate::config::ReportTo;
 use crate::driver::{DiskFile, FileId};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::native::{Hdf5File, Stack};
+use crate::note::Note;
 use crate::report::Tally;
 use crate::stderr;
 use crate::sys::library_lock::{Guarded, LibraryLock};
+use admission::{Admission, Lengths, set_libnetcdf_up_to_date};
+use created::Created;
+use parallel::Parallel;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
 use std::ffi::{CString, c_int};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering, Ordering::Relaxed};
-
-/// The note for a file that is forwarded for its format.
-pub const NOT_HDF5: &str = "the file is not netCDF-4/HDF5; create it with NC_NETCDF4";
 
 static SESSION: Guarded<Session> = Guarded::new();
 /// How many open files take the gds route, and how many of those are writable.
@@ -118,7 +121,7 @@ pub enum Driver {
 pub enum Route {
     /// To libnetcdf, for the reason given. Its calls may be `collective`.
     Forward {
-        why: Arc<str>,
+        why: Note,
         collective: bool,
     },
     Gds(Arc<DiskFile>),
@@ -224,7 +227,10 @@ impl Files {
     }
 
     pub fn with_growth(&mut self, key: FileKey) -> Result<(&mut File, &mut PendingGrowth)> {
-        Ok((self.open.get_mut(&key).ok_or(Error::new(code::EINTERNAL))?, &mut self.pending_growth))
+        Ok((
+            self.open.get_mut(&key).ok_or(Error::new(ErrorKind::Internal))?,
+            &mut self.pending_growth,
+        ))
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut File> {

@@ -1,7 +1,7 @@
 //! Loads the embedded kernels, and queues them together with the memory that they use.
 
 use super::jobs::{MOST_ITEMS, MOST_THREADS};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Priority, Stream};
 use bytemuck::Pod;
 use std::fmt::Display;
@@ -40,13 +40,13 @@ impl Kernel {
 pub fn load(gpu: &Gpu) -> Result<()> {
     gpu.function(PTX, Kernel::Copy.name()).map(drop).map_err(|error| {
         let needs = "they need compute capability 7.0 and a driver for CUDA 12.0";
-        Error::because(error.code, format!("cannot load the GPU kernels ({error}); {needs}"))
+        Error::because(error.kind, format!("cannot load the GPU kernels ({error}); {needs}"))
     })
 }
 
 /// A job that is sound, but not one for the kernels.
 pub fn declined(cause: impl Display) -> Error {
-    Error::because(code::ENOTBUILT, cause)
+    Error::because(ErrorKind::Unavailable, cause)
 }
 
 /// A count that the kernels can hold.

@@ -9,10 +9,10 @@ use super::jobs::{CompareJob, MOST_THREADS, SEGMENT_BYTES};
 use super::launch::{Kernel, Queue, declined};
 use super::samples;
 use super::transfer::{Direction, Transfer};
-use crate::error::{Error, Result, code, warn};
+use crate::error::{Error, ErrorKind, Result, warn};
 use crate::gpu::{DeviceSpan, Gpu};
 use crate::model::{Axis, Conversion, Filter, Number, QuantizeMode, RangeStatus, Window};
-use crate::pipeline::host;
+use crate::stages::host;
 use crate::sys::memory::Buffer;
 use crate::sys::{HostSpan, HostSpanMut, lock};
 use rustc_hash::FxHashSet;
@@ -211,7 +211,7 @@ fn deflates(gpu: &Gpu) -> Result<bool> {
     results[0].span().copy_to_host(&mut stored)?;
     let mut decoded = vec![0; stream.len()];
     match host::decode(&filters[1..], 0, stored, &mut decoded) {
-        Err(error) if error.code == code::ENOMEM => Err(error),
+        Err(error) if error.kind == ErrorKind::GpuMemory => Err(error),
         outcome => Ok(outcome.is_ok() && decoded == stream),
     }
 }

@@ -4,7 +4,7 @@ use super::jobs::{
     Batch, CHECKSUM_TILE, Chunk, DEFLATE_THREADS, DeflateJob, SEGMENT_BYTES, SHUFFLE_TILE,
 };
 use super::launch::{Kernel, Queue, declined, narrow, threads_for};
-use crate::error::{Error, Result, code};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::Filter;
 
@@ -113,7 +113,10 @@ fn batch_of(
     for chunk in chunks {
         queue.reach(chunk)?;
         if chunk.len() != bytes as usize {
-            return Err(Error::because(code::EINTERNAL, "chunks of one batch differ in length"));
+            return Err(Error::because(
+                ErrorKind::Internal,
+                "chunks of one batch differ in length",
+            ));
         }
         let target = queue.alloc(target_bytes)?;
         let (data, address) = (chunk.address(), target.span().address());
@@ -161,7 +164,7 @@ fn slots_for(bytes: usize) -> usize {
 
 /// The error of an encoder that is not working.
 pub fn impossible_length() -> Error {
-    Error::because(code::EINTERNAL, "the GPU deflate encoder reported an impossible length")
+    Error::because(ErrorKind::Internal, "the GPU deflate encoder reported an impossible length")
 }
 
 fn deflate(queue: &mut Queue, batch: Batch, level: u32) -> Result<Vec<DeviceBuffer>> {

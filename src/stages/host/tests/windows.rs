@@ -4,7 +4,7 @@ use super::{Random, put, seeded};
 use crate::model::{
     Axis, Conversion, Element, Number, Quantize, QuantizeMode, RangeStatus, Window,
 };
-use crate::pipeline::host::{fill, gather, scatter};
+use crate::stages::host::{fill, gather, scatter};
 use crate::sys::{HostSpan, HostSpanMut};
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -5,42 +5,21 @@
 //! That leaves define mode and extends dimensions, and when it reaches HDF5 the pipeline moves the
 //! caller's values instead.
 
-use super::admission::Lengths;
-use super::call::{Request, range_of, range_status};
 use super::stock::Stock;
+use crate::dispatch::call::{Request, range_of, range_status};
+use crate::dispatch::session::parallel::{KnownExtent, Parallel};
 use crate::error::{Error, Result, code};
 use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hooks::intercept_io;
-use crate::native::{Io, Unsupported, mpi};
-use crate::pipeline::ranks::{self, RankValues, SharedFile};
+use crate::native::{Io, mpi};
+use crate::note::Note;
+use crate::pipeline::ranks::{self, RankValues};
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::Path;
 use crate::sys::HostSpanMut;
-use crate::sys::library_lock::{LibraryLock, UnderLock};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;
-use rustc_hash::FxHashMap;
 use std::cell::Cell;
-use std::ffi::c_int;
-
-pub struct Parallel {
-    pub file: SharedFile,
-    classic_model: bool,
-    /// It was created, not opened.
-    is_new: bool,
-    lengths: UnderLock<Lengths>,
-    extents: UnderLock<FxHashMap<(c_int, c_int), KnownExtent>>,
-}
-
-/// How long a variable was, and the version of the lengths at that time.
-type KnownExtent = (Dims<usize>, u64);
-
-impl Parallel {
-    pub fn new(file: SharedFile, classic_model: bool, is_new: bool) -> Self {
-        let (lengths, extents) =
-            (UnderLock::new(Lengths::default()), UnderLock::new(FxHashMap::default()));
-        Self { file, classic_model, is_new, lengths, extents }
-    }
-}
 
 /// `lengths_version` moves on whenever a dimension may have grown.
 pub fn transfer(
@@ -172,7 +151,7 @@ impl<'a> RankCall<'a> {
         let Stock { call, info, tally, .. } = self.stock;
         self.has_joined.set(true);
         call.stack.netcdf.transfer(call.direction, info, slab, info.own_type(), bytes)?;
-        tally.note(Unsupported::INDIRECT.0);
+        tally.note(Note::Indirect);
         tally.add(call.direction, Path::Stock, bytes.len());
         Ok(RangeStatus::InRange)
     }
@@ -247,6 +226,6 @@ impl<'a> RankCall<'a> {
             .extents
             .get(self.lock)
             .insert((info.ncid, info.varid), (extent.clone(), self.lengths_version));
-        if is_too_short { Err(Error::new(code::EEDGE)) } else { Ok(slab.clip(&extent)) }
+        if is_too_short { Err(Error::from_status(code::EEDGE)) } else { Ok(slab.clip(&extent)) }
     }
 }

@@ -1,11 +1,12 @@
 //! Calls that libnetcdf carries out. All we add is staging for device memory, and the count.
 
-use super::call::{Call, Request, range_of, range_status};
-use crate::error::{Error, Result, code};
+use crate::dispatch::call::{Call, Request, range_of, range_status};
+use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::hooks;
 use crate::native::netcdf::{NcType, VariableInfo, types};
+use crate::note::Note;
 use crate::pipeline::{CallerBuffer, Transfer, staging};
 use crate::report::{Path, Tally};
 use crate::sys::memory::Buffer;
@@ -37,14 +38,14 @@ fn join_with_nothing(call: &Call, info: &VariableInfo) {
 
 impl Stock<'_> {
     /// `why` is the note for the report. If calls may be `collective`, we make no more than stock.
-    pub fn transfer(self, why: &str, collective: bool) -> Result<()> {
+    pub fn transfer(self, why: Option<Note>, collective: bool) -> Result<()> {
         let Self { call, info, tally, device } = self;
         let netcdf = &call.stack.netcdf;
         let harmless = device.is_none() && call.has_buffer();
         let may_ask = !(collective && harmless && info.limits.contains(&usize::MAX));
         let lengths = || {
             if !may_ask {
-                return Err(Error::new(code::ENOPAR));
+                return Err(Error::from_status(code::ENOPAR));
             }
             // Both steps may be collective, and this is their order on a rank that only forwards.
             if collective {
@@ -68,7 +69,7 @@ impl Stock<'_> {
             (Path::Staged, self.staged(&mut slab, collective))
         };
         let range = range_of(status)?;
-        if !why.is_empty() {
+        if let Some(why) = why {
             tally.note(why);
         }
         tally.add(call.direction, path, slab.values().wrapping_mul(self.size()));
@@ -94,7 +95,7 @@ impl Stock<'_> {
         let (call, info) = (self.call, self.info);
         // These come first: a wrong type, define mode, a read-only file.
         call.stack.netcdf.transfer_none(call.direction, info, call.memory)?;
-        self.check(slab).and(Err(Error::new(code::EEDGE)))
+        self.check(slab).and(Err(Error::from_status(code::EEDGE)))
     }
 
     fn check(self, slab: &Slab) -> Result<()> {
@@ -120,7 +121,7 @@ impl Stock<'_> {
         let user = match buffer {
             Ok(CallerBuffer::Device(user)) => user,
             _ if faulty => return self.refuse(slab),
-            other => return self.join(collective, other.and(Err(Error::new(code::EINTERNAL)))),
+            other => return self.join(collective, other.and(Err(Error::new(ErrorKind::Internal)))),
         };
         // The caller's own form could ask for the lengths again, which would be collective too.
         if collective && !call.is_varm() {

@@ -7,7 +7,7 @@ use super::float_mode::FloatMode;
 use super::jobs::Binade;
 use super::launch::declined;
 use crate::error::Result;
-use crate::pipeline::host::granular_terms;
+use crate::stages::host::granular_terms;
 use once_cell::race::OnceBox;
 
 /// One step of a mantissa moves its logarithm by about one unit in the last place, so the error
