@@ -154,6 +154,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
     if let (Route::Gds(_), Some(in_hdf5)) = (&route, in_hdf5) {
         signals::handlers::start_wrapping(lock);
+        memory::keep_heap_between_files();
         if writable {
             crate::driver::watch_listed_ids(in_hdf5.hdf5);
         }

@@ -92,6 +92,16 @@ pub fn release_idle(all: bool) {
     trim_heap(SLACK / 4);
 }
 
+/// HDF5 takes about a megabyte of the heap for each open file. Unless glibc has seen a block of that
+/// size freed, it may give those pages back at each close, and fault them in again at the next open.
+pub fn keep_heap_between_files() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !IS_DONE.swap(true, Relaxed) {
+        // SAFETY: a plain allocation, which is never touched.
+        unsafe { libc::free(std::hint::black_box(libc::malloc(2 << 20))) };
+    }
+}
+
 /// `free` keeps what lies below any live block. Has that given back, if it is more than `slack`.
 fn trim_heap(slack: usize) {
     let used = HEAP.load(Relaxed);
