@@ -85,6 +85,12 @@ impl Commit<'_> {
 
     /// Reads the file as this commit will leave it.
     fn read_new(&self, at: u64, len: usize) -> Option<Vec<u8>> {
+        let first_held = self.held.within(at..at.checked_add(len as u64)?).next();
+        if let Some(bytes) = first_held.as_ref().and_then(|(_, piece)| piece.on_host())
+            && bytes.len() == len
+        {
+            return Some(bytes.to_vec());
+        }
         let mut bytes = self.read(at, len).ok()?;
         self.held.read(at, &mut bytes).ok().map(|()| bytes)
     }
@@ -136,6 +142,9 @@ impl Commit<'_> {
 
     /// Gives the superblock that the file then has.
     fn write(&self, writer: &mut Writer, owners: &mut Owners) -> Result<Option<Superblock>> {
+        if self.has_other_writer {
+            owners.distrust_blocks();
+        }
         let mut superblock = self.superblock();
         let base = superblock.as_ref().map_or(0, |superblock| superblock.at);
         let mut writes = self.writes(|at| owners.is_deleted(at.wrapping_sub(base)))?;

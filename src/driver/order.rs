@@ -9,6 +9,10 @@
 //! 4. The blocks that cannot move are written. Each switches one node of an index, or one whole
 //!    object, to its new state.
 //!
+//! Every block of a fractal heap names the heap's header, so to copy that is to copy the whole heap.
+//! A heap that only gains links or attributes, or only loses some, therefore keeps its header in
+//! place and is switched by a write of its own, on the side of its object's where it has too many.
+//!
 //! Some changes are only sound together: a renamed dimension is a new dataset, which its group and
 //! each of its variables must name at the same moment. Then headers are copied too, with all that
 //! points to them, up to the root group. Step 2 turns the superblock to that root, and one more
@@ -21,8 +25,8 @@ use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
 use crate::format::{
-    Block, ChunkNode, Gain, Hierarchy, Object, Outline, Read, Superblock, Ties,
-    changes_only_storage, heap_with_both, replaced_addresses,
+    Block, ChunkNode, Growth, Hierarchy, Image, Kind, MemberChange, NewMembers, Object, Outline,
+    Read, Revision, Superblock, Ties, heap_with_both, replaced_addresses,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -41,13 +45,21 @@ pub enum Stage {
     /// A structure that we do not know.
     Other,
     /// After its index, so that a record appears only once its values are there.
-    Dataset,
+    Dataset(Part),
     /// After those, since it may gain links to any of them.
-    Group,
+    Group(Part),
     /// The superblock, if it has pointed to a copy of the hierarchy until now.
     Root,
     /// A heap of strings and vlens that loses objects, once nothing points to those.
     PrunedHeap,
+}
+
+/// The writes that switch one object, earliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    GrowingHeap,
+    Header,
+    ShrinkingHeap,
 }
 
 /// What is put past the end of the file.
@@ -121,7 +133,7 @@ impl Order {
             Some((old, new)) if is_owned(write) && old == new => Stage::Unreferenced,
             Some((_, new)) => match (ChunkNode::parse(new), Outline::of_header(new)) {
                 (Some(node), _) => Stage::ChunkIndex(Reverse(node.level)),
-                (_, Some(outline)) => stage_of_object(outline.is_group),
+                (_, Some(outline)) => stage_of_object(outline.is_group, Part::Header),
                 _ => Stage::Other,
             },
         };
@@ -138,7 +150,7 @@ impl Order {
     /// With copies from `end` on.
     pub fn safe(change: Change, end: u64, owners: &mut Owners) -> Self {
         let Change { writes, disk, .. } = change;
-        owners.forget_deleted_from(disk.synced.saturating_sub(disk.base));
+        owners.forget_gone(disk.base, disk.synced);
         let mut planner = Planner { order: Self::direct(writes, end), writes, disk };
         let swaps_dimension = writes.iter().any(|write| may_swap_dimension(write, disk));
         let changes_objects = swaps_dimension
@@ -201,8 +213,8 @@ impl Order {
     }
 }
 
-fn stage_of_object(is_group: bool) -> Stage {
-    if is_group { Stage::Group } else { Stage::Dataset }
+fn stage_of_object(is_group: bool, part: Part) -> Stage {
+    if is_group { Stage::Group(part) } else { Stage::Dataset(part) }
 }
 
 /// False for all that appending or rewriting values leads to, which spares reading every object.
@@ -312,117 +324,110 @@ impl<'a> Planner<'a> {
 
     fn protect_objects(&mut self, change: Change, owners: &mut Owners, swaps_dimension: bool) {
         let OnDisk { read, base, synced } = self.disk;
-        owners.update(read, base, synced);
-        let mut headers = BTreeSet::new();
+        let images = (Image { read, base }, Image { read: change.read_new, base });
+        owners.read_missing(images.0, synced);
+        let mut changed = BTreeSet::new();
         for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
             if !write.is_unchanged() {
-                headers.extend(owners.overlapping(write.at..write.end()).map(|(_, header)| header));
+                changed.extend(owners.headers_of(write.at..write.end()));
             }
             if is_owned(write) {
                 *stage = Stage::Unreferenced;
-            }
-        }
-        headers.retain(|header| !owners.is_deleted(header - base));
-        for (write, stage) in self.writes.iter().zip(&mut self.order.stages) {
-            if write.starts_with(b"OHDR") {
+            } else if write.starts_with(b"OHDR") {
                 owners.note_header(write.at);
                 if owners.takes_over(write.at - base) {
                     *stage = Stage::Unreferenced;
                 }
             }
         }
-        headers.iter().for_each(|&header| owners.note_header(header));
-        let mut objects: Vec<_> =
-            headers.into_iter().filter_map(|header| Object::read(read, base, header)).collect();
-
-        let root = change
-            .superblock
-            .root()
-            .filter(|_| swaps_dimension || self.must_switch_together(&objects, change.read_new));
-        let hierarchy = root.and_then(|root| Hierarchy::read(read, base, root));
-        if let Some(hierarchy) = &hierarchy {
-            objects.retain(|object| !hierarchy.headers.contains(&object.blocks[0].at));
+        let touched = owners.touched_by(self.writes.iter().map(|write| write.at..write.end()));
+        let mut revisions = Vec::new();
+        for header in changed {
+            match owners.revision(header, &touched, images) {
+                Some(revision) => revisions.push(revision),
+                None => owners.start_over(header),
+            }
         }
-        objects.iter().for_each(|object| self.protect(object));
+
+        let (groups, datasets): (Vec<_>, Vec<_>) =
+            revisions.iter().partition(|revision| owners.is_group(revision.header().at()));
+        let root = change.superblock.root().filter(|_| {
+            swaps_dimension
+                || datasets.iter().any(|dataset| changes_dimensions(dataset, images))
+                || may_need_each_other(&groups, images.1)
+        });
+        let hierarchy = root.and_then(|root| Hierarchy::read(images.0, root));
+        for (objects, is_group) in [(datasets, false), (groups, true)] {
+            for object in objects {
+                if !hierarchy.as_ref().is_some_and(|it| it.headers.contains(&object.header().at()))
+                {
+                    self.protect(object, is_group, images.0);
+                }
+            }
+        }
         if let Some((hierarchy, root)) = hierarchy.zip(root) {
             self.protect_hierarchy(&hierarchy, root, change.superblock);
         }
-    }
-
-    /// Whether it is unsafe to switch the changed `objects` one by one. It is if a variable's
-    /// dimensions become other datasets, or if two groups change their members and one may rely on
-    /// the other's new ones.
-    fn must_switch_together(&self, objects: &[Object], read_new: Read) -> bool {
-        let OnDisk { read, base, .. } = self.disk;
-        // This spares reading every variable again that has only gained records.
-        let is_redefined = |block: &&Block| {
-            self.new_version(block).is_none_or(|(_, new)| !changes_only_storage(block, new))
-        };
-        let changed_ties = |old: &Object| {
-            self.at_risk(&old.blocks).iter().any(is_redefined).then_some(())?;
-            let new = Object::read(read_new, base, old.blocks[0].at);
-            let new = new.and_then(|new| Ties::of(&new, read_new, base));
-            Some((Ties::of(old, read, base), new)).filter(|(old, new)| old != new)
-        };
-        let (groups, datasets): (Vec<_>, Vec<_>) = objects.iter().partition(|it| it.is_group);
-        if datasets.into_iter().any(|dataset| changed_ties(dataset).is_some()) {
-            return true;
-        }
-        if groups.len() < 2 {
-            return false;
-        }
-        let changed: Vec<_> = groups.into_iter().filter_map(changed_ties).collect();
-        changed.len() > 1 && {
-            let gain = |(old, new): (Option<Ties>, Option<Ties>)| {
-                Gain::between(&old?, &new?, read_new, base)
-            };
-            let gains: Option<Vec<_>> = changed.into_iter().map(gain).collect();
-            gains.is_none_or(|gains| Gain::any_needs_another(&gains))
-        }
+        owners.apply(&revisions);
     }
 
     /// The write that replaces a block with another of its kind, and the new bytes.
     fn new_version(&self, block: &Block) -> Option<(usize, &'a [u8])> {
-        let write = self.write_at(block.at)?;
+        let write = self.write_at(block.at())?;
         self.writes[write].versions().map(|(_, new)| (write, new))
     }
 
-    /// Makes one write switch the whole object.
-    fn protect(&mut self, Object { blocks, is_group }: &Object) {
-        let stage = stage_of_object(*is_group);
-        let (header, risked) = (&blocks[0], self.at_risk(blocks));
+    /// Makes one write switch all that a reader sees of the object.
+    fn protect(&mut self, object: &Revision, is_group: bool, disk: Image) {
+        let stage = |part| stage_of_object(is_group, part);
+        let (header, risked) = (object.header(), self.at_risk(&object.old));
         let changes =
             |block: &&&Block| self.new_version(block).is_none_or(|(_, new)| new != block.bytes);
         // A block that is written as it was may be another object's now, if this one lets go of it.
         if let [only] = risked.iter().filter(changes).collect::<Vec<_>>()[..]
             && let Some((write, new)) = self.new_version(only)
-            && (risked.len() == 1 || only.keeps_pointers_in(new))
+            && (risked.len() == 1 || only.keeps_addresses_in(new))
         {
-            self.order.stages[write] = stage;
+            self.order.stages[write] = stage(Part::Header);
             return;
         }
-        let new_header = self.new_version(header).map(|(write, _)| write);
         // Nothing can stand in for a header. Only an object that has been deleted loses it.
-        if risked.is_empty() || (risked[0].at == header.at && new_header.is_none()) {
+        if risked.is_empty()
+            || (risked[0].at() == header.at() && self.new_version(header).is_none())
+        {
             return;
         }
 
-        let moved = self.move_aside(blocks, risked, Some(header.at));
-        if let Some(write) = new_header {
-            self.order.stages[write] = stage;
+        let (mut staying, mut whole_heaps) = (vec![(header, Part::Header)], Vec::new());
+        for heap in object.old.iter().filter(|it| matches!(it.pointer.kind, Kind::HeapHeader(_))) {
+            match object.growth_of(heap) {
+                Some(Growth::LosesNone) => staying.push((heap, Part::GrowingHeap)),
+                Some(Growth::GainsNone) => staying.push((heap, Part::ShrinkingHeap)),
+                None => whole_heaps
+                    .extend(Object::read_part(disk, heap.pointer, |_| true).unwrap_or_default()),
+            }
         }
-        self.order.redirections.push(Redirection {
-            at: header.at,
-            old: header.bytes.clone(),
-            new: header.redirected(|at| moved.get(&at).copied()),
-            restore: new_header.is_none().then_some(stage),
-        });
+        let stays = |at| staying.iter().any(|(block, _)| block.at() == at);
+        let moved = self.move_aside(object.old.iter().chain(&whole_heaps), risked, stays);
+        for (block, part) in staying {
+            let overwrite = self.new_version(block).map(|(write, _)| write);
+            if let Some(write) = overwrite {
+                self.order.stages[write] = stage(part);
+            }
+            let new = block.redirected(|at| moved.get(&at).copied());
+            if new != block.bytes {
+                let restore = overwrite.is_none().then_some(stage(part));
+                let (at, old) = (block.at(), block.bytes.clone());
+                self.order.redirections.push(Redirection { at, old, new, restore });
+            }
+        }
     }
 
     /// Makes one write switch every group and dataset. No copy may be planned after this, since the
     /// superblock also gives the end of the file.
     fn protect_hierarchy(&mut self, hierarchy: &Hierarchy, root: u64, superblock: &Superblock) {
-        let moved = self.move_aside(&hierarchy.blocks, self.at_risk(&hierarchy.blocks), None);
+        let moved =
+            self.move_aside(hierarchy.blocks.iter(), self.at_risk(&hierarchy.blocks), |_| false);
         let end = self.order.end.max(superblock.end());
         self.order.redirections.extend(moved.get(&root).map(|&copy| Redirection {
             at: superblock.at,
@@ -433,36 +438,61 @@ impl<'a> Planner<'a> {
     }
 
     fn at_risk<'b>(&self, blocks: &'b [Block]) -> Vec<&'b Block> {
-        let is_at_risk =
-            |block: &&Block| self.is_overwritten(block.at..block.at + block.bytes.len() as u64);
-        blocks.iter().filter(is_at_risk).collect()
+        blocks.iter().filter(|block| self.is_overwritten(block.pointer.range())).collect()
     }
 
     /// Copies the `risked` ones of `blocks`, and each that points to one that is copied, but for
-    /// the one that `stays`. Gives the offsets of the copies by those of the originals.
-    fn move_aside(
+    /// any that `stays`. Gives the offsets of the copies by those of the originals.
+    fn move_aside<'b>(
         &mut self,
-        blocks: &[Block],
-        risked: Vec<&Block>,
-        stays: Option<u64>,
+        blocks: impl Iterator<Item = &'b Block>,
+        risked: Vec<&'b Block>,
+        stays: impl Fn(u64) -> bool,
     ) -> FxHashMap<u64, u64> {
-        let mut pointing_at = FxHashMap::<u64, Vec<&Block>>::default();
-        for block in blocks {
-            block.targets().for_each(|to| pointing_at.entry(to).or_default().push(block));
-        }
+        let mut pointers: Vec<(u64, &Block)> =
+            blocks.flat_map(|block| block.targets().map(move |to| (to, block))).collect();
+        pointers.sort_unstable_by_key(|(to, from)| (*to, from.at()));
         let (mut pending, mut moving) = (risked, Vec::new());
         let (mut moved, mut next) = (FxHashMap::default(), self.order.end);
         while let Some(block) = pending.pop() {
-            if Some(block.at) != stays && !moved.contains_key(&block.at) {
-                moved.insert(block.at, next);
-                next += block.bytes.len() as u64;
+            if !stays(block.at()) && !moved.contains_key(&block.at()) {
+                moved.insert(block.at(), next);
+                next += block.pointer.len;
                 moving.push(block);
-                pending.extend(pointing_at.remove(&block.at).unwrap_or_default());
+                let to_block = &pointers[pointers.partition_point(|(to, _)| *to < block.at())..];
+                pending
+                    .extend(to_block.iter().map_while(|it| (it.0 == block.at()).then_some(it.1)));
             }
         }
         for block in moving {
-            self.copy(Copy::Bytes(block.redirected(|at| moved.get(&at).copied())));
+            self.copy(match block.bytes.is_empty() {
+                true => Copy::Of(block.pointer.range()),
+                false => Copy::Bytes(block.redirected(|at| moved.get(&at).copied())),
+            });
         }
         moved
+    }
+}
+
+/// Whether a variable's dimensions become other datasets between the `old` file and the `new`.
+fn changes_dimensions(dataset: &Revision, (old, new): (Image, Image)) -> bool {
+    let header = dataset.header().at();
+    dataset.may_change_dimensions() && Ties::read(old, header) != Ties::read(new, header)
+}
+
+/// Whether two groups change their members, and one may rely on the other's new ones.
+fn may_need_each_other(groups: &[&Revision], new: Image) -> bool {
+    if groups.len() < 2 {
+        return false;
+    }
+    let mut changes: Vec<_> = groups.iter().map(|group| group.member_change()).collect();
+    changes.retain(|change| !matches!(change, MemberChange::None));
+    let read = |change| match change {
+        MemberChange::Gains(headers) => NewMembers::read(new, headers),
+        _ => None,
+    };
+    changes.len() > 1 && {
+        let gains: Option<Vec<_>> = changes.into_iter().map(read).collect();
+        gains.is_none_or(|gains| NewMembers::any_needs_another(&gains))
     }
 }

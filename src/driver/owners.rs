@@ -1,20 +1,35 @@
-//! Which group or dataset each block of metadata on disk belongs to.
+//! Which group or dataset each block of metadata on disk belongs to, and how the blocks of each are
+//! connected. With that, a commit reads only the blocks that it changes and those above them.
 //!
 //! HDF5 cannot change an object without reading or writing its header, so those that the driver has
-//! seen are all that matter. They are only read again when a commit needs the answer.
+//! seen are all that matter. Each is read in full once, when a commit first changes any object.
 
-use crate::format::{Object, Read};
+use crate::format::{Block, Image, Kind, Object, Pointer, Revision};
+use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// What we remember of a block. Other blocks are given by their offsets.
+struct OwnedBlock {
+    pointer: Pointer,
+    header: u64,
+    /// A header is its own parent.
+    parent: u64,
+    children: Vec<u64>,
+    /// It is part of a header, and shows that the object is a group.
+    belongs_to_group: bool,
+}
+
 #[derive(Default)]
 pub struct Owners {
-    /// By offset, where a block ends and where its object's header is. Some are out of date.
-    blocks: BTreeMap<u64, (u64, u64)>,
-    /// Headers of objects that are new, or whose blocks may have changed.
+    /// By offset. They are disjoint.
+    blocks: BTreeMap<u64, OwnedBlock>,
+    /// The offsets of headers whose objects may be missing from `blocks`.
     unread: BTreeSet<u64>,
     /// The addresses of headers that look sound on disk, but whose objects are gone.
     deleted: BTreeSet<u64>,
+    /// The addresses of deleted headers whose objects may still be in `blocks`.
+    newly_deleted: Vec<u64>,
 }
 
 impl Owners {
@@ -24,11 +39,7 @@ impl Owners {
 
     pub fn note_deleted(&mut self, address: u64) {
         self.deleted.insert(address);
-    }
-
-    /// A header that has been cut off the file is gone, and the next one in its place is new.
-    pub fn forget_deleted_from(&mut self, address: u64) {
-        self.deleted.split_off(&address);
+        self.newly_deleted.push(address);
     }
 
     pub fn is_deleted(&self, address: u64) -> bool {
@@ -40,24 +51,152 @@ impl Owners {
         self.deleted.remove(&address)
     }
 
-    /// Reads the objects that are due, of those below `synced`. The others are not on disk yet.
-    pub fn update(&mut self, read: Read, base: u64, synced: u64) {
+    /// Call before each commit. It forgets the objects that have been deleted, and those that have
+    /// been cut off the file, which ends at `synced`. The next header in such a place is new.
+    pub fn forget_gone(&mut self, base: u64, synced: u64) {
+        for address in std::mem::take(&mut self.newly_deleted) {
+            self.remove_object(address.saturating_add(base));
+        }
+        self.deleted.split_off(&synced.saturating_sub(base));
+        self.remove_owners_of(synced..u64::MAX);
+    }
+
+    /// Call if another process may have changed any object.
+    pub fn distrust_blocks(&mut self) {
+        self.unread.extend(std::mem::take(&mut self.blocks).into_values().map(|it| it.header));
+    }
+
+    /// Reads the objects that are missing, of those below `synced`. The others are not on disk yet.
+    pub fn read_missing(&mut self, disk: Image, synced: u64) {
         let later = self.unread.split_off(&synced);
         for header in std::mem::replace(&mut self.unread, later) {
-            for block in Object::read(read, base, header).into_iter().flat_map(|it| it.blocks) {
-                let end = block.at + block.bytes.len() as u64;
-                for stale in self.overlapping(block.at..end).map(|(at, _)| at).collect::<Vec<_>>() {
-                    self.blocks.remove(&stale);
-                }
-                self.blocks.insert(block.at, (end, header));
+            let is_known = self.blocks.get(&header).is_some_and(|block| block.header == header);
+            if !is_known
+                && !self.is_deleted(header.wrapping_sub(disk.base))
+                && let Some(object) = Object::read(disk, header)
+            {
+                self.insert(&object.blocks);
             }
         }
     }
 
-    /// The blocks in `range`, each with the header of its object.
-    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
-        let before_end = self.blocks.range(..range.end).rev();
-        before_end
-            .map_while(move |(&at, &(end, header))| (end > range.start).then_some((at, header)))
+    /// The offsets of the headers of the objects that have a block in `range`.
+    pub fn headers_of(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.overlapping(range).map(|block| block.header)
+    }
+
+    fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &OwnedBlock> {
+        let before_end = self.blocks.range(..range.end).rev().map(|(_, block)| block);
+        before_end.take_while(move |block| block.pointer.range().end > range.start)
+    }
+
+    pub fn is_group(&self, header: u64) -> bool {
+        self.blocks.get(&header).is_some_and(|block| {
+            let continues = |at: &u64| {
+                let child = self.blocks.get(at).map(|child| child.pointer.kind);
+                matches!(child, Some(Kind::Continuation { .. })) && self.is_group(*at)
+            };
+            block.belongs_to_group || block.children.iter().any(continues)
+        })
+    }
+
+    /// The offsets of the blocks that writes to `ranges` touch, and of all blocks above those.
+    pub fn touched_by(&self, ranges: impl Iterator<Item = Range<u64>>) -> FxHashSet<u64> {
+        let mut touched = FxHashSet::default();
+        for mut block in ranges.flat_map(|range| self.overlapping(range)) {
+            while touched.insert(block.pointer.at)
+                && let Some(parent) = self.blocks.get(&block.parent)
+            {
+                // A list of free space names its header, and so must move with it.
+                if block.pointer.kind == Kind::FreeSpaceHeader {
+                    touched.extend(&block.children);
+                }
+                block = parent;
+            }
+        }
+        touched
+    }
+
+    /// Reads what differs between the `old` and `new` versions of the object at `header`.
+    pub fn revision(
+        &self,
+        header: u64,
+        touched: &FxHashSet<u64>,
+        (old, new): (Image, Image),
+    ) -> Option<Revision> {
+        let mut shared = FxHashSet::default();
+        let differs = |child: &Pointer| {
+            let is_same = |known: &OwnedBlock| known.pointer == *child && known.header == header;
+            let is_shared =
+                !touched.contains(&child.at) && self.blocks.get(&child.at).is_some_and(is_same);
+            !(is_shared && shared.insert(child.at))
+        };
+        let new = new.header_at(header).and_then(|top| Object::read_part(new, top, differs));
+        let top = self.blocks.get(&header)?.pointer;
+        let old =
+            Object::read_part(old, top, |child| new.is_none() || !shared.contains(&child.at))?;
+        // What a guest has deleted stays in our list, though its space may hold values by now.
+        let may_be_redirected =
+            |block: &&Block| matches!(block.pointer.kind, Kind::Header | Kind::HeapHeader(_));
+        let is_intact = old.iter().filter(may_be_redirected).all(Block::is_intact);
+        is_intact.then(|| Revision { old, new: new.unwrap_or_default() })
+    }
+
+    /// Forgets an object that could not be followed, and has it read again when it is next needed.
+    pub fn start_over(&mut self, header: u64) {
+        self.remove_object(header);
+        self.note_header(header);
+    }
+
+    /// Takes on the new versions. A block may pass from one of the objects to another.
+    pub fn apply(&mut self, revisions: &[Revision]) {
+        for block in revisions.iter().flat_map(|revision| &revision.old) {
+            self.blocks.remove(&block.at());
+        }
+        for revision in revisions {
+            match &revision.new[..] {
+                [] => self.note_header(revision.header().at()),
+                blocks => self.insert(blocks),
+            }
+        }
+    }
+
+    /// Enters `blocks`, of which the first is their header.
+    fn insert(&mut self, blocks: &[Block]) {
+        let header = blocks[0].at();
+        for block in blocks {
+            self.remove_owners_of(block.pointer.range());
+            let owned = OwnedBlock {
+                pointer: block.pointer,
+                header,
+                parent: header,
+                children: block.children.iter().map(|child| child.at).collect(),
+                belongs_to_group: block.belongs_to_group(),
+            };
+            self.blocks.insert(block.at(), owned);
+        }
+        for block in blocks {
+            for child in &block.children {
+                self.blocks.entry(child.at).and_modify(|child| child.parent = block.at());
+            }
+        }
+    }
+
+    fn remove_owners_of(&mut self, range: Range<u64>) {
+        let in_the_way: Vec<_> =
+            self.overlapping(range).map(|block| (block.header, block.pointer.at)).collect();
+        for (header, at) in in_the_way {
+            self.remove_object(header);
+            self.blocks.remove(&at);
+        }
+    }
+
+    fn remove_object(&mut self, header: u64) {
+        let mut pending = vec![header];
+        while let Some(at) = pending.pop() {
+            if self.blocks.get(&at).is_some_and(|block| block.header == header) {
+                pending.extend(self.blocks.remove(&at).into_iter().flat_map(|it| it.children));
+            }
+        }
     }
 }

@@ -4,82 +4,107 @@
 //! keeps the two in step.
 
 use super::checksum::Checksum;
-use super::message::{ATTRIBUTE, LINK};
-use super::object::{Contents, Walk};
+use super::field::number;
+use super::pointer::{AddressField, Kind, Stored, TreeShape};
 
 /// A node's signature, version and type. With the checksum, it has this much overhead.
 const PREFIX: u64 = 6;
 const OVERHEAD: u64 = PREFIX + 4;
-/// The types of tree whose records start with the address and length of a huge object.
-const OF_HUGE_OBJECTS: [u64; 2] = [1, 3];
-/// The types of tree that index names.
-const OF_LINKS: u64 = 5;
-const OF_ATTRIBUTES: u64 = 8;
 
-struct Tree {
-    node_len: u64,
-    record_len: u64,
-    has_objects: bool,
-    /// If it indexes names: the kind of message, and where a record has the heap's id for one.
-    ids: Option<(u8, usize)>,
-    /// The size of a child's count of records.
-    count_len: u64,
-    /// By depth, the size of a pointer to a child, with its counts.
-    child_len: Vec<u64>,
+/// The types of record. Those of huge objects start with an address and a length.
+const HUGE_OBJECTS: [u8; 2] = [1, 3];
+const LINK_BY_NAME: u8 = 5;
+const LINK_BY_CREATION: u8 = 6;
+const ATTRIBUTE_BY_NAME: u8 = 8;
+const ATTRIBUTE_BY_CREATION: u8 = 9;
+
+/// An entry in one of the indexes of an object's links or attributes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Record<'a> {
+    record_type: u8,
+    bytes: &'a [u8],
 }
 
-fn bytes_for(largest: u64) -> Option<u64> {
+impl<'a> Record<'a> {
+    /// The heap's id for the link or attribute, if this is its entry in the index of names.
+    pub fn heap_id(&self) -> Option<&'a [u8]> {
+        match self.record_type {
+            LINK_BY_NAME => self.bytes.get(4..),
+            ATTRIBUTE_BY_NAME => self.bytes.get(..8),
+            _ => None,
+        }
+    }
+
+    pub fn attribute_name_hash(&self) -> Option<&'a [u8]> {
+        self.bytes.get(13..17).filter(|_| self.record_type == ATTRIBUTE_BY_NAME)
+    }
+}
+
+pub fn header_fields(bytes: &[u8]) -> Option<Vec<AddressField>> {
+    let field = |at, size| number(bytes, at, size);
+    let (node_len, record_len) = (field(6, 4)?, field(10, 2)?);
+    let tree = TreeShape { record_type: *bytes.get(5)?, node_len, record_len };
+    let root = Kind::TreeNode { tree, depth: field(12, 2)?, records: field(24, 2)? };
+    Some(vec![AddressField::Child(16, node_len, root)])
+}
+
+fn bytes_to_count(largest: u64) -> Option<u64> {
     Some(u64::from(largest.checked_ilog2()? / 8 + 1))
 }
 
-pub(super) fn walk(walk: &mut Walk, address: u64) -> Option<()> {
-    let header = walk.add_summed(address, 38, b"BTHD\0")?;
-    let field = |at, size| walk.number(header, at, size);
-    let (node_len, record_len, depth) = (field(6, 4)?, field(10, 2)?, field(12, 2)?);
-    let (has_objects, records) = (OF_HUGE_OBJECTS.contains(&field(5, 1)?), field(24, 2)?);
-    let ids = match field(5, 1)? {
-        OF_LINKS => Some((LINK, 4)),
-        OF_ATTRIBUTES => Some((ATTRIBUTE, 0)),
-        _ => None,
-    };
-
-    // Each count is as wide as the most records that it could have to count.
-    let mut most_below = node_len.checked_sub(OVERHEAD)?.checked_div(record_len)?;
-    let (count_len, mut child_len) = (bytes_for(most_below)?, vec![0]);
-    for level in 1..=depth {
-        let len = 8 + count_len + if level > 1 { bytes_for(most_below)? } else { 0 };
-        let most = (node_len.checked_sub(OVERHEAD + len)? / (record_len + len)).max(1);
-        most_below = most_below.checked_mul(most + 1)?.checked_add(most)?;
-        child_len.push(len);
+impl TreeShape {
+    /// The heap whose contents the tree indexes.
+    pub(super) fn indexes(&self) -> Option<Stored> {
+        match self.record_type {
+            LINK_BY_NAME | LINK_BY_CREATION => Some(Stored::Links),
+            ATTRIBUTE_BY_NAME | ATTRIBUTE_BY_CREATION => Some(Stored::Attributes),
+            _ => None,
+        }
     }
-    let tree = Tree { node_len, record_len, has_objects, ids, count_len, child_len };
-    walk.follow(header, 16, |walk, root| tree.node(walk, root, depth as usize, records))
-}
 
-impl Tree {
-    fn node(&self, walk: &mut Walk, address: u64, depth: usize, records: u64) -> Option<()> {
+    pub(super) fn records(self, node: &[u8], count: u64) -> impl Iterator<Item = Record<'_>> {
+        let records = node[PREFIX as usize..].chunks_exact(self.record_len as usize);
+        records
+            .take(count as usize)
+            .map(move |bytes| Record { record_type: self.record_type, bytes })
+    }
+
+    /// The size of a child's count of records, and of all that a node at `depth` says of a child.
+    /// Each count is as wide as the most records that it could have to count.
+    fn child_sizes(&self, depth: u64) -> Option<(u64, u64)> {
+        let mut most_below = self.node_len.checked_sub(OVERHEAD)?.checked_div(self.record_len)?;
+        let (count_len, mut len) = (bytes_to_count(most_below)?, 0);
+        for level in 1..=depth {
+            len = 8 + count_len + if level > 1 { bytes_to_count(most_below)? } else { 0 };
+            let most = self.node_len.checked_sub(OVERHEAD + len)? / (self.record_len + len);
+            most_below = most_below.checked_mul(most.max(1) + 1)?.checked_add(most.max(1))?;
+        }
+        Some((count_len, len))
+    }
+
+    pub(super) fn parse_node(
+        self,
+        bytes: &[u8],
+        depth: u64,
+        records: u64,
+    ) -> Option<(Checksum, Vec<AddressField>)> {
+        let (count_len, child_len) = self.child_sizes(depth)?;
         let record_at = |index: u64| (PREFIX + index * self.record_len) as usize;
-        let child_at = |index: u64| record_at(records) + (index * self.child_len[depth]) as usize;
-        let signature = if depth == 0 { b"BTLF" } else { b"BTIN" };
-        let checksum = Checksum::After(child_at(records + 1));
-        let node = walk.add(address, self.node_len, signature, checksum)?;
-        if let Some((kind, id)) = self.ids {
-            let (first, step, count) =
-                (record_at(0) + id, self.record_len as usize, records as usize);
-            walk.blocks[node].contents = Contents::HeapIds { kind, first, step, count };
+        let child_at = |index: u64| record_at(records) + (index * child_len) as usize;
+        let mut fields = Vec::new();
+        if HUGE_OBJECTS.contains(&self.record_type) {
+            for record in (0..records).map(record_at) {
+                let len = number(bytes, record + 8, 8)?;
+                fields.push(AddressField::Child(record, len, Kind::HugeObject));
+            }
         }
-        for record in (0..records).filter(|_| self.has_objects).map(record_at) {
-            let len = walk.number(node, record + 8, 8)?;
-            walk.follow(node, record, |walk, to| {
-                let object = walk.add(to, len, b"", Checksum::None)?;
-                walk.blocks[object].contents = Contents::HugeObject;
-                Some(())
-            })?;
+        if depth > 0 {
+            for child in (0..=records).map(child_at) {
+                let records = number(bytes, child + 8, count_len as usize)?;
+                let node = Kind::TreeNode { tree: self, depth: depth - 1, records };
+                fields.push(AddressField::Child(child, self.node_len, node));
+            }
         }
-        for child in (0..=records).filter(|_| depth > 0).map(child_at) {
-            let records = walk.number(node, child + 8, self.count_len as usize)?;
-            walk.follow(node, child, |walk, to| self.node(walk, to, depth - 1, records))?;
-        }
-        Some(())
+        Some((Checksum::After(child_at(records + 1)), fields))
     }
 }

@@ -24,6 +24,14 @@ impl Checksum {
         }
     }
 
+    /// Whether a structure of `len` bytes has room for it.
+    pub fn fits(self, len: usize) -> bool {
+        match self {
+            Self::None => true,
+            Self::After(at) | Self::Within(at) => at.saturating_add(4) <= len,
+        }
+    }
+
     pub fn holds(self, bytes: &[u8]) -> bool {
         matches!(self, Self::None)
             || self.expected(bytes).is_some_and(|(at, sum)| bytes.get(at..at + 4) == Some(&sum))
@@ -37,27 +45,34 @@ impl Checksum {
     }
 }
 
-fn lookup3(bytes: &[u8]) -> [u8; 4] {
+pub fn lookup3(bytes: &[u8]) -> [u8; 4] {
     let mut state = [0xdead_beef_u32.wrapping_add(bytes.len() as u32); 3];
-    let mut groups = bytes.chunks(12).peekable();
-    while let Some(group) = groups.next() {
-        let mut padded = [0; 12];
-        padded[..group.len()].copy_from_slice(group);
-        for (word, add) in state.iter_mut().zip(padded.as_chunks().0) {
+    if bytes.is_empty() {
+        return state[2].to_le_bytes();
+    }
+    let add = |state: &mut [u32; 3], group: &[u8; 12]| {
+        for (word, add) in state.iter_mut().zip(group.as_chunks().0) {
             *word = word.wrapping_add(u32::from_le_bytes(*add));
         }
-        if groups.peek().is_some() {
-            for (step, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
-                let [this, next, last] = [step % 3, (step + 1) % 3, (step + 2) % 3];
-                state[this] = state[this].wrapping_sub(state[last]) ^ state[last].rotate_left(turn);
-                state[last] = state[last].wrapping_add(state[next]);
-            }
-        } else {
-            for (step, turn) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
-                let (this, other) = ((step + 2) % 3, state[(step + 1) % 3]);
-                state[this] = (state[this] ^ other).wrapping_sub(other.rotate_left(turn));
+    };
+    // The last group of 1 to 12 bytes is mixed in another way.
+    let (groups, last) = bytes.split_at((bytes.len() - 1) / 12 * 12);
+    for group in groups.as_chunks().0 {
+        add(&mut state, group);
+        for turns in [[4, 6, 8], [16, 19, 4]] {
+            for turn in turns {
+                let [this, next, last] = state;
+                let this = this.wrapping_sub(last) ^ last.rotate_left(turn);
+                state = [next, last.wrapping_add(next), this];
             }
         }
+    }
+    let mut padded = [0; 12];
+    padded[..last.len()].copy_from_slice(last);
+    add(&mut state, &padded);
+    for (step, turn) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
+        let (this, other) = ((step + 2) % 3, state[(step + 1) % 3]);
+        state[this] = (state[this] ^ other).wrapping_sub(other.rotate_left(turn));
     }
     state[2].to_le_bytes()
 }

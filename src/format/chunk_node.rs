@@ -1,6 +1,6 @@
 //! A node of a dataset's index of chunks: a version 1 B-tree. The root never moves.
 
-use super::{UNDEFINED, address, number, set_address};
+use super::field::{UNDEFINED, address, number, set_address};
 
 /// Where the addresses of the neighbours are, and the first key.
 const LEFT: usize = 8;

@@ -1,42 +1,62 @@
 //! A global heap, which holds strings and vlens. Values and attributes name them by an index.
 
-use super::checksum::Checksum;
-use super::object::Walk;
-use super::{Block, Read, address, number};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::field::{address, number};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// The length of the heap's header, and of each object's. Both have a size at offset 8.
-const HEADER: usize = 16;
+pub const HEADER: usize = 16;
 
-/// Each object's index, and its bytes with header and padding. Index 0 is the free space at the end.
-fn objects(heap: &[u8]) -> Option<Vec<(u64, &[u8])>> {
-    let heap = heap.get(..number(heap, 8, 8)? as usize).filter(|it| it.starts_with(b"GCOL\x01"))?;
-    let (mut rest, mut objects) = (heap.get(HEADER..)?, Vec::new());
-    while rest.len() >= HEADER
-        && let index @ 1.. = number(rest, 0, 2)?
-    {
-        let len = (number(rest, 8, 8)? as usize).checked_next_multiple_of(8)?;
-        let (object, after) = rest.split_at_checked(len.checked_add(HEADER)?)?;
-        objects.push((index, object));
-        rest = after;
-    }
-    Some(objects)
+/// The length of the heap that starts with these bytes.
+pub fn len(start: &[u8]) -> Option<u64> {
+    number(start, 8, 8).filter(|_| start.starts_with(b"GCOL\x01"))
 }
 
-/// Reads the heap at offset `at`, in a file whose superblock is at `base`.
-pub(super) fn read(read: Read, base: u64, at: u64) -> Option<Block> {
-    let (mut walk, address) = (Walk::new(read, base), at.checked_sub(base)?);
-    let len = number(&walk.peek(address, HEADER as u64)?, 8, 8)?;
-    walk.add(address, len, b"GCOL", Checksum::None)?;
-    walk.blocks.pop()
+/// Each object's index and its bytes, with header and padding, from some object on. It ends at the
+/// free space, whose index is 0, or at an object that is cut short.
+#[derive(Clone)]
+struct Objects<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Objects<'a> {
+    fn of(heap: &'a [u8]) -> Option<Self> {
+        Some(Self { rest: heap.get(HEADER..len(heap)? as usize)? })
+    }
+
+    /// Those of two versions of a heap, from the first that differs. A heap mostly grows at its end.
+    fn after_common_start(old: &'a [u8], new: &'a [u8]) -> Option<(Self, Self)> {
+        const STEP: usize = 256;
+        let (mut old, new) = (Self::of(old)?, Self::of(new)?);
+        let (all, steps) = (old.rest.len(), old.rest.chunks(STEP).zip(new.rest.chunks(STEP)));
+        let common = STEP * steps.take_while(|(old, new)| old.len() == STEP && old == new).count();
+        let mut ahead = old.clone();
+        while ahead.next().is_some() && all - ahead.rest.len() <= common {
+            old = ahead.clone();
+        }
+        let skipped = all - old.rest.len();
+        Some((old, Self { rest: &new.rest[skipped..] }))
+    }
+}
+
+impl<'a> Iterator for Objects<'a> {
+    type Item = (usize, &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let index = number(self.rest, 0, 2).filter(|&index| index != 0)?;
+        let len = (number(self.rest, 8, 8)? as usize).checked_next_multiple_of(8)?;
+        let (object, rest) = self.rest.split_at_checked(len.checked_add(HEADER)?)?;
+        self.rest = rest;
+        Some((index as usize, object))
+    }
 }
 
 /// Where the contents of an object are, with their padding.
-pub(super) fn find(heap: &[u8], index: u64) -> Option<Range<usize>> {
+pub fn find(heap: &[u8], index: u64) -> Option<Range<usize>> {
     let mut at = HEADER;
-    for (other, object) in objects(heap)? {
-        if other == index {
+    for (other, object) in Objects::of(heap)? {
+        if other as u64 == index {
             return Some(at + HEADER..at + object.len());
         }
         at += object.len();
@@ -47,15 +67,20 @@ pub(super) fn find(heap: &[u8], index: u64) -> Option<Range<usize>> {
 /// The `new` heap, with as many as fit of the objects that only the `old` one has. None if that adds
 /// nothing.
 pub fn heap_with_both(old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
-    let (old, kept) = (objects(old)?, objects(new)?);
-    if number(new, 8, 8)? != new.len() as u64 {
+    let (old, mut kept) = Objects::after_common_start(old, new)?;
+    if len(new)? != new.len() as u64 {
         return None;
     }
-    let indices: FxHashSet<u64> = kept.iter().map(|(index, _)| *index).collect();
-    let used = HEADER + kept.iter().map(|(_, object)| object.len()).sum::<usize>();
-    let mut both = new[..used].to_vec();
-    for (index, object) in old {
-        if !indices.contains(&index) && both.len() + object.len() <= new.len() {
+    // One bit for each index.
+    let mut is_kept = [0u64; (1 << 16) / 64];
+    kept.by_ref().for_each(|(index, _)| is_kept[index / 64] |= 1 << (index % 64));
+    let mut lost = old.filter(|(index, _)| is_kept[index / 64] >> (index % 64) & 1 == 0).peekable();
+    lost.peek()?;
+    let used = new.len() - kept.rest.len();
+    let mut both = Vec::with_capacity(new.len());
+    both.extend_from_slice(&new[..used]);
+    for (_, object) in lost {
+        if both.len() + object.len() <= new.len() {
             both.extend_from_slice(object);
         }
     }
@@ -70,12 +95,16 @@ pub fn heap_with_both(old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
 /// What the `old` heap held at each index where the `new` one holds something else, if it was as
 /// long as one address. None if either is not whole.
 pub fn replaced_addresses(old: &[u8], new: &[u8]) -> Option<Vec<u64>> {
+    let (old, new) = Objects::after_common_start(old, new)?;
     let mut addresses: FxHashMap<_, _> =
-        objects(old)?.into_iter().filter(|(_, object)| number(object, 8, 8) == Some(8)).collect();
-    let replaced = |(index, new): (u64, &[u8])| {
+        old.filter(|(_, object)| number(object, 8, 8) == Some(8)).collect();
+    if addresses.is_empty() {
+        return Some(vec![]);
+    }
+    let replaced = |(index, new): (usize, &[u8])| {
         address(addresses.remove(&index).filter(|old| *old != new)?, HEADER)
     };
-    Some(objects(new)?.into_iter().filter_map(replaced).collect())
+    Some(new.filter_map(replaced).collect())
 }
 
 #[cfg(test)]

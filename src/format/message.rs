@@ -1,68 +1,79 @@
 //! The messages of an object: those in its header, and the links and attributes in its heaps.
 
-use super::object::{Block, Contents, Object};
-use super::{header, number};
+use super::block::Block;
+use super::btree::Record;
+use super::fractal_heap::is_in_direct_block;
+use super::header::{ATTRIBUTE, LINK};
+use super::pointer::{Kind, Stored};
+use super::reference::{self, Referent};
 
-pub(super) const DATASPACE: u8 = 0x01;
-pub(super) const LINK: u8 = 0x06;
-pub(super) const LAYOUT: u8 = 0x08;
-pub(super) const ATTRIBUTE: u8 = 0x0c;
-
-/// The bits of a heap id's first byte that say where its object is, and their value if that is in
-/// a direct block.
-const ID_TYPE: u8 = 0x30;
-const MANAGED: u8 = 0;
-
-pub(super) struct Message {
-    pub kind: u8,
-    /// The index of its block in the object, and the offset of its body in that block.
+pub struct Message {
+    pub message_type: u8,
+    /// The index of its block, and the offset of its body in that block.
     pub block: usize,
     pub body: usize,
 }
 
-pub(super) fn messages(object: &Object) -> Option<Vec<Message>> {
-    let mut messages = Vec::new();
-    // The direct blocks of the last heap, by their rising offsets in it. Its index follows them.
-    let (mut direct_blocks, mut offset_len) = (Vec::<(u64, usize)>::new(), 0);
-    for (block, it) in object.blocks.iter().enumerate() {
-        match it.contents {
-            Contents::Other => {}
-            Contents::Messages { first, header_len } => messages.extend(
-                header::messages(&it.bytes, first, header_len).map(|(kind, body)| Message {
-                    kind,
-                    block,
-                    body,
-                }),
-            ),
-            Contents::HeapHeader { offset_len: len } => (direct_blocks, offset_len) = (vec![], len),
-            Contents::HeapObjects { offset } => direct_blocks.push((offset, block)),
-            // No link of netCDF's is that long.
-            Contents::HugeObject => messages.push(Message { kind: ATTRIBUTE, block, body: 0 }),
-            Contents::HeapIds { kind, first, step, count } => {
-                for id in (0..count).map(|record| first + record * step) {
-                    if it.bytes.get(id)? & ID_TYPE == MANAGED {
-                        let offset = number(&it.bytes, id + 1, offset_len)?;
-                        let next = direct_blocks.partition_point(|&(start, _)| start <= offset);
-                        let (start, block) = direct_blocks[next.checked_sub(1)?];
-                        messages.push(Message { kind, block, body: (offset - start) as usize });
-                    }
-                }
-            }
+impl Message {
+    /// The offsets in its block of the addresses that it holds, and what they lead to.
+    pub fn references(&self, blocks: &[Block]) -> Option<Vec<(usize, Referent)>> {
+        let body = blocks[self.block].bytes.get(self.body..)?;
+        let mut found = match self.message_type {
+            LINK => reference::of_link(body)?,
+            ATTRIBUTE => reference::of_attribute(body)?,
+            _ => vec![],
+        };
+        for (field, _) in &mut found {
+            *field = (*field + 8 <= body.len()).then_some(self.body + *field)?;
         }
+        Some(found)
     }
-    Some(messages)
 }
 
-/// Whether `later`, a newer version of the block, differs only as a put makes it: in a dataset's
-/// lengths, and in where its values are.
-pub fn changes_only_storage(block: &Block, later: &[u8]) -> bool {
-    let Contents::Messages { first, header_len } = block.contents else {
-        return block.bytes == later;
-    };
-    header::messages(&block.bytes, first, header_len).all(|(kind, body)| {
-        let start = body - header_len;
-        let len = number(&block.bytes, start + 1, 2).unwrap_or(0) as usize;
-        let end = if [DATASPACE, LAYOUT].contains(&kind) { body } else { body + len };
-        block.bytes.get(start..end) == later.get(start..end)
+/// The messages in those of `blocks` that are part of a header.
+pub fn in_header(blocks: &[Block]) -> impl Iterator<Item = Message> {
+    blocks.iter().enumerate().flat_map(|(block, it)| {
+        let messages = it.header_messages().into_iter().flatten();
+        messages.map(move |(message_type, body)| Message { message_type, block, body })
     })
+}
+
+/// The records in those of `blocks` that index the heap of what is `stored`.
+pub fn records(blocks: &[Block], stored: Stored) -> impl Iterator<Item = Record<'_>> {
+    let of_node = move |(block, kind)| match kind {
+        Kind::TreeNode { tree, records, .. } if tree.indexes() == Some(stored) => {
+            Some(tree.records(block, records))
+        }
+        _ => None,
+    };
+    blocks.iter().map(|block| (&block.bytes[..], block.pointer.kind)).filter_map(of_node).flatten()
+}
+
+/// The messages that `records` name in the heap of what is `stored`, but for huge ones. None unless
+/// they all lie in `blocks`.
+pub fn in_heap<'a>(
+    blocks: &[Block],
+    stored: Stored,
+    records: impl Iterator<Item = Record<'a>>,
+) -> Option<Vec<Message>> {
+    // Where in the heap each direct block starts, and its index.
+    let (mut direct_blocks, mut shape) = (Vec::new(), None);
+    for (index, block) in blocks.iter().enumerate() {
+        if let Kind::DirectBlock(heap) = block.pointer.kind
+            && heap.stored == stored
+        {
+            direct_blocks.push((heap.offset_of_block(&block.bytes)?, index));
+            shape = Some(heap);
+        }
+    }
+    direct_blocks.sort_unstable();
+    let message_type = if stored == Stored::Links { LINK } else { ATTRIBUTE };
+    let find = |id| {
+        let offset = shape?.offset_of_id(id)?;
+        let next = direct_blocks.partition_point(|&(start, _)| start <= offset);
+        let (start, block) = direct_blocks[next.checked_sub(1)?];
+        let body = (offset - start) as usize;
+        (body < blocks[block].bytes.len()).then_some(Message { message_type, block, body })
+    };
+    records.filter_map(|it| it.heap_id()).filter(|id| is_in_direct_block(id)).map(find).collect()
 }

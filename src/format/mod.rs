@@ -3,44 +3,50 @@
 //! They are described in the HDF Group's "HDF5 File Format Specification Version 3.0". Only what
 //! libnetcdf creates is known: 8-byte addresses, version 2 object headers, and version 1 B-trees
 //! for chunks. Anything else, and anything damaged, parses as `None`.
+//!
+//! An *offset* counts from the start of the file. An *address*, which is what the structures hold,
+//! counts from the superblock. A file imports only from the groups below its own.
 
+// Several objects.
+mod hierarchy;
+mod new_members;
+
+// What ties one object to others, and how a commit changes an object.
+mod revision;
+mod ties;
+
+// All the blocks of one group or dataset.
+mod object;
+
+// The links and attributes in some blocks.
+mod message;
+
+// One block, of any kind.
+mod block;
+
+// The layout of each structure.
 mod btree;
-mod checksum;
 mod chunk_node;
-mod gain;
+mod fractal_heap;
 mod global_heap;
 mod header;
-mod heap;
-mod hierarchy;
-mod message;
-mod object;
 mod reference;
 mod superblock;
 
+// What all structures are made of.
+mod checksum;
+mod field;
+mod pointer;
+
+pub use block::{Block, Image};
 pub use chunk_node::ChunkNode;
-pub use gain::Gain;
+pub use field::Read;
 pub use global_heap::{heap_with_both, replaced_addresses};
 pub use header::Outline;
-pub use hierarchy::{Hierarchy, Ties};
-pub use message::changes_only_storage;
-pub use object::{Block, Object};
+pub use hierarchy::Hierarchy;
+pub use new_members::NewMembers;
+pub use object::Object;
+pub use pointer::{Kind, Pointer};
+pub use revision::{Growth, MemberChange, Revision};
 pub use superblock::{SIGNATURE, Superblock};
-
-/// Gives so many bytes from an offset of the file.
-pub type Read<'a> = &'a dyn Fn(u64, usize) -> Option<Vec<u8>>;
-
-const UNDEFINED: u64 = u64::MAX;
-
-/// The little-endian number of `size` bytes at `at`.
-fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
-    let field = bytes.get(at..at.checked_add(size)?).filter(|_| size <= 8)?;
-    Some(field.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
-}
-
-fn address(bytes: &[u8], at: usize) -> Option<u64> {
-    number(bytes, at, 8)
-}
-
-fn set_address(bytes: &mut [u8], at: usize, address: u64) {
-    bytes[at..at + 8].copy_from_slice(&address.to_le_bytes());
-}
+pub use ties::Ties;

@@ -3,16 +3,18 @@
 //! A variable names its dimensions in the attribute `DIMENSION_LIST`, which is a vlen of
 //! references, and so lies in a global heap. A dimension names its variables in `REFERENCE_LIST`.
 
-use super::message::{ATTRIBUTE, LINK, Message};
-use super::number;
+use super::field::number;
+
+pub const DIMENSION_LIST: &[u8] = b"DIMENSION_LIST";
 
 /// Classes of datatype.
 const COMPOUND: u8 = 6;
 const REFERENCE: u8 = 7;
 const VLEN: u8 = 9;
 
+/// What an address in a link or an attribute leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outside {
+pub enum Referent {
     /// A member of the group.
     Member,
     /// A variable that uses the dimension.
@@ -23,19 +25,26 @@ pub(super) enum Outside {
     ReferencesInHeap { index: u64 },
 }
 
-/// The offsets in `block` of the addresses that a message in it holds, and what they lead to.
-pub(super) fn references(block: &[u8], message: &Message) -> Option<Vec<(usize, Outside)>> {
-    let body = block.get(message.body..)?;
-    let found = match message.kind {
-        LINK => of_link(body)?,
-        ATTRIBUTE => of_attribute(body)?,
-        _ => vec![],
-    };
-    let in_block = |(field, to)| (field + 8 <= body.len()).then_some((message.body + field, to));
-    found.into_iter().map(in_block).collect()
+/// The values of each attribute in `block` that lists a variable's dimensions. It finds them by
+/// their name, so it needs no index, and may also find one that has been deleted.
+pub fn dimension_lists(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_name = |at: &usize| block[*at] == b'D' && block[*at..].starts_with(DIMENSION_LIST);
+    (0..block.len()).filter(is_name).filter_map(|name| {
+        // Version 3 has one more byte before the name than the others.
+        let is_version_3 = block.get(name.checked_sub(9)?) == Some(&3) && block[name - 8] == 0;
+        let body = &block[name - if is_version_3 { 9 } else { 8 }..];
+        let fields = of_attribute(body)?;
+        body.get(fields.first()?.0..fields.last()?.0 + 12)
+    })
 }
 
-fn of_link(body: &[u8]) -> Option<Vec<(usize, Outside)>> {
+/// False if an attribute that starts with these bytes holds no address.
+pub fn may_hold_addresses(start: &[u8]) -> bool {
+    of_attribute(start).is_none_or(|fields| !fields.is_empty())
+}
+
+/// The offset in the message's `body` of the address that a link holds, if it holds one.
+pub fn of_link(body: &[u8]) -> Option<Vec<(usize, Referent)>> {
     let &[1, flags, link_type, ..] = body else { return None };
     let has = |bit: u8, size: usize| if flags & bit != 0 { size } else { 0 };
     let (type_len, creation_order, encoding) = (has(0x08, 1), has(0x04, 8), has(0x10, 1));
@@ -43,10 +52,11 @@ fn of_link(body: &[u8]) -> Option<Vec<(usize, Outside)>> {
     let name_len = u32::try_from(number(body, size_field, width)?).ok()? as usize;
     // Soft and external links hold a path.
     let is_hard = type_len == 0 || link_type == 0;
-    Some(Vec::from_iter(is_hard.then_some((size_field + width + name_len, Outside::Member))))
+    Some(Vec::from_iter(is_hard.then_some((size_field + width + name_len, Referent::Member))))
 }
 
-fn of_attribute(body: &[u8]) -> Option<Vec<(usize, Outside)>> {
+/// The offsets in the message's `body` of the addresses that an attribute holds.
+pub fn of_attribute(body: &[u8]) -> Option<Vec<(usize, Referent)>> {
     let &[version @ 1..=3, flags, ..] = body else { return None };
     // Its type is a named one, and so none of those that HDF5 uses for dimensions.
     if version > 1 && flags != 0 {
@@ -70,13 +80,13 @@ fn of_attribute(body: &[u8]) -> Option<Vec<(usize, Outside)>> {
     let count = element_count(dataspace).filter(|&count| count <= body.len() / size)?;
     let of_element = |at: usize| {
         if is_user_list {
-            return Some((at, Outside::User));
+            return Some((at, Referent::User));
         }
         // A vlen is its length, the address of its heap, and its index there.
         let index = number(body, at + 12, 4)?;
         Some(match class(8)? {
-            REFERENCE => (at + 4, Outside::ReferencesInHeap { index }),
-            _ => (at + 4, Outside::InHeap),
+            REFERENCE => (at + 4, Referent::ReferencesInHeap { index }),
+            _ => (at + 4, Referent::InHeap),
         })
     };
     (0..count).map(|element| of_element(values + element * size)).collect()

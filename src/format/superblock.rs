@@ -2,7 +2,7 @@
 //! any file that is shorter.
 
 use super::checksum::Checksum;
-use super::{Read, address, set_address};
+use super::field::{Read, UNDEFINED, address, set_address};
 
 /// What an HDF5 file starts with, unless it has a user block.
 pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
@@ -47,6 +47,11 @@ impl Superblock {
     /// The offset at which the file ends.
     pub fn end(&self) -> u64 {
         address(&self.bytes, self.end_field).unwrap_or(0)
+    }
+
+    /// Whether it has an extension, in which other programs ask for paged or lasting free space.
+    pub fn has_extension(&self) -> bool {
+        address(&self.bytes, self.end_field - 8) != Some(UNDEFINED)
     }
 
     /// The offset of the root group's header.
