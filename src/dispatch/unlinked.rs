@@ -22,7 +22,7 @@ impl Unlinked {
 
     /// Call after libnetcdf has flushed the file, and before it closes it.
     pub fn release(&mut self, disk: &Arc<DiskFile>) {
-        disk.set_half_defined(false);
+        disk.note_synced();
         // After H5close, an id may be another object's.
         self.0.retain(|(disk, ..)| !disk.is_closed());
         for (_, object) in self.0.extract_if(.., |(of, ..)| Arc::ptr_eq(of, disk)) {

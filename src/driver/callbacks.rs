@@ -182,20 +182,33 @@ pub unsafe extern "C" fn compare(a: &Public, b: &Public) -> c_int {
 }
 
 /// The default driver's features, less the sieve buffer, which would touch device pointers, and
-/// single-writer mode, whose order of writes the pipeline does not keep. A commit must see each
-/// block of metadata by itself, so HDF5 may not join them in its accumulator. Nor may it set
-/// aside 2 KiB for small chunks: ours come between the nodes of indexes, which would strand the rest.
+/// single-writer mode, whose order of writes the pipeline does not keep.
+///
+/// A commit must see each block of metadata by itself, so HDF5 may not join them in its accumulator.
+/// Nor does it then set aside 2 KiB at a time for metadata or for small chunks. We place chunks
+/// between blocks of metadata, which would strand the rest of each such piece.
 pub unsafe extern "C" fn query(handle: Option<&Public>, flags: Option<&mut c_ulong>) -> Herr {
-    const AGGREGATE: c_ulong = 0x1;
-    const ACCUMULATE: c_ulong = 0x6;
+    const AGGREGATE_METADATA: c_ulong = 0x1;
+    const ACCUMULATE_METADATA: c_ulong = 0x6;
     const POSIX_HANDLE: c_ulong = 0x80;
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
         // SAFETY: HDF5 passes a handle of this driver's.
         let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.commits);
-        *flags =
-            AGGREGATE | if commits { 0 } else { ACCUMULATE } | POSIX_HANDLE | DEFAULT_COMPATIBLE;
+        let joins = if commits { 0 } else { AGGREGATE_METADATA | ACCUMULATE_METADATA };
+        *flags = joins | POSIX_HANDLE | DEFAULT_COMPATIBLE;
     }
+    0
+}
+
+/// For each kind of space, the kind whose list of free space it uses. The default driver has one
+/// list for metadata and one for values.
+pub const TWO_FREE_LISTS: [c_int; 7] = [1, 1, 1, RAW, RAW, 1, 1];
+
+/// With one list, values fill the holes that metadata leaves. Otherwise they go to the end of the
+/// file, where they keep a growing attribute from ever using its old space again.
+pub extern "C" fn get_type_map(handle: &Handle, map: &mut [c_int; 7]) -> Herr {
+    *map = if handle.file.mixes_free_space { [1; 7] } else { TWO_FREE_LISTS };
     0
 }
 

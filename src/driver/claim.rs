@@ -14,6 +14,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How much device memory is staged at a time.
 const STAGED: usize = 4 << 20;
@@ -27,7 +28,7 @@ pub enum Space {
     New,
     /// Older values of the same elements: the file is valid with either.
     Same,
-    /// Whatever HDF5 has in mind, with one whole block of metadata.
+    /// One whole block of metadata, which may overwrite live data.
     Metadata,
 }
 
@@ -140,6 +141,7 @@ impl Claim {
     /// Call after each write that goes straight to the file.
     fn note_write(&self, range: Range<u64>, succeeded: bool) {
         if !range.is_empty() && self.file.commits {
+            self.file.has_direct_writes.store(true, Relaxed);
             let mut known = lock(&self.file.known);
             known.len = known.len.max(if succeeded { range.end } else { 0 });
             known.forget(range);

@@ -10,6 +10,7 @@ use super::order::{Change, Copy, Order};
 use super::overwrite::{OnDisk, Overwrite};
 use super::owners::Owners;
 use super::redo::Redo;
+use super::scratch::{self, Scratch};
 use super::writer::{BATCH, Bytes, Old, Result, Step, Writer};
 use crate::format::Superblock;
 use crate::gpu::{DeviceFile, TransferError};
@@ -17,13 +18,14 @@ use crate::sys::file::{free_space, late_error, read_vec};
 use crate::sys::limits;
 use std::fs::File;
 use std::io;
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Commit<'a> {
     pub file: &'a File,
     pub device: &'a DeviceFile,
     pub held: &'a Held,
     pub known: &'a mut Known,
+    pub scratch: &'a Scratch,
     /// The end of what the last commit left.
     pub synced: u64,
     /// The length that the file is to have.
@@ -32,7 +34,10 @@ pub struct Commit<'a> {
     pub is_forked: bool,
     /// So may be those up to the end that the superblock gives.
     pub has_other_writer: bool,
+    pub is_closing: bool,
     pub asks_late_errors: bool,
+    /// Some write has gone straight to the file since the last commit.
+    pub has_direct_writes: bool,
     /// HDF5 has written values itself. Those can point into a heap, or be filtered in place.
     pub has_hdf5_values: bool,
 }
@@ -41,6 +46,18 @@ pub struct Failure {
     pub error: TransferError,
     /// The file is as the last commit left it. Otherwise it is valid, but needs its whole length.
     pub undone: bool,
+}
+
+/// With less free space than this, a commit gives its scratch space back to the file system.
+const AMPLE_SPACE: u64 = 1 << 30;
+
+/// Where a commit makes its detours.
+struct Room {
+    start: u64,
+    /// No write may pass this offset.
+    size_limit: u64,
+    /// It can be left as [`Scratch`] for the next commit.
+    may_stay: bool,
 }
 
 struct Plan {
@@ -61,7 +78,8 @@ impl Commit<'_> {
         let mut writer = Writer::new(self.file, self.device, self.known.len);
         match self.write(&mut writer, owners) {
             Ok(superblock) => {
-                self.note_written(superblock, writer.len);
+                let has_scratch = self.scratch.starts_before(u64::MAX);
+                self.note_written(superblock, if has_scratch { self.len } else { writer.len });
                 Ok(())
             }
             Err(error) => Err(Failure { error, undone: writer.undo() }),
@@ -79,20 +97,21 @@ impl Commit<'_> {
         if self.asks_late_errors { late_error(self.file) } else { Ok(()) }
     }
 
-    fn read(&self, at: u64, len: usize) -> io::Result<Vec<u8>> {
+    fn read(&self, at: u64, len: usize) -> io::Result<Arc<[u8]>> {
         self.known.read(self.file, at, len)
     }
 
     /// Reads the file as this commit will leave it.
-    fn read_new(&self, at: u64, len: usize) -> Option<Vec<u8>> {
-        let first_held = self.held.within(at..at.checked_add(len as u64)?).next();
-        if let Some(bytes) = first_held.as_ref().and_then(|(_, piece)| piece.on_host())
-            && bytes.len() == len
-        {
-            return Some(bytes.to_vec());
+    fn read_new(&self, at: u64, len: usize) -> Option<Arc<[u8]>> {
+        let piece = self.held.starting_at(at).filter(|piece| piece.len >= len);
+        if let Some(bytes) = piece.and_then(|piece| piece.part(0..len).shared()) {
+            return Some(bytes);
         }
         let mut bytes = self.read(at, len).ok()?;
-        self.held.read(at, &mut bytes).ok().map(|()| bytes)
+        if self.held.within(at..at.checked_add(len as u64)?).next().is_some() {
+            self.held.read(at, Arc::make_mut(&mut bytes)).ok()?;
+        }
+        Some(bytes)
     }
 
     fn superblock(&self) -> Option<Superblock> {
@@ -102,10 +121,10 @@ impl Commit<'_> {
 
     /// What a held block replaces. That of the blocks just behind it is read in the same call, and
     /// waits in `run` with its offset.
-    fn old(&self, at: u64, len: usize, run: &mut (u64, Vec<u8>)) -> io::Result<Rc<[u8]>> {
+    fn old(&self, at: u64, len: usize, run: &mut (u64, Vec<u8>)) -> io::Result<Arc<[u8]>> {
         const LONGEST_RUN: u64 = 64 << 10;
-        if let Some(known) = self.known.get(at, len) {
-            return Ok(known.into());
+        if let Some(known) = self.known.shared(at, len) {
+            return Ok(known);
         }
         let mut end = at + len as u64;
         if end > run.0 + run.1.len() as u64 {
@@ -159,14 +178,18 @@ impl Commit<'_> {
         }
         let len = if self.is_forked { self.len.max(writer.len) } else { self.len };
 
-        let start = len.max(self.synced);
-        let plan = self.prepare(writer, &writes, start, superblock.as_ref(), owners)?;
-        let end = if plan.order.end > start { plan.order.end } else { self.len };
+        let room = self.room_for_detours(writer, len)?;
+        let len_before = writer.len;
+        let plan = self.prepare(writer, &writes, &room, superblock.as_ref(), owners)?;
+        let has_detours = plan.order.end > room.start;
+        let end = if has_detours { plan.order.end } else { self.len };
         if writer.len < end {
             writer.set_len(end)?;
         }
         // Nothing may point to new bytes that a network file system is about to refuse.
-        self.late_error()?;
+        if self.has_direct_writes || writer.has_written {
+            self.late_error()?;
+        }
 
         if let Some(superblock) = superblock.as_mut().filter(|old| old.end() < end) {
             replace(writer, superblock, superblock.with_end(end))?;
@@ -181,19 +204,40 @@ impl Commit<'_> {
         writer.flush()?;
         self.late_error()?;
         // The commit is complete, and a file that is too long does no harm.
-        if writer.len > len {
+        let can_spare = || writer.len <= len_before || free_space(self.file) >= AMPLE_SPACE;
+        if room.may_stay && writer.len > room.start && can_spare() {
+            self.scratch.replace(Some(room.start..writer.len));
+        } else if writer.len > len {
             let _ = writer.set_len(len);
         }
         Ok(superblock)
     }
 
+    /// Takes over the scratch space of the last commit, for a file that is to have `len` bytes.
+    fn room_for_detours(&self, writer: &mut Writer, len: u64) -> Result<Room> {
+        let (end, size_limit) = (len.max(self.synced), limits::file_size());
+        // Only zeros may lie between the file and scratch space that stays.
+        let may_stay =
+            !self.is_closing && !self.is_forked && size_limit == u64::MAX && writer.len <= len;
+        let mut start = if may_stay { scratch::start_after(end) } else { end };
+        match self.scratch.replace(None) {
+            Some(left) if left.start < end => writer.set_len(left.start)?,
+            Some(left) => {
+                writer.len = left.end;
+                start = if size_limit == u64::MAX { left.start } else { start };
+            }
+            None => {}
+        }
+        Ok(Room { start, size_limit, may_stay })
+    }
+
     /// Plans the commit, and writes all that lies past the end of the last. If the file fits but
-    /// the detours from `start` on do not, it goes without them.
+    /// the detours do not, it goes without them.
     fn prepare(
         &self,
         writer: &mut Writer,
         writes: &[Overwrite],
-        start: u64,
+        &Room { start, size_limit, .. }: &Room,
         superblock: Option<&Superblock>,
         owners: &mut Owners,
     ) -> Result<Plan> {
@@ -211,7 +255,7 @@ impl Commit<'_> {
             }
             let plan = Plan { redo, order };
             let detours = plan.order.end - start;
-            if detours == 0 || plan.order.end <= limits::file_size() {
+            if detours == 0 || plan.order.end <= size_limit {
                 let Err(error) = write_past_end(writer, &plan) else { return Ok(plan) };
                 if detours == 0 {
                     return Err(error);
@@ -257,14 +301,13 @@ impl Commit<'_> {
         }
         self.known.make_room(bytes);
         for (at, piece) in self.held.iter().filter(|(_, piece)| piece.is_block) {
-            piece.on_host().inspect(|block| self.known.keep(at, block));
+            if let Some(block) = piece.shared() {
+                self.known.keep(at, block);
+            }
         }
         self.known.forget(self.len..u64::MAX);
-        if let Some(Superblock { at, bytes, .. }) = &superblock {
-            self.known.forget(*at..at + bytes.len() as u64);
-            self.known.keep(*at, bytes);
-        }
-        (self.known.superblock, self.known.len) = (superblock, len);
+        self.known.keep_superblock(superblock);
+        self.known.len = len;
     }
 }
 
@@ -278,9 +321,7 @@ fn replace(writer: &mut Writer, superblock: &mut Superblock, new: Vec<u8>) -> Re
 }
 
 fn write_for_good(writer: &mut Writer, writes: &[Overwrite]) -> Result {
-    writes.iter().try_for_each(|Overwrite { at, new, .. }| {
-        writer.write(Step { at: *at, new: Bytes::Held(new), old: Old::NotNeeded })
-    })
+    writer.write_for_good(writes.iter().map(|write| (write.at, &write.new)))
 }
 
 fn write_past_end(writer: &mut Writer, plan: &Plan) -> Result {

@@ -5,6 +5,7 @@ use super::held::{self, Held};
 use super::known::Known;
 use super::ledger::{Ledger, Wanted};
 use super::owners::Owners;
+use super::scratch::{self, Scratch};
 use super::{Access, Claim, Space};
 use crate::error::{Error, Result, code, printable};
 use crate::format::Superblock;
@@ -17,6 +18,7 @@ use crate::sys::{guard, lock};
 use std::ffi::c_int;
 use std::fs::{File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -86,6 +88,8 @@ pub struct DiskFile {
     freed: AtomicBool,
     /// HDF5 has written values by itself since then.
     pub(super) has_hdf5_values: AtomicBool,
+    /// Some write has gone straight to the file since then.
+    pub(super) has_direct_writes: AtomicBool,
     /// How many [`Unwritten`] there are.
     unwritten: AtomicUsize,
     half_defined: AtomicBool,
@@ -100,8 +104,11 @@ pub struct DiskFile {
     pub(super) turn: OnceLock<Turn>,
     /// Another process has written the file, and may have made it longer than HDF5 knows.
     pub(super) has_other_writer: AtomicBool,
-    /// Commits ask for errors that the file system reports late.
-    asks_late_errors: AtomicBool,
+    /// Its file system may report the failure of a write only at a later `close`.
+    may_report_late: bool,
+    is_closing: AtomicBool,
+    /// HDF5 may give the space that metadata has freed to values, and the other way round.
+    pub(super) mixes_free_space: bool,
     has_guest: AtomicBool,
     closed: AtomicBool,
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
@@ -109,6 +116,7 @@ pub struct DiskFile {
     pub(super) held: Mutex<Held>,
     pub(super) known: Mutex<Known>,
     pub(super) owners: Mutex<Owners>,
+    scratch: Scratch,
     pub(super) ledger: Arc<Ledger>,
 }
 
@@ -122,11 +130,18 @@ impl Drop for Unwritten {
     }
 }
 
+fn find_superblock(file: &File, len: u64) -> Option<Superblock> {
+    Superblock::find(&|at, len| read_vec(file, at, len).ok().map(Arc::from), len)
+}
+
 /// A writer that was killed may have left bytes past the end that the superblock gives.
+fn end_of_contents(superblock: Option<&Superblock>, len: u64) -> u64 {
+    superblock.map_or(len, |superblock| superblock.end().min(len))
+}
+
 pub(super) fn synced_end(file: &File) -> io::Result<u64> {
     let len = file.metadata()?.len();
-    let superblock = Superblock::find(&|at, len| read_vec(file, at, len).ok(), len);
-    Ok(superblock.map_or(len, |superblock| superblock.end().min(len)))
+    Ok(end_of_contents(find_superblock(file, len).as_ref(), len))
 }
 
 impl DiskFile {
@@ -138,22 +153,29 @@ impl DiskFile {
         for_netcdf: bool,
     ) -> io::Result<Arc<Self>> {
         let (metadata, commits) = (file.metadata()?, for_netcdf && writable);
+        let len = metadata.len();
+        let superblock = commits.then(|| find_superblock(&file, len)).flatten();
+        let is_plain = len == 0 || superblock.as_ref().is_some_and(|it| !it.has_extension());
+        let synced = if commits { end_of_contents(superblock.as_ref(), len) } else { 0 };
         let new = Arc::new(Self {
             id: FileId::from(&metadata),
             device: DeviceFile::new(&file, writable, policy),
             descriptor: file.as_raw_fd(),
-            synced: AtomicU64::new(if commits { synced_end(&file)? } else { 0 }),
-            asks_late_errors: AtomicBool::new(commits && may_report_late(&file)),
+            synced: AtomicU64::new(synced),
+            may_report_late: commits && may_report_late(&file),
+            is_closing: AtomicBool::new(false),
+            mixes_free_space: commits && is_plain,
             file,
             name: printable(path.as_os_str().as_bytes()),
             for_netcdf,
-            is_new: metadata.len() == 0,
+            is_new: len == 0,
             commits,
             allocated: AtomicU64::new(0),
-            len: AtomicU64::new(metadata.len()),
+            len: AtomicU64::new(len),
             changed: AtomicBool::new(false),
             freed: AtomicBool::new(false),
             has_hdf5_values: AtomicBool::new(false),
+            has_direct_writes: AtomicBool::new(false),
             unwritten: AtomicUsize::new(0),
             half_defined: AtomicBool::new(false),
             troubled: AtomicBool::new(false),
@@ -166,8 +188,9 @@ impl DiskFile {
             closed: AtomicBool::new(false),
             state: RwLock::new(State::Live),
             held: Mutex::default(),
-            known: Mutex::new(Known::of_len(metadata.len())),
+            known: Mutex::new(Known::new(len, superblock)),
             owners: Mutex::default(),
+            scratch: Scratch::default(),
             ledger: Arc::default(),
         });
         let mut open = lock(&OPEN);
@@ -242,7 +265,37 @@ impl DiskFile {
             self.len.fetch_max(end, Relaxed);
             self.changed.store(true, Relaxed);
         }
+        if self.scratch.starts_before(end) {
+            // Other transfers may be under way anywhere below it.
+            self.cut_scratch(|scratch| Some(scratch.start));
+        }
         Wanted { range: at..end, access }
+    }
+
+    /// See [`Scratch::cut_off`].
+    #[cold]
+    fn cut_scratch(&self, new_len: impl FnOnce(&Range<u64>) -> Option<u64>) {
+        match self.scratch.cut_off(&self.file, new_len) {
+            Ok(len) => {
+                let mut known = lock(&self.known);
+                known.len = known.len.max(len.unwrap_or(0));
+            }
+            Err(error) => drop(self.write_failed(error)),
+        }
+    }
+
+    /// Cuts the scratch space off if it reaches past `most`. HDF5 must not be handing out space.
+    pub(super) fn limit_scratch(&self, most: u64) {
+        if self.scratch.starts_before(u64::MAX) {
+            let len = self.len().max(lock(&self.known).len);
+            self.cut_scratch(|scratch| (scratch.end > most).then_some(len.min(scratch.start)));
+        }
+    }
+
+    /// Call after each flush that libnetcdf makes, as for `nc_sync`.
+    pub fn note_synced(&self) {
+        self.set_half_defined(false);
+        self.limit_scratch(scratch::end_after_sync(self.len()));
     }
 
     pub fn wait_for_writes(&self) {
@@ -410,15 +463,19 @@ impl DiskFile {
 
     pub(super) fn commit_of<'a>(&'a self, held: &'a mut Held, known: &'a mut Known) -> Commit<'a> {
         held.forget(self.len()..u64::MAX);
+        let is_closing = self.is_closing.load(Relaxed);
         Commit {
             file: &self.file,
             device: &self.device,
             held,
             known,
+            scratch: &self.scratch,
+            has_direct_writes: self.has_direct_writes.load(Relaxed),
             has_hdf5_values: self.has_hdf5_values.load(Relaxed),
             synced: self.synced(),
             len: self.len(),
-            asks_late_errors: self.asks_late_errors.load(Relaxed),
+            is_closing,
+            asks_late_errors: is_closing || self.may_report_late,
             is_forked: self.turn.get().is_some(),
             has_other_writer: self.has_other_writer.load(Relaxed),
         }
@@ -432,6 +489,7 @@ impl DiskFile {
         self.synced.store(self.len().min(self.allocated()).max(others), Relaxed);
         self.changed.store(false, Relaxed);
         self.has_hdf5_values.store(false, Relaxed);
+        self.has_direct_writes.store(false, Relaxed);
         self.freed.store(false, Relaxed);
         Ok(())
     }
@@ -447,7 +505,7 @@ impl DiskFile {
     /// Call before the flush that precedes a close. From then on, commits look for late errors on
     /// any file system. That drops the program's POSIX locks on the file, as the close will.
     pub fn expect_close(&self) {
-        self.asks_late_errors.store(true, Relaxed);
+        self.is_closing.store(true, Relaxed);
     }
 
     /// Whether HDF5 has closed the file. `H5close` does so without a word to libnetcdf or to us,
@@ -461,6 +519,7 @@ impl DiskFile {
         self.closed.store(true, Relaxed);
         self.expect_close();
         let committed = self.commit();
+        self.limit_scratch(0);
         if let State::Failed { keep, .. } = *self.state()
             && self.commits
             && self.file.metadata().is_ok_and(|metadata| keep < metadata.len())

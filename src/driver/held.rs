@@ -2,7 +2,7 @@
 
 use crate::gpu::{DeviceSpan, TransferError};
 use crate::sys::limits;
-use crate::sys::memory::{self, Buffer};
+use crate::sys::memory::{self, Buffer, Charge};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -11,10 +11,12 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-/// Stands for the bookkeeping of a piece.
+/// Bookkeeping bytes for each piece.
 const OVERHEAD: usize = 128;
 /// A larger write never gets a copy in memory.
 const LARGEST_COPY: usize = 32 << 20;
+/// A larger block gets a [`Buffer`], whose allocation may fail without ending the process.
+const LARGEST_SHARED_BLOCK: usize = 128 << 10;
 
 /// Beyond this many held bytes, the pipeline flushes the file as soon as it can.
 pub fn limit() -> usize {
@@ -23,6 +25,11 @@ pub fn limit() -> usize {
 
 enum Source {
     Host(Buffer),
+    /// A block of metadata, which a commit can keep and parse without a copy.
+    Block {
+        bytes: Arc<[u8]>,
+        _charge: Charge,
+    },
     Device(DeviceSpan),
     /// In a temporary file, from this offset on.
     Spilled(Arc<File>, u64),
@@ -44,6 +51,10 @@ impl Piece {
     }
 
     pub fn on_host_from(bytes: &[u8], is_block: bool) -> crate::error::Result<Self> {
+        if is_block && bytes.len() <= LARGEST_SHARED_BLOCK {
+            let source = Source::Block { bytes: bytes.into(), _charge: Charge::new(bytes.len()) };
+            return Ok(Self::new(source, bytes.len(), true));
+        }
         let mut copy = Buffer::new(bytes.len())?;
         copy.copy_from_slice(bytes);
         Ok(Self::new(Source::Host(copy), bytes.len(), is_block))
@@ -62,7 +73,16 @@ impl Piece {
     pub fn on_host(&self) -> Option<&[u8]> {
         match &self.source.0 {
             Source::Host(bytes) => Some(&bytes[self.offset..][..self.len]),
+            Source::Block { bytes, .. } => Some(&bytes[self.offset..][..self.len]),
             _ => None,
+        }
+    }
+
+    /// [`Self::on_host`] to keep. Most blocks need no copy for that.
+    pub fn shared(&self) -> Option<Arc<[u8]>> {
+        match &self.source.0 {
+            Source::Block { bytes, .. } if self.is_block => Some(bytes.clone()),
+            _ => self.on_host().map(Arc::from),
         }
     }
 
@@ -76,6 +96,7 @@ impl Piece {
     pub fn copy_to(&self, to: &mut [u8]) -> Result<(), TransferError> {
         match &self.source.0 {
             Source::Host(bytes) => to.copy_from_slice(&bytes[self.offset..][..self.len]),
+            Source::Block { bytes, .. } => to.copy_from_slice(&bytes[self.offset..][..self.len]),
             Source::Device(span) => span.slice(self.offset, self.len).copy_to_host(to)?,
             Source::Spilled(file, at) => file.read_exact_at(to, at + self.offset as u64)?,
         }
@@ -101,6 +122,10 @@ impl Held {
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, &Piece)> {
         self.pieces.iter().map(|(&at, piece)| (at, piece))
+    }
+
+    pub fn starting_at(&self, at: u64) -> Option<&Piece> {
+        self.pieces.get(&at)
     }
 
     /// The parts of `range` that are held, in order.

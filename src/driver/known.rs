@@ -6,30 +6,39 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Known {
     /// Blocks of metadata that recent commits wrote. They are disjoint.
-    blocks: BTreeMap<u64, Vec<u8>>,
+    blocks: BTreeMap<u64, Arc<[u8]>>,
     bytes: usize,
     pub superblock: Option<Superblock>,
-    /// The file is at least this long.
+    /// The file is at least this long. Its scratch space does not count.
     pub len: u64,
 }
 
 impl Known {
-    pub fn of_len(len: u64) -> Self {
-        Self { len, ..Self::default() }
+    pub fn new(len: u64, superblock: Option<Superblock>) -> Self {
+        let mut known = Self { len, ..Self::default() };
+        known.keep_superblock(superblock);
+        known
     }
 
     pub fn get(&self, at: u64, len: usize) -> Option<&[u8]> {
         self.blocks.get(&at)?.get(..len)
     }
 
-    pub fn read(&self, file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
-        self.get(at, len).map_or_else(|| read_vec(file, at, len), |bytes| Ok(bytes.to_vec()))
+    /// [`Self::get`], without a copy if it is the whole block.
+    pub fn shared(&self, at: u64, len: usize) -> Option<Arc<[u8]>> {
+        let block = self.blocks.get(&at)?;
+        if block.len() == len { Some(block.clone()) } else { block.get(..len).map(Arc::from) }
+    }
+
+    pub fn read(&self, file: &File, at: u64, len: usize) -> io::Result<Arc<[u8]>> {
+        self.shared(at, len).map_or_else(|| read_vec(file, at, len).map(Arc::from), Ok)
     }
 
     /// Call for every write to the file.
@@ -50,11 +59,19 @@ impl Known {
         }
     }
 
+    pub fn keep_superblock(&mut self, superblock: Option<Superblock>) {
+        if let Some(Superblock { at, bytes, .. }) = &superblock {
+            self.forget(*at..at + bytes.len() as u64);
+            self.keep(*at, bytes[..].into());
+        }
+        self.superblock = superblock;
+    }
+
     /// Keeps a block, if there is room, in a place that has been forgotten.
-    pub fn keep(&mut self, at: u64, block: &[u8]) {
+    pub fn keep(&mut self, at: u64, block: Arc<[u8]>) {
         if self.bytes + block.len() <= MOST_BYTES {
             self.bytes += block.len();
-            self.blocks.insert(at, block.to_vec());
+            self.blocks.insert(at, block);
         }
     }
 }
@@ -66,9 +83,9 @@ mod tests {
     #[test]
     fn a_write_to_any_part_of_a_block_sends_reads_to_the_file() {
         let (file, mut known) = (tempfile::tempfile().unwrap(), Known::default());
-        [0, 4, 8].into_iter().for_each(|at| known.keep(at, b"TREE"));
+        [0, 4, 8].into_iter().for_each(|at| known.keep(at, Arc::new(*b"TREE")));
         known.forget(7..8);
-        let read = |at| known.read(&file, at, 4).unwrap();
+        let read = |at| known.read(&file, at, 4).unwrap().to_vec();
         assert_eq!([read(0), read(4), read(8)], [b"TREE", &[0; 4], b"TREE"]);
     }
 }

@@ -21,6 +21,7 @@ mod order;
 mod overwrite;
 mod owners;
 mod redo;
+mod scratch;
 mod sharing;
 mod writer;
 

@@ -29,6 +29,7 @@ use crate::format::{
     Read, Revision, Superblock, Ties, heap_with_both, replaced_addresses,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -233,7 +234,7 @@ fn may_change_objects(write: &Overwrite) -> bool {
 fn may_swap_dimension(write: &Overwrite, OnDisk { read, base, synced }: OnDisk) -> bool {
     let is_header = |address: u64| {
         let at = address.saturating_add(base);
-        at < synced && read(at, 4).is_some_and(|start| start == b"OHDR")
+        at < synced && read(at, 4).is_some_and(|start| *start == *b"OHDR")
     };
     write.versions().filter(|_| write.starts_with(b"GCOL")).is_some_and(|(old, new)| {
         replaced_addresses(old, new).is_none_or(|replaced| replaced.into_iter().any(is_header))
@@ -380,9 +381,9 @@ impl<'a> Planner<'a> {
     /// Makes one write switch all that a reader sees of the object.
     fn protect(&mut self, object: &Revision, is_group: bool, disk: Image) {
         let stage = |part| stage_of_object(is_group, part);
-        let (header, risked) = (object.header(), self.at_risk(&object.old));
+        let (header, mut risked) = (object.header(), self.at_risk(&object.old));
         let changes =
-            |block: &&&Block| self.new_version(block).is_none_or(|(_, new)| new != block.bytes);
+            |block: &&&Block| self.new_version(block).is_none_or(|(_, new)| *new != *block.bytes);
         // A block that is written as it was may be another object's now, if this one lets go of it.
         if let [only] = risked.iter().filter(changes).collect::<Vec<_>>()[..]
             && let Some((write, new)) = self.new_version(only)
@@ -401,7 +402,17 @@ impl<'a> Planner<'a> {
         let (mut staying, mut whole_heaps) = (vec![(header, Part::Header)], Vec::new());
         for heap in object.old.iter().filter(|it| matches!(it.pointer.kind, Kind::HeapHeader(_))) {
             match object.growth_of(heap) {
-                Some(Growth::LosesNone) => staying.push((heap, Part::GrowingHeap)),
+                Some(Growth::LosesNone) => {
+                    staying.push((heap, Part::GrowingHeap));
+                    // A block of it that only gains messages serves the old index too.
+                    risked.retain(|block| {
+                        let write = self.new_version(block).map(|(write, _)| write);
+                        let write = write.filter(|_| object.keeps_direct_block(heap, block));
+                        write
+                            .inspect(|&it| self.order.stages[it] = stage(Part::GrowingHeap))
+                            .is_none()
+                    });
+                }
                 Some(Growth::GainsNone) => staying.push((heap, Part::ShrinkingHeap)),
                 None => whole_heaps
                     .extend(Object::read_part(disk, heap.pointer, |_| true).unwrap_or_default()),
@@ -415,9 +426,9 @@ impl<'a> Planner<'a> {
                 self.order.stages[write] = stage(part);
             }
             let new = block.redirected(|at| moved.get(&at).copied());
-            if new != block.bytes {
+            if *new != *block.bytes {
                 let restore = overwrite.is_none().then_some(stage(part));
-                let (at, old) = (block.at(), block.bytes.clone());
+                let (at, old) = (block.at(), block.bytes.to_vec());
                 self.order.redirections.push(Redirection { at, old, new, restore });
             }
         }
@@ -445,23 +456,27 @@ impl<'a> Planner<'a> {
     /// any that `stays`. Gives the offsets of the copies by those of the originals.
     fn move_aside<'b>(
         &mut self,
-        blocks: impl Iterator<Item = &'b Block>,
+        blocks: impl Iterator<Item = &'b Block> + Clone,
         risked: Vec<&'b Block>,
         stays: impl Fn(u64) -> bool,
     ) -> FxHashMap<u64, u64> {
-        let mut pointers: Vec<(u64, &Block)> =
-            blocks.flat_map(|block| block.targets().map(move |to| (to, block))).collect();
-        pointers.sort_unstable_by_key(|(to, from)| (*to, from.at()));
+        // By the offset of each block, those that point to it.
+        let mut pointing_at: FxHashMap<u64, SmallVec<[&Block; 2]>> =
+            blocks.clone().map(|block| (block.at(), SmallVec::new())).collect();
+        for block in blocks {
+            for to in block.targets() {
+                pointing_at.get_mut(&to).into_iter().for_each(|from| from.push(block));
+            }
+        }
         let (mut pending, mut moving) = (risked, Vec::new());
         let (mut moved, mut next) = (FxHashMap::default(), self.order.end);
+        moved.reserve(pointing_at.len());
         while let Some(block) = pending.pop() {
             if !stays(block.at()) && !moved.contains_key(&block.at()) {
                 moved.insert(block.at(), next);
                 next += block.pointer.len;
                 moving.push(block);
-                let to_block = &pointers[pointers.partition_point(|(to, _)| *to < block.at())..];
-                pending
-                    .extend(to_block.iter().map_while(|it| (it.0 == block.at()).then_some(it.1)));
+                pending.extend(pointing_at.remove(&block.at()).unwrap_or_default());
             }
         }
         for block in moving {

@@ -4,7 +4,7 @@ use super::held::Piece;
 use crate::format::{ChunkNode, Read};
 use crate::sys::limits::page_size;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Slices of these are disjoint, and in the order of their offsets.
 #[derive(Clone)]
@@ -12,7 +12,7 @@ pub struct Overwrite {
     pub at: u64,
     pub new: Piece,
     /// What it replaces, if it is a block of metadata below the end of the last commit.
-    pub old: Option<Rc<[u8]>>,
+    pub old: Option<Arc<[u8]>>,
 }
 
 impl Overwrite {

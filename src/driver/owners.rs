@@ -5,8 +5,8 @@
 //! seen are all that matter. Each is read in full once, when a commit first changes any object.
 
 use crate::format::{Block, Image, Kind, Object, Pointer, Revision};
-use rustc_hash::FxHashSet;
-use std::collections::{BTreeMap, BTreeSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// What we remember of a block. Other blocks are given by their offsets.
@@ -23,7 +23,9 @@ struct OwnedBlock {
 #[derive(Default)]
 pub struct Owners {
     /// By offset. They are disjoint.
-    blocks: BTreeMap<u64, OwnedBlock>,
+    blocks: FxHashMap<u64, OwnedBlock>,
+    /// The same offsets, in order.
+    offsets: BTreeSet<u64>,
     /// The offsets of headers whose objects may be missing from `blocks`.
     unread: BTreeSet<u64>,
     /// The addresses of headers that look sound on disk, but whose objects are gone.
@@ -63,7 +65,8 @@ impl Owners {
 
     /// Call if another process may have changed any object.
     pub fn distrust_blocks(&mut self) {
-        self.unread.extend(std::mem::take(&mut self.blocks).into_values().map(|it| it.header));
+        self.unread.extend(self.blocks.drain().map(|(_, block)| block.header));
+        self.offsets.clear();
     }
 
     /// Reads the objects that are missing, of those below `synced`. The others are not on disk yet.
@@ -86,7 +89,7 @@ impl Owners {
     }
 
     fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &OwnedBlock> {
-        let before_end = self.blocks.range(..range.end).rev().map(|(_, block)| block);
+        let before_end = self.offsets.range(..range.end).rev().filter_map(|at| self.blocks.get(at));
         before_end.take_while(move |block| block.pointer.range().end > range.start)
     }
 
@@ -103,6 +106,7 @@ impl Owners {
     /// The offsets of the blocks that writes to `ranges` touch, and of all blocks above those.
     pub fn touched_by(&self, ranges: impl Iterator<Item = Range<u64>>) -> FxHashSet<u64> {
         let mut touched = FxHashSet::default();
+        touched.reserve(2 * ranges.size_hint().0);
         for mut block in ranges.flat_map(|range| self.overlapping(range)) {
             while touched.insert(block.pointer.at)
                 && let Some(parent) = self.blocks.get(&block.parent)
@@ -124,22 +128,23 @@ impl Owners {
         touched: &FxHashSet<u64>,
         (old, new): (Image, Image),
     ) -> Option<Revision> {
-        let mut shared = FxHashSet::default();
-        let differs = |child: &Pointer| {
-            let is_same = |known: &OwnedBlock| known.pointer == *child && known.header == header;
-            let is_shared =
-                !touched.contains(&child.at) && self.blocks.get(&child.at).is_some_and(is_same);
-            !(is_shared && shared.insert(child.at))
+        let is_untouched = |child: &Pointer| {
+            !touched.contains(&child.at)
+                && self.blocks.get(&child.at).is_some_and(|known| known.header == header)
         };
-        let new = new.header_at(header).and_then(|top| Object::read_part(new, top, differs));
-        let top = self.blocks.get(&header)?.pointer;
-        let old =
-            Object::read_part(old, top, |child| new.is_none() || !shared.contains(&child.at))?;
+        let read_new = |top| Object::read_part(new, top, |child| !is_untouched(child));
+        let new = new.header_at(header).and_then(read_new).unwrap_or_default();
+        let mut still_used = FxHashSet::default();
+        still_used.reserve(new.iter().map(|block| block.children.len()).sum());
+        still_used.extend(new.iter().flat_map(|block| &block.children).map(|child| child.at));
+        let differs =
+            |child: &Pointer| touched.contains(&child.at) || !still_used.contains(&child.at);
+        let old = Object::read_part(old, self.blocks.get(&header)?.pointer, differs)?;
         // What a guest has deleted stays in our list, though its space may hold values by now.
         let may_be_redirected =
             |block: &&Block| matches!(block.pointer.kind, Kind::Header | Kind::HeapHeader(_));
         let is_intact = old.iter().filter(may_be_redirected).all(Block::is_intact);
-        is_intact.then(|| Revision { old, new: new.unwrap_or_default() })
+        is_intact.then(|| Revision { old, new })
     }
 
     /// Forgets an object that could not be followed, and has it read again when it is next needed.
@@ -151,7 +156,7 @@ impl Owners {
     /// Takes on the new versions. A block may pass from one of the objects to another.
     pub fn apply(&mut self, revisions: &[Revision]) {
         for block in revisions.iter().flat_map(|revision| &revision.old) {
-            self.blocks.remove(&block.at());
+            self.remove(block.at());
         }
         for revision in revisions {
             match &revision.new[..] {
@@ -174,12 +179,20 @@ impl Owners {
                 belongs_to_group: block.belongs_to_group(),
             };
             self.blocks.insert(block.at(), owned);
+            self.offsets.insert(block.at());
         }
         for block in blocks {
             for child in &block.children {
-                self.blocks.entry(child.at).and_modify(|child| child.parent = block.at());
+                if let Some(child) = self.blocks.get_mut(&child.at) {
+                    child.parent = block.at();
+                }
             }
         }
+    }
+
+    fn remove(&mut self, at: u64) -> Option<OwnedBlock> {
+        self.offsets.remove(&at);
+        self.blocks.remove(&at)
     }
 
     fn remove_owners_of(&mut self, range: Range<u64>) {
@@ -187,7 +200,7 @@ impl Owners {
             self.overlapping(range).map(|block| (block.header, block.pointer.at)).collect();
         for (header, at) in in_the_way {
             self.remove_object(header);
-            self.blocks.remove(&at);
+            self.remove(at);
         }
     }
 
@@ -195,7 +208,7 @@ impl Owners {
         let mut pending = vec![header];
         while let Some(at) = pending.pop() {
             if self.blocks.get(&at).is_some_and(|block| block.header == header) {
-                pending.extend(self.blocks.remove(&at).into_iter().flat_map(|it| it.children));
+                pending.extend(self.remove(at).into_iter().flat_map(|it| it.children));
             }
         }
     }

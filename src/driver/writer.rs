@@ -2,12 +2,13 @@
 
 use super::held::{self, Piece};
 use crate::gpu::{DeviceFile, TransferError};
-use crate::sys::file::{read_or_zero, read_vec};
+use crate::sys::file::{read_or_zero, read_vec, write_all_gathered};
 use crate::sys::memory::Buffer;
 use std::fs::File;
+use std::io::IoSlice;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Adjacent small writes are joined up to this size, and large copies are cut into it.
 pub const BATCH: usize = 1 << 20;
@@ -31,7 +32,7 @@ pub enum Bytes<'a> {
 pub enum Old<'a> {
     Known(&'a [u8]),
     /// Known, and in no need of a copy.
-    Shared(&'a Rc<[u8]>),
+    Shared(&'a Arc<[u8]>),
     Unknown,
     /// The last commit is valid without it.
     NotNeeded,
@@ -42,10 +43,11 @@ pub struct Writer<'a> {
     device: &'a DeviceFile,
     /// The file is at least this long.
     pub len: u64,
+    pub has_written: bool,
     /// Bytes that have yet to be written, and their offset.
     joined: (u64, Vec<u8>),
     /// What has been overwritten. None if there is no way back.
-    replaced: Option<Vec<(u64, Rc<[u8]>)>>,
+    replaced: Option<Vec<(u64, Arc<[u8]>)>>,
     /// How much of that had to be read.
     bytes_read: usize,
 }
@@ -56,7 +58,8 @@ impl<'a> Writer<'a> {
             file,
             device,
             len,
-            joined: (0, Vec::new()),
+            has_written: false,
+            joined: (0, Vec::with_capacity(LARGE / 4)),
             replaced: Some(Vec::new()),
             bytes_read: 0,
         }
@@ -72,6 +75,7 @@ impl<'a> Writer<'a> {
             self.flush()?;
         }
         self.remember(at, len, old);
+        self.has_written = true;
         self.len = self.len.max(at + len as u64);
         let piece = match new {
             Bytes::Plain(bytes) => return self.join(at, bytes),
@@ -86,10 +90,38 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Writes pieces, each at its offset, over bytes that nothing needs.
+    pub fn write_for_good<'p>(&mut self, pieces: impl Iterator<Item = (u64, &'p Piece)>) -> Result {
+        let mut pieces = pieces.peekable();
+        let if_large = |piece: &'p Piece| piece.on_host().filter(|bytes| bytes.len() >= LARGE / 4);
+        while let Some((at, piece)) = pieces.next() {
+            let (mut end, mut run) = (at + piece.len as u64, Vec::from_iter(if_large(piece)));
+            while !run.is_empty()
+                && let Some((_, next)) =
+                    pieces.next_if(|it| it.0 == end && if_large(it.1).is_some())
+            {
+                end += next.len as u64;
+                run.extend(next.on_host());
+            }
+            if run.len() < 2 {
+                self.write(Step { at, new: Bytes::Held(piece), old: Old::NotNeeded })?;
+                continue;
+            }
+            self.flush()?;
+            (self.len, self.has_written) = (self.len.max(end), true);
+            write_all_gathered(
+                self.file,
+                at,
+                &mut Vec::from_iter(run.into_iter().map(IoSlice::new)),
+            )?;
+        }
+        Ok(())
+    }
+
     /// Copies bytes of the file to where nothing is.
     pub fn copy(&mut self, from: &Range<u64>, to: u64) -> Result {
         let (file, len) = (self.file, from.end - from.start);
-        self.len = self.len.max(to + len);
+        (self.len, self.has_written) = (self.len.max(to + len), true);
         self.in_batches(to, len as usize, |part, bytes| {
             Ok(read_or_zero(file, from.start + part.start as u64, bytes)?)
         })
@@ -97,7 +129,7 @@ impl<'a> Writer<'a> {
 
     pub fn set_len(&mut self, len: u64) -> Result {
         self.file.set_len(len)?;
-        self.len = len;
+        (self.len, self.has_written) = (len, true);
         Ok(())
     }
 
@@ -110,7 +142,7 @@ impl<'a> Writer<'a> {
             Old::Unknown => {
                 self.bytes_read += len;
                 let fits = self.bytes_read <= 2 * held::limit();
-                fits.then(|| read_vec(self.file, at, len).ok()).flatten().map(Rc::from)
+                fits.then(|| read_vec(self.file, at, len).ok()).flatten().map(Arc::from)
             }
         };
         match old {
@@ -165,7 +197,7 @@ impl<'a> Writer<'a> {
     /// Goes back through the states that the writes led through, each of which is valid, and stops
     /// at the first failure. True if it got to the start.
     pub fn undo(&self) -> bool {
-        let restore = |(at, old): &(u64, Rc<[u8]>)| {
+        let restore = |(at, old): &(u64, Arc<[u8]>)| {
             read_vec(self.file, *at, old.len()).is_ok_and(|now| now == **old)
                 || self.file.write_all_at(old, *at).is_ok()
         };

@@ -5,6 +5,7 @@ use super::field::{Read, UNDEFINED, address, set_address};
 use super::header::{self, Messages};
 use super::pointer::{AddressField, Kind, Pointer};
 use super::{btree, fractal_heap, global_heap};
+use std::sync::Arc;
 
 /// No block that libnetcdf makes comes near this, but for an attribute of that size.
 const LARGEST: u64 = 64 << 20;
@@ -18,7 +19,7 @@ pub struct Image<'a> {
 }
 
 impl Image<'_> {
-    pub(super) fn bytes(&self, at: u64, len: u64) -> Option<Vec<u8>> {
+    pub(super) fn bytes(&self, at: u64, len: u64) -> Option<Arc<[u8]>> {
         (self.read)(at, (len <= LARGEST).then_some(len as usize)?)
     }
 
@@ -37,7 +38,7 @@ impl Image<'_> {
 pub struct Block {
     pub pointer: Pointer,
     /// Empty for a huge object, which is only read if the addresses in it are wanted.
-    pub bytes: Vec<u8>,
+    pub bytes: Arc<[u8]>,
     /// The blocks of the same object that it leads down to.
     pub children: Vec<Pointer>,
     /// The offsets in it of all the addresses that are known.
@@ -50,11 +51,12 @@ impl Block {
     /// Leaves the checksum to [`Block::is_intact`].
     pub fn read(image: Image, pointer: Pointer) -> Option<Self> {
         let bytes = match pointer.kind {
-            Kind::HugeObject => Vec::new(),
+            Kind::HugeObject => Arc::default(),
             _ => image.bytes(pointer.at, pointer.len)?,
         };
         let (checksum, fields) = parse(&bytes, pointer.kind)?;
-        let (mut children, mut address_fields) = (Vec::new(), Vec::new());
+        let mut children = Vec::with_capacity(fields.len());
+        let mut address_fields = Vec::with_capacity(fields.len());
         for field in fields {
             let to = address(&bytes, field.offset())?;
             if to == UNDEFINED {
@@ -102,7 +104,7 @@ impl Block {
 
     /// The block as it must be once others have moved to the offsets that `moved` gives.
     pub fn redirected(&self, moved: impl Fn(u64) -> Option<u64>) -> Vec<u8> {
-        let (mut bytes, mut has_changed) = (self.bytes.clone(), false);
+        let (mut bytes, mut has_changed) = (self.bytes.to_vec(), false);
         for &field in &self.address_fields {
             if let Some(to) = self.target(field).and_then(&moved) {
                 set_address(&mut bytes, field, to - self.base);

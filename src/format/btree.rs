@@ -6,6 +6,7 @@
 use super::checksum::Checksum;
 use super::field::number;
 use super::pointer::{AddressField, Kind, Stored, TreeShape};
+use std::slice::ChunksExact;
 
 /// A node's signature, version and type. With the checksum, it has this much overhead.
 const PREFIX: u64 = 6;
@@ -40,6 +41,38 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The records of one node.
+#[derive(Clone)]
+pub struct Records<'a> {
+    record_type: u8,
+    each: ChunksExact<'a, u8>,
+}
+
+impl Records<'_> {
+    /// Drops the records that two versions of a node both start or end with.
+    pub fn drop_common_ends(&mut self, other: &mut Self) {
+        if self.record_type != other.record_type {
+            return;
+        }
+        let (ours, theirs) = (&mut self.each, &mut other.each);
+        while ours.clone().next().is_some_and(|first| Some(first) == theirs.clone().next()) {
+            _ = (ours.next(), theirs.next());
+        }
+        while ours.clone().next_back().is_some_and(|last| Some(last) == theirs.clone().next_back())
+        {
+            _ = (ours.next_back(), theirs.next_back());
+        }
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    fn next(&mut self) -> Option<Record<'a>> {
+        Some(Record { record_type: self.record_type, bytes: self.each.next()? })
+    }
+}
+
 pub fn header_fields(bytes: &[u8]) -> Option<Vec<AddressField>> {
     let field = |at, size| number(bytes, at, size);
     let (node_len, record_len) = (field(6, 4)?, field(10, 2)?);
@@ -62,11 +95,13 @@ impl TreeShape {
         }
     }
 
-    pub(super) fn records(self, node: &[u8], count: u64) -> impl Iterator<Item = Record<'_>> {
-        let records = node[PREFIX as usize..].chunks_exact(self.record_len as usize);
-        records
-            .take(count as usize)
-            .map(move |bytes| Record { record_type: self.record_type, bytes })
+    /// Of a node that has been parsed.
+    pub(super) fn records(self, node: &[u8], count: u64) -> Records<'_> {
+        let bytes = &node[PREFIX as usize..][..(count * self.record_len) as usize];
+        Records {
+            record_type: self.record_type,
+            each: bytes.chunks_exact(self.record_len as usize),
+        }
     }
 
     /// The size of a child's count of records, and of all that a node at `depth` says of a child.
@@ -91,7 +126,7 @@ impl TreeShape {
         let (count_len, child_len) = self.child_sizes(depth)?;
         let record_at = |index: u64| (PREFIX + index * self.record_len) as usize;
         let child_at = |index: u64| record_at(records) + (index * child_len) as usize;
-        let mut fields = Vec::new();
+        let mut fields = Vec::with_capacity(if depth > 0 { records as usize + 1 } else { 0 });
         if HUGE_OBJECTS.contains(&self.record_type) {
             for record in (0..records).map(record_at) {
                 let len = number(bytes, record + 8, 8)?;

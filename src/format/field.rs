@@ -1,7 +1,9 @@
 //! The numbers and addresses within a structure. All are little-endian.
 
+use std::sync::Arc;
+
 /// Gives so many bytes from an offset of the file.
-pub type Read<'a> = &'a dyn Fn(u64, usize) -> Option<Vec<u8>>;
+pub type Read<'a> = &'a dyn Fn(u64, usize) -> Option<Arc<[u8]>>;
 
 /// The address of nothing.
 pub const UNDEFINED: u64 = u64::MAX;

@@ -83,6 +83,11 @@ impl HeapShape {
             let inner_rows = u64::from(size.checked_div(first_row)?.checked_ilog2()? + 1);
             (inner_rows < rows).then(|| self.indirect_block(field, inner_rows))
         };
-        (0..rows * self.width).map(child).chain([Some(Owner(OWNER))]).collect()
+        let mut fields = Vec::with_capacity((rows * self.width) as usize + 1);
+        fields.push(Owner(OWNER));
+        for entry in 0..rows * self.width {
+            fields.push(child(entry)?);
+        }
+        Some(fields)
     }
 }

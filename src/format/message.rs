@@ -1,7 +1,7 @@
 //! The messages of an object: those in its header, and the links and attributes in its heaps.
 
 use super::block::Block;
-use super::btree::Record;
+use super::btree::{Record, Records};
 use super::fractal_heap::is_in_direct_block;
 use super::header::{ATTRIBUTE, LINK};
 use super::pointer::{Kind, Stored};
@@ -38,15 +38,15 @@ pub fn in_header(blocks: &[Block]) -> impl Iterator<Item = Message> {
     })
 }
 
+/// The records of `block`, if it is a node that indexes the heap of what is `stored`.
+pub fn records_of_node(block: &Block, stored: Stored) -> Option<Records<'_>> {
+    let Kind::TreeNode { tree, records, .. } = block.pointer.kind else { return None };
+    (tree.indexes() == Some(stored)).then(|| tree.records(&block.bytes, records))
+}
+
 /// The records in those of `blocks` that index the heap of what is `stored`.
 pub fn records(blocks: &[Block], stored: Stored) -> impl Iterator<Item = Record<'_>> {
-    let of_node = move |(block, kind)| match kind {
-        Kind::TreeNode { tree, records, .. } if tree.indexes() == Some(stored) => {
-            Some(tree.records(block, records))
-        }
-        _ => None,
-    };
-    blocks.iter().map(|block| (&block.bytes[..], block.pointer.kind)).filter_map(of_node).flatten()
+    blocks.iter().filter_map(move |block| records_of_node(block, stored)).flatten()
 }
 
 /// The messages that `records` name in the heap of what is `stored`, but for huge ones. None unless

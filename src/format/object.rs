@@ -27,7 +27,9 @@ impl Object {
         top: Pointer,
         mut wanted: impl FnMut(&Pointer) -> bool,
     ) -> Option<Vec<Block>> {
-        let (mut blocks, mut pending, mut seen) = (Vec::new(), vec![top], FxHashSet::default());
+        const USUAL_BLOCKS: usize = 16;
+        let (mut blocks, mut pending) = (Vec::with_capacity(USUAL_BLOCKS), vec![top]);
+        let mut seen = FxHashSet::with_capacity_and_hasher(USUAL_BLOCKS, Default::default());
         while let Some(pointer) = pending.pop() {
             // Meeting a block twice means that the file is damaged, and may lead in a circle.
             let block = Block::read(image, pointer).filter(|_| seen.insert(pointer.at))?;

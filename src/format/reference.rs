@@ -25,17 +25,27 @@ pub enum Referent {
     ReferencesInHeap { index: u64 },
 }
 
-/// The values of each attribute in `block` that lists a variable's dimensions. It finds them by
-/// their name, so it needs no index, and may also find one that has been deleted.
-pub fn dimension_lists(block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let is_name = |at: &usize| block[*at] == b'D' && block[*at..].starts_with(DIMENSION_LIST);
-    (0..block.len()).filter(is_name).filter_map(|name| {
-        // Version 3 has one more byte before the name than the others.
-        let is_version_3 = block.get(name.checked_sub(9)?) == Some(&3) && block[name - 8] == 0;
-        let body = &block[name - if is_version_3 { 9 } else { 8 }..];
-        let fields = of_attribute(body)?;
-        body.get(fields.first()?.0..fields.last()?.0 + 12)
-    })
+/// The values of the attribute with this `body`, if it lists a variable's dimensions.
+pub fn dimension_list(body: &[u8]) -> Option<&[u8]> {
+    // Version 3 has one more byte before the name than the others.
+    body.get(if *body.first()? == 3 { 9 } else { 8 }..)?.strip_prefix(DIMENSION_LIST)?;
+    let fields = of_attribute(body)?;
+    body.get(fields.first()?.0..fields.last()?.0 + 12)
+}
+
+/// Each [`dimension_list`] in a block of a heap. It finds them by their name, so it needs no index,
+/// and may also find one that has been deleted.
+pub fn search_dimension_lists(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    // Any copy of the name covers a whole one of these steps, which spares a look at each byte.
+    const STEP: usize = 4;
+    let parts: [&[u8]; STEP] = std::array::from_fn(|shift| &DIMENSION_LIST[shift..][..STEP]);
+    let steps = block.as_chunks::<STEP>().0.iter().enumerate();
+    let names = steps.filter_map(move |(index, step)| {
+        (index * STEP).checked_sub(parts.iter().position(|part| *part == step)?)
+    });
+    names
+        .flat_map(|name| [9, 8].map(|before| name.checked_sub(before)))
+        .filter_map(|body| dimension_list(&block[body?..]))
 }
 
 /// False if an attribute that starts with these bytes holds no address.

@@ -3,10 +3,10 @@
 use super::block::Block;
 use super::btree::Record;
 use super::checksum::lookup3;
-use super::header::LINK;
+use super::header::{ATTRIBUTE, LINK};
 use super::message::{self, Message};
 use super::pointer::{Kind, Stored};
-use super::reference::{DIMENSION_LIST, dimension_lists};
+use super::reference::{DIMENSION_LIST, dimension_list, search_dimension_lists};
 use rustc_hash::FxHashSet;
 
 /// Two versions of an object, less the parts that they share. Each starts with its header, and has
@@ -39,11 +39,19 @@ impl Revision {
     }
 
     /// The records of a heap's indexes that only the old version has, and those of only the new.
-    fn differing_records(&self, stored: Stored) -> (FxHashSet<Record<'_>>, Vec<Record<'_>>) {
+    fn differing_records<'a>(&'a self, stored: Stored) -> (FxHashSet<Record<'a>>, Vec<Record<'a>>) {
+        let node = |block: &'a Block| Some((block.at(), message::records_of_node(block, stored)?));
+        let mut new_nodes: Vec<_> = self.new.iter().filter_map(node).collect();
+        new_nodes.sort_unstable_by_key(|(at, _)| *at);
         let mut lost = FxHashSet::default();
-        lost.reserve(message::records(&self.old, stored).count());
-        lost.extend(message::records(&self.old, stored));
-        let gained = message::records(&self.new, stored).filter(|it| !lost.remove(it)).collect();
+        for (at, mut old) in self.old.iter().filter_map(node) {
+            if let Ok(same_place) = new_nodes.binary_search_by_key(&at, |(at, _)| *at) {
+                old.drop_common_ends(&mut new_nodes[same_place].1);
+            }
+            lost.extend(old);
+        }
+        let new = new_nodes.into_iter().flat_map(|(_, records)| records);
+        let gained = new.filter(|record| !lost.remove(record)).collect();
         (lost, gained)
     }
 
@@ -60,15 +68,22 @@ impl Revision {
         }
     }
 
+    /// Whether `block`, one of the old ones, holds messages of `heap` and is in the new version too.
+    pub fn keeps_direct_block(&self, heap: &Block, block: &Block) -> bool {
+        let is_of_heap = match block.pointer.kind {
+            Kind::DirectBlock(shape) => heap.pointer.kind == Kind::HeapHeader(shape.stored),
+            _ => false,
+        };
+        let offset = |it: &Block| match it.pointer.kind {
+            Kind::DirectBlock(shape) => shape.offset_of_block(&it.bytes),
+            _ => None,
+        };
+        is_of_heap
+            && self.new.iter().any(|it| it.pointer == block.pointer && offset(it) == offset(block))
+    }
+
     /// False if a dataset is sure to name the same lists of dimensions as before.
     pub fn may_change_dimensions(&self) -> bool {
-        fn lists(blocks: &[Block]) -> FxHashSet<&[u8]> {
-            let has_messages = |block: &&Block| {
-                use Kind::{Continuation, DirectBlock, Header};
-                matches!(block.pointer.kind, Header | Continuation { .. } | DirectBlock(_))
-            };
-            blocks.iter().filter(has_messages).flat_map(|it| dimension_lists(&it.bytes)).collect()
-        }
         let hash = lookup3(DIMENSION_LIST);
         let record = |blocks| {
             message::records(blocks, Stored::Attributes)
@@ -76,7 +91,7 @@ impl Revision {
         };
         self.new.is_empty()
             || record(&self.old) != record(&self.new)
-            || lists(&self.old) != lists(&self.new)
+            || dimension_lists(&self.old) != dimension_lists(&self.new)
     }
 
     /// What becomes of a group's members.
@@ -101,6 +116,18 @@ impl Revision {
         new.retain(|member| !old.contains(member));
         loses_none.then_some(new)
     }
+}
+
+/// The values of each attribute in `blocks` that may list a variable's dimensions, in order.
+fn dimension_lists(blocks: &[Block]) -> Vec<&[u8]> {
+    let attributes = message::in_header(blocks).filter(|it| it.message_type == ATTRIBUTE);
+    let mut lists: Vec<_> =
+        attributes.filter_map(|it| dimension_list(&blocks[it.block].bytes[it.body..])).collect();
+    for block in blocks.iter().filter(|block| matches!(block.pointer.kind, Kind::DirectBlock(_))) {
+        lists.extend(search_dimension_lists(&block.bytes));
+    }
+    lists.sort_unstable();
+    lists
 }
 
 /// The offsets of the headers that the links among `messages` lead to.

@@ -28,7 +28,7 @@ impl Superblock {
         const LONGEST: usize = 100;
         let places = Self::places().take_while(|&at| at < len);
         let (at, mut bytes) = places
-            .map_while(|at| Some((at, read(at, LONGEST)?)))
+            .map_while(|at| Some((at, read(at, LONGEST)?.to_vec())))
             .find(|(_, bytes)| bytes.starts_with(&SIGNATURE))?;
         let (sizes, base_field, len, checksum) = match bytes[8] {
             0 => (13, 24, 96, Checksum::None),

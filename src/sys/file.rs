@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::fs::FileExt;
@@ -27,6 +27,27 @@ pub fn read_vec(file: &File, at: u64, len: usize) -> io::Result<Vec<u8>> {
     bytes.try_reserve_exact(len)?;
     bytes.resize(len, 0);
     read_or_zero(file, at, &mut bytes).map(|()| bytes)
+}
+
+/// Writes `parts` one after another from `at` on, in as few calls as the system allows.
+pub fn write_all_gathered(file: &File, mut at: u64, mut parts: &mut [IoSlice]) -> io::Result<()> {
+    while !parts.is_empty() {
+        let count = parts.len().min(libc::UIO_MAXIOV as usize) as c_int;
+        // SAFETY: an open descriptor, and `IoSlice` has the layout of `iovec`.
+        match unsafe { libc::pwritev64(file.as_raw_fd(), parts.as_ptr().cast(), count, at as i64) }
+        {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written @ 1.. => {
+                IoSlice::advance_slices(&mut parts, written as usize);
+                at += written as u64;
+            }
+            _ => match io::Error::last_os_error() {
+                error if error.kind() == io::ErrorKind::Interrupted => {}
+                error => return Err(error),
+            },
+        }
+    }
+    Ok(())
 }
 
 /// Makes the file reach the end of `range`, whose bytes the caller is about to write. Setting the
