@@ -115,7 +115,7 @@ impl Claim {
         // No value is read from a failed file, but HDF5 writes large attributes as if they were.
         if matches!(*state, State::Failed { .. })
             && !is_block
-            && held.bytes() + bytes.len() > held::limit()
+            && held.bytes() + bytes.len() > held::capacity() / 2
         {
             return Ok(());
         }

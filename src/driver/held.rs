@@ -18,9 +18,16 @@ const LARGEST_COPY: usize = 32 << 20;
 /// A larger block gets a [`Buffer`], whose allocation may fail without ending the process.
 const LARGEST_SHARED_BLOCK: usize = 128 << 10;
 
-/// Beyond this many held bytes, the pipeline flushes the file as soon as it can.
+/// Beyond this many held bytes, the pipeline flushes the file as soon as it can. Rewritten chunks
+/// are copied three times on their way through a commit, which is cheap while they and its scratch
+/// space stay in the processor's cache.
 pub fn limit() -> usize {
-    (memory::budget() / 16).max(1 << 20)
+    (capacity() / 2).min(2 << 20)
+}
+
+/// The most values that are held in memory while the file cannot be flushed.
+pub fn capacity() -> usize {
+    (memory::budget() / 8).max(2 << 20)
 }
 
 enum Source {
@@ -173,9 +180,9 @@ impl Held {
     }
 
     /// Keeps a copy of `bytes`. HDF5 can write any amount in one call, with no chance of a flush, so
-    /// values beyond twice the [`limit`] go to a temporary file, beside `file` if that is possible.
+    /// values beyond the [`capacity`] go to a temporary file, beside `file` if that is possible.
     pub fn write(&mut self, at: u64, bytes: &[u8], is_block: bool, file: &File) -> io::Result<()> {
-        let spills = !is_block && (self.bytes > 2 * limit() || bytes.len() > LARGEST_COPY);
+        let spills = !is_block && (self.bytes > capacity() || bytes.len() > LARGEST_COPY);
         let piece = match spills.then(|| self.spill(at, bytes, file)).flatten() {
             Some(spilled) => Piece::new(spilled, bytes.len(), is_block),
             None => Piece::on_host_from(bytes, is_block).or(Err(io::ErrorKind::OutOfMemory))?,
@@ -215,10 +222,10 @@ mod tests {
     #[test]
     fn reads_see_the_latest_write_in_memory_or_spilled() {
         let (file, mut random) = (tempfile::tempfile().unwrap(), fastrand::Rng::with_seed(1));
-        let (mut held, mut model) = (Held::default(), vec![0u8; 8 * limit()]);
+        let (mut held, mut model) = (Held::default(), vec![0u8; 4 * capacity()]);
         for value in 1..200 {
-            let at = random.usize(..model.len() - limit() / 8);
-            let range = at..at + random.usize(1..limit() / 8);
+            let at = random.usize(..model.len() - capacity() / 16);
+            let range = at..at + random.usize(1..capacity() / 16);
             if random.u8(..5) == 0 {
                 held.forget(range.start as u64..range.end as u64);
                 model[range].fill(0);

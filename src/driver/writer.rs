@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
             Old::Shared(bytes) => Some(bytes.clone()),
             Old::Unknown => {
                 self.bytes_read += len;
-                let fits = self.bytes_read <= 2 * held::limit();
+                let fits = self.bytes_read <= held::capacity();
                 fits.then(|| read_vec(self.file, at, len).ok()).flatten().map(Arc::from)
             }
         };
