@@ -32,7 +32,7 @@ pub struct Commit<'a> {
     pub len: u64,
     /// Bytes past that length may be another process's.
     pub is_forked: bool,
-    /// So may be those up to the end that the superblock gives.
+    /// Another process has written the file, so the end in its superblock must not shrink.
     pub has_other_writer: bool,
     pub is_closing: bool,
     pub asks_late_errors: bool,
@@ -62,7 +62,7 @@ struct Room {
 
 struct Plan {
     redo: Redo,
-    /// Of those of the first writes that lie below the end of the last commit.
+    /// For the writes of [`Redo::first`] that lie below the end of the last commit.
     order: Order,
 }
 

@@ -27,6 +27,7 @@ impl Known {
         known
     }
 
+    /// The first `len` bytes of the block at `at`.
     pub fn get(&self, at: u64, len: usize) -> Option<&[u8]> {
         self.blocks.get(&at)?.get(..len)
     }

@@ -11,14 +11,15 @@
 //!
 //! Every block of a fractal heap names the heap's header, so to copy that is to copy the whole heap.
 //! A heap that only gains links or attributes, or only loses some, therefore keeps its header in
-//! place and is switched by a write of its own, on the side of its object's where it has too many.
+//! place and is switched by a write of its own: before the object's if it grows, and after if it
+//! shrinks. In between it merely has entries that no index names.
 //!
 //! Some changes are only sound together: a renamed dimension is a new dataset, which its group and
 //! each of its variables must name at the same moment. Then headers are copied too, with all that
 //! points to them, up to the root group. Step 2 turns the superblock to that root, and one more
 //! write after step 4 turns it back, which switches every object at once.
 //!
-//! Then the copies are cut off, and the file is laid out just as HDF5 wanted. Most commits only
+//! Then nothing points to the copies, and the file is laid out as HDF5 wanted. Most commits only
 //! append, and need no copy. Nor does a chunk that only [other chunks](super::redo) replace.
 
 use super::overwrite::{OnDisk, Overwrite, overlapping};
@@ -28,8 +29,7 @@ use crate::format::{
     Block, ChunkNode, Growth, Hierarchy, Image, Kind, MemberChange, NewMembers, Object, Outline,
     Read, Revision, Superblock, Ties, heap_with_both, replaced_addresses,
 };
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -357,7 +357,7 @@ impl<'a> Planner<'a> {
                 || datasets.iter().any(|dataset| changes_dimensions(dataset, images))
                 || may_need_each_other(&groups, images.1)
         });
-        let hierarchy = root.and_then(|root| Hierarchy::read(images.0, root));
+        let hierarchy = root.and_then(|root| Hierarchy::read(images, root));
         for (objects, is_group) in [(datasets, false), (groups, true)] {
             for object in objects {
                 if !hierarchy.as_ref().is_some_and(|it| it.headers.contains(&object.header().at()))
@@ -367,7 +367,7 @@ impl<'a> Planner<'a> {
             }
         }
         if let Some((hierarchy, root)) = hierarchy.zip(root) {
-            self.protect_hierarchy(&hierarchy, root, change.superblock);
+            self.protect_hierarchy(hierarchy, root, change.superblock);
         }
         owners.apply(&revisions);
     }
@@ -419,7 +419,16 @@ impl<'a> Planner<'a> {
             }
         }
         let stays = |at| staying.iter().any(|(block, _)| block.at() == at);
-        let moved = self.move_aside(object.old.iter().chain(&whole_heaps), risked, stays);
+        let blocks = object.old.iter().chain(&whole_heaps);
+        // Most of their pointers lead to parts that have no reason to move.
+        let offsets: FxHashSet<u64> = blocks.clone().map(Block::at).collect();
+        let mut followers = Vec::with_capacity(2 * offsets.len());
+        for block in blocks.clone() {
+            followers.extend(
+                block.targets().filter(|to| offsets.contains(to)).map(|to| (to, block.at())),
+            );
+        }
+        let moved = self.move_aside(blocks, followers, risked, stays);
         for (block, part) in staying {
             let overwrite = self.new_version(block).map(|(write, _)| write);
             if let Some(write) = overwrite {
@@ -436,9 +445,15 @@ impl<'a> Planner<'a> {
 
     /// Makes one write switch every group and dataset. No copy may be planned after this, since the
     /// superblock also gives the end of the file.
-    fn protect_hierarchy(&mut self, hierarchy: &Hierarchy, root: u64, superblock: &Superblock) {
-        let moved =
-            self.move_aside(hierarchy.blocks.iter(), self.at_risk(&hierarchy.blocks), |_| false);
+    fn protect_hierarchy(&mut self, hierarchy: Hierarchy, root: u64, superblock: &Superblock) {
+        let Hierarchy { blocks, followers, .. } = hierarchy;
+        // With one switch for all, no block can belong to two objects, so only its bytes matter.
+        let changes = |block: &&Block| {
+            let writes = &self.writes[overlapping(self.writes, &block.pointer.range())];
+            !writes.iter().all(Overwrite::is_unchanged)
+        };
+        let risked = blocks.iter().filter(changes).collect();
+        let moved = self.move_aside(blocks.iter(), followers, risked, |_| false);
         let end = self.order.end.max(superblock.end());
         self.order.redirections.extend(moved.get(&root).map(|&copy| Redirection {
             at: superblock.at,
@@ -452,31 +467,29 @@ impl<'a> Planner<'a> {
         blocks.iter().filter(|block| self.is_overwritten(block.pointer.range())).collect()
     }
 
-    /// Copies the `risked` ones of `blocks`, and each that points to one that is copied, but for
-    /// any that `stays`. Gives the offsets of the copies by those of the originals.
+    /// Copies the `risked` ones of `blocks`, and the [`followers`](Hierarchy::followers) of each that
+    /// is copied, but for any that `stays`. Gives the offsets of the copies by those of the originals.
     fn move_aside<'b>(
         &mut self,
-        blocks: impl Iterator<Item = &'b Block> + Clone,
+        blocks: impl Iterator<Item = &'b Block>,
+        mut followers: Vec<(u64, u64)>,
         risked: Vec<&'b Block>,
         stays: impl Fn(u64) -> bool,
     ) -> FxHashMap<u64, u64> {
-        // By the offset of each block, those that point to it.
-        let mut pointing_at: FxHashMap<u64, SmallVec<[&Block; 2]>> =
-            blocks.clone().map(|block| (block.at(), SmallVec::new())).collect();
-        for block in blocks {
-            for to in block.targets() {
-                pointing_at.get_mut(&to).into_iter().for_each(|from| from.push(block));
-            }
-        }
+        let by_offset: FxHashMap<u64, &Block> = blocks.map(|block| (block.at(), block)).collect();
+        followers.sort_unstable();
         let (mut pending, mut moving) = (risked, Vec::new());
         let (mut moved, mut next) = (FxHashMap::default(), self.order.end);
-        moved.reserve(pointing_at.len());
+        moved.reserve(by_offset.len());
         while let Some(block) = pending.pop() {
-            if !stays(block.at()) && !moved.contains_key(&block.at()) {
-                moved.insert(block.at(), next);
+            let at = block.at();
+            if !stays(at) && !moved.contains_key(&at) {
+                moved.insert(at, next);
                 next += block.pointer.len;
                 moving.push(block);
-                pending.extend(pointing_at.remove(&block.at()).unwrap_or_default());
+                let first = followers.partition_point(|&(leader, _)| leader < at);
+                let its_own = followers[first..].iter().take_while(|&&(leader, _)| leader == at);
+                pending.extend(its_own.filter_map(|(_, follower)| by_offset.get(follower)));
             }
         }
         for block in moving {

@@ -76,7 +76,7 @@ impl Owners {
             let is_known = self.blocks.get(&header).is_some_and(|block| block.header == header);
             if !is_known
                 && !self.is_deleted(header.wrapping_sub(disk.base))
-                && let Some(object) = Object::read(disk, header)
+                && let Some(object) = Object::read(disk, header).filter(Object::is_intact)
             {
                 self.insert(&object.blocks);
             }

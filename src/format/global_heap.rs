@@ -52,16 +52,14 @@ impl<'a> Iterator for Objects<'a> {
     }
 }
 
-/// Where the contents of an object are, with their padding.
-pub fn find(heap: &[u8], index: u64) -> Option<Range<usize>> {
-    let mut at = HEADER;
-    for (other, object) in Objects::of(heap)? {
-        if other as u64 == index {
-            return Some(at + HEADER..at + object.len());
-        }
-        at += object.len();
-    }
-    None
+/// By index, where the contents of each object are, with their padding.
+pub fn contents(heap: &[u8]) -> Option<FxHashMap<u64, Range<usize>>> {
+    let mut end = HEADER;
+    let place = |(index, object): (usize, &[u8])| {
+        end += object.len();
+        (index as u64, end - object.len() + HEADER..end)
+    };
+    Some(Objects::of(heap)?.map(place).collect())
 }
 
 /// The `new` heap, with as many as fit of the objects that only the `old` one has. None if that adds

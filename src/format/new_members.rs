@@ -21,7 +21,7 @@ impl NewMembers {
         while let Some(at) = pending.pop() {
             if found.objects.insert(at) {
                 let mut object = Object::read(image, at)?;
-                let ties = Ties::follow(&mut object, image, &mut heaps)?;
+                let (ties, _) = Ties::follow(&mut object, image, &mut heaps)?;
                 if !object.is_group() && object.rank()? > ties.dimensions.len().max(1) {
                     return None;
                 }

@@ -16,20 +16,24 @@ pub struct Object {
 impl Object {
     /// Reads the object whose header is at offset `at`.
     pub fn read(image: Image, at: u64) -> Option<Self> {
-        let blocks = Self::read_part(image, image.header_at(at)?, |_| true)?;
-        blocks.iter().all(Block::is_intact).then_some(Self { blocks })
+        Some(Self { blocks: Self::read_part(image, image.header_at(at)?, |_| true)? })
+    }
+
+    /// Whether all its checksums hold.
+    pub fn is_intact(&self) -> bool {
+        self.blocks.iter().all(Block::is_intact)
     }
 
     /// Reads the block at `top`, and those below it as far as they are `wanted`. Parents come before
-    /// their children. No checksum is verified.
+    /// their children.
     pub fn read_part(
         image: Image,
         top: Pointer,
         mut wanted: impl FnMut(&Pointer) -> bool,
     ) -> Option<Vec<Block>> {
-        const USUAL_BLOCKS: usize = 16;
+        const USUAL_BLOCKS: usize = 4;
         let (mut blocks, mut pending) = (Vec::with_capacity(USUAL_BLOCKS), vec![top]);
-        let mut seen = FxHashSet::with_capacity_and_hasher(USUAL_BLOCKS, Default::default());
+        let mut seen = FxHashSet::default();
         while let Some(pointer) = pending.pop() {
             // Meeting a block twice means that the file is damaged, and may lead in a circle.
             let block = Block::read(image, pointer).filter(|_| seen.insert(pointer.at))?;
