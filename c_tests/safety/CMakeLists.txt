@@ -7,6 +7,8 @@ ncgds_test(killed_rewrite LIBRARIES -rdynamic STACKS system conda-2.x TIMEOUT 30
 ncgds_test(killed_rename SOURCES killed_rename.c io_faults.c LIBRARIES -rdynamic
     STACKS system conda-2.x TIMEOUT 600)
 ncgds_test(commit_cost STACKS system conda-2.x)
+ncgds_test(file_size LIBRARIES -rdynamic STACKS system conda-2.x)
+ncgds_test(killed_definitions LIBRARIES -rdynamic STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(late_errors LIBRARIES -rdynamic STACKS system conda-2.x)
 ncgds_test(locks_with_a_gpu PROGRAM late_errors STACKS system MEMORY simulator
     ARGS the_locks_outlive_transfers_by_cufile the_locks_outlive_a_refusal_by_cufile)

@@ -1,4 +1,4 @@
-/* Safe syncs move at most twice stock's bytes plus 4 MiB, in at most twice its calls plus 20. */
+/* What safe syncs cost in bytes and in calls, beside stock's or beside a smaller file's. */
 #include "support.h"
 
 struct traffic {
@@ -121,4 +121,101 @@ TEST(definitions_in_two_groups_that_do_not_need_each_other_write_little_more_tha
         printf("%lld bytes written for two groups, and %lld for one\n", two, one);
         CHECK(two <= one * 3 / 2);
     }
+}
+
+static const float some_values[50000];
+
+/* Puts a small variable, to show that the pipeline runs, and closes the file. */
+static void finish(int ncid)
+{
+    int varid;
+    OK(nc_def_var(ncid, "last", NC_FLOAT, 0, NULL, &varid));
+    OK(nc_put_var_float(ncid, varid, some_values));
+    OK(nc_close(ncid));
+    CHECK(report_pipeline("a.nc", "/last", "written") > 0);
+}
+
+static void change_counter(int ncid, int round)
+{
+    OK(nc_put_att_int(ncid, NC_GLOBAL, "step", NC_INT, 1, &round));
+}
+
+static void add_attribute(int ncid, int round)
+{
+    OK(nc_put_att_float(ncid, NC_GLOBAL, text("new%d", round), NC_FLOAT, 10, some_values));
+}
+
+static void add_variable(int ncid, int round)
+{
+    OK(nc_def_var(ncid, text("new%d", round), NC_INT, 0, NULL, &(int){0}));
+}
+
+/* The bytes moved by 50 syncs, each after a `change`, in a file that has 2,000 attributes of `length`
+ * floats and `variables` scalars. The first sync reads all metadata once, and is not counted. */
+static long long bytes_for(void (*change)(int ncid, int round), size_t length, int variables)
+{
+    int ncid;
+    OK(nc_create("a.nc", GDS, &ncid));
+    for (int i = 0; i < 2000; i++)
+        OK(nc_put_att_float(ncid, NC_GLOBAL, text("a%d", i), NC_FLOAT, length, some_values));
+    for (int i = 0; i < variables; i++)
+        OK(nc_def_var(ncid, text("v%d", i), NC_INT, 0, NULL, &(int){0}));
+    OK(nc_sync(ncid));
+    long long before = 0;
+    for (int round = 0; round <= 50; round++) {
+        change(ncid, round);
+        OK(nc_sync(ncid));
+        before = round ? before : traffic_so_far().bytes;
+    }
+    long long bytes = traffic_so_far().bytes - before;
+    finish(ncid);
+    printf("%lld bytes for each sync\n", bytes / 50);
+    return bytes;
+}
+
+/* A sync may move one block of a heap, which has up to 64 KiB, and the nodes of its indexes. */
+enum { FOR_EACH_SYNC = 100 << 10 };
+
+TEST(a_sync_does_not_read_large_attributes_that_have_not_changed)
+{
+    CHECK(bytes_for(change_counter, 2000, 0) <= 50 * FOR_EACH_SYNC);
+}
+
+TEST(a_sync_does_not_copy_a_heap_that_only_grows)
+{
+    CHECK(bytes_for(add_attribute, 200, 0) <= 50 * FOR_EACH_SYNC);
+    CHECK(bytes_for(add_variable, 1, 2000) <= 50 * FOR_EACH_SYNC);
+}
+
+STEP(define_coordinates_late)
+{
+    enum { DIMENSIONS = 100 };
+    int ncid, dimids[DIMENSIONS], varid;
+    OK(nc_create("a.nc", NC_NETCDF4 | gds_flag(), &ncid));
+    for (int i = 0; i < DIMENSIONS; i++) {
+        OK(nc_def_dim(ncid, text("d%d", i), 10, &dimids[i]));
+        OK(nc_def_var(ncid, text("v%d", i), NC_FLOAT, 1, &dimids[i], &varid));
+    }
+    OK(nc_sync(ncid));
+    long long before = traffic_so_far().written;
+    for (int i = 0; i < DIMENSIONS; i++) {
+        OK(nc_def_var(ncid, text("d%d", i), NC_FLOAT, 1, &dimids[i], &varid));
+        OK(nc_put_var_float(ncid, varid, some_values));
+        OK(nc_sync(ncid));
+    }
+    long long written = traffic_so_far().written - before;
+    OK(nc_close(ncid));
+    write_file(shim_is_loaded() ? "ours" : "stock", &written, sizeof written);
+}
+
+TEST(a_late_coordinate_variable_does_not_copy_the_variables_of_other_dimensions)
+{
+    WITHOUT_SHIM(define_coordinates_late, "");
+    WITH_SHIM(define_coordinates_late, "");
+    long long *stock = (void *)read_file("stock", NULL), *ours = (void *)read_file("ours", NULL);
+    printf("%lld bytes written, and stock %lld\n", *ours, *stock);
+    CHECK(report_pipeline("a.nc", "/d0", "written") > 0);
+    CHECK(*ours <= *stock);
+    free(stock);
+    free(ours);
 }
