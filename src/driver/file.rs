@@ -287,7 +287,7 @@ impl DiskFile {
     /// Cuts the scratch space off if it reaches past `most`. HDF5 must not be handing out space.
     pub(super) fn limit_scratch(&self, most: u64) {
         if self.scratch.starts_before(u64::MAX) {
-            let len = self.len().max(lock(&self.known).len);
+            let len = self.len().max(self.allocated()).max(lock(&self.known).len);
             self.cut_scratch(|scratch| (scratch.end > most).then_some(len.min(scratch.start)));
         }
     }

@@ -30,6 +30,7 @@ use crate::format::{
     Read, Revision, Superblock, Ties, heap_with_both, replaced_addresses,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -268,8 +269,9 @@ impl<'a> Planner<'a> {
     /// every chunk at risk. A node whose border moves must switch together with its parent.
     fn protect_chunks(&mut self) {
         let base = self.disk.base;
-        let parse =
-            |(index, write): (usize, &Overwrite)| write.nodes().map(|(old, new)| (index, old, new));
+        let parse = |(index, write): (usize, &'a Overwrite)| {
+            write.nodes().map(|(old, new)| (index, old, new))
+        };
         let mut nodes: Vec<_> = self.writes.iter().enumerate().filter_map(parse).collect();
         nodes.sort_by_key(|(_, old, _)| old.level);
         // By offset: the write, the old node with its children redirected, and if its border moves.
@@ -286,7 +288,7 @@ impl<'a> Planner<'a> {
                 } else if matches!(unmoved.get(&at), Some((_, _, true))) {
                     unmoved.remove(&at).map(|(write, child, _)| {
                         self.order.stages[write] = Stage::Unreferenced;
-                        Copy::Bytes(child.bytes)
+                        Copy::Bytes(child.bytes.into_owned())
                     })
                 } else {
                     None
@@ -298,11 +300,11 @@ impl<'a> Planner<'a> {
             unmoved.insert(self.writes[index].at, (index, node, old.moves_border_in(&new)));
         }
         for (at, (index, node, _)) in unmoved {
-            if let Some(old) = self.writes[index].old.as_deref().filter(|old| *old != node.bytes) {
+            if let (Some(old), Cow::Owned(new)) = (&self.writes[index].old, node.bytes) {
                 self.order.redirections.push(Redirection {
                     at,
                     old: old.to_vec(),
-                    new: node.bytes,
+                    new,
                     restore: None,
                 });
             }

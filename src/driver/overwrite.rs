@@ -27,7 +27,7 @@ impl Overwrite {
     }
 
     /// The two versions, if it replaces one node of a chunk index with another.
-    pub fn nodes(&self) -> Option<(ChunkNode, ChunkNode)> {
+    pub fn nodes(&self) -> Option<(ChunkNode<'_>, ChunkNode<'_>)> {
         let (old, new) = self.versions()?;
         Some((ChunkNode::parse(old)?, ChunkNode::parse(new)?))
     }

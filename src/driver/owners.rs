@@ -144,7 +144,7 @@ impl Owners {
         let may_be_redirected =
             |block: &&Block| matches!(block.pointer.kind, Kind::Header | Kind::HeapHeader(_));
         let is_intact = old.iter().filter(may_be_redirected).all(Block::is_intact);
-        is_intact.then(|| Revision { old, new })
+        is_intact.then_some(Revision { old, new })
     }
 
     /// Forgets an object that could not be followed, and has it read again when it is next needed.

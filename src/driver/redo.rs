@@ -66,7 +66,7 @@ impl Redo {
     }
 }
 
-fn leaf_of(write: &Overwrite) -> Option<ChunkNode> {
+fn leaf_of(write: &Overwrite) -> Option<ChunkNode<'_>> {
     let block = write.new.on_host().filter(|_| write.new.is_block)?;
     ChunkNode::parse(block).filter(|node| node.level == 0)
 }

@@ -1,6 +1,7 @@
 //! A node of a dataset's index of chunks: a version 1 B-tree. The root never moves.
 
 use super::field::{UNDEFINED, address, number, set_address};
+use std::borrow::Cow;
 
 /// Where the addresses of the neighbours are, and the first key.
 const LEFT: usize = 8;
@@ -10,8 +11,9 @@ const PREFIX: usize = 24;
 const MOST_CHILDREN: usize = 64;
 
 #[derive(Clone)]
-pub struct ChunkNode {
-    pub bytes: Vec<u8>,
+pub struct ChunkNode<'a> {
+    /// They are owned once a child has been set.
+    pub bytes: Cow<'a, [u8]>,
     /// The children of a node of level 0 are chunks.
     pub level: u8,
     pub children: usize,
@@ -19,15 +21,15 @@ pub struct ChunkNode {
     key_len: usize,
 }
 
-impl ChunkNode {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
+impl<'a> ChunkNode<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let keys = bytes.len().checked_sub(PREFIX + 8 * MOST_CHILDREN)?;
         let (key_len, children) = (keys / (MOST_CHILDREN + 1), number(bytes, 6, 2)? as usize);
         let known = bytes.starts_with(b"TREE\x01")
             && keys.is_multiple_of(8 * (MOST_CHILDREN + 1))
             && key_len > 8
             && children <= MOST_CHILDREN;
-        known.then(|| Self { bytes: bytes.to_vec(), level: bytes[5], children, key_len })
+        known.then(|| Self { bytes: bytes.into(), level: bytes[5], children, key_len })
     }
 
     fn key_at(&self, index: usize) -> usize {
@@ -55,7 +57,7 @@ impl ChunkNode {
 
     pub fn set_child(&mut self, index: usize, address: u64) {
         let field = self.key_at(index) + self.key_len;
-        set_address(&mut self.bytes, field, address);
+        set_address(self.bytes.to_mut(), field, address);
     }
 
     /// Whether `later`, a newer version of this node, has moved a border with a neighbour, as a
