@@ -85,7 +85,9 @@ fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
         }
         Event::Flush(handle) => {
             session.flushes.set(session.flushes.get() + 1);
-            DiskFile::with_handle(handle).map(|disk| drain_at_once(lock, &disk)).is_some()
+            // libnetcdf has just written its definitions, and chunks may get what that has freed.
+            let disk = DiskFile::with_handle(handle).inspect(|disk| disk.expect_freeing());
+            disk.map(|disk| drain_at_once(lock, &disk)).is_some()
         }
         Event::Undefine(handle) => {
             if let Some(disk) = DiskFile::with_handle(handle).filter(|disk| disk.is_writable()) {

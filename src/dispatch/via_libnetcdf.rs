@@ -84,6 +84,9 @@ impl ViaLibnetcdf<'_> {
         let status = intercept_io(
             |io| {
                 pipeline::yield_to(lock, io.dataset, direction);
+                if info.indirect {
+                    io.fit_conversion_buffer(piece.values() * info.element.size());
+                }
                 match info.element {
                     _ if quantized => io.with_values(&mut ours, |io| io.proceed_native()),
                     element => io.proceed_with(element),

@@ -3,7 +3,7 @@
 //! The structs of the `hdf5-metno-sys` crate do not match C's, so ours are checked against the
 //! headers of each HDF5 that the tests find.
 
-use super::callbacks::{self, Handle};
+use super::callbacks::{self, Handle, TWO_FREE_LISTS};
 use super::handle::Public;
 use super::{listed_ids, sharing};
 use crate::error::Result;
@@ -40,7 +40,8 @@ struct Head {
     terminate: Option<Terminate>,
     superblock_and_lists: [Unused; 10],
     callbacks: Callbacks,
-    type_map_alloc_free: [Unused; 3],
+    get_type_map: extern "C" fn(&Handle, &mut [c_int; 7]) -> Herr,
+    alloc_and_free: [Unused; 2],
     get_eoa: extern "C" fn(&Handle, c_int) -> u64,
     set_eoa: extern "C" fn(&Handle, c_int, u64) -> Herr,
     get_eof: extern "C" fn(&Handle, c_int) -> u64,
@@ -122,7 +123,8 @@ const fn head(terminate: Option<Terminate>, callbacks: Callbacks) -> Head {
         terminate,
         superblock_and_lists: [0; 10],
         callbacks,
-        type_map_alloc_free: [0; 3],
+        get_type_map: callbacks::get_type_map,
+        alloc_and_free: [0; 2],
         get_eoa: callbacks::get_eoa,
         set_eoa: callbacks::set_eoa,
         get_eof: callbacks::get_eof,
@@ -138,8 +140,6 @@ const TAIL: Tail = Tail {
     lock: callbacks::lock,
     unlock: callbacks::unlock,
 };
-/// One free list for metadata and one for raw data, as the default driver has.
-const FREE_LISTS: [c_int; 7] = [1, 1, 1, 3, 3, 1, 1];
 
 const fn class(head: Head) -> Class {
     Class {
@@ -150,7 +150,7 @@ const fn class(head: Head) -> Class {
         tail: TAIL,
         del: callbacks::delete,
         ctl: 0,
-        fl_map: FREE_LISTS,
+        fl_map: TWO_FREE_LISTS,
     }
 }
 
@@ -180,7 +180,8 @@ pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<()> {
     let id = &REGISTERED[hdf5.stack];
     if !is_registered(hdf5) {
         let head = for_each_stack!(head_for)[hdf5.stack];
-        let (new, old) = (class(head()), OldClass { head: head(), tail: TAIL, fl_map: FREE_LISTS });
+        let (new, old) =
+            (class(head()), OldClass { head: head(), tail: TAIL, fl_map: TWO_FREE_LISTS });
         let class = if hdf5.has_named_drivers() {
             (&raw const new).cast()
         } else {

@@ -29,6 +29,7 @@ impl DiskFile {
 
     /// Call before `fork`, once the file has been flushed if it can be.
     pub fn prepare_fork(&self) {
+        self.limit_scratch(0);
         let state = &mut *self.state_mut();
         lock(&self.held).freeze_spill();
         if !self.commits || !matches!(state, State::Live | State::Adopted) {

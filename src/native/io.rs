@@ -5,7 +5,7 @@ use super::hdf5::{Hid, call};
 use crate::error::{Error, Result, code};
 use crate::model::{Dims, Direction, Element, Slab};
 use std::ffi::{c_int, c_void};
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 /// An `H5Dwrite` or `H5Dread` that has not been made yet.
 pub struct Io {
@@ -55,6 +55,18 @@ impl Io {
         match element {
             Element::Number(_) => self.proceed_native(),
             Element::Bytes(_) => self.proceed(),
+        }
+    }
+
+    /// Call for a transfer of so many `bytes` of strings or vlens. HDF5 would allocate and clear
+    /// 1 MiB to convert even one of them. The list of properties is made for this call alone.
+    pub fn fit_conversion_buffer(&self, bytes: usize) {
+        const SMALL: usize = 16 << 10;
+        // In the file, a string takes twice the bytes of its pointer.
+        if 2 * bytes <= SMALL {
+            let (hdf5, list) = (self.dataset.hdf5, self.properties);
+            let _ =
+                hdf5.quietly(|| call!(hdf5, H5Pset_buffer(list, SMALL, null_mut(), null_mut())));
         }
     }
 

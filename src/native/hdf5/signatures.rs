@@ -58,6 +58,7 @@ functions!(Functions {
     H5Pset_driver(Hid, Hid, *const c_void) -> Herr,
     H5Pget_alignment(Hid, *mut u64, *mut u64) -> Herr,
     H5Pset_alignment(Hid, u64, u64) -> Herr,
+    H5Pset_buffer(Hid, usize, *mut c_void, *mut c_void) -> Herr,
     H5Pget_layout(Hid) -> c_int,
     H5Pget_chunk(Hid, c_int, *mut u64) -> c_int,
     H5Pget_chunk_cache(Hid, *mut usize, *mut usize, *mut f64) -> Herr,
