@@ -15,6 +15,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How much device memory is staged at a time.
 const STAGED: usize = 4 << 20;
@@ -26,7 +27,7 @@ pub enum Space {
     New,
     /// Older values of the same elements: the file is valid with either.
     Same,
-    /// Whatever HDF5 has in mind, with one whole block of metadata.
+    /// One whole block of metadata, which may overwrite live data.
     Metadata,
 }
 
@@ -113,7 +114,7 @@ impl Claim {
         // No value is read from a failed file, but HDF5 writes large attributes as if they were.
         if matches!(*state, State::Failed { .. })
             && !is_block
-            && held.bytes() + bytes.len() > held::limit()
+            && held.bytes() + bytes.len() > held::capacity() / 2
         {
             return Ok(());
         }
@@ -139,6 +140,7 @@ impl Claim {
     /// Call after each write that goes straight to the file.
     fn note_write(&self, range: Range<u64>, succeeded: bool) {
         if !range.is_empty() && self.file.commits {
+            self.file.has_direct_writes.store(true, Relaxed);
             let mut known = lock(&self.file.known);
             known.len = known.len.max(if succeeded { range.end } else { 0 });
             known.forget(range);

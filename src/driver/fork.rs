@@ -34,6 +34,7 @@ impl DiskFile {
 
     /// Call before `fork`, once no write is under way.
     pub fn prepare_fork(&self) {
+        self.limit_scratch(0);
         let state = &mut *self.state_mut();
         lock(&self.held).freeze_spill();
         if !self.commits || !matches!(state, State::Live | State::Adopted) {

@@ -2,7 +2,7 @@
 
 use crate::gpu::{DeviceSpan, TransferError};
 use crate::sys::limits;
-use crate::sys::memory::{self, Buffer};
+use crate::sys::memory::{self, Buffer, Charge};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -11,18 +11,32 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-/// Stands for the bookkeeping of a piece.
+/// Bookkeeping bytes for each piece.
 const OVERHEAD: usize = 128;
 /// A larger write never gets a copy in memory.
 const LARGEST_COPY: usize = 32 << 20;
+/// A larger block gets a [`Buffer`], whose allocation may fail without ending the process.
+const LARGEST_SHARED_BLOCK: usize = 128 << 10;
 
-/// Beyond this many held bytes, the pipeline flushes the file as soon as it can.
+/// Beyond this many held bytes, the pipeline flushes the file as soon as it can. Rewritten chunks
+/// are copied three times on their way through a commit, which is cheap while they and its scratch
+/// space stay in the processor's cache.
 pub fn limit() -> usize {
-    (memory::budget() / 16).max(1 << 20)
+    (capacity() / 2).min(2 << 20)
+}
+
+/// The most values that are held in memory while the file cannot be flushed.
+pub fn capacity() -> usize {
+    (memory::budget() / 8).max(2 << 20)
 }
 
 enum Source {
     Host(Buffer),
+    /// A block of metadata, which a commit can keep and parse without a copy.
+    Block {
+        bytes: Arc<[u8]>,
+        _charge: Charge,
+    },
     Device(DeviceSpan),
     /// In a temporary file, from this offset on.
     Spilled(Arc<File>, u64),
@@ -44,6 +58,10 @@ impl Piece {
     }
 
     pub fn on_host_from(bytes: &[u8], is_block: bool) -> crate::error::Result<Self> {
+        if is_block && bytes.len() <= LARGEST_SHARED_BLOCK {
+            let source = Source::Block { bytes: bytes.into(), _charge: Charge::new(bytes.len()) };
+            return Ok(Self::new(source, bytes.len(), true));
+        }
         let mut copy = Buffer::new(bytes.len())?;
         copy.copy_from_slice(bytes);
         Ok(Self::new(Source::Host(copy), bytes.len(), is_block))
@@ -62,7 +80,16 @@ impl Piece {
     pub fn on_host(&self) -> Option<&[u8]> {
         match &self.source.0 {
             Source::Host(bytes) => Some(&bytes[self.offset..][..self.len]),
+            Source::Block { bytes, .. } => Some(&bytes[self.offset..][..self.len]),
             _ => None,
+        }
+    }
+
+    /// [`Self::on_host`] to keep. Most blocks need no copy for that.
+    pub fn shared(&self) -> Option<Arc<[u8]>> {
+        match &self.source.0 {
+            Source::Block { bytes, .. } if self.is_block => Some(bytes.clone()),
+            _ => self.on_host().map(Arc::from),
         }
     }
 
@@ -76,6 +103,7 @@ impl Piece {
     pub fn copy_to(&self, to: &mut [u8]) -> Result<(), TransferError> {
         match &self.source.0 {
             Source::Host(bytes) => to.copy_from_slice(&bytes[self.offset..][..self.len]),
+            Source::Block { bytes, .. } => to.copy_from_slice(&bytes[self.offset..][..self.len]),
             Source::Device(span) => span.slice(self.offset, self.len).copy_to_host(to)?,
             Source::Spilled(file, at) => file.read_exact_at(to, at + self.offset as u64)?,
         }
@@ -101,6 +129,10 @@ impl Held {
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, &Piece)> {
         self.pieces.iter().map(|(&at, piece)| (at, piece))
+    }
+
+    pub fn starting_at(&self, at: u64) -> Option<&Piece> {
+        self.pieces.get(&at)
     }
 
     /// The parts of `range` that are held, in order.
@@ -148,9 +180,9 @@ impl Held {
     }
 
     /// Keeps a copy of `bytes`. HDF5 can write any amount in one call, with no chance of a flush, so
-    /// values beyond twice the [`limit`] go to a temporary file, beside `file` if that is possible.
+    /// values beyond the [`capacity`] go to a temporary file, beside `file` if that is possible.
     pub fn write(&mut self, at: u64, bytes: &[u8], is_block: bool, file: &File) -> io::Result<()> {
-        let spills = !is_block && (self.bytes > 2 * limit() || bytes.len() > LARGEST_COPY);
+        let spills = !is_block && (self.bytes > capacity() || bytes.len() > LARGEST_COPY);
         let piece = match spills.then(|| self.spill(at, bytes, file)).flatten() {
             Some(spilled) => Piece::new(spilled, bytes.len(), is_block),
             None => Piece::on_host_from(bytes, is_block).or(Err(io::ErrorKind::OutOfMemory))?,
@@ -190,10 +222,10 @@ mod tests {
     #[test]
     fn reads_see_the_latest_write_in_memory_or_spilled() {
         let (file, mut random) = (tempfile::tempfile().unwrap(), fastrand::Rng::with_seed(1));
-        let (mut held, mut model) = (Held::default(), vec![0u8; 8 * limit()]);
+        let (mut held, mut model) = (Held::default(), vec![0u8; 4 * capacity()]);
         for value in 1..200 {
-            let at = random.usize(..model.len() - limit() / 8);
-            let range = at..at + random.usize(1..limit() / 8);
+            let at = random.usize(..model.len() - capacity() / 16);
+            let range = at..at + random.usize(1..capacity() / 16);
             if random.u8(..5) == 0 {
                 held.forget(range.start as u64..range.end as u64);
                 model[range].fill(0);
