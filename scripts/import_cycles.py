@@ -17,7 +17,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
-CHECKED_BY_DEFAULT = ["bin/ncgds", "codec", "gpu"]
+CHECKED_BY_DEFAULT = ["bin/ncgds", "codec", "gpu", "pipeline", "store/hdf5/commit", "store/hdf5/format"]
 COMMAND_ROOT = ("bin", "ncgds")
 
 # A module, or an item in one, as the names that lead to it from src/.

@@ -18,12 +18,8 @@ mod store;
 // Conversion and filters, on the host and the GPU.
 pub mod stages;
 
-// The HDF5 file driver.
-#[allow(unsafe_code)]
-mod driver;
-
-// The structures of an HDF5 file.
-mod format;
+// The bytes of an open file, whatever its format.
+mod disk;
 
 // The real libnetcdf, HDF5 and MPI.
 #[allow(unsafe_code)]

@@ -1,8 +1,9 @@
 //! What `netcdf_gds.h` declares, and the export that our HDF5 plugin calls.
 
 use crate::error::code;
+use crate::gpu;
 use crate::native::netcdf::mode;
-use crate::{driver, gpu};
+use crate::store::hdf5::driver;
 use std::ffi::{c_char, c_int, c_void};
 
 /// For the mode of `nc_create` and `nc_open`: the file takes the gds route.

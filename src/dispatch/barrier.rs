@@ -4,11 +4,12 @@ use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception};
 use super::lifecycle;
 use super::routes::gds;
-use super::session::{self, File, Meanwhile, Route, file_key};
+use super::session::{self, File, Route, file_key};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::native::{Stack, mpi};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
+use crate::sys::scoped::Meanwhile;
 use crate::sys::signals::{self, outside_section};
 use std::ffi::c_int;
 

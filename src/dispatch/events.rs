@@ -4,7 +4,7 @@
 use super::outsiders;
 use super::session::admission::is_libnetcdf_up_to_date;
 use super::session::{self, has_pipeline};
-use crate::driver::{self, DiskFile};
+use crate::disk::{self, DiskFile};
 use crate::error::Result;
 use crate::model::Direction;
 use crate::native::hooks::Event;
@@ -19,7 +19,7 @@ pub fn on_event(event: Event) -> Result<()> {
         Event::Measure(_) => !is_libnetcdf_up_to_date(),
         // A shared file is no longer counted once it is closed.
         Event::ClosedFile(_) => true,
-        _ => has_pipeline() || mpi::has_files() || driver::has_any_failed(),
+        _ => has_pipeline() || mpi::has_files() || disk::has_any_failed(),
     };
     if !matters {
         return Ok(());

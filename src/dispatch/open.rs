@@ -2,12 +2,11 @@
 
 use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
-use super::session::{self, Driver, File, Meanwhile, Reported, Reporting, Route, Session};
+use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
 use super::{events, exclusion, lifecycle, unloading};
 use crate::config::{Settings, Source, Vfd};
-use crate::driver::FileId;
+use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{SIGNATURE, Superblock};
 use crate::gpu;
 use crate::native::mpi::Ranks;
 use crate::native::netcdf::{Format, mode};
@@ -16,7 +15,9 @@ use crate::note::Note;
 use crate::pipeline::{self, ranks::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
+use crate::store::hdf5::format::{SIGNATURE, Superblock};
 use crate::sys::library_lock::LibraryLock;
+use crate::sys::scoped::Meanwhile;
 use crate::sys::signals::{self, outside_section};
 use crate::sys::{memory, workers};
 use std::ffi::{CStr, OsStr, c_int};
@@ -156,7 +157,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         signals::handlers::start_wrapping(lock);
         memory::keep_heap_between_files();
         if writable {
-            crate::driver::watch_listed_ids(in_hdf5.hdf5);
+            crate::store::hdf5::driver::watch_listed_ids(in_hdf5.hdf5);
         }
     }
     let is_ours = !matches!(route, Route::Forward { .. });

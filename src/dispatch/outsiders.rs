@@ -6,7 +6,7 @@
 
 use super::routes::gds;
 use super::session::{self, Route, Session};
-use crate::driver::{self, DiskFile};
+use crate::disk::{self, DiskFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::hdf5::Hdf5;
 use crate::native::{Dataset, Hdf5File, Stack, unloading};
@@ -70,7 +70,7 @@ pub fn extend_datasets(lock: &LibraryLock) {
 
 /// The error of the file that `dataset` is in. HDF5 was told that all was well.
 pub fn check_dataset(dataset: Dataset) -> Result<()> {
-    let disk = driver::has_any_failed().then(|| DiskFile::with_handle(dataset.driver_handle()?));
+    let disk = disk::has_any_failed().then(|| DiskFile::with_handle(dataset.driver_handle()?));
     disk.flatten().map_or(Ok(()), |disk| disk.check())
 }
 

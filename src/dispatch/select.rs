@@ -3,7 +3,7 @@
 use super::session::Driver;
 use super::{lifecycle, outsiders};
 use crate::config::Settings;
-use crate::driver::{self, DiskFile};
+use crate::disk::DiskFile;
 use crate::error::{Error, ErrorKind, Result, printable};
 use crate::gpu::{self, CufilePolicy};
 use crate::native::Hdf5File;
@@ -12,6 +12,7 @@ use crate::native::hooks::Open;
 use crate::native::mpi::{self, MpiFile};
 use crate::note::Note;
 use crate::pipeline::ranks;
+use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
 use std::ffi::CStr;

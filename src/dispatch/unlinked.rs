@@ -5,8 +5,9 @@
 //! switches objects one by one cannot move a header out of the way. HDF5 frees no object that is
 //! open.
 
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::native::{Link, OpenObject};
+use crate::store::hdf5;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ impl Unlinked {
         self.0.retain(|(disk, ..)| !disk.is_closed());
         for (_, object) in self.0.extract_if(.., |(of, ..)| Arc::ptr_eq(of, disk)) {
             if let Some(address) = object.close() {
-                disk.note_deleted(address);
+                hdf5::note_deleted(disk, address);
             }
         }
     }

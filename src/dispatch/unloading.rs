@@ -2,10 +2,10 @@
 
 use super::session::{self, File, file_key};
 use super::{barrier, exclusion, lifecycle};
-use crate::driver;
 use crate::error::Error;
 use crate::native::Stack;
 use crate::pipeline;
+use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use std::ffi::c_int;
 

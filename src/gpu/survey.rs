@@ -157,7 +157,7 @@ fn observe(
         CUFILE_LOGFILE_PATH to a file to get cuFile's own account";
 
     let writes = matches!(direction, Direction::Put);
-    let file = DeviceFile::new(file, writes, CufilePolicy::Auto);
+    let file = DeviceFile::new(file.try_clone()?.into(), writes, CufilePolicy::Auto);
     let before = counters.and_then(Counters::now);
     let (expected, words) = match direction {
         Direction::Put => (file.write_at(span, 0)?, Statistics::WRITES),

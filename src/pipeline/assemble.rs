@@ -1,7 +1,7 @@
 //! Putting a chunk together from what it held before and from the caller's values.
 
 use super::chunk::{HostChunk, verbatim};
-use crate::driver::Access;
+use crate::disk::Access;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Conversion, Key, Part, Plan, RangeStatus, Window};

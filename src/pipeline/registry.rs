@@ -4,18 +4,19 @@ use super::cache::Data;
 use super::queue::{self, Queue};
 use super::variable::Variable;
 use super::write_back::{Reason, write_back};
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::error::Result;
 use crate::model::{Direction, Key, Plan};
 use crate::native::hdf5::Hid;
 use crate::native::{Dataset, StockCache};
 use crate::note::Note;
-use crate::store::hdf5::{Hdf5Store, UncommittedBytes};
+use crate::store::hdf5::Hdf5Store;
 use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
 use rustc_hash::FxHashMap;
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 static PIPELINE: Guarded<RefCell<Pipeline>> = Guarded::new();
 
@@ -36,8 +37,6 @@ struct Pipeline {
 struct Registered {
     variable: Arc<Variable>,
     store: Arc<UnderLock<Hdf5Store>>,
-    /// Like the variable's queue, it is one for the whole file.
-    uncommitted: Arc<UncommittedBytes>,
 }
 
 /// Which variables can hold values of a dataset that is not the pipeline's under its own id.
@@ -68,15 +67,13 @@ impl Pipeline {
     }
 
     fn new_variable(&self, plan: Plan, disk: &Arc<DiskFile>, stock: StockCache) -> Registered {
-        let (queue, uncommitted) = match self.of_file(disk).next() {
-            Some(other) => (other.variable.queue.clone(), other.uncommitted.clone()),
-            None => (Arc::new(Queue::new(disk.clone())), Arc::default()),
-        };
+        let of_other = self.of_file(disk).next().map(|other| other.variable.queue.clone());
+        let queue = of_other.unwrap_or_else(|| Arc::new(Queue::new(disk.clone())));
         let plan = Arc::new(plan);
-        let store = Hdf5Store::new(plan.clone(), disk.clone(), Arc::clone(&uncommitted));
+        let store = Hdf5Store::new(plan.clone(), disk.clone());
         let store = Arc::new(UnderLock::new(store));
         let variable = Arc::new(Variable::new(plan, queue, store.clone(), stock));
-        Registered { variable, store, uncommitted }
+        Registered { variable, store }
     }
 }
 
@@ -151,7 +148,7 @@ pub fn detach(lock: &LibraryLock, dataset: Dataset) -> bool {
     pipeline(lock).others.remove(&id(dataset));
     let Some(found) = registered(lock, dataset) else { return false };
     // libnetcdf may be half way through writing definitions, which no commit must publish.
-    let _no_checkpoint = found.variable.disk.unwritten();
+    let _no_checkpoint = found.variable.disk.block_checkpoints();
     drain(lock, std::slice::from_ref(&found), Reason::InTheWay);
     let (mut pipeline, mut store) = (pipeline(lock), found.store.get(lock));
     store.datasets.retain(|other| other.id != dataset.id);
@@ -254,15 +251,15 @@ pub fn yield_to(lock: &LibraryLock, dataset: Dataset, direction: Direction) -> b
     !overlapping.is_empty()
 }
 
-/// Hands everything that was put into a file to the driver, for the commit that follows. A failure
-/// fails the file.
+/// Hands everything that was put into a file to the driver. A failure fails the file.
 ///
 /// Other threads can go on meanwhile, and what they put may be left. If the file is `closing`, its
 /// chunks are not kept.
 pub fn drain_file(lock: &mut LibraryLock, disk: &Arc<DiskFile>, closing: bool) {
-    let variables = variables_of(lock, disk);
+    let may_be_dirty = |it: &&Registered| it.variable.may_be_dirty.load(Relaxed);
+    let variables: Vec<_> = pipeline(lock).of_file(disk).filter(may_be_dirty).cloned().collect();
     drain(lock, &variables, if closing { Reason::InTheWay } else { Reason::Sync });
-    variables.first().inspect(|found| found.uncommitted.reset());
+    let_queue_go_first(lock, disk);
 }
 
 /// Leaves nothing of a file to a worker or on a GPU, since a forked child has neither.
@@ -288,6 +285,8 @@ fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {
     }
     for Registered { variable, .. } in variables {
         variable.queue.finish(lock);
+        let state = variable.state();
+        variable.may_be_dirty.store(state.borrowers > 0 || state.chunks.has_dirty(), Relaxed);
     }
     queue::poll(lock);
     queue::note_drained(lock);

@@ -3,9 +3,9 @@
 use super::cache::{Action, CachedChunk, Chunks, Data, Stay, Touch};
 use super::chunk::HostChunk;
 use super::prefetch::{self, Prefetched};
-use crate::driver::addresses::Extent;
 use crate::error::Result;
 use crate::model::{Key, Part, Plan};
+use crate::store::Extent;
 use crate::store::{Store, StoredChunk};
 
 pub enum Source {

@@ -1,6 +1,6 @@
 //! One put or get as the pipeline sees it.
 
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::error::{Error, Result};
 use crate::gpu::{DeviceSpan, Gpu, Transport};
 use crate::model::{Conversion, Direction, Plan, Slab, Window};

@@ -7,7 +7,7 @@ use super::cache::{Chunks, Shape};
 use super::pattern::Pattern;
 use super::prefetch::Prefetched;
 use super::queue::{Destination, Queue};
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::model::{Dims, Direction, Key, Plan, Slab, Window};
 use crate::native::StockCache;
 use crate::store::ExclusiveStore;
@@ -16,6 +16,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::cell::RefMut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A put may go this far past twice a variable's length before libnetcdf has to judge it.
 const MODEST_GROWTH: usize = 1024;
@@ -27,6 +28,9 @@ pub struct Variable {
     pub disk: Arc<DiskFile>,
     pub(super) queue: Arc<Queue>,
     pub(super) destination: Arc<Destination>,
+    /// False only if no chunk is dirty, which spares a sync the lock of each variable that is at rest.
+    /// It changes under the library lock.
+    pub(super) may_be_dirty: AtomicBool,
     sieves: bool,
     state: Mutex<State>,
     given_back: Condvar,
@@ -66,6 +70,7 @@ impl Variable {
         };
         Self {
             sieves: stock.sieves && !plan.contiguous && shape.stock_chunks == 0,
+            may_be_dirty: AtomicBool::new(false),
             destination: Arc::new(Destination::new(plan.clone(), store)),
             plan,
             disk: queue.disk.clone(),
@@ -77,6 +82,14 @@ impl Variable {
 
     pub(super) fn store<'a>(&'a self, lock: &'a LibraryLock) -> RefMut<'a, dyn ExclusiveStore> {
         self.destination.store.get(lock)
+    }
+
+    /// Call before a call of this direction uses the cache.
+    #[inline]
+    pub(super) fn note_use(&self, _: &LibraryLock, direction: Direction) {
+        if direction == Direction::Put {
+            self.may_be_dirty.store(true, Relaxed);
+        }
     }
 
     /// If stock would move the gaps of an uncached window too: how many elements at a time.

@@ -2,10 +2,10 @@
 //!
 //! A rank can look a chunk up alone. To place one, every rank must make the same call.
 
+use super::hdf5::addresses::Addresses;
 use super::hdf5::find_plausible_chunk;
-use super::interface::{Store, StoredChunk};
-use crate::driver::addresses::{Addresses, Extent};
-use crate::driver::{Place, Space};
+use super::interface::{Extent, Store, StoredChunk};
+use crate::disk::{Place, Space};
 use crate::error::Result;
 use crate::model::{Key, Plan};
 use crate::native::Dataset;
@@ -54,6 +54,6 @@ impl Store for MpiStore<'_> {
         let skipped_filters = replaced.map_or(0, |old| old.skipped);
         let at = Addresses(self.dataset).allocate_chunk(key, len, skipped_filters);
         let at = at.inspect_err(|_| self.file.fail("HDF5 could not make room for a chunk"))?;
-        Ok(Place { at, space: Space::New })
+        Ok(Place { at, space: Space::Unused })
     }
 }

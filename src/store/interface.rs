@@ -1,11 +1,19 @@
 //! What every store does.
 
-use crate::driver::addresses::Extent;
-use crate::driver::{Access, Claim, DiskFile, Place};
+use crate::disk::{Access, Claim, DiskFile, Place};
 use crate::error::Result;
 use crate::model::Key;
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
+
+/// Stored bytes of the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub at: u64,
+    pub len: usize,
+    /// The filter mask of a chunk.
+    pub skipped: u32,
+}
 
 /// The storage of one variable.
 pub trait Store: Send {

@@ -140,3 +140,20 @@ pub fn free_space(file: &File) -> u64 {
         about.f_bavail.saturating_mul(about.f_frsize)
     }
 }
+
+/// Runs `write` under an advisory lock on the bytes, as MPI-IO takes one when it reads, patches and
+/// rewrites a range. A file system without locks has no such MPI-IO to keep out.
+pub fn with_range_lock<R>(file: &File, at: u64, len: usize, write: impl FnOnce() -> R) -> R {
+    let set = |kind: libc::c_int| {
+        let (l_start, l_len, l_whence) = (at as i64, len as i64, libc::SEEK_SET as i16);
+        let range = libc::flock { l_type: kind as i16, l_whence, l_start, l_len, l_pid: 0 };
+        // SAFETY: an open descriptor and a complete request.
+        while unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLKW, &range) } != 0
+            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+        {}
+    };
+    set(libc::F_WRLCK);
+    let result = write();
+    set(libc::F_UNLCK);
+    result
+}

@@ -17,6 +17,7 @@ pub mod loading;
 pub mod memory;
 mod pool;
 pub mod process;
+pub mod scoped;
 pub mod shared_words;
 pub mod signals;
 pub mod simd;

@@ -10,10 +10,10 @@
 
 use super::via_libnetcdf::ViaLibnetcdf;
 use crate::config::cpus;
+use crate::disk::DiskFile;
 use crate::dispatch::call::{Call, Request};
 use crate::dispatch::session::admission::{Storage, set_libnetcdf_up_to_date};
 use crate::dispatch::session::{self, File, FileKey, Files, Route, Session, Var, file_key};
-use crate::driver::{self, DiskFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
@@ -24,6 +24,7 @@ use crate::native::{Dataset, Hdf5File};
 use crate::note::Note;
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
+use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::handlers;
 use rustc_hash::FxHashMap;

@@ -4,8 +4,8 @@
 //! libnetcdf only ever sees the variable's own type and values that exist. That steers clear of its
 //! faults in converting quantized values, in placing fill, and in byte order.
 
+use crate::disk::DiskFile;
 use crate::dispatch::call::range_of;
-use crate::driver::DiskFile;
 use crate::error::Result;
 use crate::model::{Conversion, Direction, RangeStatus, Slab};
 use crate::native::Hdf5File;

@@ -1,6 +1,6 @@
 //! The open datasets that libnetcdf has created in files of ours, and how it did.
 
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::native::hdf5::Hid;
 use crate::native::{CreationList, Dataset, Recipe};
 use rustc_hash::FxHashMap;

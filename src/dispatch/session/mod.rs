@@ -12,7 +12,7 @@ mod created;
 use super::interception::{self, Interception};
 use super::unlinked::Unlinked;
 use crate::config::ReportTo;
-use crate::driver::{DiskFile, FileId};
+use crate::disk::{DiskFile, FileId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::native::{Hdf5File, Stack};
@@ -56,21 +56,6 @@ pub fn has_writers() -> bool {
 #[inline]
 pub fn has_pipeline() -> bool {
     PIPELINES.load(Relaxed) > 0
-}
-
-/// Gives a cell a value for as long as this lives.
-pub struct Meanwhile<'a, T: Copy>(&'a Cell<T>, T);
-
-impl<'a, T: Copy> Meanwhile<'a, T> {
-    pub fn set(cell: &'a Cell<T>, value: T) -> Self {
-        Self(cell, cell.replace(value))
-    }
-}
-
-impl<T: Copy> Drop for Meanwhile<'_, T> {
-    fn drop(&mut self) {
-        self.0.set(self.1);
-    }
 }
 
 #[derive(Default)]

@@ -15,9 +15,7 @@ use crate::sys::file::{extend, has_own_lock};
 use crate::sys::workers;
 use std::fs::File;
 use std::io;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// `NCGDS_CUFILE`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,18 +56,15 @@ type CufileOrReason<'a> = std::result::Result<&'a RegisteredFile, Note>;
 /// others wait for that. Nothing else orders them, with each other or with any stream: the caller
 /// must keep a write from overlapping another write, or sharing a page with a read.
 pub struct DeviceFile {
-    buffered: ManuallyDrop<File>,
+    buffered: Arc<File>,
     writable: bool,
     policy: CufilePolicy,
     registered: OnceLock<std::result::Result<RegisteredFile, Refusal>>,
 }
 
 impl DeviceFile {
-    /// Does nothing until the first transfer. It borrows the descriptor of `file`, which must stay
-    /// open for as long as transfers are made.
-    pub fn new(file: &File, writable: bool, policy: CufilePolicy) -> Self {
-        // SAFETY: the descriptor is open, and this copy never closes it.
-        let buffered = ManuallyDrop::new(unsafe { File::from_raw_fd(file.as_raw_fd()) });
+    /// Does nothing until the first transfer.
+    pub fn new(buffered: Arc<File>, writable: bool, policy: CufilePolicy) -> Self {
         Self { buffered, writable, policy, registered: OnceLock::new() }
     }
 

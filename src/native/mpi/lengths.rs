@@ -6,7 +6,7 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Stack, functions};
-use crate::sys::imports;
+use crate::sys::{imports, scoped};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -41,14 +41,7 @@ pub fn hook_reductions(stack: &Stack) -> Result<()> {
 
 /// Runs `inquire`, which asks libnetcdf for nothing but the lengths of dimensions.
 pub fn without_other_ranks<R>(inquire: impl FnOnce() -> R) -> R {
-    struct Rejoin(bool);
-    impl Drop for Rejoin {
-        fn drop(&mut self) {
-            IS_ALONE.set(self.0);
-        }
-    }
-    let _rejoin = Rejoin(IS_ALONE.replace(true));
-    inquire()
+    scoped::with_value(&IS_ALONE, true, inquire)
 }
 
 unsafe extern "C" fn reduce(

@@ -8,7 +8,7 @@
 //! The library lock is taken before a variable's, never after. So a thread that holds it can wait for
 //! borrowed chunks, which come back without it.
 
-use crate::driver::Unwritten;
+use crate::disk::CheckpointBlocker;
 use crate::error::{Error, Result};
 use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab};
@@ -214,6 +214,7 @@ pub fn run<C: Call>(
         if variable.store(lock).is_closed() {
             return Err(Interruption::Detached);
         }
+        variable.note_use(lock, batching.direction);
         let mut planning = Planning {
             lock,
             variable,
@@ -351,7 +352,7 @@ struct Borrowed<'a> {
     variable: &'a Arc<Variable>,
     keys: Vec<Key>,
     writes_past_cache: bool,
-    _unwritten: Option<Unwritten>,
+    _no_checkpoint: Option<CheckpointBlocker>,
 }
 
 impl<'a> Borrowed<'a> {
@@ -374,7 +375,7 @@ impl<'a> Borrowed<'a> {
             variable,
             keys,
             writes_past_cache,
-            _unwritten: is_put.then(|| variable.disk.unwritten()),
+            _no_checkpoint: is_put.then(|| variable.disk.block_checkpoints()),
         }
     }
 

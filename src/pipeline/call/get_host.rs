@@ -3,7 +3,7 @@
 use super::batch::{self, Batching, Call, Planning, Step, Worked};
 use super::get_plan::source_of;
 use super::read_ahead::ReadAhead;
-use crate::driver::{Access, Claim};
+use crate::disk::{Access, Claim};
 use crate::error::Result;
 use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab, Window};
 use crate::pipeline::cache::{CachedChunk, Stay};

@@ -30,7 +30,7 @@ use std::sync::Arc;
 /// Runs a transfer on the spot, if it is a few values of one chunk that the cache has at hand.
 #[inline]
 pub fn transfer_if_cached(
-    _: &LibraryLock,
+    lock: &LibraryLock,
     variable: &Variable,
     transfer: Transfer,
     buffer: &mut CallerBuffer,
@@ -46,6 +46,7 @@ pub fn transfer_if_cached(
         CallerBuffer::Destination(user) => host::scatter(conversion, chunk, &part.window, user),
         CallerBuffer::Device(_) => unreachable!("checked above"),
     };
+    variable.note_use(lock, direction);
     let mut state = variable.state();
     let range = state.chunks.at_hand(direction, plan, &part.key, &part.window, copy)?;
     if direction == Direction::Get && plan.chunk_bytes() >= SMALL / 2 {
@@ -133,7 +134,7 @@ fn on_device(
     // Doing the whole call again does no harm, whatever part of it was done. Until then, chunks may
     // have an address and no contents.
     transfer.tally.note(Note::of_gpu_failure(&error));
-    let _unwritten = variable.disk.unwritten();
+    let _no_checkpoint = variable.disk.block_checkpoints();
     match staged(lock, variable, transfer, &mut CallerBuffer::Device(user.clone())) {
         Err(Interruption::Failed(error)) if transfer.direction == Direction::Put => {
             Err(variable.disk.fail(error).into())

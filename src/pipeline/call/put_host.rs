@@ -2,8 +2,7 @@
 
 use super::batch::{self, Batching, Call, Planning, Step, Worked};
 use super::put_plan::{Target, target_of};
-use crate::driver::addresses::Extent;
-use crate::driver::{Access, Place};
+use crate::disk::{Access, Place};
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Part, RangeStatus, Window};
 use crate::pipeline::assemble::{Background, whole_on_host};
@@ -14,6 +13,7 @@ use crate::pipeline::queue;
 use crate::pipeline::transfer::{Attempt, Transfer};
 use crate::pipeline::variable::Variable;
 use crate::stages::host;
+use crate::store::Extent;
 use crate::store::StoredChunk;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;

@@ -1,7 +1,7 @@
 //! Step 1 of a put: finding each part's target.
 
 use super::batch::{Obstacle, Planning, Step};
-use crate::driver::Place;
+use crate::disk::Place;
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::model::{Direction, Part, Plan};

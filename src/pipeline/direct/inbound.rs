@@ -1,7 +1,7 @@
 //! Unfiltered values on their way from the file to a GPU.
 
 use super::runs::{Runs, move_span, threads_for};
-use crate::driver::{DiskFile, Place};
+use crate::disk::{DiskFile, Place};
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Direction, RangeStatus, Window};

@@ -2,7 +2,7 @@
 
 use super::runs::Runs;
 use super::write::start_write;
-use crate::driver::{DiskFile, Place};
+use crate::disk::{DiskFile, Place};
 use crate::error::{ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan, Need, in_loads};
 use crate::model::{Direction, Plan, RangeStatus, Window};

@@ -1,6 +1,6 @@
 //! Bytes that go between the caller's buffer and the file as they are, within the call.
 
-use crate::driver::{Access, DiskFile, Place, Space};
+use crate::disk::{Access, DiskFile, Place, Space};
 use crate::error::Result;
 use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Plan};

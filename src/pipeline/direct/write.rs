@@ -1,6 +1,6 @@
 //! Writing chunks that have their places.
 
-use crate::driver::{DiskFile, Place};
+use crate::disk::{DiskFile, Place};
 use crate::pipeline::encode::{CufileByteCount, Encoded};
 use crate::sys::memory::Buffer;
 use crate::sys::workers::{Job, Task};

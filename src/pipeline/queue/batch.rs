@@ -1,7 +1,7 @@
 //! Chunks of one variable that are encoded together, and then placed together.
 
 use super::backlog::JOB_BYTES;
-use crate::driver::{Place, Space};
+use crate::disk::{Place, Space};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Direction, Key, Plan};
 use crate::pipeline::cache::Data;

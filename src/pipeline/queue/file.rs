@@ -2,7 +2,7 @@
 
 use super::backlog::{backlog, is_worth_a_worker};
 use super::batch::{Destination, Member, NewBatch};
-use crate::driver::{DiskFile, Place};
+use crate::disk::{DiskFile, Place};
 use crate::gpu::DeviceBuffer;
 use crate::model::{Direction, Key};
 use crate::pipeline::direct::{TASK_BYTES, start_write};

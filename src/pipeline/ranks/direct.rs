@@ -1,7 +1,7 @@
 //! Unfiltered values that go between the GPU and the file, without HDF5.
 
 use super::file::SharedCall;
-use crate::driver::{Access, DiskFile, Place, Space};
+use crate::disk::{Access, DiskFile, Place, Space};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
 use crate::model::{Conversion, Direction, Key, Part, Plan, RangeStatus, Slab};

@@ -1,6 +1,6 @@
 //! A file that all ranks share, and one call on it.
 
-use crate::driver::DiskFile;
+use crate::disk::DiskFile;
 use crate::gpu::CufilePolicy;
 use crate::model::{Direction, Plan};
 use crate::native::Io;
@@ -40,7 +40,7 @@ impl SharedFile {
         let open = || {
             let (path, writable) = (self.path.as_ref()?, self.mpi.writable);
             let file = std::fs::File::options().read(true).write(writable).open(path).ok()?;
-            DiskFile::new(file, path, writable, self.policy, false).ok()
+            DiskFile::new(file, path, writable, self.policy, None).ok()
         };
         let disk = self.disk.get_or_init(open).as_ref();
         disk.ok_or(Note::NameOfMpiIo)

@@ -10,8 +10,7 @@ use super::encoder::{Encoder, Ready};
 use super::file::{RankValues, SharedCall};
 use super::parcels::{Parcel, Round, agree_on_schedule, host_room, most_room};
 use super::schedule::{OVERHEAD, Request, owned_by};
-use crate::driver::addresses::Extent;
-use crate::driver::{Access, Place};
+use crate::disk::{Access, Place};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Conversion, Direction, Plan, RangeStatus};
@@ -22,6 +21,7 @@ use crate::pipeline::encode::{Encoded, device_scratch, launch_len};
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::report::Path;
+use crate::store::Extent;
 use crate::store::Store;
 
 pub fn put(

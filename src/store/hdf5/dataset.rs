@@ -1,36 +1,18 @@
 //! Where one HDF5 dataset's bytes are in the file, or are to go.
 
-use crate::driver::addresses::{Addresses, Extent};
-use crate::driver::{DiskFile, Place, Space};
+use super::addresses::Addresses;
+use crate::disk::{DiskFile, Place, Space};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Dims, Key, Plan};
 use crate::native::Dataset;
 use crate::stages::host;
-use crate::store::interface::{ExclusiveStore, Store, StoredChunk};
-use crate::sys::memory;
+use crate::store::interface::{ExclusiveStore, Extent, Store, StoredChunk};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// From this size on, it pays to find out whether a chunk can be written where it lies.
 const WORTH_A_LOOKUP: usize = 64 << 10;
 /// Storage up to this size can wait in memory for a sync. For more, we commit the file first.
 const WORTH_HOLDING: u64 = 1 << 20;
-/// A chunk's share of the index nodes that wait with it, and of the bookkeeping.
-const HELD_PER_CHUNK: usize = 1 << 10;
-
-/// How much of what has been placed in one file must wait in memory for its next commit.
-///
-/// The driver knows what it holds, but that depends on how far the workers have got. A commit changes
-/// where later chunks go, so it must follow from the calls alone.
-#[derive(Default)]
-pub struct UncommittedBytes(AtomicUsize);
-
-impl UncommittedBytes {
-    /// Call at each commit.
-    pub fn reset(&self) {
-        self.0.store(0, Relaxed);
-    }
-}
 
 /// What is known about the chunks in the file, which spares a lookup for each one that is appended.
 enum Contents {
@@ -43,7 +25,6 @@ enum Contents {
 pub struct Hdf5Store {
     plan: Arc<Plan>,
     disk: Arc<DiskFile>,
-    uncommitted: Arc<UncommittedBytes>,
     /// An id for each open of the file that has used the dataset. The last writer's is first.
     pub datasets: Vec<Dataset>,
     /// The dataset is at least this long.
@@ -76,12 +57,11 @@ pub fn find_plausible_chunk(
 }
 
 impl Hdf5Store {
-    pub fn new(plan: Arc<Plan>, disk: Arc<DiskFile>, uncommitted: Arc<UncommittedBytes>) -> Self {
+    pub fn new(plan: Arc<Plan>, disk: Arc<DiskFile>) -> Self {
         let zeros: Dims<usize> = smallvec::smallvec![0; plan.limits.len()];
         Self {
             plan,
             disk,
-            uncommitted,
             datasets: Vec::new(),
             extent: zeros.clone(),
             reach: zeros,
@@ -129,15 +109,8 @@ impl Hdf5Store {
             _ => {}
         }
         let at = self.addresses().allocate_chunk(key, len, skipped_filters)?;
-        self.count_if_held(at, len as u64);
+        self.disk.count_if_held(at, len as u64);
         Ok(at)
-    }
-
-    /// Space that the last commit may still use cannot be written before the next.
-    fn count_if_held(&self, at: u64, len: u64) {
-        if at < self.disk.synced() && self.disk.may_reuse_space() {
-            self.uncommitted.0.fetch_add(len as usize + HELD_PER_CHUNK, Relaxed);
-        }
     }
 }
 
@@ -171,7 +144,10 @@ impl Store for Hdf5Store {
                 self.addresses().allocate_chunk(key, len + 1, skipped_filters)?;
             }
         }
-        Ok(Place { at: self.allocate_chunk(key, len, skipped_filters)?, space: Space::New })
+        Ok(Place {
+            at: self.allocate_chunk(key, len, skipped_filters)?,
+            space: self.disk.new_space(),
+        })
     }
 }
 
@@ -215,7 +191,7 @@ impl ExclusiveStore for Hdf5Store {
         }
         Ok(match self.plan.contiguous {
             true => Place { at: self.allocate(key, true)?, space: Space::Same },
-            false => Place { at: self.allocate_chunk(key, len, 0)?, space: Space::New },
+            false => Place { at: self.allocate_chunk(key, len, 0)?, space: self.disk.new_space() },
         })
     }
 
@@ -234,7 +210,7 @@ impl ExclusiveStore for Hdf5Store {
         let bytes = self.plan.storage_bytes();
         let at = if self.plan.contiguous {
             let at = *self.base.insert(self.addresses().allocate_contiguous(all)?);
-            self.count_if_held(at, bytes);
+            self.disk.count_if_held(at, bytes);
             at
         } else {
             self.allocate_chunk(key, bytes as usize, 0)?
@@ -252,12 +228,10 @@ impl ExclusiveStore for Hdf5Store {
     }
 
     fn is_commit_due(&self) -> bool {
-        let most = (memory::budget() / 16).max(1 << 20);
-        self.uncommitted.0.load(Relaxed) > most && self.disk.can_checkpoint()
+        self.disk.needs_checkpoint()
     }
 
     fn commit(&mut self) {
-        self.uncommitted.reset();
         self.datasets[0].flush_file();
     }
 }

@@ -1,6 +1,20 @@
-//! The store of a netCDF-4 file that HDF5 has open through our driver.
+//! The store of a netCDF-4 file that HDF5 has open through our driver. Imports point down this list.
 
 mod dataset;
 
+// What HDF5 calls.
+#[allow(unsafe_code)]
+pub mod driver;
+
+#[allow(unsafe_code)]
+pub(super) mod addresses;
+
+// An order of writes that keeps the file valid.
+mod commit;
+
+// The structures of an HDF5 file.
+pub mod format;
+
+pub use commit::note_deleted;
+pub use dataset::Hdf5Store;
 pub(super) use dataset::find_plausible_chunk;
-pub use dataset::{Hdf5Store, UncommittedBytes};

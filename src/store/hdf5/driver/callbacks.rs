@@ -1,16 +1,17 @@
 //! What HDF5 calls.
 
-use super::addresses::is_filling;
 use super::handle::{Public, access};
-use super::{Access, DiskFile, Place, Space};
 use crate::config::Settings;
+use crate::disk::{Access, Committer, DiskFile, Place, Space};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::{self, CufilePolicy, DeviceSpan};
 use crate::native::hdf5::{Herr, Hid};
 use crate::native::token::intercept;
+use crate::store::hdf5::addresses::is_filling;
+use crate::store::hdf5::commit::Hdf5Committer;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::Section;
-use crate::sys::{self, guard};
+use crate::sys::{guard, scoped};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::fs::OpenOptions;
@@ -43,10 +44,7 @@ thread_local! {
 /// Runs `open`. Whoever calls this answers for the files that it opens: their write errors are
 /// hidden from HDF5, and must be fetched with [`DiskFile::check`].
 pub fn for_netcdf<R>(policy: CufilePolicy, open: impl FnOnce() -> R) -> R {
-    FOR_NETCDF.set(Some(policy));
-    let result = open();
-    FOR_NETCDF.set(None);
-    result
+    scoped::with_value(&FOR_NETCDF, Some(policy), open)
 }
 
 /// Whether HDF5 has ever opened a file by itself with this driver, as for a link or a virtual dataset.
@@ -146,7 +144,8 @@ fn new_handle(
     let opened =
         OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
     // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
-    let file = opened.and_then(|file| DiskFile::new(file, path, writable, policy, for_netcdf));
+    let committer = for_netcdf.then(|| Box::<Hdf5Committer>::default() as Box<dyn Committer>);
+    let file = opened.and_then(|file| DiskFile::new(file, path, writable, policy, committer));
     let file = file.map_err(|_| Error::new(ErrorKind::File))?;
     Ok(Box::into_raw(Box::new(Handle { public: Public::default(), file })).cast())
 }
@@ -194,7 +193,7 @@ pub unsafe extern "C" fn query(handle: Option<&Public>, flags: Option<&mut c_ulo
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
         // SAFETY: HDF5 passes a handle of this driver's.
-        let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.commits);
+        let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.is_writable());
         let joins = if commits { 0 } else { AGGREGATE_METADATA | ACCUMULATE_METADATA };
         *flags = joins | POSIX_HANDLE | DEFAULT_COMPATIBLE;
     }
@@ -208,7 +207,9 @@ pub const TWO_FREE_LISTS: [c_int; 7] = [1, 1, 1, RAW, RAW, 1, 1];
 /// With one list, values fill the holes that metadata leaves. Otherwise they go to the end of the
 /// file, where they keep a growing attribute from ever using its old space again.
 pub extern "C" fn get_type_map(handle: &Handle, map: &mut [c_int; 7]) -> Herr {
-    *map = if handle.file.mixes_free_space { [1; 7] } else { TWO_FREE_LISTS };
+    let file = &handle.file;
+    let mixes = file.with_committer(|it: &mut Hdf5Committer| it.may_mix_free_space(file.is_new));
+    *map = if mixes == Some(true) { [1; 7] } else { TWO_FREE_LISTS };
     0
 }
 
@@ -272,8 +273,8 @@ pub unsafe extern "C" fn read(
 }
 
 fn note_header(file: &DiskFile, kind: c_int, at: u64, bytes: &[u8]) {
-    if file.commits && kind == HEADER && bytes.starts_with(b"OHDR") {
-        sys::lock(&file.owners).note_header(at);
+    if kind == HEADER && bytes.starts_with(b"OHDR") {
+        file.with_committer(|it: &mut Hdf5Committer| it.note_header(at));
     }
 }
 
@@ -299,19 +300,25 @@ pub unsafe extern "C" fn write(
         }
         if kind == RAW && !is_filling() {
             file.expect_freeing();
-            file.has_hdf5_values.store(true, Relaxed);
+            file.with_committer(Hdf5Committer::note_hdf5_values);
+            file.count_if_held(at, size as u64);
         }
-        let claim = file.claim_for_hdf5(at, size, Access { write: true, device: device.is_some() });
+        let claim = file.claim(at, size, Access { write: true, device: device.is_some() });
         if let Some(span) = device {
-            return claim.write_device(&[(Place { at, space: Space::New }, span)]).map(drop);
+            return claim.write_device(&[(Place { at, space: Space::Reused }, span)]).map(drop);
         }
         // SAFETY: HDF5 passes `size` bytes.
         let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
         if at >= file.synced() {
             note_header(file, kind, at, bytes);
         }
-        let is_metadata = kind != RAW || (file.commits && bytes.starts_with(b"GCOL"));
-        claim.write(at, bytes, if is_metadata { Space::Metadata } else { Space::New })
+        let is_metadata = kind != RAW || (file.is_writable() && bytes.starts_with(b"GCOL"));
+        let space = match is_metadata {
+            true if bytes.starts_with(b"TREE") => Space::ChunkIndex,
+            true => Space::Metadata,
+            false => Space::Reused,
+        };
+        claim.write(at, bytes, space)
     })
 }
 
@@ -356,7 +363,8 @@ mod tests {
         let _alone = guard::alone();
         let on_disk = tempfile::NamedTempFile::new().unwrap();
         let (file, path) = (on_disk.reopen().unwrap(), on_disk.path());
-        let file = DiskFile::new(file, path, true, CufilePolicy::Off, true).unwrap();
+        let committer = Box::<Hdf5Committer>::default();
+        let file = DiskFile::new(file, path, true, CufilePolicy::Off, Some(committer)).unwrap();
         let handle = Handle { public: Default::default(), file };
         let put = |bytes: &[u8; 4]| {
             handle.file.set_allocated(4);

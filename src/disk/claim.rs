@@ -1,7 +1,6 @@
 //! The right to transfer a range of the file, and the transfers themselves.
 
-use super::DiskFile;
-use super::file::State;
+use super::file::{DiskFile, State};
 use super::held::{self, Held};
 use super::ledger::{Entry, Wanted};
 use crate::error::{Error, ErrorKind, Result};
@@ -23,12 +22,16 @@ const STAGED: usize = 4 << 20;
 /// What a write goes over, which decides whether it can reach the file before the next commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
-    /// Space that HDF5 has just handed out. The file on disk may still have something else there.
-    New,
+    /// Space that the library has just handed out, and that nothing on disk points to.
+    Unused,
+    /// The same, but the file on disk may still have something else there.
+    Reused,
     /// Older values of the same elements: the file is valid with either.
     Same,
     /// One whole block of metadata, which may overwrite live data.
     Metadata,
+    /// A block of metadata that says where chunks are.
+    ChunkIndex,
 }
 
 /// Where bytes are to be written.
@@ -76,9 +79,13 @@ impl Claim {
             _ if !self.file.commits => 0,
             (State::Forked | State::Inherited | State::Failed { .. }, _) => len,
             // New metadata need not wait, but is then written in fewer calls.
-            (_, Space::Metadata) if synced > 0 || held.bytes() < held::limit() / 2 => len,
+            (_, Space::Metadata | Space::ChunkIndex)
+                if synced > 0 || held.bytes() < held::limit() / 2 =>
+            {
+                len
+            }
             // A commit can only set a chunk aside if it holds all of it.
-            (_, Space::New) if self.file.may_reuse_space() => {
+            (_, Space::Reused) if self.file.may_reuse_space() => {
                 if synced > 0 {
                     len
                 } else {
@@ -100,7 +107,7 @@ impl Claim {
                 return Error::new(ErrorKind::File);
             }
             let error = self.file.write_failed(error);
-            // HDF5 must find its metadata as it left it.
+            // The library must find its metadata as it left it.
             if self.file.has_failed() {
                 let _ = self.try_write(at, bytes, space);
             }
@@ -110,8 +117,8 @@ impl Claim {
 
     fn try_write(&self, at: u64, bytes: &[u8], space: Space) -> io::Result<()> {
         let (state, mut held) = (self.file.state(), lock(&self.file.held));
-        let is_block = space == Space::Metadata;
-        // No value is read from a failed file, but HDF5 writes large attributes as if they were.
+        let is_block = matches!(space, Space::Metadata | Space::ChunkIndex);
+        // No value is read from a failed file, but the library writes large attributes as if they were.
         if matches!(*state, State::Failed { .. })
             && !is_block
             && held.bytes() + bytes.len() > held::capacity() / 2
@@ -119,7 +126,7 @@ impl Claim {
             return Ok(());
         }
         // The leaf that names such a chunk must be held too.
-        let is_node = is_block && bytes.starts_with(b"TREE") && self.file.may_reuse_space();
+        let is_node = space == Space::ChunkIndex && self.file.may_reuse_space();
         let held_part = if is_node {
             bytes.len()
         } else {
@@ -174,7 +181,7 @@ impl Claim {
             let gpu = span.gpu();
             if self.held_part(&state, &held, at, span.len(), space) == 0 {
                 held.forget(at..at + span.len() as u64);
-                is_new &= space == Space::New;
+                is_new &= space != Space::Same;
                 now.push(Placed { at, span });
             } else if span.is_scratch() && held.bytes() + span.len() <= gpu.limit() / 4 {
                 held.write_device(at, span);

@@ -1,51 +1,28 @@
-//! Takes the file on disk from one sync to the next.
+//! One commit.
 //!
 //! Between commits, nothing that the file points to is overwritten, but for unfiltered values that
 //! are replaced where they lie. Within one, [`Redo`] and [`Order`] keep the file valid after each
 //! write, and a failure takes the writes back.
 
-use super::held::Held;
-use super::known::Known;
 use super::order::{Change, Copy, Order};
 use super::overwrite::{OnDisk, Overwrite};
 use super::owners::Owners;
 use super::redo::Redo;
-use super::scratch::{self, Scratch};
 use super::writer::{BATCH, Bytes, Old, Result, Step, Writer};
-use crate::format::Superblock;
-use crate::gpu::{DeviceFile, TransferError};
+use crate::disk::{Failure, Pending, scratch};
+use crate::gpu::TransferError;
+use crate::store::hdf5::format::Superblock;
 use crate::sys::file::{free_space, late_error, read_vec};
 use crate::sys::limits;
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
 pub struct Commit<'a> {
-    pub file: &'a File,
-    pub device: &'a DeviceFile,
-    pub held: &'a Held,
-    pub known: &'a mut Known,
-    pub scratch: &'a Scratch,
-    /// The end of what the last commit left.
-    pub synced: u64,
-    /// The length that the file is to have.
-    pub len: u64,
-    /// Bytes past that length may be another process's.
-    pub is_forked: bool,
-    /// Another process has written the file, so the end in its superblock must not shrink.
-    pub has_other_writer: bool,
-    pub is_closing: bool,
-    pub asks_late_errors: bool,
-    /// Some write has gone straight to the file since the last commit.
-    pub has_direct_writes: bool,
+    pub pending: Pending<'a>,
+    /// As the last commit left it, if that is known.
+    pub superblock: Option<Superblock>,
     /// HDF5 has written values itself. Those can point into a heap, or be filtered in place.
     pub has_hdf5_values: bool,
-}
-
-pub struct Failure {
-    pub error: TransferError,
-    /// The file is as the last commit left it. Otherwise it is valid, but needs its whole length.
-    pub undone: bool,
 }
 
 /// With less free space than this, a commit gives its scratch space back to the file system.
@@ -74,13 +51,18 @@ impl Plan {
 }
 
 impl Commit<'_> {
-    pub fn run(mut self, owners: &mut Owners) -> std::result::Result<(), Failure> {
-        let mut writer = Writer::new(self.file, self.device, self.known.len);
+    /// Gives the superblock that the file then has.
+    pub fn run(mut self, owners: &mut Owners) -> std::result::Result<Option<Superblock>, Failure> {
+        let mut writer =
+            Writer::new(self.pending.file, self.pending.device, self.pending.known.len);
         match self.write(&mut writer, owners) {
             Ok(superblock) => {
-                let has_scratch = self.scratch.starts_before(u64::MAX);
-                self.note_written(superblock, if has_scratch { self.len } else { writer.len });
-                Ok(())
+                let has_scratch = self.pending.scratch.starts_before(u64::MAX);
+                self.note_written(
+                    superblock.as_ref(),
+                    if has_scratch { self.pending.len } else { writer.len },
+                );
+                Ok(superblock)
             }
             Err(error) => Err(Failure { error, undone: writer.undo() }),
         }
@@ -90,51 +72,58 @@ impl Commit<'_> {
     pub fn changes_contents(&self) -> bool {
         let superblock = self.superblock().map(|superblock| superblock.at);
         let mut writes = self.writes(|_| false).unwrap_or_default().into_iter();
-        writes.any(|it| it.at < self.synced && Some(it.at) != superblock && !it.is_unchanged())
+        writes.any(|it| {
+            it.at < self.pending.synced && Some(it.at) != superblock && !it.is_unchanged()
+        })
     }
 
     fn late_error(&self) -> io::Result<()> {
-        if self.asks_late_errors { late_error(self.file) } else { Ok(()) }
+        if self.pending.asks_late_errors { late_error(self.pending.file) } else { Ok(()) }
     }
 
     fn read(&self, at: u64, len: usize) -> io::Result<Arc<[u8]>> {
-        self.known.read(self.file, at, len)
+        self.pending.known.read(self.pending.file, at, len)
     }
 
     /// Reads the file as this commit will leave it.
     fn read_new(&self, at: u64, len: usize) -> Option<Arc<[u8]>> {
-        let piece = self.held.starting_at(at).filter(|piece| piece.len >= len);
+        let piece = self.pending.held.starting_at(at).filter(|piece| piece.len >= len);
         if let Some(bytes) = piece.and_then(|piece| piece.part(0..len).shared()) {
             return Some(bytes);
         }
         let mut bytes = self.read(at, len).ok()?;
-        if self.held.within(at..at.checked_add(len as u64)?).next().is_some() {
-            self.held.read(at, Arc::make_mut(&mut bytes)).ok()?;
+        if self.pending.held.within(at..at.checked_add(len as u64)?).next().is_some() {
+            self.pending.held.read(at, Arc::make_mut(&mut bytes)).ok()?;
         }
         Some(bytes)
     }
 
     fn superblock(&self) -> Option<Superblock> {
-        let find = || Superblock::find(&|at, len| self.read(at, len).ok(), self.synced);
-        self.known.superblock.clone().or_else(find)
+        let find = || Superblock::find(&|at, len| self.read(at, len).ok(), self.pending.synced);
+        self.superblock.clone().or_else(find)
     }
 
     /// What a held block replaces. That of the blocks just behind it is read in the same call, and
     /// waits in `run` with its offset.
     fn old(&self, at: u64, len: usize, run: &mut (u64, Vec<u8>)) -> io::Result<Arc<[u8]>> {
         const LONGEST_RUN: u64 = 64 << 10;
-        if let Some(known) = self.known.shared(at, len) {
+        if let Some(known) = self.pending.known.shared(at, len) {
             return Ok(known);
         }
         let mut end = at + len as u64;
         if end > run.0 + run.1.len() as u64 {
-            for (next, piece) in self.held.within(end..self.synced.min(at + LONGEST_RUN).max(end)) {
-                if next != end || !piece.is_block || self.known.get(next, piece.len).is_some() {
+            for (next, piece) in
+                self.pending.held.within(end..self.pending.synced.min(at + LONGEST_RUN).max(end))
+            {
+                if next != end
+                    || !piece.is_block
+                    || self.pending.known.get(next, piece.len).is_some()
+                {
                     break;
                 }
                 end += piece.len as u64;
             }
-            *run = (at, read_vec(self.file, at, (end - at) as usize)?);
+            *run = (at, read_vec(self.pending.file, at, (end - at) as usize)?);
         }
         Ok(run.1[(at - run.0) as usize..][..len].into())
     }
@@ -143,17 +132,18 @@ impl Commit<'_> {
     /// `is_deleted` knows the offsets of the headers whose objects are gone.
     fn writes(&self, is_deleted: impl Fn(u64) -> bool) -> io::Result<Vec<Overwrite>> {
         let (mut writes, mut run) = (Vec::new(), (0, Vec::new()));
-        for (at, new) in self.held.iter() {
+        for (at, new) in self.pending.held.iter() {
             let mut write = Overwrite { at, new: new.clone(), old: None };
             if new.is_block {
-                write.old =
-                    (at < self.synced).then(|| self.old(at, new.len, &mut run)).transpose()?;
+                write.old = (at < self.pending.synced)
+                    .then(|| self.old(at, new.len, &mut run))
+                    .transpose()?;
                 if !write.is_unchanged() || Order::needs_unchanged(&write, &is_deleted) {
                     writes.push(write);
                 }
             } else {
-                writes.extend(write.within(0..self.synced));
-                writes.extend(write.within(self.synced..u64::MAX));
+                writes.extend(write.within(0..self.pending.synced));
+                writes.extend(write.within(self.pending.synced..u64::MAX));
             }
         }
         Ok(writes)
@@ -161,7 +151,7 @@ impl Commit<'_> {
 
     /// Gives the superblock that the file then has.
     fn write(&self, writer: &mut Writer, owners: &mut Owners) -> Result<Option<Superblock>> {
-        if self.has_other_writer {
+        if self.pending.has_other_writer {
             owners.distrust_blocks();
         }
         let mut superblock = self.superblock();
@@ -171,23 +161,27 @@ impl Commit<'_> {
             let new =
                 writes.iter().position(|write| write.at == old.at).map(|it| writes.remove(it));
             let new = new.as_ref().and_then(|write| write.new.on_host()).unwrap_or(&old.bytes);
-            old.replaced_by(new, if self.has_other_writer { old.end() } else { 0 })
+            old.replaced_by(new, if self.pending.has_other_writer { old.end() } else { 0 })
         });
-        if self.is_forked {
-            writer.len = self.file.metadata()?.len();
+        if self.pending.is_forked {
+            writer.len = self.pending.file.metadata()?.len();
         }
-        let len = if self.is_forked { self.len.max(writer.len) } else { self.len };
+        let len = if self.pending.is_forked {
+            self.pending.len.max(writer.len)
+        } else {
+            self.pending.len
+        };
 
         let room = self.room_for_detours(writer, len)?;
         let len_before = writer.len;
         let plan = self.prepare(writer, &writes, &room, superblock.as_ref(), owners)?;
         let has_detours = plan.order.end > room.start;
-        let end = if has_detours { plan.order.end } else { self.len };
+        let end = if has_detours { plan.order.end } else { self.pending.len };
         if writer.len < end {
             writer.set_len(end)?;
         }
         // Nothing may point to new bytes that a network file system is about to refuse.
-        if self.has_direct_writes || writer.has_written {
+        if self.pending.has_direct_writes || writer.has_written {
             self.late_error()?;
         }
 
@@ -204,9 +198,9 @@ impl Commit<'_> {
         writer.flush()?;
         self.late_error()?;
         // The commit is complete, and a file that is too long does no harm.
-        let can_spare = || writer.len <= len_before || free_space(self.file) >= AMPLE_SPACE;
+        let can_spare = || writer.len <= len_before || free_space(self.pending.file) >= AMPLE_SPACE;
         if room.may_stay && writer.len > room.start && can_spare() {
-            self.scratch.replace(Some(room.start..writer.len));
+            self.pending.scratch.replace(Some(room.start..writer.len));
         } else if writer.len > len {
             let _ = writer.set_len(len);
         }
@@ -215,12 +209,14 @@ impl Commit<'_> {
 
     /// Takes over the scratch space of the last commit, for a file that is to have `len` bytes.
     fn room_for_detours(&self, writer: &mut Writer, len: u64) -> Result<Room> {
-        let (end, size_limit) = (len.max(self.synced), limits::file_size());
+        let (end, size_limit) = (len.max(self.pending.synced), limits::file_size());
         // Only zeros may lie between the file and scratch space that stays.
-        let may_stay =
-            !self.is_closing && !self.is_forked && size_limit == u64::MAX && writer.len <= len;
+        let may_stay = !self.pending.is_closing
+            && !self.pending.is_forked
+            && size_limit == u64::MAX
+            && writer.len <= len;
         let mut start = if may_stay { scratch::start_after(end) } else { end };
-        match self.scratch.replace(None) {
+        match self.pending.scratch.replace(None) {
             Some(left) if left.start < end => writer.set_len(left.start)?,
             Some(left) => {
                 writer.len = left.end;
@@ -241,10 +237,11 @@ impl Commit<'_> {
         superblock: Option<&Superblock>,
         owners: &mut Owners,
     ) -> Result<Plan> {
-        let below = |writes: &[Overwrite]| writes.partition_point(|write| write.at < self.synced);
+        let below =
+            |writes: &[Overwrite]| writes.partition_point(|write| write.at < self.pending.synced);
         if let Some(superblock) = superblock {
             let read = &|at, len| self.read(at, len).ok();
-            let disk = OnDisk { read, base: superblock.at, synced: self.synced };
+            let disk = OnDisk { read, base: superblock.at, synced: self.pending.synced };
             let redo = Redo::plan(writes, start, disk)?;
             let writes = &redo.first[..below(&redo.first)];
             let change =
@@ -274,7 +271,7 @@ impl Commit<'_> {
     fn is_short_of_room(&self, error: &TransferError, wanted: u64) -> bool {
         let TransferError::File(error) = error else { return false };
         match error.raw_os_error() {
-            Some(libc::ENOSPC) => free_space(self.file) < wanted + BATCH as u64,
+            Some(libc::ENOSPC) => free_space(self.pending.file) < wanted + BATCH as u64,
             Some(libc::EDQUOT | libc::EFBIG) => true,
             _ => false,
         }
@@ -293,21 +290,21 @@ impl Commit<'_> {
         Ok(())
     }
 
-    fn note_written(&mut self, superblock: Option<Superblock>, len: u64) {
+    fn note_written(&mut self, superblock: Option<&Superblock>, len: u64) {
         let mut bytes = 0;
-        for (at, piece) in self.held.iter() {
-            self.known.forget(at..at + piece.len as u64);
+        for (at, piece) in self.pending.held.iter() {
+            self.pending.known.forget(at..at + piece.len as u64);
             bytes += if piece.is_block { piece.len } else { 0 };
         }
-        self.known.make_room(bytes);
-        for (at, piece) in self.held.iter().filter(|(_, piece)| piece.is_block) {
+        self.pending.known.make_room(bytes);
+        for (at, piece) in self.pending.held.iter().filter(|(_, piece)| piece.is_block) {
             if let Some(block) = piece.shared() {
-                self.known.keep(at, block);
+                self.pending.known.keep(at, block);
             }
         }
-        self.known.forget(self.len..u64::MAX);
-        self.known.keep_superblock(superblock);
-        self.known.len = len;
+        self.pending.known.forget(self.pending.len..u64::MAX);
+        superblock.inspect(|it| self.pending.known.replace(it.at, &it.bytes));
+        self.pending.known.len = len;
     }
 }
 

@@ -25,7 +25,7 @@
 use super::overwrite::{OnDisk, Overwrite, overlapping};
 use super::owners::Owners;
 use super::writer::{Bytes, Old, Step};
-use crate::format::{
+use crate::store::hdf5::format::{
     Block, ChunkNode, Growth, Hierarchy, Image, Kind, MemberChange, NewMembers, Object, Outline,
     Read, Revision, Superblock, Ties, heap_with_both, replaced_addresses,
 };

@@ -4,10 +4,10 @@
 //! pointing there. That frees its place, so it can be written again, and then its leaf as HDF5
 //! wants it. No old chunk is read.
 
-use super::held::Piece;
 use super::overwrite::{OnDisk, Overwrite, overlapping};
+use crate::disk::held::Piece;
 use crate::error::Result;
-use crate::format::ChunkNode;
+use crate::store::hdf5::format::ChunkNode;
 use std::ops::Range;
 
 pub struct Redo {

@@ -4,7 +4,7 @@
 //! HDF5 cannot change an object without reading or writing its header, so those that the driver has
 //! seen are all that matter. Each is read in full once, when a commit first changes any object.
 
-use crate::format::{Block, Image, Kind, Object, Pointer, Revision};
+use crate::store::hdf5::format::{Block, Image, Kind, Object, Pointer, Revision};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -2,7 +2,7 @@
 //!
 //! To lengthen a file and cut it again costs the system several times as much as to write the same
 //! bytes over old ones. So the space is left for the next commit, at a distance that gives the file
-//! room to grow. It is cut off before the file reaches it, since HDF5 takes new space to be zeros.
+//! room to grow. It is cut off before the file reaches it, since the library takes new space to be zeros.
 
 use crate::sys::lock;
 use std::fs::File;

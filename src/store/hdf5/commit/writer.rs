@@ -1,6 +1,6 @@
 //! Makes the writes of a commit in the order given, and can take them back.
 
-use super::held::{self, Piece};
+use crate::disk::held::{self, Piece};
 use crate::gpu::{DeviceFile, TransferError};
 use crate::sys::file::{read_or_zero, read_vec, write_all_gathered};
 use crate::sys::memory::Buffer;

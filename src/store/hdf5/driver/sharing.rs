@@ -8,9 +8,10 @@
 //! For that we replace four callbacks in HDF5's copy of the default driver's class. So it does not
 //! matter who calls HDF5, nor by which function.
 
+use super::callbacks;
 use super::class::{self, Callbacks};
 use super::handle::{Public, access};
-use super::{DiskFile, FileId, callbacks};
+use crate::disk::{DiskFile, FileId};
 use crate::error::{Error, Result};
 use crate::native::hdf5::{Hdf5, Herr, Hid};
 use crate::native::{MAX_STACKS, for_each_stack};

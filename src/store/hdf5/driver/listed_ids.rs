@@ -3,7 +3,8 @@
 //! `H5Fget_obj_ids` lists them, and nothing else does. What the program then does with one never
 //! reaches a driver's `open`, so the listing is the moment at which it becomes a guest.
 
-use super::{DiskFile, sharing};
+use super::sharing;
+use crate::disk::DiskFile;
 use crate::error::Error;
 use crate::native::hdf5::{Hdf5, Hid};
 use crate::native::{MAX_STACKS, Stack, for_each_stack};

@@ -48,7 +48,7 @@ pub struct Piece {
     source: Arc<(Source, usize)>,
     offset: usize,
     pub len: usize,
-    /// It is one whole structure of HDF5's metadata.
+    /// It is one whole structure of the library's metadata.
     pub is_block: bool,
 }
 
@@ -179,7 +179,7 @@ impl Held {
         self.add(at, piece);
     }
 
-    /// Keeps a copy of `bytes`. HDF5 can write any amount in one call, with no chance of a flush, so
+    /// Keeps a copy of `bytes`. The library can write any amount in one call, with no chance of a flush, so
     /// values beyond the [`capacity`] go to a temporary file, beside `file` if that is possible.
     pub fn write(&mut self, at: u64, bytes: &[u8], is_block: bool, file: &File) -> io::Result<()> {
         let spills = !is_block && (self.bytes > capacity() || bytes.len() > LARGEST_COPY);

@@ -1,7 +1,7 @@
 //! Which process writes a file after a `fork`.
 
-use super::commit::Failure;
-use super::file::{DiskFile, State, synced_end};
+use super::committer::Failure;
+use super::file::{DiskFile, State};
 use super::known::Known;
 use crate::sys::turn::Turn;
 use crate::sys::{lock, process};
@@ -13,7 +13,7 @@ impl DiskFile {
     }
 
     /// Whether another process relies on the descriptor's lock.
-    pub(super) fn shares_lock(&self) -> bool {
+    pub fn shares_lock(&self) -> bool {
         self.inherited.load(Relaxed) || self.has_lost_turn()
     }
 
@@ -47,7 +47,7 @@ impl DiskFile {
         self.set_state(state, State::Forked);
     }
 
-    /// In a forked child: leave the file to the parent, whatever HDF5 does at exit.
+    /// In a forked child: leave the file to the parent, whatever the library does at exit.
     pub fn disown(&self) {
         self.inherited.store(true, Relaxed);
         let state = &mut *self.state_mut();
@@ -70,7 +70,7 @@ impl DiskFile {
 
     /// Call before a write. Until the file is adopted, that is only of what was put before the fork.
     #[inline]
-    pub(super) fn before_write(&self, _on_purpose: bool) {
+    pub(super) fn before_write(&self) {
         let takes_over = |state: &State| matches!(state, State::Adopted);
         if self.troubled.load(Relaxed) && takes_over(&self.state()) {
             let state = &mut *self.state_mut();
@@ -84,9 +84,13 @@ impl DiskFile {
     fn take_turn(&self) {
         // The other process may have committed meanwhile, and to space that is free to us.
         if self.turn.get().map_or(self.inherited.load(Relaxed), Turn::take) {
-            *lock(&self.known) = Known::default();
             self.has_other_writer.store(true, Relaxed);
-            self.synced.fetch_max(synced_end(&self.file).unwrap_or(0), Relaxed);
+            if let Some(committer) = &self.committer {
+                let (mut committer, mut known) = (lock(committer), lock(&self.known));
+                *known = Known::default();
+                let len = self.file.metadata().map_or(0, |metadata| metadata.len());
+                self.synced.fetch_max(committer.survey(&self.file, len, &mut known), Relaxed);
+            }
             self.expect_freeing();
         }
     }
@@ -108,7 +112,11 @@ impl DiskFile {
     pub fn commit_if_first(&self) {
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
-        if !self.commit_of(&mut lock(&self.held), &mut lock(&self.known)).changes_contents() {
+        let changes_contents = self.committer.as_ref().is_some_and(|committer| {
+            let mut held = lock(&self.held);
+            lock(committer).changes_contents(self.pending(&mut held, &mut lock(&self.known)))
+        });
+        if !changes_contents {
             return;
         }
         let committed = turn.unless_lost(|| self.write_held());

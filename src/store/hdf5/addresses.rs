@@ -7,16 +7,9 @@
 use crate::error::Result;
 use crate::native::token::with_token;
 use crate::native::{ChunkLookup, Dataset};
+use crate::store::interface::Extent;
+use crate::sys::scoped;
 use std::cell::Cell;
-
-/// Stored bytes of the file.
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    pub at: u64,
-    pub len: usize,
-    /// The filter mask of a chunk.
-    pub skipped: u32,
-}
 
 thread_local! {
     static FILLING: Cell<bool> = const { Cell::new(false) };
@@ -50,10 +43,8 @@ impl Addresses {
 
     /// Allocates contiguous storage. HDF5 fills it, unless the caller is about to write `all`.
     pub fn allocate_contiguous(&self, all: bool) -> Result<u64> {
-        FILLING.set(true);
         // SAFETY: this driver never touches the token, and has HDF5 pass it on unsieved.
-        let asked = with_token(|token| unsafe { self.0.write_contiguous(all, token) });
-        FILLING.set(false);
-        Ok(asked?.1?.0)
+        let allocate = || with_token(|token| unsafe { self.0.write_contiguous(all, token) });
+        Ok(scoped::with_value(&FILLING, true, allocate)?.1?.0)
     }
 }

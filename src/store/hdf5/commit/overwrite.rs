@@ -1,7 +1,7 @@
 //! The writes of a commit, each with what it replaces.
 
-use super::held::Piece;
-use crate::format::{ChunkNode, Read};
+use crate::disk::held::Piece;
+use crate::store::hdf5::format::{ChunkNode, Read};
 use crate::sys::limits::page_size;
 use std::ops::Range;
 use std::sync::Arc;

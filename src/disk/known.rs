@@ -1,6 +1,5 @@
 //! What the file on disk is known to hold, so that a commit need not read it.
 
-use crate::format::Superblock;
 use crate::sys::file::read_vec;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,16 +14,13 @@ pub struct Known {
     /// Blocks of metadata that recent commits wrote. They are disjoint.
     blocks: BTreeMap<u64, Arc<[u8]>>,
     bytes: usize,
-    pub superblock: Option<Superblock>,
     /// The file is at least this long. Its scratch space does not count.
     pub len: u64,
 }
 
 impl Known {
-    pub fn new(len: u64, superblock: Option<Superblock>) -> Self {
-        let mut known = Self { len, ..Self::default() };
-        known.keep_superblock(superblock);
-        known
+    pub fn of_len(len: u64) -> Self {
+        Self { len, ..Self::default() }
     }
 
     /// The first `len` bytes of the block at `at`.
@@ -60,12 +56,10 @@ impl Known {
         }
     }
 
-    pub fn keep_superblock(&mut self, superblock: Option<Superblock>) {
-        if let Some(Superblock { at, bytes, .. }) = &superblock {
-            self.forget(*at..at + bytes.len() as u64);
-            self.keep(*at, bytes[..].into());
-        }
-        self.superblock = superblock;
+    /// [`Self::keep`] in any place.
+    pub fn replace(&mut self, at: u64, block: &[u8]) {
+        self.forget(at..at + block.len() as u64);
+        self.keep(at, block.into());
     }
 
     /// Keeps a block, if there is room, in a place that has been forgotten.

@@ -1,0 +1,15 @@
+//! The HDF5 file driver "gds".
+//!
+//! HDF5 sees an ordinary driver over a [`crate::disk::DiskFile`]. The pipeline asks HDF5 only where a
+//! chunk is or should go, and moves the bytes itself, on any thread.
+
+mod callbacks;
+mod class;
+mod handle;
+mod listed_ids;
+mod sharing;
+
+pub use callbacks::{abandon_files, for_netcdf, has_followed_links};
+pub use class::{is_registered, plugin_class, select, withdraw};
+pub use listed_ids::watch as watch_listed_ids;
+pub use sharing::install as share_with_default;
