@@ -136,7 +136,7 @@ fn transfer(job: &Job, field: &Field, path: &Path) -> Result<f64> {
         let start = Instant::now();
         let file =
             File::options().read(true).write(true).create(true).truncate(writes).open(path)?;
-        let direct = DeviceFile::new(&file, true, CufilePolicy::Require);
+        let direct = DeviceFile::new(file.try_clone()?.into(), true, CufilePolicy::Require);
         for (call, position) in calls.iter().zip((0..).step_by(len)) {
             let at = call.offset * size;
             match device.as_ref().map(|span| span.slice(at, len)) {
