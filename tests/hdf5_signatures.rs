@@ -68,7 +68,8 @@ kinds! {
     Kind::Signed(size_of::<Self>()) => [h5d::H5D_alloc_time_t, h5d::H5D_fill_time_t,
         h5d::H5D_fill_value_t,
         h5d::H5D_layout_t, h5e::H5E_direction_t, h5f::H5F_scope_t, h5s::H5S_seloper_t,
-        h5t::H5T_direction_t, h5t::H5T_order_t, h5t::H5T_pers_t, h5r::H5R_type_t];
+        h5t::H5T_class_t, h5t::H5T_direction_t, h5t::H5T_order_t, h5t::H5T_pers_t,
+        h5r::H5R_type_t];
 }
 
 impl<T: Passed> Passed for *const T {

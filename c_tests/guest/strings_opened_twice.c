@@ -149,3 +149,23 @@ TEST(the_first_of_two_writers_may_close_first)
 {
     close_the_older_id_first(NC_WRITE);
 }
+
+/* Once the file is reopened, libnetcdf's type in memory is far smaller than the one in the file. */
+TEST(a_compound_of_a_string_and_many_unused_bytes_is_put_and_got)
+{
+    int ncid, varid;
+    nc_type type;
+    OK(nc_create("a.nc", GDS, &ncid));
+    OK(nc_def_compound(ncid, 20000, "padded", &type));
+    OK(nc_insert_compound(ncid, type, "name", 0, NC_STRING));
+    OK(nc_def_var(ncid, "v", type, 0, NULL, &varid));
+    OK(nc_close(ncid));
+
+    static const char *put[20000] = {"Oslo"};
+    static char *got[20000];
+    OK(nc_open("a.nc", NC_WRITE | NC_HDF5GDS, &ncid));
+    OK(nc_put_var(ncid, varid, put));
+    OK(nc_get_var(ncid, varid, got));
+    CHECK(strcmp(got[0], "Oslo") == 0);
+    OK(nc_close(ncid));
+}

@@ -125,3 +125,75 @@ TEST(a_file_that_grows_over_its_scratch_space_has_zeros_where_nothing_was_put)
         CHECK(values[i] == 0);
     free(values);
 }
+
+enum { UNFILLED = 100000 };
+
+static int define_unfilled(int ncid)
+{
+    int dimid, varid;
+    OK(nc_def_dim(ncid, "many", UNFILLED, &dimid));
+    OK(nc_def_var(ncid, "unfilled", NC_INT, 1, &dimid, &varid));
+    OK(nc_def_var_fill(ncid, varid, NC_NOFILL, NULL));
+    return varid;
+}
+
+STEP(find_one_value_and_zeros)
+{
+    static int values[UNFILLED], expected[UNFILLED] = {1};
+    int ncid, varid;
+    OK(nc_open(arg, NC_NOWRITE, &ncid));
+    OK(nc_inq_varid(ncid, "unfilled", &varid));
+    OK(nc_get_var_int(ncid, varid, values));
+    CHECK_BYTES(values, expected, sizeof values);
+}
+
+static void put_one_value_and_check(const char *path, int ncid, int varid)
+{
+    OK(nc_put_var1_int(ncid, varid, SIZES(0), &(int){1}));
+    OK(nc_close(ncid));
+    CHECK(report_pipeline(path, "/unfilled", "written") > 0);
+    WITHOUT_SHIM(find_one_value_and_zeros, path);
+}
+
+TEST(values_that_were_never_put_do_not_show_deleted_attributes)
+{
+    char words[3000];
+    memset(words, 'A', sizeof words);
+    int ncid, last;
+    OK(nc_create("a.nc", GDS, &ncid));
+    int varid = define_unfilled(ncid);
+    OK(nc_sync(ncid));
+    for (int i = 0; i < 300; i++)
+        OK(nc_put_att_text(ncid, NC_GLOBAL, text("a%d", i), sizeof words, words));
+    OK(nc_sync(ncid));
+    /* These keep the hole from being the end of the file. */
+    for (int i = 0; i < 6; i++)
+        OK(nc_def_var(ncid, text("w%d", i), NC_INT, 0, NULL, &last));
+    OK(nc_put_att_text(ncid, last, "z", sizeof words, words));
+    OK(nc_put_var_int(ncid, last, &(int){1}));
+    OK(nc_sync(ncid));
+    for (int i = 0; i < 300; i++)
+        OK(nc_del_att(ncid, NC_GLOBAL, text("a%d", i)));
+    OK(nc_sync(ncid));
+    put_one_value_and_check("a.nc", ncid, varid);
+}
+
+STEP(rewrite_and_never_close)
+{
+    struct series series = series_create(arg, GDS, (struct layout){4000, .deflate = 1});
+    define_unfilled(series.ncid);
+    for (int i = 0; i < 3; i++) {
+        OK(series_put(series, 0));
+        OK(nc_sync(series.ncid));
+    }
+    _Exit(0);
+}
+
+TEST(nor_the_scratch_space_of_a_writer_that_was_killed)
+{
+    WITH_SHIM(rewrite_and_never_close, "a.nc");
+    int ncid, varid;
+    OK(nc_open("a.nc", NC_WRITE | NC_HDF5GDS, &ncid));
+    OK(nc_inq_varid(ncid, "unfilled", &varid));
+    put_one_value_and_check("a.nc", ncid, varid);
+}

@@ -56,6 +56,16 @@ impl DiskFile {
         claim.write(at, &bytes, Space::Reused)
     }
 
+    /// Writes zeros over space that was just allocated.
+    pub fn clear(self: &Arc<Self>, space: Range<u64>) -> Result<()> {
+        const PIECE: usize = 256 << 10;
+        space.clone().step_by(PIECE).try_for_each(|at| {
+            let zeros = vec![0; PIECE.min((space.end - at) as usize)];
+            let claim = self.claim(at, zeros.len(), Access { write: true, device: false });
+            claim.write(at, &zeros, self.new_space())
+        })
+    }
+
     /// Lends the file's committer, if it has one of that type.
     pub fn with_committer<C: Committer, R>(&self, work: impl FnOnce(&mut C) -> R) -> Option<R> {
         let mut committer = lock(self.committer.as_ref()?);

@@ -3,8 +3,8 @@
 use super::committer::Failure;
 use super::file::{DiskFile, State};
 use super::known::Known;
+use crate::sys::lock;
 use crate::sys::turn::Turn;
-use crate::sys::{lock, process};
 use std::sync::atomic::Ordering::Relaxed;
 
 impl DiskFile {
@@ -17,27 +17,29 @@ impl DiskFile {
         self.inherited.load(Relaxed) || self.has_lost_turn()
     }
 
-    /// Whether this process has left the file to another: a child to its parent, or a parent to a
-    /// child that has written it.
-    pub fn is_parents(&self) -> bool {
-        match *self.state() {
-            State::Inherited => true,
-            State::Forked => self.has_lost_turn(),
-            _ => false,
-        }
+    /// Whether it is the parent's, and this process has not changed it.
+    pub fn is_inherited(&self) -> bool {
+        matches!(*self.state(), State::Inherited)
     }
 
-    /// Whether it is a child's, whose parent has ended without writing it since the fork.
-    pub fn is_orphaned(&self) -> bool {
-        matches!(*self.state(), State::Inherited) && !self.has_lost_turn() && process::is_orphan()
+    /// Whether another process has written the file since the fork, and this one has not changed it.
+    pub fn is_left_to_another(&self) -> bool {
+        match (&*self.state(), self.turn.get()) {
+            (State::Inherited, None) => true,
+            (State::Inherited, Some(turn)) => turn.is_lost(),
+            (State::Forked, Some(turn)) => turn.is_lost() && !turn.is_abandoned(),
+            _ => false,
+        }
     }
 
     /// Call before `fork`, once no write is under way.
     pub fn prepare_fork(&self) {
         self.limit_scratch(0);
+        // What was put since an earlier fork must not be undone by that fork's child.
+        self.before_write();
         let state = &mut *self.state_mut();
         lock(&self.held).freeze_spill();
-        if !self.commits || !matches!(state, State::Live | State::Adopted) {
+        if !self.commits || !matches!(state, State::Live) {
             return;
         }
         if self.turn.get().is_none() {
@@ -98,11 +100,14 @@ impl DiskFile {
     /// Commits, if the file is this process's to write.
     pub(super) fn commit_in_turn(&self, state: &State) -> Result<(), Failure> {
         match (state, self.turn.get()) {
-            (State::Live | State::Adopted, _) => {
+            (State::Forked, Some(turn)) if !turn.is_abandoned() => {
+                turn.save_unless_lost(|| self.write_held()).unwrap_or(Ok(()))
+            }
+            (State::Live | State::Adopted | State::Forked, turn) => {
                 self.take_turn();
+                turn.inspect(|turn| turn.note_save());
                 self.write_held()
             }
-            (State::Forked, Some(turn)) => turn.unless_lost(|| self.write_held()).unwrap_or(Ok(())),
             _ => Ok(()),
         }
     }
@@ -119,7 +124,7 @@ impl DiskFile {
         if !changes_contents {
             return;
         }
-        let committed = turn.unless_lost(|| self.write_held());
+        let committed = turn.save_unless_lost(|| self.write_held());
         drop(state);
         if let Some(Err(failure)) = committed {
             self.commit_failed(failure);

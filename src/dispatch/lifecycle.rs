@@ -4,7 +4,6 @@ use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
-use crate::disk::DiskFile;
 use crate::gpu;
 use crate::native::{MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
@@ -12,7 +11,7 @@ use crate::report::clock;
 use crate::store::hdf5::driver;
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
-use crate::sys::{process, signals, workers};
+use crate::sys::{loader, process, signals, workers};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -54,6 +53,8 @@ pub fn watch_exit_again() {
 pub fn watch_fork() {
     static WATCHED: AtomicBool = AtomicBool::new(false);
     if !WATCHED.swap(true, Relaxed) {
+        // Handlers run last first, and a thread that holds our locks may need the loader.
+        loader::watch_fork();
         process::at_fork(before_fork, in_parent, in_child);
     }
 }
@@ -79,11 +80,6 @@ impl Drop for WatchGpu {
     }
 }
 
-/// Whether a file is this process's to save as it ends. A forked child leaves it to a parent that lives.
-fn is_ours_to_save(disk: &DiskFile) -> bool {
-    !disk.is_parents() || disk.is_orphaned()
-}
-
 /// Writes all that has been put, and flushes each file.
 fn flush_all(lock: &LibraryLock) {
     let session = session::get(lock);
@@ -93,7 +89,7 @@ fn flush_all(lock: &LibraryLock) {
     gds::sync_extents(lock, &mut files);
     for file in files.all().filter(|file| file.writable) {
         if let Some((disk, in_hdf5)) =
-            file.open_disk().filter(|it| is_ours_to_save(it)).zip(file.in_hdf5)
+            file.open_disk().filter(|it| !it.is_left_to_another()).zip(file.in_hdf5)
         {
             drain_at_once(lock, disk);
             if !disk.is_half_defined() {
@@ -136,8 +132,8 @@ fn save_and_report(ending: Ending) {
     flush_all(&lock);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
-        let unsaved = file.open_disk().filter(|disk| file.writable && !disk.has_failed());
-        if let Some(disk) = unsaved.filter(|disk| ending != Ending::Gpu && is_ours_to_save(disk)) {
+        let is_ours = file.open_disk().filter(|disk| file.writable && !disk.is_left_to_another());
+        if let Some(disk) = is_ours.filter(|disk| ending != Ending::Gpu && !disk.has_failed()) {
             file.stack.netcdf.save_definitions(file.ncid);
             disk.commit_if_first();
         }
@@ -188,7 +184,6 @@ thread_local! {
 extern "C" fn before_fork() {
     // The child must remember the answer.
     process::is_main_thread();
-    process::note_fork();
     if signals::in_section() {
         return;
     }

@@ -62,9 +62,13 @@ impl Io {
     /// 1 MiB to convert even one of them. The list of properties is made for this call alone.
     pub fn fit_conversion_buffer(&self, bytes: usize) {
         const SMALL: usize = 16 << 10;
-        // In the file, a string takes twice the bytes of its pointer.
-        if 2 * bytes <= SMALL {
-            let (hdf5, list) = (self.dataset.hdf5, self.properties);
+        const COMPOUND: c_int = 6;
+        let (hdf5, list) = (self.dataset.hdf5, self.properties);
+        // In the file, a string takes twice the bytes of its pointer. A compound can have any
+        // number of unused bytes there.
+        if 2 * bytes <= SMALL
+            && call!(hdf5, H5Tget_class(self.memory_type)).is_ok_and(|class| class != COMPOUND)
+        {
             let _ =
                 hdf5.quietly(|| call!(hdf5, H5Pset_buffer(list, SMALL, null_mut(), null_mut())));
         }

@@ -1,12 +1,12 @@
 //! The files and variables of the pipeline, by the ids that libnetcdf has for their datasets.
 
-use super::cache::Data;
+use super::cache::{CachedChunk, Data};
 use super::queue::{self, Queue};
 use super::variable::Variable;
 use super::write_back::{Reason, write_back};
 use crate::disk::DiskFile;
 use crate::error::Result;
-use crate::model::{Direction, Key, Plan};
+use crate::model::{Direction, Plan};
 use crate::native::hdf5::Hid;
 use crate::native::{Dataset, StockCache};
 use crate::note::Note;
@@ -174,7 +174,8 @@ pub fn forget_closed(lock: &LibraryLock) {
     let is_closed = |it: &&Registered| it.variable.disk.is_closed();
     let closed: Vec<_> = pipeline(lock).variables.values().filter(is_closed).cloned().collect();
     for Registered { variable, .. } in &closed {
-        if !variable.queue.is_empty(lock) || variable.state().chunks.has_dirty() {
+        let is_unsaved = !variable.queue.is_empty(lock) || variable.state().chunks.has_dirty();
+        if is_unsaved && !variable.disk.is_inherited() {
             variable.disk.fail("H5close came before nc_close");
         }
     }
@@ -262,20 +263,26 @@ pub fn drain_file(lock: &mut LibraryLock, disk: &Arc<DiskFile>, closing: bool) {
     let_queue_go_first(lock, disk);
 }
 
-/// Leaves nothing of a file to a worker or on a GPU, since a forked child has neither.
+/// Leaves nothing of a file to a worker or on a GPU, since a forked child has neither. Chunks that
+/// are still being filled stay in the cache, or every fork would compress them again.
 pub fn prepare_fork(lock: &LibraryLock, disk: &Arc<DiskFile>) {
     let lock = &mut lock.held_throughout();
-    for Registered { variable, .. } in variables_of(lock, disk) {
+    let variables = variables_of(lock, disk);
+    for Registered { variable, .. } in &variables {
+        let must_go = |it: &CachedChunk| it.stay.is_over() || matches!(it.data, Data::Device(_));
         let state = variable.state();
-        let is_on_device =
-            |key: &Key| state.chunks.get(key).is_some_and(|it| matches!(it.data, Data::Device(_)));
-        let mut keys =
-            if crate::gpu::cuda_is_loaded() { state.chunks.dirty_keys() } else { vec![] };
-        keys.retain(is_on_device);
+        let mut keys = state.chunks.dirty_keys();
+        keys.retain(|key| state.chunks.get(key).is_some_and(must_go));
         drop(state);
-        write_back(lock, &variable, &keys, Reason::Sync);
+        write_back(lock, variable, &keys, Reason::Sync);
     }
     let_queue_go_first(lock, disk);
+    // Whichever process first stores the others changes their index on disk. The second could make
+    // no sense of that, so HDF5 reads those parts of the index now, as it has under stock.
+    for Registered { variable, .. } in &variables {
+        let keys = variable.state().chunks.dirty_keys();
+        keys.iter().for_each(|key| drop(variable.store(lock).locate(key)));
+    }
 }
 
 fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {

@@ -1,11 +1,43 @@
 //! The shared objects of this process, as the loader lists them. Looking keeps none of them loaded.
 
-use super::futex::ShortTurn;
+use super::futex::{Futex, ShortTurn};
+use super::process;
+use lock_api::{Mutex, MutexGuard};
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+/// Held while [`changes`] has the loader's lock, and across a `fork`, which does not reset that lock.
+static ASKING: Mutex<Futex, ()> = Mutex::new(());
+/// Another library's fork handler may need something of the thread that waits.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Futex, ()>>>> =
+        const { Cell::new(None) };
+}
+
+/// From now on, a `fork` does not catch another thread in [`changes`].
+pub fn watch_fork() {
+    extern "C" fn before() {
+        FORKING.set(ASKING.try_lock_for(PATIENCE).map(ManuallyDrop::new));
+    }
+    extern "C" fn after() {
+        FORKING.take().map(ManuallyDrop::into_inner);
+    }
+    static WATCHED: AtomicBool = AtomicBool::new(false);
+    if !WATCHED.load(Relaxed) && !WATCHED.swap(true, Relaxed) {
+        process::at_fork(before, after, after);
+    }
+}
 
 /// How often an object has been loaded or unloaded.
 pub(super) fn changes() -> u64 {
+    watch_fork();
+    let _asking = ASKING.try_lock_for(PATIENCE);
     let mut changes = 0;
     each_object(|info| {
         changes = info.dlpi_adds + info.dlpi_subs;

@@ -10,6 +10,10 @@ struct Shared {
     busy: AtomicI32,
     /// How often the turn has been taken.
     count: AtomicU64,
+    /// The process that took it last.
+    taker: AtomicI32,
+    /// The count when the file was last saved.
+    saved_at: AtomicU64,
 }
 
 pub struct Turn {
@@ -44,10 +48,27 @@ impl Turn {
         self.shared().count.load(SeqCst) != self.seen.load(SeqCst)
     }
 
-    /// Takes the turn and runs `write`, unless the turn is lost. Others wait until that is done.
-    pub fn unless_lost<R>(&self, write: impl FnOnce() -> R) -> Option<R> {
+    /// Whether the turn is lost, but to a process that has ended, and none has saved the file since.
+    pub fn is_abandoned(&self) -> bool {
+        let Shared { taker, saved_at, .. } = self.shared();
+        self.is_lost()
+            && !is_running(taker.load(SeqCst))
+            && saved_at.load(SeqCst) <= self.seen.load(SeqCst)
+    }
+
+    /// Takes the turn and runs `save`, unless the turn is lost. Others wait until that is done.
+    pub fn save_unless_lost<R>(&self, save: impl FnOnce() -> R) -> Option<R> {
         let _busy = self.enter();
-        (!self.is_lost()).then(|| self.advance()).map(|()| write())
+        (!self.is_lost()).then(|| {
+            self.advance();
+            self.note_save();
+            save()
+        })
+    }
+
+    /// Call with the turn taken, before the file is saved.
+    pub fn note_save(&self) {
+        self.shared().saved_at.fetch_max(self.seen.load(SeqCst), SeqCst);
     }
 
     /// Takes the turn. True if it had been lost.
@@ -59,6 +80,7 @@ impl Turn {
     }
 
     fn advance(&self) {
+        self.shared().taker.store(std::process::id() as i32, SeqCst);
         self.seen.store(self.shared().count.fetch_add(1, SeqCst) + 1, SeqCst);
     }
 

@@ -81,6 +81,7 @@ functions!(Functions {
     H5Tget_native_type(Hid, c_int) -> Hid,
     H5Tget_order(Hid) -> c_int,
     H5Tset_order(Hid, c_int) -> Herr,
+    H5Tget_class(Hid) -> c_int,
     H5Tget_size(Hid) -> usize,
     H5Tunregister(c_int, *const c_char, Hid, Hid, Any) -> Herr,
     H5Zfilter_avail(c_int) -> c_int,

@@ -207,7 +207,7 @@ impl ExclusiveStore for Hdf5Store {
     }
 
     fn allocate(&mut self, key: &Key, all: bool) -> Result<u64> {
-        let bytes = self.plan.storage_bytes();
+        let (bytes, end_of_file) = (self.plan.storage_bytes(), self.disk.len());
         let at = if self.plan.contiguous {
             let at = *self.base.insert(self.addresses().allocate_contiguous(all)?);
             self.disk.count_if_held(at, bytes);
@@ -216,6 +216,11 @@ impl ExclusiveStore for Hdf5Store {
             self.allocate_chunk(key, bytes as usize, 0)?
         };
         self.disk.hold_if_reused(at, bytes).map_err(|error| self.disk.fail(error))?;
+        // What is never put reads as zeros under stock, which does not reuse the space of metadata.
+        if !all && self.plan.fill.is_none() {
+            let stale = at..end_of_file.min(at + bytes);
+            self.disk.clear(stale).map_err(|error| self.disk.fail(error))?;
+        }
         Ok(at)
     }
 

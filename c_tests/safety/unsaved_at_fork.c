@@ -1,0 +1,198 @@
+/* A fork does not flush. What has been put by then still reaches the file wherever stock's does.
+ * Each step runs through stock too, and both files must have all the records. */
+#include "support.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const struct layout layouts[] = {
+    {256, .deflate = 1},
+    {256, .chunk_records = 4, .deflate = 1},
+    {256, .chunk_records = 4},
+    {60000, .deflate = 1},
+};
+
+static void put_records(struct series series, int first, int end)
+{
+    for (int record = first; record < end; record++)
+        OK(series_put(series, record));
+}
+
+/* A file of five records, opened again, with two more put. `arg` is the number of its layout. */
+static struct series append(const char *arg)
+{
+    struct series series = series_create("a.nc", NC_NETCDF4 | gds_flag(), layouts[atoi(arg)]);
+    put_records(series, 0, 5);
+    OK(nc_close(series.ncid));
+    series = series_open("a.nc", NC_WRITE | gds_flag());
+    put_records(series, 5, 7);
+    return series;
+}
+
+static void run_a_helper(void)
+{
+    pid_t helper = fork();
+    if (helper == 0)
+        _exit(0);
+    CHECK_EQ(wait_for(helper), 0);
+}
+
+/* Returns in the child, once the parent has ended by `end`. */
+static void become_a_daemon(void (*end)(int))
+{
+    int gate[2];
+    CHECK_EQ(pipe(gate), 0);
+    if (fork() != 0)
+        end(0);
+    close(gate[1]);
+    CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+}
+
+static void check_records(const char *step, size_t records)
+{
+    CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+    for (size_t layout = 0; layout < LENGTH(layouts); layout++) {
+        for (enum library library = STOCK; library <= SHIM; library++) {
+            CHECK_EQ(run_step(library, step, text("%zu", layout)), 0);
+            for (int status; wait(&status) > 0;)
+                CHECK_EQ(status, 0);
+            if (!stock_reads_series("a.nc", records))
+                FAIL("layout %zu loses records under %s", layout, library ? "ncgds" : "stock");
+        }
+    }
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
+}
+
+STEP(go_on_as_a_daemon)
+{
+    struct series series = append(arg);
+    become_a_daemon(exit);
+    put_records(series, 7, 9);
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_daemon_appends_after_its_parents_exit)
+{
+    check_records("go_on_as_a_daemon", 9);
+}
+
+STEP(go_on_after_children)
+{
+    struct series series = append(arg);
+    for (int record = 7; record < 11; record++) {
+        pid_t child = fork();
+        if (child == 0 && record % 2)
+            _exit(nc_close(series.ncid) != NC_NOERR);
+        if (child == 0)
+            exit(0);
+        CHECK_EQ(wait_for(child), 0);
+        OK(series_put(series, record));
+    }
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_parent_appends_after_children_have_closed_or_exited)
+{
+    check_records("go_on_after_children", 11);
+}
+
+STEP(put_between_two_forks)
+{
+    struct series series = append(arg);
+    int gate[2];
+    CHECK_EQ(pipe(gate), 0);
+    pid_t first = fork();
+    if (first == 0) {
+        close(gate[1]);
+        CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+        _exit(nc_close(series.ncid) != NC_NOERR);
+    }
+    put_records(series, 7, 8);
+    run_a_helper();
+    close(gate[1]);
+    CHECK_EQ(wait_for(first), 0);
+    OK(nc_close(series.ncid));
+}
+
+TEST(an_earlier_childs_close_does_not_undo_puts_between_forks)
+{
+    check_records("put_between_two_forks", 8);
+}
+
+STEP(exit_as_a_daemon_with_a_helper)
+{
+    append(arg);
+    become_a_daemon(_exit);
+    run_a_helper();
+}
+
+TEST(a_daemon_that_has_forked_saves_at_its_exit)
+{
+    check_records("exit_as_a_daemon_with_a_helper", 7);
+}
+
+STEP(leave_it_to_a_childs_exit)
+{
+    append(arg);
+    pid_t child = fork();
+    if (child != 0)
+        _exit(wait_for(child));
+}
+
+TEST(a_childs_exit_saves_for_a_parent_that_never_does)
+{
+    check_records("leave_it_to_a_childs_exit", 7);
+}
+
+STEP(close_after_a_child_that_gave_up)
+{
+    struct series series = append(arg);
+    pid_t child = fork();
+    if (child == 0) {
+        put_records(series, 7, 13);
+        run_a_helper();
+        _exit(0);
+    }
+    CHECK_EQ(wait_for(child), 0);
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_child_that_puts_but_never_saves_leaves_the_parent_its_records)
+{
+    check_records("close_after_a_child_that_gave_up", 7);
+}
+
+static atomic_bool stop;
+
+static void *keep_getting(void *series)
+{
+    while (!stop)
+        CHECK(series_has(*(struct series *)series, 0));
+    return NULL;
+}
+
+/* After the dlopen, each get asks the loader what is new, under a lock that a fork does not reset. */
+TEST(a_fork_does_not_catch_another_thread_in_the_loader)
+{
+    struct series busy = series_create("busy.nc", NC_CLOBBER, (struct layout){.width = 1});
+    struct series idle = series_create("idle.nc", NC_CLOBBER, (struct layout){.width = 1});
+    OK(series_put(busy, 0));
+    OK(series_put(idle, 0));
+    pthread_t reader;
+    CHECK_EQ(pthread_create(&reader, NULL, keep_getting, &busy), 0);
+    CHECK(dlopen("libanl.so.1", RTLD_NOW));
+    for (int i = 0; i < 300; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            kill_if_hung();
+            _exit(!series_has(idle, 0));
+        }
+        CHECK_EQ(wait_for(child), 0);
+    }
+    stop = true;
+    pthread_join(reader, NULL);
+}
