@@ -113,12 +113,21 @@ static void print_outcome(const char *player, struct outcome outcome)
            outcome.file_bytes);
 }
 
+static size_t variable_bytes(const struct pattern *pattern)
+{
+    return product(pattern->shape) * sizeof(float);
+}
+
 bool as_good_as_stock(struct outcome ours, struct outcome stock)
 {
     struct pattern pattern = prepared_pattern();
     size_t most_bytes = 2 * stock.total.bytes + SPARE_BYTES;
     size_t most_calls = 2 * stock.total.calls + SPARE_CALLS;
     size_t largest = stock.file_bytes + stock.file_bytes * SPARE_PERCENT_OF_SIZE / 100;
+    /* We store a chunk the first time that it is put whole, and stock only as its cache lets it go.
+     * If it is put again and grows, its first place may stay empty. */
+    if (pattern.storage == DEFLATED && ours.bytes_put > pattern.variables * variable_bytes(&pattern))
+        largest += chunk_bytes(&pattern);
     bool good = pipeline_carried(ours);
     good &= holds(ours.total.bytes <= most_bytes, text("we moved over %zu bytes", most_bytes));
     good &= holds(ours.total.calls <= most_calls, text("we made over %zu calls", most_calls));

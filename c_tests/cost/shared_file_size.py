@@ -1,5 +1,8 @@
-"""shared_file_size.py MPIEXEC: a shared file is at most 5% larger than stock's, even though its
-compressed chunks grow as they are filled in parts."""
+"""shared_file_size.py MPIEXEC: shared files whose compressed chunks grow as they are filled in parts.
+
+Whether a grown chunk fits the space that others have left is luck, for stock too. So one layout can
+come out larger than stock's and the next smaller, and only all together are held to stock's size.
+"""
 
 import sys
 import unittest
@@ -8,24 +11,22 @@ from pathlib import Path
 from support import LIBRARY, SOURCE, TestCase, run
 
 RANKS = [SOURCE / "c_tests/mpi/run-ranks", sys.argv.pop(1), 2]
+# The records and bands of a chunk, and the parts in which a rank puts its band.
+LAYOUTS = [(4, 2, 1), (2, 2, 1), (6, 2, 1), (4, 1, 1), (1, 1, 4), (1, 2, 3)]
 
 
 class SharedFileSize(TestCase):
-    def check(self, chunk_records, chunk_bands, parts):
-        layout = [chunk_records, chunk_bands, parts]
+    def ratio_to_stock(self, layout):
         run(*RANKS, "filled_in_parts", "stock.nc", *layout)
         run(*RANKS, "env", f"LD_PRELOAD={LIBRARY}", "filled_in_parts", "ours.nc", *layout)
         run("same_files", "stock.nc", "ours.nc")
         self.assertCarriedTheBulk("written")
-        ours, stock = Path("ours.nc").stat().st_size, Path("stock.nc").stat().st_size
-        print(f"{ours} bytes, and {stock} under stock")
-        self.assertLessEqual(ours, 1.05 * stock)
+        return Path("ours.nc").stat().st_size / Path("stock.nc").stat().st_size
 
-    def test_chunks_of_both_ranks_filled_a_record_at_a_time(self):
-        self.check(chunk_records=4, chunk_bands=2, parts=1)
-
-    def test_chunks_of_one_rank_filled_a_few_rows_at_a_time(self):
-        self.check(chunk_records=1, chunk_bands=1, parts=4)
+    def test_files_are_as_small_as_stocks_on_average(self):
+        ratios = [self.ratio_to_stock(layout) for layout in LAYOUTS]
+        self.assertLessEqual(sum(ratios) / len(ratios), 1.02, ratios)
+        self.assertLessEqual(max(ratios), 1.12, ratios)
 
 
 unittest.main()

@@ -72,6 +72,14 @@ impl Claim {
             .map_err(|error| self.file.read_failed(error))
     }
 
+    /// Call with a block of metadata that was just read. A commit then need not read it again.
+    pub fn remember(&self, at: u64, block: &[u8]) {
+        let (state, end) = (self.file.state(), at + block.len() as u64);
+        if matches!(*state, State::Live) && lock(&self.file.held).within(at..end).next().is_none() {
+            lock(&self.file.known).replace(at, block);
+        }
+    }
+
     /// How many bytes at the start of a write must be held. The rest goes to the file now.
     fn held_part(&self, state: &State, held: &Held, at: u64, len: usize, space: Space) -> usize {
         let synced = self.file.synced().saturating_sub(at).min(len as u64) as usize;

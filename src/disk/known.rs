@@ -11,7 +11,7 @@ const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Known {
-    /// Blocks of metadata that recent commits wrote. They are disjoint.
+    /// Blocks of metadata that were recently read or committed. They are disjoint.
     blocks: BTreeMap<u64, Arc<[u8]>>,
     bytes: usize,
     /// The file is at least this long. Its scratch space does not count.
@@ -59,7 +59,9 @@ impl Known {
     /// [`Self::keep`] in any place.
     pub fn replace(&mut self, at: u64, block: &[u8]) {
         self.forget(at..at + block.len() as u64);
-        self.keep(at, block.into());
+        if block.len() <= MOST_BYTES - self.bytes {
+            self.keep(at, block.into());
+        }
     }
 
     /// Keeps a block, if there is room, in a place that has been forgotten.

@@ -1,4 +1,4 @@
-//! Which chunks are worth chunks_to_keep. Plain values: it sees no file and no memory.
+//! Which chunks are worth keeping. Plain values: it sees no file and no memory.
 //!
 //! Stock keeps every chunk that fits its cache. We let a chunk pass the first time, which is all that
 //! most chunks ever need, and remember that it did. If it is asked for again we keep it, with memory

@@ -91,7 +91,9 @@ impl Hdf5Store {
 
     /// Whether the file cannot have a chunk, as far as that is known without a lookup.
     fn lacks(&mut self, key: &Key) -> bool {
-        if let Contents::Unasked = self.contents {
+        // To ask is to look up the first chunk, which costs a job that appends one record dearly.
+        let is_worth_asking = self.disk.is_new || key.iter().all(|&at| at == 0);
+        if matches!(self.contents, Contents::Unasked) && is_worth_asking {
             self.contents = match self.datasets[0].has_no_chunks(key.len()) {
                 true => Contents::UpTo(None),
                 false => Contents::Anywhere,

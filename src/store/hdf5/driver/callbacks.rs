@@ -9,6 +9,7 @@ use crate::native::hdf5::{Herr, Hid};
 use crate::native::token::intercept;
 use crate::store::hdf5::addresses::is_filling;
 use crate::store::hdf5::commit::Hdf5Committer;
+use crate::store::hdf5::format;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::Section;
 use crate::sys::{guard, scoped};
@@ -184,17 +185,20 @@ pub unsafe extern "C" fn compare(a: &Public, b: &Public) -> c_int {
 /// single-writer mode, whose order of writes the pipeline does not keep.
 ///
 /// A commit must see each block of metadata by itself, so HDF5 may not join them in its accumulator.
-/// Nor does it then set aside 2 KiB at a time for metadata or for small chunks. We place chunks
-/// between blocks of metadata, which would strand the rest of each such piece.
+/// Nor does it then set aside 2 KiB at a time for metadata. We place chunks between blocks of
+/// metadata, which would strand the rest of each such piece. Small chunks are kept side by side, so
+/// that the space of several can serve one that has grown.
 pub unsafe extern "C" fn query(handle: Option<&Public>, flags: Option<&mut c_ulong>) -> Herr {
     const AGGREGATE_METADATA: c_ulong = 0x1;
     const ACCUMULATE_METADATA: c_ulong = 0x6;
+    const AGGREGATE_SMALL_VALUES: c_ulong = 0x10;
     const POSIX_HANDLE: c_ulong = 0x80;
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
         // SAFETY: HDF5 passes a handle of this driver's.
         let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.is_writable());
-        let joins = if commits { 0 } else { AGGREGATE_METADATA | ACCUMULATE_METADATA };
+        let joins =
+            if commits { AGGREGATE_SMALL_VALUES } else { AGGREGATE_METADATA | ACCUMULATE_METADATA };
         *flags = joins | POSIX_HANDLE | DEFAULT_COMPATIBLE;
     }
     0
@@ -268,7 +272,14 @@ pub unsafe extern "C" fn read(
         }
         // SAFETY: HDF5 passes `size` bytes to fill.
         let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.cast(), size) };
-        claim.read(at, bytes).map(|()| note_header(&handle.file, kind, at, bytes))
+        claim.read(at, bytes)?;
+        note_header(&handle.file, kind, at, bytes);
+        if kind != RAW && handle.file.is_writable() {
+            // HDF5 reads a header before it knows how long that is.
+            let len = format::header_len(bytes).map_or(size, |len| size.min(len as usize));
+            claim.remember(at, &bytes[..len]);
+        }
+        Ok(())
     })
 }
 

@@ -42,7 +42,7 @@ pub use block::{Block, Image};
 pub use chunk_node::ChunkNode;
 pub use field::Read;
 pub use global_heap::{heap_with_both, replaced_addresses};
-pub use header::Outline;
+pub use header::{Outline, len as header_len};
 pub use hierarchy::Hierarchy;
 pub use new_members::NewMembers;
 pub use object::Object;
