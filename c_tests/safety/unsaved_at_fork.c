@@ -1,4 +1,4 @@
-/* A fork does not flush. What has been put by then still reaches the file wherever stock's does.
+/* Only a file's first fork flushes it. What has been put before a later one still reaches the file.
  * Each step runs through stock too, and both files must have all the records. */
 #include "support.h"
 
@@ -22,23 +22,28 @@ static void put_records(struct series series, int first, int end)
         OK(series_put(series, record));
 }
 
-/* A file of five records, opened again, with two more put. `arg` is the number of its layout. */
-static struct series append(const char *arg)
-{
-    struct series series = series_create("a.nc", NC_NETCDF4 | gds_flag(), layouts[atoi(arg)]);
-    put_records(series, 0, 5);
-    OK(nc_close(series.ncid));
-    series = series_open("a.nc", NC_WRITE | gds_flag());
-    put_records(series, 5, 7);
-    return series;
-}
-
 static void run_a_helper(void)
 {
     pid_t helper = fork();
     if (helper == 0)
         _exit(0);
     CHECK_EQ(wait_for(helper), 0);
+}
+
+/* A file of five records, opened again, with two more put. `arg` is twice the number of its layout,
+ * plus one if there is to be a fork before those puts. */
+static struct series append(const char *arg)
+{
+    struct series series = series_create("a.nc", NC_NETCDF4 | gds_flag(), layouts[atoi(arg) / 2]);
+    for (int i = 0; i < 12; i++)
+        OK(nc_put_att_int(series.ncid, series.varid, text("a%d", i), NC_INT, 1, &i));
+    put_records(series, 0, 5);
+    OK(nc_close(series.ncid));
+    series = series_open("a.nc", NC_WRITE | gds_flag());
+    if (atoi(arg) % 2)
+        run_a_helper();
+    put_records(series, 5, 7);
+    return series;
 }
 
 /* Returns in the child, once the parent has ended by `end`. */
@@ -55,13 +60,13 @@ static void become_a_daemon(void (*end)(int))
 static void check_records(const char *step, size_t records)
 {
     CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
-    for (size_t layout = 0; layout < LENGTH(layouts); layout++) {
+    for (size_t variant = 0; variant < 2 * LENGTH(layouts); variant++) {
         for (enum library library = STOCK; library <= SHIM; library++) {
-            CHECK_EQ(run_step(library, step, text("%zu", layout)), 0);
+            CHECK_EQ(run_step(library, step, text("%zu", variant)), 0);
             for (int status; wait(&status) > 0;)
                 CHECK_EQ(status, 0);
             if (!stock_reads_series("a.nc", records))
-                FAIL("layout %zu loses records under %s", layout, library ? "ncgds" : "stock");
+                FAIL("variant %zu loses records under %s", variant, library ? "ncgds" : "stock");
         }
     }
     CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
@@ -135,17 +140,44 @@ TEST(a_daemon_that_has_forked_saves_at_its_exit)
     check_records("exit_as_a_daemon_with_a_helper", 7);
 }
 
-STEP(leave_it_to_a_childs_exit)
+STEP(define_before_a_child_exits)
 {
-    append(arg);
+    struct series series = append(arg);
+    OK(nc_put_att_text(series.ncid, series.varid, "units", 1, "K"));
     pid_t child = fork();
-    if (child != 0)
-        _exit(wait_for(child));
+    if (child == 0)
+        exit(0);
+    CHECK_EQ(wait_for(child), 0);
+    put_records(series, 7, 9);
+    OK(nc_close(series.ncid));
 }
 
-TEST(a_childs_exit_saves_for_a_parent_that_never_does)
+TEST(a_childs_exit_leaves_the_parent_its_pending_definitions)
 {
-    check_records("leave_it_to_a_childs_exit", 7);
+    check_records("define_before_a_child_exits", 9);
+}
+
+STEP(leave_the_close_to_a_grandchild)
+{
+    struct series series = append(arg);
+    int gate[2];
+    CHECK_EQ(pipe(gate), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        put_records(series, 7, 13);
+        if (fork() != 0)
+            _exit(0);
+        close(gate[1]);
+        CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+    } else {
+        CHECK_EQ(wait_for(child), 0);
+    }
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_grandchild_keeps_the_puts_of_a_child_that_has_gone)
+{
+    check_records("leave_the_close_to_a_grandchild", 13);
 }
 
 STEP(close_after_a_child_that_gave_up)
@@ -154,7 +186,6 @@ STEP(close_after_a_child_that_gave_up)
     pid_t child = fork();
     if (child == 0) {
         put_records(series, 7, 13);
-        run_a_helper();
         _exit(0);
     }
     CHECK_EQ(wait_for(child), 0);

@@ -89,6 +89,8 @@ pub struct DiskFile {
     pub(super) explained: AtomicBool,
     /// The descriptor, and so the lock, is shared with a parent process.
     pub(super) inherited: AtomicBool,
+    /// This process has forked while the file was its own.
+    pub(super) has_forked: AtomicBool,
     /// There is one from the first `fork` on.
     pub(super) turn: OnceLock<Turn>,
     /// Another process has written the file, and may have made it longer than the library knows.
@@ -146,6 +148,7 @@ impl DiskFile {
             panics: guard::panics(),
             explained: AtomicBool::new(false),
             inherited: AtomicBool::new(false),
+            has_forked: AtomicBool::new(false),
             turn: OnceLock::new(),
             has_other_writer: AtomicBool::new(false),
             has_guest: AtomicBool::new(false),

@@ -32,6 +32,14 @@ impl DiskFile {
         }
     }
 
+    /// Processes share a flushed file more safely, but a flush compresses all open chunks again.
+    /// So a program that keeps starting helpers, which leave the file alone, gets only the first.
+    pub fn wants_flush_before_fork(&self) -> bool {
+        let is_needed =
+            !self.has_forked.load(Relaxed) || self.turn.get().is_none_or(Turn::has_child_closed);
+        is_needed && !self.is_inherited() && !self.is_left_to_another()
+    }
+
     /// Call before `fork`, once no write is under way.
     pub fn prepare_fork(&self) {
         self.limit_scratch(0);
@@ -46,12 +54,14 @@ impl DiskFile {
             let Some(turn) = Turn::new() else { return };
             let _ = self.turn.set(turn);
         }
+        self.has_forked.store(true, Relaxed);
         self.set_state(state, State::Forked);
     }
 
     /// In a forked child: leave the file to the parent, whatever the library does at exit.
     pub fn disown(&self) {
         self.inherited.store(true, Relaxed);
+        self.has_forked.store(false, Relaxed);
         let state = &mut *self.state_mut();
         match state {
             State::Failed { keep, .. } => *keep = u64::MAX,
@@ -105,8 +115,7 @@ impl DiskFile {
             }
             (State::Live | State::Adopted | State::Forked, turn) => {
                 self.take_turn();
-                turn.inspect(|turn| turn.note_save());
-                self.write_held()
+                self.write_held().map(|()| turn.map_or((), Turn::note_save))
             }
             _ => Ok(()),
         }
@@ -117,6 +126,7 @@ impl DiskFile {
     pub fn commit_if_first(&self) {
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
+        turn.note_child_closed();
         let changes_contents = self.committer.as_ref().is_some_and(|committer| {
             let mut held = lock(&self.held);
             lock(committer).changes_contents(self.pending(&mut held, &mut lock(&self.known)))

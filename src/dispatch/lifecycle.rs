@@ -4,6 +4,7 @@ use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
+use crate::disk::DiskFile;
 use crate::gpu;
 use crate::native::{MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
@@ -80,17 +81,21 @@ impl Drop for WatchGpu {
     }
 }
 
-/// Writes all that has been put, and flushes each file.
-fn flush_all(lock: &LibraryLock) {
+/// Whether a file is this process's to save as it ends. A forked child leaves it to a parent that
+/// lives, whose HDF5 would misread what the child wrote.
+fn is_ours_to_save(disk: &DiskFile) -> bool {
+    !disk.is_left_to_another() && (!disk.is_inherited() || process::is_orphan())
+}
+
+/// Writes all that has been put to the files that are `wanted`, and flushes each.
+fn flush_files(lock: &LibraryLock, wanted: fn(&DiskFile) -> bool) {
     let session = session::get(lock);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     lock.wait_for_others();
     pipeline::forget_closed(lock);
     gds::sync_extents(lock, &mut files);
     for file in files.all().filter(|file| file.writable) {
-        if let Some((disk, in_hdf5)) =
-            file.open_disk().filter(|it| !it.is_left_to_another()).zip(file.in_hdf5)
-        {
+        if let Some((disk, in_hdf5)) = file.open_disk().filter(|it| wanted(it)).zip(file.in_hdf5) {
             drain_at_once(lock, disk);
             if !disk.is_half_defined() {
                 in_hdf5.flush();
@@ -129,10 +134,10 @@ fn save_and_report(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
     let lock = LibraryLock::take_urgently();
     let session = session::get(&lock);
-    flush_all(&lock);
+    flush_files(&lock, is_ours_to_save);
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
-        let is_ours = file.open_disk().filter(|disk| file.writable && !disk.is_left_to_another());
+        let is_ours = file.open_disk().filter(|disk| file.writable && is_ours_to_save(disk));
         if let Some(disk) = is_ours.filter(|disk| ending != Ending::Gpu && !disk.has_failed()) {
             file.stack.netcdf.save_definitions(file.ncid);
             disk.commit_if_first();
@@ -184,14 +189,14 @@ thread_local! {
 extern "C" fn before_fork() {
     // The child must remember the answer.
     process::is_main_thread();
+    process::note_fork();
     if signals::in_section() {
         return;
     }
     contain(|| {
         let lock = LibraryLock::take_urgently();
+        flush_files(&lock, DiskFile::wants_flush_before_fork);
         if let Ok(mut files) = session::get(&lock).files.try_borrow_mut() {
-            lock.wait_for_others();
-            pipeline::forget_closed(&lock);
             let disks: Vec<_> = files.all().filter_map(|file| file.open_disk()).collect();
             disks.iter().for_each(|disk| pipeline::prepare_fork(&lock, disk));
             workers::quiesce();
@@ -206,6 +211,7 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
+    process::note_parent();
     contain(|| {
         workers::forget_threads();
         gpu::forget_after_fork();

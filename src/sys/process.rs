@@ -1,7 +1,7 @@
 //! The process's threads, its end, and `fork`. This library is never unloaded.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::Relaxed};
 
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler stays mapped for the life of the process.
@@ -23,6 +23,25 @@ pub fn after_destructors(handler: extern "C" fn(*mut c_void)) {
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: as in `at_exit`.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// The process that last called [`note_fork`].
+static FORKER: AtomicU32 = AtomicU32::new(0);
+static PARENT: AtomicU32 = AtomicU32::new(0);
+
+/// Call just before a `fork`.
+pub fn note_fork() {
+    FORKER.store(std::process::id(), Relaxed);
+}
+
+/// Call in the child. By then its parent may have ended, so the system cannot be asked.
+pub fn note_parent() {
+    PARENT.store(FORKER.load(Relaxed), Relaxed);
+}
+
+/// In a forked child: whether its parent has ended.
+pub fn is_orphan() -> bool {
+    std::os::unix::process::parent_id() != PARENT.load(Relaxed)
 }
 
 /// Runs `work`, and leaves `errno` as it was.

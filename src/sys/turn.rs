@@ -1,7 +1,7 @@
 //! After a `fork`, which process was the last to write a file that several have open.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 /// Memory that forked processes share.
@@ -14,6 +14,7 @@ struct Shared {
     taker: AtomicI32,
     /// The count when the file was last saved.
     saved_at: AtomicU64,
+    has_child_closed: AtomicBool,
 }
 
 pub struct Turn {
@@ -57,16 +58,27 @@ impl Turn {
     }
 
     /// Takes the turn and runs `save`, unless the turn is lost. Others wait until that is done.
-    pub fn save_unless_lost<R>(&self, save: impl FnOnce() -> R) -> Option<R> {
+    pub fn save_unless_lost<E>(
+        &self,
+        save: impl FnOnce() -> Result<(), E>,
+    ) -> Option<Result<(), E>> {
         let _busy = self.enter();
         (!self.is_lost()).then(|| {
             self.advance();
-            self.note_save();
-            save()
+            save().map(|()| self.note_save())
         })
     }
 
-    /// Call with the turn taken, before the file is saved.
+    /// Whether any child has closed the file without having changed it.
+    pub fn has_child_closed(&self) -> bool {
+        self.shared().has_child_closed.load(SeqCst)
+    }
+
+    pub fn note_child_closed(&self) {
+        self.shared().has_child_closed.store(true, SeqCst);
+    }
+
+    /// Call with the turn taken, once the file has been saved.
     pub fn note_save(&self) {
         self.shared().saved_at.fetch_max(self.seen.load(SeqCst), SeqCst);
     }
