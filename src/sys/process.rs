@@ -41,7 +41,20 @@ pub fn note_parent() {
 
 /// In a forked child: whether its parent has ended.
 pub fn is_orphan() -> bool {
-    std::os::unix::process::parent_id() != PARENT.load(Relaxed)
+    let parent = PARENT.load(Relaxed);
+    // A process's files are closed, which its child may be waiting for, before the child is given away.
+    is_exiting(parent) == Some(true) || std::os::unix::process::parent_id() != parent
+}
+
+/// Whether all threads of a process have begun to exit, or are zombies. None if it cannot be found.
+pub fn is_exiting(pid: u32) -> Option<bool> {
+    const PF_EXITING: u32 = 0x4;
+    let flags = |thread: std::fs::DirEntry| {
+        let status = std::fs::read(thread.path().join("stat")).ok()?;
+        String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(6)?.parse::<u32>().ok()
+    };
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
+    Some(threads.flatten().filter_map(flags).all(|flags| flags & PF_EXITING != 0))
 }
 
 /// Runs `work`, and leaves `errno` as it was.

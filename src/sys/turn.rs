@@ -1,5 +1,6 @@
 //! After a `fork`, which process was the last to write a file that several have open.
 
+use super::process;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -114,10 +115,8 @@ impl Drop for Busy<'_> {
     }
 }
 
-/// A process that has been killed stays a zombie until its parent waits for it.
 fn is_running(pid: i32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+    process::is_exiting(pid as u32) == Some(false)
 }
 
 impl Drop for Turn {
