@@ -5,7 +5,7 @@
 
 use super::loader;
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// `Elf64_Rela`.
 #[repr(C)]
@@ -132,7 +132,7 @@ impl Import<'_> {
     /// Where the loader has pointed it.
     pub fn target(&self) -> usize {
         // SAFETY: a slot of an object that is still loaded.
-        unsafe { self.slot.read_volatile() }
+        unsafe { AtomicUsize::from_ptr(self.slot) }.load(Relaxed)
     }
 
     /// False if the slot cannot be written.

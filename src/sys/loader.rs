@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 /// Held while [`changes`] has the loader's lock, and across a `fork`, which does not reset that lock.
@@ -117,7 +117,7 @@ pub(super) unsafe fn overwrite(word: *mut usize, value: usize) -> bool {
         let is_writable = access & libc::PROT_WRITE != 0;
         let protect = |access| is_writable || libc::mprotect(page as _, page_size, access) == 0;
         protect(access | libc::PROT_WRITE) && {
-            word.write_volatile(value);
+            AtomicUsize::from_ptr(word).store(value, SeqCst);
             protect(access)
         }
     }
