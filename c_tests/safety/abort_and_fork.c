@@ -1,5 +1,6 @@
 /* nc_abort is stock's. fork is safer than stock's, where a child's exit() rolls the parent's file
  * back to its state at the fork. */
+#include "gate.h"
 #include "support.h"
 
 #include <fcntl.h>
@@ -57,12 +58,10 @@ static void outlive_the_parents_file(bool child_closes)
     struct series series = series_create("a.nc", GDS, layout);
     for (int record = 0; record < 3; record++)
         OK(series_put(series, record));
-    int gate[2];
-    CHECK_EQ(pipe(gate), 0);
+    struct gate gate = shut_gate();
     pid_t child = fork_child();
     if (child == 0) {
-        close(gate[1]);
-        CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+        wait_at(gate);
         if (child_closes)
             nc_close(series.ncid);
         exit(0);
@@ -70,7 +69,7 @@ static void outlive_the_parents_file(bool child_closes)
     for (int record = 3; record < 9; record++)
         OK(series_put(series, record));
     OK(nc_close(series.ncid));
-    close(gate[1]);
+    close(gate.key);
     CHECK_EQ(wait_for(child), 0);
     CHECK(stock_reads_series("a.nc", 9));
 }
@@ -83,24 +82,6 @@ TEST(a_childs_exit_does_not_roll_the_file_back)
 TEST(a_childs_close_does_not_roll_the_file_back)
 {
     outlive_the_parents_file(true);
-}
-
-/* A gate stays shut until every process that holds its key has closed it or ended. */
-struct gate {
-    int lock, key;
-};
-
-static struct gate shut_gate(void)
-{
-    int ends[2];
-    CHECK_EQ(pipe(ends), 0);
-    return (struct gate){ends[0], ends[1]};
-}
-
-static void wait_at(struct gate gate)
-{
-    close(gate.key);
-    CHECK_EQ(read(gate.lock, &(char){0}, 1), 0);
 }
 
 /* Three records, then definitions that libnetcdf keeps in memory until a sync or the close. */

@@ -1,5 +1,6 @@
 /* Only a file's first fork flushes it. What has been put before a later one still reaches the file.
  * Each step runs through stock too, and both files must have all the records. */
+#include "gate.h"
 #include "support.h"
 
 #include <dlfcn.h>
@@ -49,12 +50,10 @@ static struct series append(const char *arg)
 /* Returns in the child, once the parent has ended by `end`. */
 static void become_a_daemon(void (*end)(int))
 {
-    int gate[2];
-    CHECK_EQ(pipe(gate), 0);
+    struct gate gate = shut_gate();
     if (fork() != 0)
         end(0);
-    close(gate[1]);
-    CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+    wait_at(gate);
 }
 
 static void check_records(const char *step, size_t records)
@@ -108,17 +107,15 @@ TEST(a_parent_appends_after_children_have_closed_or_exited)
 STEP(put_between_two_forks)
 {
     struct series series = append(arg);
-    int gate[2];
-    CHECK_EQ(pipe(gate), 0);
+    struct gate gate = shut_gate();
     pid_t first = fork();
     if (first == 0) {
-        close(gate[1]);
-        CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+        wait_at(gate);
         _exit(nc_close(series.ncid) != NC_NOERR);
     }
     put_records(series, 7, 8);
     run_a_helper();
-    close(gate[1]);
+    close(gate.key);
     CHECK_EQ(wait_for(first), 0);
     OK(nc_close(series.ncid));
 }
@@ -160,15 +157,13 @@ TEST(a_childs_exit_leaves_the_parent_its_pending_definitions)
 STEP(leave_the_close_to_a_grandchild)
 {
     struct series series = append(arg);
-    int gate[2];
-    CHECK_EQ(pipe(gate), 0);
+    struct gate gate = shut_gate();
     pid_t child = fork();
     if (child == 0) {
         put_records(series, 7, 13);
         if (fork() != 0)
             _exit(0);
-        close(gate[1]);
-        CHECK_EQ(read(gate[0], &(char){0}, 1), 0);
+        wait_at(gate);
     } else {
         CHECK_EQ(wait_for(child), 0);
     }
