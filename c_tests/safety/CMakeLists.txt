@@ -18,6 +18,8 @@ ncgds_test(locks_with_real_cufile PROGRAM late_errors STACKS system MEMORY simul
 ncgds_test(resource_limits STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(abort_and_fork)
 ncgds_test(unsaved_at_fork STACKS system conda-2.x)
+ncgds_test(random_forks SOURCES random_forks.c ../random/random.c STACKS system conda-2.x
+    TIMEOUT 3600)
 ncgds_test(exit_handlers)
 ncgds_test(signal_handlers SOURCES signal_handlers.c ledger.c STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(signal_delivery LIBRARIES -rdynamic STACKS system SHIM preloaded linked)

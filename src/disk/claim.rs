@@ -67,8 +67,10 @@ impl Claim {
 
     pub fn read(&self, at: u64, buffer: &mut [u8]) -> Result<()> {
         let _state = self.file.state();
-        let read = read_or_zero(&self.file.file, at, buffer).map_err(TransferError::File);
-        read.and_then(|()| lock(&self.file.held).read(at, buffer))
+        read_or_zero(&self.file.file, at, buffer)
+            .and_then(|()| self.file.undo_others_saves())
+            .map_err(TransferError::File)
+            .and_then(|()| lock(&self.file.held).read(at, buffer))
             .map_err(|error| self.file.read_failed(error))
     }
 
@@ -164,12 +166,14 @@ impl Claim {
 
     pub fn read_device(&self, at: u64, span: &DeviceSpan) -> Result<Transport> {
         let state = self.file.state();
-        if lock(&self.file.held).within(at..at + span.len() as u64).next().is_none() {
-            return self
-                .file
-                .device
-                .read_at(span, at)
-                .map_err(|error| self.file.read_failed(error));
+        let is_held = || lock(&self.file.held).within(at..at + span.len() as u64).next().is_some();
+        if !is_held() {
+            let failed = |error| self.file.read_failed(error);
+            let transport = self.file.device.read_at(span, at).map_err(failed)?;
+            self.file.undo_others_saves().map_err(|error| failed(error.into()))?;
+            if !is_held() {
+                return Ok(transport);
+            }
         }
         drop(state);
         staged(at, span, |at, part, bytes| {

@@ -1,10 +1,16 @@
 //! Which process writes a file after a `fork`.
+//!
+//! Each process has its own copy of the library's state, and of all that was unsaved. One that only
+//! saves that leaves the others an [`undo`] record, so that any of them can still go on.
 
 use super::committer::Failure;
 use super::file::{DiskFile, State};
 use super::known::Known;
+use super::undo;
+use crate::gpu::TransferError;
 use crate::sys::lock;
-use crate::sys::turn::Turn;
+use crate::sys::turn::{Turn, TurnGuard};
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl DiskFile {
@@ -32,12 +38,12 @@ impl DiskFile {
         }
     }
 
-    /// Processes share a flushed file more safely, but a flush compresses all open chunks again.
+    /// Processes share a flushed file most simply, but a flush compresses all open chunks again.
     /// So a program that keeps starting helpers, which leave the file alone, gets only the first.
     pub fn wants_flush_before_fork(&self) -> bool {
-        let is_needed =
-            !self.has_forked.load(Relaxed) || self.turn.get().is_none_or(Turn::has_child_closed);
-        is_needed && !self.is_inherited() && !self.is_left_to_another()
+        let has_helpers = |turn: &Turn| turn.has_log() && !turn.has_child_flushed();
+        let can_wait = self.has_forked.load(Relaxed) && self.turn.get().is_some_and(has_helpers);
+        !can_wait && !self.is_inherited() && !self.is_left_to_another()
     }
 
     /// Call before `fork`, once no write is under way.
@@ -83,19 +89,29 @@ impl DiskFile {
     /// Call before a write. Until the file is adopted, that is only of what was put before the fork.
     #[inline]
     pub(super) fn before_write(&self) {
-        let takes_over = |state: &State| matches!(state, State::Adopted);
-        if self.troubled.load(Relaxed) && takes_over(&self.state()) {
-            let state = &mut *self.state_mut();
-            if takes_over(state) {
-                self.take_turn();
-                self.set_state(state, State::Live);
-            }
+        if self.troubled.load(Relaxed) && matches!(*self.state(), State::Adopted) {
+            let _ = self.take_over().map_err(|error| self.write_failed(error));
         }
     }
 
-    fn take_turn(&self) {
+    fn take_over(&self) -> io::Result<()> {
+        let state = &mut *self.state_mut();
+        if matches!(state, State::Adopted) {
+            self.take_turn(self.turn.get().map(Turn::lock).as_mut())?;
+            self.set_state(state, State::Live);
+        }
+        Ok(())
+    }
+
+    fn take_turn(&self, guard: Option<&mut TurnGuard>) -> io::Result<()> {
+        let was_lost = self.turn.get().map_or(self.inherited.load(Relaxed), Turn::is_lost);
+        if let Some(guard) = guard {
+            undo::apply(guard, &mut lock(&self.held), &self.file)?;
+            guard.clear_log();
+            guard.take();
+        }
         // The other process may have committed meanwhile, and to space that is free to us.
-        if self.turn.get().map_or(self.inherited.load(Relaxed), Turn::take) {
+        if was_lost {
             self.has_other_writer.store(true, Relaxed);
             if let Some(committer) = &self.committer {
                 let (mut committer, mut known) = (lock(committer), lock(&self.known));
@@ -105,39 +121,63 @@ impl DiskFile {
             }
             self.expect_freeing();
         }
+        Ok(())
+    }
+
+    /// Call after a read of the file itself, and before a look at what is held. That then covers all
+    /// that another process's save has overwritten.
+    #[inline]
+    pub(super) fn undo_others_saves(&self) -> io::Result<()> {
+        let Some(turn) = self.turn.get().filter(|turn| turn.has_news()) else { return Ok(()) };
+        undo::apply(&mut turn.lock(), &mut lock(&self.held), &self.file)
     }
 
     /// Commits, if the file is this process's to write.
     pub(super) fn commit_in_turn(&self, state: &State) -> Result<(), Failure> {
         match (state, self.turn.get()) {
-            (State::Forked, Some(turn)) if !turn.is_abandoned() => {
-                turn.save_unless_lost(|| self.write_held()).unwrap_or(Ok(()))
-            }
+            (State::Forked, Some(turn)) if !turn.is_abandoned() => self.save_unless_lost(turn),
             (State::Live | State::Adopted | State::Forked, turn) => {
-                self.take_turn();
-                self.write_held().map(|()| turn.map_or((), Turn::note_save))
+                let mut guard = turn.map(Turn::lock);
+                self.take_turn(guard.as_mut())
+                    .map_err(|error| Failure { error: TransferError::File(error), undone: true })?;
+                let written = self.write_held();
+                guard.inspect(|guard| guard.note_save(written.is_ok()));
+                written
             }
             _ => Ok(()),
         }
     }
 
-    /// In a child that is done with an inherited file: saves what was unsaved at the fork, as a
-    /// daemon expects. If the parent has written since, it has saved that, and must not be undone.
+    /// In a child that has synced or closed an inherited file, or is ending: saves what was unsaved at
+    /// the fork, all in one commit. If another process has written since, that must not be undone.
     pub fn commit_if_first(&self) {
+        if !self.troubled.load(Relaxed) {
+            return;
+        }
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
-        turn.note_child_closed();
+        turn.note_child_flushed();
         let changes_contents = self.committer.as_ref().is_some_and(|committer| {
             let mut held = lock(&self.held);
             lock(committer).changes_contents(self.pending(&mut held, &mut lock(&self.known)))
         });
-        if !changes_contents {
-            return;
-        }
-        let committed = turn.save_unless_lost(|| self.write_held());
+        let saved = if changes_contents { self.save_unless_lost(turn) } else { Ok(()) };
         drop(state);
-        if let Some(Err(failure)) = committed {
+        if let Err(failure) = saved {
             self.commit_failed(failure);
         }
+    }
+
+    fn save_unless_lost(&self, turn: &Turn) -> Result<(), Failure> {
+        let mut guard = turn.lock();
+        if turn.is_lost() {
+            return Ok(());
+        }
+        // Without the record, the others are no worse off than under stock.
+        let _ = undo::record(&mut guard, &lock(&self.held), &self.file);
+        guard.take();
+        let written = self.write_held();
+        guard.note_save(written.is_ok());
+        written
     }
 }

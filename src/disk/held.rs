@@ -144,6 +144,18 @@ impl Held {
         })
     }
 
+    /// The other parts.
+    pub fn gaps(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let (mut gaps, mut start) = (Vec::new(), range.start);
+        for (at, piece) in self.within(range.clone()) {
+            gaps.push(start..at);
+            start = at + piece.len as u64;
+        }
+        gaps.push(start..range.end);
+        gaps.retain(|gap| !gap.is_empty());
+        gaps
+    }
+
     /// Lays the pieces over `buffer`, which holds the file from `at` on.
     pub fn read(&self, at: u64, buffer: &mut [u8]) -> Result<(), TransferError> {
         self.within(at..at + buffer.len() as u64).try_for_each(|(start, piece)| {

@@ -15,6 +15,7 @@ mod fork;
 
 // Its parts. Imports point down this list.
 mod committer;
+mod undo;
 
 pub mod held;
 mod known;

@@ -80,9 +80,10 @@ pub fn barrier(
     drop(files);
     if let Some(disk) = disk.as_ref().filter(|_| changes) {
         lifecycle::watch_exit_again();
-        disk.adopt();
-        // libnetcdf's flush would drain the file too, but with no other thread let in.
-        if kind == Barrier::Sync && !disk.is_closed() {
+        if kind != Barrier::Sync {
+            disk.adopt();
+        } else if !disk.is_closed() {
+            // libnetcdf's flush would drain the file too, but with no other thread let in.
             pipeline::drain_file(&mut lock, disk, false);
         }
         pipeline::let_queue_go_first(&mut lock, disk);
@@ -103,6 +104,9 @@ pub fn barrier(
         session.epoch.set(epoch);
     } else {
         session.next_epoch();
+    }
+    if kind == Barrier::Sync && result == code::NOERR {
+        disk.commit_if_first();
     }
     disk.check().map(|()| result)
 }

@@ -81,12 +81,6 @@ impl Drop for WatchGpu {
     }
 }
 
-/// Whether a file is this process's to save as it ends. A forked child leaves it to a parent that
-/// lives, whose HDF5 would misread what the child wrote.
-fn is_ours_to_save(disk: &DiskFile) -> bool {
-    !disk.is_left_to_another() && (!disk.is_inherited() || process::is_orphan())
-}
-
 /// Writes all that has been put to the files that are `wanted`, and flushes each.
 fn flush_files(lock: &LibraryLock, wanted: fn(&DiskFile) -> bool) {
     let session = session::get(lock);
@@ -134,10 +128,10 @@ fn save_and_report(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
     let lock = LibraryLock::take_urgently();
     let session = session::get(&lock);
-    flush_files(&lock, is_ours_to_save);
+    flush_files(&lock, |disk| !disk.is_left_to_another());
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
     for file in files.all() {
-        let is_ours = file.open_disk().filter(|disk| file.writable && is_ours_to_save(disk));
+        let is_ours = file.open_disk().filter(|disk| file.writable && !disk.is_left_to_another());
         if let Some(disk) = is_ours.filter(|disk| ending != Ending::Gpu && !disk.has_failed()) {
             file.stack.netcdf.save_definitions(file.ncid);
             disk.commit_if_first();
@@ -189,7 +183,6 @@ thread_local! {
 extern "C" fn before_fork() {
     // The child must remember the answer.
     process::is_main_thread();
-    process::note_fork();
     if signals::in_section() {
         return;
     }
@@ -211,7 +204,6 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    process::note_parent();
     contain(|| {
         workers::forget_threads();
         gpu::forget_after_fork();

@@ -277,12 +277,6 @@ pub fn prepare_fork(lock: &LibraryLock, disk: &Arc<DiskFile>) {
         write_back(lock, variable, &keys, Reason::Sync);
     }
     let_queue_go_first(lock, disk);
-    // Whichever process first stores the others changes their index on disk. The second could make
-    // no sense of that, so HDF5 reads those parts of the index now, as it has under stock.
-    for Registered { variable, .. } in &variables {
-        let keys = variable.state().chunks.dirty_keys();
-        keys.iter().for_each(|key| drop(variable.store(lock).locate(key)));
-    }
 }
 
 fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {

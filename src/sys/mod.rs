@@ -18,6 +18,7 @@ pub mod memory;
 mod pool;
 pub mod process;
 pub mod scoped;
+mod shared_log;
 pub mod shared_words;
 pub mod signals;
 pub mod simd;

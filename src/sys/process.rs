@@ -1,7 +1,7 @@
 //! The process's threads, its end, and `fork`. This library is never unloaded.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler stays mapped for the life of the process.
@@ -25,36 +25,15 @@ pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-/// The process that last called [`note_fork`].
-static FORKER: AtomicU32 = AtomicU32::new(0);
-static PARENT: AtomicU32 = AtomicU32::new(0);
-
-/// Call just before a `fork`.
-pub fn note_fork() {
-    FORKER.store(std::process::id(), Relaxed);
-}
-
-/// Call in the child. By then its parent may have ended, so the system cannot be asked.
-pub fn note_parent() {
-    PARENT.store(FORKER.load(Relaxed), Relaxed);
-}
-
-/// In a forked child: whether its parent has ended.
-pub fn is_orphan() -> bool {
-    let parent = PARENT.load(Relaxed);
-    // A process's files are closed, which its child may be waiting for, before the child is given away.
-    is_exiting(parent) == Some(true) || std::os::unix::process::parent_id() != parent
-}
-
-/// Whether all threads of a process have begun to exit, or are zombies. None if it cannot be found.
-pub fn is_exiting(pid: u32) -> Option<bool> {
+/// Whether a process exists, and has a thread that has not begun to exit.
+pub fn is_running(pid: i32) -> bool {
     const PF_EXITING: u32 = 0x4;
     let flags = |thread: std::fs::DirEntry| {
         let status = std::fs::read(thread.path().join("stat")).ok()?;
         String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(6)?.parse::<u32>().ok()
     };
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
-    Some(threads.flatten().filter_map(flags).all(|flags| flags & PF_EXITING != 0))
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
+    threads.flatten().filter_map(flags).any(|flags| flags & PF_EXITING == 0)
 }
 
 /// Runs `work`, and leaves `errno` as it was.
