@@ -17,7 +17,7 @@ ncgds_test(locks_with_real_cufile PROGRAM late_errors STACKS system MEMORY simul
     ARGS the_locks_outlive_transfers_by_cufile)
 ncgds_test(resource_limits STACKS system conda-2.x TIMEOUT 300)
 ncgds_test(abort_and_fork)
-ncgds_test(unsaved_at_fork STACKS system conda-2.x)
+ncgds_test(unsaved_at_fork LIBRARIES hdf5 STACKS system conda-2.x)
 ncgds_test(random_forks SOURCES random_forks.c ../random/random.c STACKS system conda-2.x
     TIMEOUT 3600)
 ncgds_test(exit_handlers)

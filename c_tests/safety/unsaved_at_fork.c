@@ -4,6 +4,8 @@
 #include "support.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <hdf5.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
@@ -190,6 +192,72 @@ STEP(close_after_a_child_that_gave_up)
 TEST(a_child_that_puts_but_never_saves_leaves_the_parent_its_records)
 {
     check_records("close_after_a_child_that_gave_up", 7);
+}
+
+STEP(close_after_a_child_with_other_descriptors)
+{
+    struct series series = append(arg);
+    pid_t child = fork();
+    if (child == 0) {
+        for (int fd = 3; fd < 20; fd++)
+            close(fd);
+        for (int fd = 3; fd < 20; fd++)
+            CHECK_EQ(open("/dev/null", O_RDWR), fd);
+        exit(0);
+    }
+    CHECK_EQ(wait_for(child), 0);
+    OK(nc_close(series.ncid));
+}
+
+TEST(a_child_that_has_reused_the_descriptor_saves_nothing)
+{
+    check_records("close_after_a_child_with_other_descriptors", 7);
+}
+
+static int exit_with_file(int ncid)
+{
+    (void)ncid;
+    exit(0);
+}
+
+/* HDF5 marks a file of its latest format as open, and nobody can open it until that is undone. */
+static void create_in_latest_format(void)
+{
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS), creation = H5Pcreate(H5P_FILE_CREATE);
+    CHECK(H5Pset_libver_bounds(access, H5F_LIBVER_LATEST, H5F_LIBVER_LATEST) >= 0);
+    CHECK(H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED) >= 0);
+    CHECK(H5Fclose(H5Fcreate("a.nc", H5F_ACC_TRUNC, creation, access)) >= 0);
+}
+
+STEP(has_a_title)
+{
+    int ncid;
+    OK(nc_open("a.nc", NC_NOWRITE, &ncid));
+    OK(nc_inq_att(ncid, NC_GLOBAL, "title", NULL, NULL));
+}
+
+TEST(a_parents_close_completes_what_a_child_has_saved)
+{
+    int (*const saves[])(int) = {nc_sync, nc_close, nc_abort, exit_with_file};
+    for (size_t i = 0; i < LENGTH(saves); i++) {
+        int ncid;
+        create_in_latest_format();
+        OK(nc_open("a.nc", NC_WRITE | NC_HDF5GDS, &ncid));
+        struct series series = series_define(ncid, "ta", layouts[1]);
+        put_records(series, 0, 1);
+        run_a_helper();
+        put_records(series, 1, 7);
+        OK(nc_put_att_text(ncid, NC_GLOBAL, "title", 1, "T"));
+        fflush(NULL);
+        pid_t child = fork();
+        if (child == 0)
+            _exit(saves[i](ncid) != NC_NOERR);
+        CHECK_EQ(wait_for(child), 0);
+        OK(nc_close(ncid));
+        CHECK(stock_reads_series("a.nc", 7));
+        WITHOUT_SHIM(has_a_title, "");
+    }
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
 }
 
 static atomic_bool stop;

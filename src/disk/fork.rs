@@ -4,7 +4,7 @@
 //! saves that leaves the others an [`undo`] record, so that any of them can still go on.
 
 use super::committer::Failure;
-use super::file::{DiskFile, State};
+use super::file::{DiskFile, FileId, State};
 use super::known::Known;
 use super::undo;
 use crate::gpu::TransferError;
@@ -28,12 +28,17 @@ impl DiskFile {
         matches!(*self.state(), State::Inherited)
     }
 
-    /// Whether another process has written the file since the fork, and this one has not changed it.
+    /// Whether this process has not changed the file since the fork, and must not save it either.
     pub fn is_left_to_another(&self) -> bool {
-        match (&*self.state(), self.turn.get()) {
-            (State::Inherited, None) => true,
-            (State::Inherited, Some(turn)) => turn.is_lost(),
-            (State::Forked, Some(turn)) => turn.is_lost() && !turn.is_abandoned(),
+        self.must_leave(&self.state())
+    }
+
+    fn must_leave(&self, state: &State) -> bool {
+        // A child that is about to start a program closes our descriptor, and may reuse its number.
+        let is_open = || self.file.metadata().is_ok_and(|it| FileId::from(&it) == self.id);
+        match (state, self.turn.get()) {
+            (State::Inherited, turn) => turn.is_none_or(Turn::is_lost) || !is_open(),
+            (State::Forked, Some(turn)) => turn.is_claimed(),
             _ => false,
         }
     }
@@ -97,8 +102,17 @@ impl DiskFile {
     fn take_over(&self) -> io::Result<()> {
         let state = &mut *self.state_mut();
         if matches!(state, State::Adopted) {
-            self.take_turn(self.turn.get().map(Turn::lock).as_mut())?;
+            self.claim_turn(self.turn.get().map(Turn::lock).as_mut())?;
             self.set_state(state, State::Live);
+        }
+        Ok(())
+    }
+
+    fn claim_turn(&self, mut guard: Option<&mut TurnGuard>) -> io::Result<()> {
+        self.take_turn(guard.as_deref_mut())?;
+        if let Some(guard) = guard {
+            guard.claim();
+            guard.clear_log();
         }
         Ok(())
     }
@@ -107,7 +121,6 @@ impl DiskFile {
         let was_lost = self.turn.get().map_or(self.inherited.load(Relaxed), Turn::is_lost);
         if let Some(guard) = guard {
             undo::apply(guard, &mut lock(&self.held), &self.file)?;
-            guard.clear_log();
             guard.take();
         }
         // The other process may have committed meanwhile, and to space that is free to us.
@@ -134,50 +147,59 @@ impl DiskFile {
 
     /// Commits, if the file is this process's to write.
     pub(super) fn commit_in_turn(&self, state: &State) -> Result<(), Failure> {
-        match (state, self.turn.get()) {
-            (State::Forked, Some(turn)) if !turn.is_abandoned() => self.save_unless_lost(turn),
-            (State::Live | State::Adopted | State::Forked, turn) => {
-                let mut guard = turn.map(Turn::lock);
-                self.take_turn(guard.as_mut())
-                    .map_err(|error| Failure { error: TransferError::File(error), undone: true })?;
-                let written = self.write_held();
-                guard.inspect(|guard| guard.note_save(written.is_ok()));
-                written
+        if matches!(state, State::Inherited | State::Failed { .. }) {
+            return Ok(());
+        }
+        let mut guard = self.turn.get().map(Turn::lock);
+        match (state, &mut guard) {
+            (State::Forked, _) if self.must_leave(state) => Ok(()),
+            (State::Forked, Some(guard)) => self.save_undoably(guard),
+            _ => {
+                self.claim_turn(guard.as_mut()).map_err(before_any_write)?;
+                self.write_held().map(|()| guard.map_or((), |guard| guard.note_save()))
             }
-            _ => Ok(()),
         }
     }
 
-    /// In a child that has synced or closed an inherited file, or is ending: saves what was unsaved at
-    /// the fork, all in one commit. If another process has written since, that must not be undone.
-    pub fn commit_if_first(&self) {
+    /// Call once a sync or close is done, and at exit. A child then saves what was unsaved at the fork,
+    /// unless that would undo what another process has written.
+    pub fn commit_if_first(&self, is_closed_complete: bool) {
         if !self.troubled.load(Relaxed) {
             return;
         }
         let state = self.state_mut();
         let (State::Inherited, Some(turn)) = (&*state, self.turn.get()) else { return };
         turn.note_child_flushed();
-        let changes_contents = self.committer.as_ref().is_some_and(|committer| {
-            let mut held = lock(&self.held);
-            lock(committer).changes_contents(self.pending(&mut held, &mut lock(&self.known)))
-        });
-        let saved = if changes_contents { self.save_unless_lost(turn) } else { Ok(()) };
-        drop(state);
-        if let Err(failure) = saved {
-            self.commit_failed(failure);
+        let mut guard = turn.lock();
+        if self.must_leave(&state) || !self.changes_contents() {
+            return;
+        }
+        match self.save_undoably(&mut guard) {
+            // It may be opened again, and written, while the parent's state grows stale.
+            Ok(()) if is_closed_complete => guard.claim(),
+            Ok(()) => {}
+            Err(failure) => {
+                drop((guard, state));
+                self.commit_failed(failure);
+            }
         }
     }
 
-    fn save_unless_lost(&self, turn: &Turn) -> Result<(), Failure> {
-        let mut guard = turn.lock();
-        if turn.is_lost() {
-            return Ok(());
-        }
-        // Without the record, the others are no worse off than under stock.
-        let _ = undo::record(&mut guard, &lock(&self.held), &self.file);
-        guard.take();
-        let written = self.write_held();
-        guard.note_save(written.is_ok());
-        written
+    fn changes_contents(&self) -> bool {
+        self.committer.as_ref().is_some_and(|committer| {
+            let mut held = lock(&self.held);
+            lock(committer).changes_contents(self.pending(&mut held, &mut lock(&self.known)))
+        })
     }
+
+    fn save_undoably(&self, guard: &mut TurnGuard) -> Result<(), Failure> {
+        self.take_turn(Some(guard)).map_err(before_any_write)?;
+        // Without the record, the others are no worse off than under stock.
+        let _ = undo::record(guard, &lock(&self.held), &self.file);
+        self.write_held().map(|()| guard.note_save())
+    }
+}
+
+fn before_any_write(error: io::Error) -> Failure {
+    Failure { error: TransferError::File(error), undone: true }
 }

@@ -106,7 +106,7 @@ pub fn barrier(
         session.next_epoch();
     }
     if kind == Barrier::Sync && result == code::NOERR {
-        disk.commit_if_first();
+        disk.commit_if_first(false);
     }
     disk.check().map(|()| result)
 }
@@ -159,6 +159,7 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
     let ours = file.as_ref().is_some_and(|file| !matches!(file.route, Route::Forward { .. }));
     let report = file.and_then(|file| file.report());
     drop(files);
+    let flushes = session.flushes.get();
     let status = match &disk {
         Some(disk) => {
             disk.expect_freeing();
@@ -180,7 +181,8 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
     if let Some((report, to)) = report {
         crate::report::publish(&report, &to);
     }
-    let written = release(file);
+    // libnetcdf writes its definitions and flushes at a close, but not at an abort.
+    let written = release(file, session.flushes.get() != flushes);
     if disk.is_some() || !session::has_pipeline() {
         drop(disk);
         pipeline::release_memory(&mut lock, !session::has_pipeline());
@@ -189,14 +191,14 @@ pub fn close(stack: &'static Stack, ncid: c_int, real: impl FnOnce() -> c_int) -
 }
 
 /// Lets go of a closed file. Gives the error that kept data from it, if there was one.
-fn release(file: File) -> Result<()> {
+fn release(file: File, is_complete: bool) -> Result<()> {
     match file.route {
         Route::Gds(disk) => {
             if file.purge_types {
                 file.stack.hdf5()?.purge_conversion_paths();
             }
             if disk.is_closed() {
-                disk.commit_if_first();
+                disk.commit_if_first(is_complete);
             }
             disk.check()
         }

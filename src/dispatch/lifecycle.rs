@@ -134,7 +134,7 @@ fn save_and_report(ending: Ending) {
         let is_ours = file.open_disk().filter(|disk| file.writable && !disk.is_left_to_another());
         if let Some(disk) = is_ours.filter(|disk| ending != Ending::Gpu && !disk.has_failed()) {
             file.stack.netcdf.save_definitions(file.ncid);
-            disk.commit_if_first();
+            disk.commit_if_first(false);
         }
         if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
             error.surface();

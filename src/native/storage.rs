@@ -29,9 +29,22 @@ impl Dataset {
     }
 
     /// Whether HDF5 takes space for the dataset as it grows. True if that cannot be told.
+    ///
+    /// Asking changes nothing in the file. So it is not told of strings and vlens: their creation list
+    /// reads the fill value from a heap, and HDF5 then prefers that heap for new values.
     pub fn allocates_early(&self) -> bool {
-        let list = self.hdf5.own(call!(self.hdf5, H5Dget_create_plist(self.id)));
-        list.and_then(|list| allocates_early(self.hdf5, list.1)).unwrap_or(true)
+        const FLOAT: c_int = 1;
+        let hdf5 = self.hdf5;
+        let ask = || {
+            let datatype = hdf5.own(call!(hdf5, H5Dget_type(self.id)))?;
+            // SAFETY: HDF5 checks the id.
+            let is_char = unsafe { (hdf5.c.H5Tget_size)(datatype.1) } == 1;
+            if call!(hdf5, H5Tget_class(datatype.1))? > FLOAT && !is_char {
+                return Ok(true);
+            }
+            allocates_early(hdf5, hdf5.own(call!(hdf5, H5Dget_create_plist(self.id)))?.1)
+        };
+        ask().unwrap_or(true)
     }
 
     /// Makes the dataset long enough to have `index`, and gives its extent.

@@ -14,8 +14,9 @@ struct Shared {
     busy: AtomicI32,
     /// How often the turn has been taken.
     count: AtomicU64,
-    /// The process that took it last.
-    taker: AtomicI32,
+    /// The count when a process last changed or closed the file, and that process.
+    claimed_at: AtomicU64,
+    claimant: AtomicI32,
     /// The count when the file was last saved.
     saved_at: AtomicU64,
     has_child_flushed: AtomicBool,
@@ -59,13 +60,13 @@ impl Turn {
         self.shared().count.load(SeqCst) != self.seen.load(SeqCst)
     }
 
-    /// Whether the turn is lost, but to a process that has ended or failed, and none has saved the
-    /// file since.
-    pub fn is_abandoned(&self) -> bool {
-        let Shared { taker, saved_at, .. } = self.shared();
-        self.is_lost()
-            && !is_running(taker.load(SeqCst))
-            && saved_at.load(SeqCst) <= self.seen.load(SeqCst)
+    /// Whether another process has changed or closed the file since this one had the turn, and has
+    /// saved it or still may.
+    pub fn is_claimed(&self) -> bool {
+        let Shared { claimed_at, claimant, saved_at, .. } = self.shared();
+        let seen = self.seen.load(SeqCst);
+        claimed_at.load(SeqCst) > seen
+            && (is_running(claimant.load(SeqCst)) || saved_at.load(SeqCst) > seen)
     }
 
     pub fn has_log(&self) -> bool {
@@ -101,18 +102,18 @@ pub struct TurnGuard<'a>(&'a Turn);
 
 impl TurnGuard<'_> {
     pub fn take(&self) {
-        self.0.shared().taker.store(std::process::id() as i32, SeqCst);
         self.0.seen.store(self.0.shared().count.fetch_add(1, SeqCst) + 1, SeqCst);
     }
 
-    /// Call with the turn taken, once the file has been saved or has failed to be.
-    pub fn note_save(&self, succeeded: bool) {
-        let Shared { saved_at, taker, .. } = self.0.shared();
-        if succeeded {
-            saved_at.fetch_max(self.0.seen.load(SeqCst), SeqCst);
-        } else {
-            taker.store(0, SeqCst);
-        }
+    /// Call with the turn taken. Other processes are then to leave the file alone.
+    pub fn claim(&self) {
+        self.0.shared().claimant.store(std::process::id() as i32, SeqCst);
+        self.0.shared().claimed_at.store(self.0.seen.load(SeqCst), SeqCst);
+    }
+
+    /// Call with the turn taken, once the file has been saved.
+    pub fn note_save(&self) {
+        self.0.shared().saved_at.store(self.0.seen.load(SeqCst), SeqCst);
     }
 
     fn log_range(&self) -> (u64, u64) {
