@@ -269,7 +269,7 @@ static void *keep_getting(void *series)
     return NULL;
 }
 
-/* After the dlopen, each get asks the loader what is new, under a lock that a fork does not reset. */
+/* After a dlopen, a get asks the loader what is new, under a lock that a fork does not reset. */
 TEST(a_fork_does_not_catch_another_thread_in_the_loader)
 {
     struct series busy = series_create("busy.nc", NC_CLOBBER, (struct layout){.width = 1});
@@ -278,14 +278,17 @@ TEST(a_fork_does_not_catch_another_thread_in_the_loader)
     OK(series_put(idle, 0));
     pthread_t reader;
     CHECK_EQ(pthread_create(&reader, NULL, keep_getting, &busy), 0);
-    CHECK(dlopen("libanl.so.1", RTLD_NOW));
     for (int i = 0; i < 300; i++) {
+        void *library = dlopen("libanl.so.1", RTLD_NOW);
+        CHECK(library);
+        usleep(i % 30 * 10);
         pid_t child = fork();
         if (child == 0) {
             kill_if_hung();
             _exit(!series_has(idle, 0));
         }
         CHECK_EQ(wait_for(child), 0);
+        CHECK_EQ(dlclose(library), 0);
     }
     stop = true;
     pthread_join(reader, NULL);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
-/// Held while [`changes`] has the loader's lock, and across a `fork`, which does not reset that lock.
+/// Held while [`each_object`] has the loader's lock, and across a `fork`, which does not reset that lock.
 static ASKING: Mutex<Futex, ()> = Mutex::new(());
 /// Another library's fork handler may need something of the thread that waits.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -18,9 +18,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 thread_local! {
     static FORKING: Cell<Option<ManuallyDrop<MutexGuard<'static, Futex, ()>>>> =
         const { Cell::new(None) };
+    /// A visitor may look through the objects too.
+    static IS_VISITING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// From now on, a `fork` does not catch another thread in [`changes`].
+/// From now on, a `fork` does not catch another thread in [`each_object`].
 pub fn watch_fork() {
     extern "C" fn before() {
         FORKING.set(ASKING.try_lock_for(PATIENCE).map(ManuallyDrop::new));
@@ -36,8 +38,6 @@ pub fn watch_fork() {
 
 /// How often an object has been loaded or unloaded.
 pub(super) fn changes() -> u64 {
-    watch_fork();
-    let _asking = ASKING.try_lock_for(PATIENCE);
     let mut changes = 0;
     each_object(|info| {
         changes = info.dlpi_adds + info.dlpi_subs;
@@ -154,6 +154,10 @@ pub fn each_object<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
         // SAFETY: the loader passes a valid record, and the closure that we gave it.
         c_int::from(!unsafe { (*visit.cast::<F>())(&*info) })
     }
+    watch_fork();
+    let was_visiting = IS_VISITING.replace(true);
+    let _asking = if was_visiting { None } else { ASKING.try_lock_for(PATIENCE) };
     // SAFETY: the closure outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
+    IS_VISITING.set(was_visiting);
 }
