@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use signatures::{Any, ErrorRecord, Functions};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 /// `H5P_DEFAULT`, `H5E_DEFAULT` and `H5S_ALL`.
 pub const DEFAULT: Hid = 0;
@@ -19,6 +20,8 @@ pub struct Hdf5 {
     pub version: (u32, u32, u32),
     /// The index of the stack that this binding belongs to.
     pub stack: usize,
+    /// The id of HDF5's default driver, which takes a whole new property list to learn.
+    default_driver: OnceLock<Hid>,
 }
 
 /// An id that we opened, and close when done.
@@ -71,7 +74,7 @@ impl Hdf5 {
         // SAFETY: its signature. It is libhdf5_hl's, which need not be in the global scope.
         let beside_libnetcdf = || unsafe { stack.library.function("H5DSdetach_scale") };
         c.H5DSdetach_scale = c.H5DSdetach_scale.or_else(beside_libnetcdf);
-        Ok(Self { c, library, version, stack: stack.index })
+        Ok(Self { c, library, version, stack: stack.index, default_driver: OnceLock::new() })
     }
 
     pub(super) fn library(&self) -> &Library {
@@ -166,9 +169,15 @@ impl Hdf5 {
     }
 
     pub fn has_default_driver(&self, fapl: Hid) -> Result<bool> {
+        let driver = call!(self, H5Pget_driver(fapl))?;
+        if self.default_driver.get() == Some(&driver) {
+            return Ok(true);
+        }
         let class = self.own(call!(self, H5Pget_class(fapl)))?;
         let fresh = self.own(call!(self, H5Pcreate(class.1)))?;
-        Ok(call!(self, H5Pget_driver(fapl))? == call!(self, H5Pget_driver(fresh.1))?)
+        let default = call!(self, H5Pget_driver(fresh.1))?;
+        let _ = self.default_driver.set(default);
+        Ok(driver == default)
     }
 
     /// Aligns objects of `threshold` bytes and more, unless the program chose an alignment itself.

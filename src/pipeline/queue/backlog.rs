@@ -11,6 +11,8 @@ use std::time::Instant;
 
 /// Smaller jobs take less time than waking a thread.
 pub const WORTH_ENCODING_ELSEWHERE: usize = 8 << 10;
+/// Nor does it pay for so few bytes between one sync or close and the next.
+const WORTH_WAKING: usize = 32 << 10;
 /// Small chunks are encoded together, up to this size.
 pub const JOB_BYTES: usize = 256 << 10;
 
@@ -24,6 +26,8 @@ pub struct Backlog {
     pub bytes: usize,
     /// The bytes that keep the workers busy, for the chunks that were last queued.
     pub target_bytes: usize,
+    /// The bytes of the chunks that have been queued since the queues were drained.
+    bytes_since_drain: usize,
     /// The bytes of the latest put from host memory.
     last_put_bytes: usize,
     /// When a put last waited for the queues, if one has since they were drained.
@@ -46,11 +50,11 @@ pub fn note_put(lock: &LibraryLock, bytes: usize) {
 
 /// Call after a sync, whose wait says nothing about the puts.
 pub fn note_drained(lock: &LibraryLock) {
-    backlog(lock).last_stall = None;
+    let mut backlog = backlog(lock);
+    (backlog.last_stall, backlog.bytes_since_drain) = (None, 0);
 }
 
-/// Whether a batch of this many chunks is encoded by a worker.
-pub fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
+fn is_worth_a_worker(plan: &Plan, chunks: usize) -> bool {
     !plan.filters.is_empty() && chunks * plan.chunk_bytes() >= WORTH_ENCODING_ELSEWHERE
 }
 
@@ -73,6 +77,12 @@ impl Backlog {
         };
         let jobs = 4 * workers::threads() * plan.chunk_bytes().max(JOB_BYTES / 2);
         self.target_bytes = puts.clamp(TASK_BYTES, 3 * TASK_BYTES).max(jobs);
+    }
+
+    /// Counts a batch of this many chunks. True if a worker is to encode it.
+    pub fn note_batch(&mut self, plan: &Plan, chunks: usize) -> bool {
+        self.bytes_since_drain = self.bytes_since_drain.saturating_add(chunks * plan.chunk_bytes());
+        is_worth_a_worker(plan, chunks) && self.bytes_since_drain > WORTH_WAKING
     }
 
     pub fn is_full(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The queue of one file.
 
-use super::backlog::{backlog, is_worth_a_worker};
+use super::backlog::backlog;
 use super::batch::{Destination, Member, NewBatch};
 use crate::disk::{DiskFile, Place};
 use crate::gpu::DeviceBuffer;
@@ -27,6 +27,7 @@ struct Batch {
     destination: Arc<Destination>,
     members: Vec<Member>,
     memory: usize,
+    is_for_worker: bool,
     task: Task<Encoding>,
 }
 
@@ -91,7 +92,8 @@ impl Queue {
             true => DeviceBuffer::HOST_COST,
             false => Buffer::cost(plan.chunk_bytes()),
         };
-        let runner = match is_worth_a_worker(&plan, members.len()) {
+        let is_for_worker = backlog(lock).note_batch(&plan, members.len());
+        let runner = match is_for_worker {
             false => Runner::Caller,
             true if stays_on_device => Runner::IoWorker,
             true => Runner::Worker,
@@ -111,7 +113,8 @@ impl Queue {
             not_empty(lock).push(self.clone());
         }
         let destination = destination.clone();
-        self.batches.get(lock).push_back(Batch { number, destination, members, memory, task });
+        let batch = Batch { number, destination, members, memory, is_for_worker, task };
+        self.batches.get(lock).push_back(batch);
         Some(Unstarted(job, runner))
     }
 
@@ -165,7 +168,8 @@ impl Queue {
     pub(super) fn place_if_encoded(&self, lock: &mut LibraryLock, is_waiting: bool) -> bool {
         let is_encoded = self.batches.get(lock).front().is_some_and(|it| it.task.is_done());
         let batch = is_encoded.then(|| self.batches.get(lock).pop_front()).flatten();
-        let Some(Batch { number, destination, members, memory, task }) = batch else {
+        let Some(Batch { number, destination, members, memory, is_for_worker, task }) = batch
+        else {
             return false;
         };
         if self.is_empty(lock) {
@@ -187,7 +191,7 @@ impl Queue {
         });
         match placed {
             Ok((chunks, counted)) => {
-                let is_behind = !is_waiting && is_worth_a_worker(&destination.plan, chunks.len());
+                let is_behind = !is_waiting && is_for_worker;
                 self.write(lock, chunks, counted, memory, (is_waiting, is_behind));
             }
             Err(error) => drop(self.disk.fail(error)),
