@@ -1,9 +1,9 @@
-/* A toy model that writes compressed temperature records on an unlimited dimension. It is plain
+/* A toy model that saves compressed temperatures, and closes a file after each frame. It is plain
  * netCDF and knows nothing of ncgds: `ncgds run` makes it faster as it is.
  *
  *     cc -O2 model.c -o model -lnetcdf -lm
- *     ncgds run ./model write out.nc [RECORDS]
- *     ./model verify out.nc [RECORDS]
+ *     ncgds run --background 'out_*' ./model write out [FRAMES]    # out_0.nc, out_1.nc, ...
+ *     ./model verify out [FRAMES]
  */
 #include <math.h>
 #include <stdint.h>
@@ -14,6 +14,7 @@
 #include "check.h"
 
 enum { LEVELS = 32, LATITUDES = 256, LONGITUDES = 512, POINTS = LEVELS * LATITUDES * LONGITUDES };
+enum { STEPS_PER_FRAME = 20 };
 
 static const size_t one_record[] = {1, LEVELS, LATITUDES, LONGITUDES};
 static float temperature[POINTS];
@@ -44,10 +45,15 @@ static void advance(size_t step)
     }
 }
 
-static void write_records(const char *path, size_t records)
+static const char *file_of(const char *name, size_t frame)
 {
-    double begin = seconds();
-    double computing = 0;
+    static char path[4096];
+    snprintf(path, sizeof path, "%s_%zu.nc", name, frame);
+    return path;
+}
+
+static void save(const char *path)
+{
     int ncid, dims[4], varid;
     NC(nc_create(path, NC_NETCDF4, &ncid));
     NC(nc_def_dim(ncid, "time", NC_UNLIMITED, &dims[0]));
@@ -58,46 +64,54 @@ static void write_records(const char *path, size_t records)
     NC(nc_def_var_chunking(ncid, varid, NC_CHUNKED, (size_t[]){1, 2, LATITUDES, LONGITUDES}));
     NC(nc_def_var_deflate(ncid, varid, 1, 1, 1));
     NC(nc_put_att_text(ncid, varid, "units", 1, "K"));
-    for (size_t step = 0; step < records; step++) {
-        computing -= seconds();
-        advance(step);
-        computing += seconds();
-        NC(nc_put_vara_float(ncid, varid, (size_t[]){step, 0, 0, 0}, one_record, temperature));
-    }
+    NC(nc_put_vara_float(ncid, varid, (size_t[]){0, 0, 0, 0}, one_record, temperature));
     NC(nc_close(ncid));
-
-    double total = seconds() - begin;
-    struct stat file;
-    if (stat(path, &file) != 0)
-        die(path, "the file is missing");
-    printf("  %.2f s, %.2f s of it in netCDF calls: %.0f MB written as %.1f MB\n", total,
-           total - computing, records * sizeof temperature / 1e6, file.st_size / 1e6);
 }
 
-static void verify_records(const char *path, size_t records)
+static void run(const char *name, size_t frames)
+{
+    double begin = seconds();
+    double saving = 0;
+    for (size_t step = 0; step < frames * STEPS_PER_FRAME; step++) {
+        advance(step);
+        if (step % STEPS_PER_FRAME == 0) {
+            saving -= seconds();
+            save(file_of(name, step / STEPS_PER_FRAME));
+            saving += seconds();
+        }
+    }
+    printf("  %.2f s, %.2f s of it in netCDF calls\n", seconds() - begin, saving);
+}
+
+static void verify(const char *name, size_t frames)
 {
     static float stored[POINTS];
-    int ncid, varid;
-    NC(nc_open(path, NC_NOWRITE, &ncid));
-    NC(nc_inq_varid(ncid, "ta", &varid));
-    for (size_t step = 0; step < records; step++) {
-        advance(step);
-        NC(nc_get_vara_float(ncid, varid, (size_t[]){step, 0, 0, 0}, one_record, stored));
-        if (memcmp(stored, temperature, sizeof stored) != 0)
-            die(path, "a record differs from what the model computed");
+    double file_bytes = 0;
+    for (size_t frame = 0; frame < frames; frame++) {
+        const char *path = file_of(name, frame);
+        int ncid, varid;
+        NC(nc_open(path, NC_NOWRITE, &ncid));
+        NC(nc_inq_varid(ncid, "ta", &varid));
+        NC(nc_get_vara_float(ncid, varid, (size_t[]){0, 0, 0, 0}, one_record, stored));
+        NC(nc_close(ncid));
+        advance(frame * STEPS_PER_FRAME);
+        struct stat file;
+        if (memcmp(stored, temperature, sizeof stored) != 0 || stat(path, &file) != 0)
+            die(path, "it differs from what the model computed");
+        file_bytes += file.st_size;
     }
-    NC(nc_close(ncid));
-    printf("  %s: all %zu values are right\n", path, records * POINTS);
+    printf("  %s: all %zu values are right, %.0f MB stored as %.1f MB\n", name, frames * POINTS,
+           frames * sizeof stored / 1e6, file_bytes / 1e6);
 }
 
 int main(int argc, char **argv)
 {
-    long records = argc == 4 ? atol(argv[3]) : argc == 3 ? 8 : 0;
-    if (records > 0 && strcmp(argv[1], "write") == 0)
-        write_records(argv[2], records);
-    else if (records > 0 && strcmp(argv[1], "verify") == 0)
-        verify_records(argv[2], records);
+    long frames = argc == 4 ? atol(argv[3]) : argc == 3 ? 8 : 0;
+    if (frames > 0 && strcmp(argv[1], "write") == 0)
+        run(argv[2], frames);
+    else if (frames > 0 && strcmp(argv[1], "verify") == 0)
+        verify(argv[2], frames);
     else
-        die("usage", "model write|verify FILE [RECORDS]");
+        die("usage", "model write|verify NAME [FRAMES]");
     return 0;
 }

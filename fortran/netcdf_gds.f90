@@ -10,7 +10,7 @@ module netcdf_gds
     implicit none
     private
 
-    public :: NF90_HDF5GDS, NF_HDF5GDS, ncgds_put_var, ncgds_get_var
+    public :: NF90_HDF5GDS, NF_HDF5GDS, ncgds_put_var, ncgds_get_var, ncgds_wait
 
     !> For the mode of a create or open: the file takes the "gds" route.
     integer, parameter :: NF90_HDF5GDS = int(z'800000')
@@ -56,6 +56,11 @@ module netcdf_gds
     end interface
 
     interface
+        !> status = ncgds_wait(): waits for the syncs and closes that go on in the background.
+        integer(c_int) function ncgds_wait() bind(c)
+            import
+        end function
+
         integer(c_int) function nc_inq_varndims(ncid, varid, ndims) bind(c)
             import
             integer(c_int), value :: ncid, varid

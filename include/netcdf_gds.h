@@ -32,6 +32,13 @@ int ncgds_set_stream(void *stream);
 int ncgds_clear_stream(void);
 
 /**
+ * Waits for every sync and close that `NCGDS_BACKGROUND` has left to the background.
+ *
+ * Returns the first error among them that no other call has returned, or else `NC_NOERR`.
+ */
+int ncgds_wait(void);
+
+/**
  * The version of ncgds, as a static string of the form "major.minor.patch".
  */
 const char *ncgds_version(void);

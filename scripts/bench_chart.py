@@ -45,8 +45,17 @@ def is_wait(row: Json) -> bool:
     return bool(row["bare_kind"] == "memcpy")
 
 
+def is_model(row: Json) -> bool:
+    return bool(row["bare_kind"] == "conversion")
+
+
+def whole_jobs(rows: list[Json]) -> list[Json]:
+    """Without those of which only the time inside the calls counts."""
+    return [row for row in rows if not (is_wait(row) or is_model(row))]
+
+
 def on_fields(rows: list[Json]) -> list[Json]:
-    return [row for row in rows if row.get("field") and not is_wait(row)]
+    return [row for row in whole_jobs(rows) if row.get("field")]
 
 
 def copies(rows: list[Json]) -> list[Json]:
@@ -54,7 +63,7 @@ def copies(rows: list[Json]) -> list[Json]:
 
 
 def built_in(rows: list[Json]) -> list[Json]:
-    return [row for row in rows if not (row.get("field") or is_wait(row) or row in copies(rows))]
+    return [row for row in whole_jobs(rows) if not (row.get("field") or row in copies(rows))]
 
 
 def median(row: Json, key: str) -> float:
@@ -127,6 +136,15 @@ def wait_table(rows: list[Json]) -> Table:
         for row in rows]
 
 
+def model_table(rows: list[Json]) -> Table:
+    heads = ["After each frame", "Field", "Times as fast", "Stock, ms", "ncgds, ms", "Floors"]
+    return [heads] + [
+        [row["title"], f"`{row['field']}`" if row.get("field") else "", gain([row]),
+         milliseconds(row, "baseline"), milliseconds(row, "shim"),
+         f"{median(row, 'shim') / median(row, 'bare'):.1f}"]
+        for row in rows]
+
+
 def scaling_table(rows: list[Json]) -> Table:
     """The caller's thread and the writes to the file are each serial, and overlap the rest."""
     def share(group: list[Json], key: str) -> str:
@@ -159,6 +177,7 @@ def tables(rows: list[Json]) -> dict[str, str]:
     sections = {
         "Real fields": field_table(on_fields(rows)),
         "Whole tools": plain_table(copies(rows)),
+        "A model's output": model_table([row for row in rows if is_model(row)]),
         "Time inside puts": wait_table([row for row in rows if is_wait(row)]),
         "More cores": scaling_table(on_fields(rows) or plain_writes),
         "Access patterns": plain_table(built_in(rows)),

@@ -120,6 +120,12 @@ notes! {
     CompatibilityMode(why: &'static str) =>
         "cuFile is in compatibility mode, and copies through host memory: {why}", InCause;
 
+    // A file that NCGDS_BACKGROUND names is synced and closed within the call.
+    SharedInForeground => "a file that ranks share is not synced or closed in the background", None;
+    Hdf5UsedInForeground =>
+        "other code in the process calls HDF5, so the file is not synced or closed in the background",
+        Anyone("write it from a program that uses only netCDF");
+
     WorkersShareCore => "the workers share the calling thread's only core",
         Anyone("start the process on more cores, or name others in NCGDS_CPUS");
 }
@@ -143,7 +149,7 @@ impl Note {
             // Host data gains nothing from netCDF-4 in PnetCDF's place, unless it is also compressed.
             (_, Self::Pnetcdf) => Some(Helps::Staged),
             (_, Self::CompatibilityMode(_)) => Some(Helps::Cufile),
-            (_, Self::WorkersShareCore) => Some(Helps::Pipeline),
+            (_, Self::WorkersShareCore | Self::Hdf5UsedInForeground) => Some(Helps::Pipeline),
             _ => Some(Helps::SlowerPaths),
         }
     }

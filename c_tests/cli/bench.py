@@ -56,7 +56,7 @@ class OnHost(TestCase):
                 self.assertEqual(found.pop(name)["status"], "skipped")
         for name, row in found.items():
             self.assertEqual(row["status"], "measured", row)
-            if name.startswith(("write", "read", "wait")):
+            if name.startswith(("write", "read", "wait", "model")):
                 self.assertEqual(row["routes"]["host"], row["bytes"], row)
         return found
 
@@ -75,7 +75,7 @@ class OnHost(TestCase):
         self.assertEqual(sorted(os.listdir()), ["sample.cdl", "sample.nc"])
 
         tables, words = chart(output)
-        each_once = ("Whole tools", "Time inside puts", "Access patterns")
+        each_once = ("Whole tools", "A model's output", "Time inside puts", "Access patterns")
         self.assertEqual(sum(len(tables[title]) for title in each_once), len(found))
         self.assertIn(deflated["title"], words)
 
@@ -89,8 +89,10 @@ class OnHost(TestCase):
         self.assertLess(written["stock_file_bytes"], written["bytes"] / 3)
         self.assertLessEqual(written["caller_cpu"]["median"], written["all_cpu"]["median"] + 1e-3)
         tables, words = chart(output)
-        self.assertEqual(list(tables), ["Real fields", "Time inside puts", "More cores"])
-        self.assertEqual(len(tables["Real fields"]), len(found) - 1)
+        self.assertEqual(list(tables),
+                         ["Real fields", "A model's output", "Time inside puts", "More cores"])
+        self.assertEqual(len(tables["A model's output"]), 4)
+        self.assertEqual(len(tables["Real fields"]), len(found) - 5)
         self.assertIn(written["title"], words)
 
     def test_a_workloads_name_stands_for_it_on_every_field(self):

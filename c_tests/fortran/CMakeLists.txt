@@ -23,6 +23,9 @@ if(TARGET ncgds_fortran)
         ncgds_program(modern_style LINKED SOURCES modern_style.f90 ${plain})
         ncgds_program(sections SOURCES sections.f90 ${with_module})
         ncgds_program(halo LINKED SOURCES "${examples}/halo.f90" ${with_module})
+        ncgds_program(waits SOURCES waits.f90 STACKS ${stack}
+            LIBRARIES ncgds_fortran "${NCGDS_LIBRARY}" netcdff)
+        add_dependencies(${stack}.waits ncgds)
         ncgds_program(openmp_threads SOURCES threads.f90 STACKS ${stack}
             LIBRARIES ncgds_fortran netcdff ${OpenMP_Fortran_FLAGS})
     endforeach()

@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from pathlib import Path
 
 from support import LIBRARY, ON_DEVICE, TestCase, reported, run
 
@@ -32,6 +33,11 @@ class Module(TestCase):
         self.assertTrue(stored("ta") == [
             280 + step - 6 * k + (i + 2 * j) / 16
             for step in steps for k in levels for j in rows for i in columns])
+
+    def test_a_wait_completes_a_close_in_the_background(self):
+        printed = run("waits", NCGDS_BACKGROUND="*").stdout
+        self.assertEqual(int(printed), Path("waits.nc").stat().st_size)
+        self.assertCarried("written", 4000000, on_device=False)
 
     def test_the_shim_needs_no_fortran_runtime(self):
         needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY).stdout)

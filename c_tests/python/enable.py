@@ -60,6 +60,12 @@ class Enable(Case):
         self.assertNotAccelerated("before.nc")
         run("same_files", "--values", STOCK, "classic.nc")
 
+    def test_in_the_background_a_wait_raises_the_failure_of_a_close(self):
+        done = run(sys.executable, JOBS, "in_the_background", "out*", "full.nc")
+        self.assertAccelerated()
+        self.assertIn("has failed in the background", done.stdout)
+        self.assertOneLine(done.stderr, "full.nc", "ulimit -f")
+
     def test_a_file_left_open_at_exit(self):
         job("never_closed")
         run("same_files", STOCK, "out.nc")

@@ -1,6 +1,7 @@
 """Programs that call ncgds.enable(), or do not. enable.py runs each in a process of its own."""
 
 import _ctypes
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -53,6 +54,31 @@ def before_the_import():
     # netCDF4 may set the path of its plugins.
     assert {**os.environ, "HDF5_PLUGIN_PATH": ""} == {**environment, "HDF5_PLUGIN_PATH": ""}
     write()
+
+
+def in_the_background(*patterns):
+    import resource
+    import signal
+
+    for bad in (True, "out[.nc"):
+        with contextlib.suppress(TypeError, ncgds.Error):
+            ncgds.enable(background=bad)
+            sys.exit(f"{bad} was accepted")
+    assert "NCGDS_BACKGROUND" not in os.environ
+    ncgds.enable(background=patterns)
+    write()
+    ncgds.wait()
+
+    # A close that had not been left to the background would raise this error itself.
+    file = create("full.nc")
+    file["v"][0, 0] = 1
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (os.stat("full.nc").st_size,) * 2)
+    file.close()
+    try:
+        ncgds.wait()
+    except ncgds.Error as error:
+        print(error)
 
 
 def after_use():

@@ -1,4 +1,4 @@
-"""The same calls give the same bytes, with 1, 2 and 8 workers and with delays in the workers.
+"""The same calls give the same bytes, with 1, 2 and 8 workers, with delays, and in the background.
 
     repeat.py DELAYS sequences SEEDS CLOCK    the random sequences of c_tests/random
     repeat.py DELAYS jobs SEEDS               mixed_job.c
@@ -27,12 +27,15 @@ MAX_FAILURES = 5
 class Timing:
     threads: int
     delayed: bool = False
+    in_background: bool = False
 
     def __str__(self):
-        return f"threads-{self.threads}" + ("-delayed" if self.delayed else "")
+        return (f"threads-{self.threads}" + "-delayed" * self.delayed
+                + "-background" * self.in_background)
 
 
-TIMINGS = [Timing(1), Timing(2), Timing(8), Timing(2, delayed=True), Timing(8, delayed=True)]
+TIMINGS = [Timing(1), Timing(2), Timing(8), Timing(2, delayed=True), Timing(8, delayed=True),
+           Timing(2, delayed=True, in_background=True)]
 
 
 @dataclass
@@ -135,6 +138,7 @@ def samples(folder):
 def settings_for(timing, seed, folder, delays):
     return {"LD_PRELOAD": preloading(LIBRARY, delays) if timing.delayed else preloading(LIBRARY),
             "NCGDS_THREADS": timing.threads,
+            "NCGDS_BACKGROUND": "*" if timing.in_background else "",
             "NCGDS_TEST_DELAY_SEED": 10 * seed + timing.threads,
             "NCGDS_TEST_DELAY_LOG": folder.resolve() / DELAY_LOG}
 

@@ -10,30 +10,49 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from ._errors import Error
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from os import PathLike
+
     from netCDF4 import Variable
     from numpy.typing import NDArray
 
     from ._selection import Index
 
-__all__ = ["Error", "enable", "get", "put"]
+__all__ = ["Error", "enable", "get", "put", "wait"]
 __version__ = "0.1.0"
 
 _Out = TypeVar("_Out")
 
 
-def enable() -> None:
+def enable(
+    *, background: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None
+) -> None:
     """Sends the netCDF-4 files that this process opens from now on through ncgds.
 
     Call it before or after `import netCDF4`, and as often as you like. Worker processes that
     multiprocessing or dask starts afterwards inherit it. A driver that `NCGDS_VFD` or `.ncrc`
     names, such as `off`, still wins.
 
+    `background` sets `NCGDS_BACKGROUND`: one or more patterns, such as `"history_*.nc"`, for files
+    whose `sync` and `close` return at once. See `wait`.
+
     Raises `Error`, with the reason, if it cannot take effect.
     """
-    from . import _library, _workers
+    from . import _library, _settings, _workers
 
-    _library.enable()
+    with _settings.unless_it_fails(_settings.BACKGROUND, _settings.patterns(background)):
+        _library.enable()
     _workers.pass_on()
+
+
+def wait() -> None:
+    """Returns once every `sync` and `close` that goes on in the background is done.
+
+    Raises `Error` if one has failed, and no other call has raised that yet.
+    """
+    from . import _library
+
+    _library.wait()
 
 
 def put(variable: Variable[Any], array: object, index: Index = ...) -> None:

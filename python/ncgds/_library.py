@@ -87,6 +87,14 @@ def enable_unchecked() -> None:
     _call("ncgds_python_enable", None)
 
 
+def wait() -> None:
+    """`ncgds_wait`. The library has printed the cause of a failure as it happened."""
+    status: int = _library().ncgds_wait()
+    if status != 0:
+        raise Error(f"a sync or close has failed in the background, with the netCDF status {status}; "
+                    "stderr has the file and the cause", status)
+
+
 def wait_if_on_host(address: int, stream: int | None) -> bool:
     """Whether memory that CUDA works on is the host's. If so, that work is now done."""
     return bool(_call("ncgds_python_wait_if_on_host", ctypes.c_void_p(address),

@@ -1,8 +1,11 @@
 //! What `netcdf_gds.h` declares, and the export that our HDF5 plugin calls.
 
+use super::entry::guard;
+use crate::dispatch;
 use crate::error::code;
 use crate::gpu;
 use crate::native::netcdf::mode;
+use crate::report::clock;
 use crate::store::hdf5::driver;
 use std::ffi::{c_char, c_int, c_void};
 
@@ -29,6 +32,14 @@ pub extern "C" fn ncgds_set_stream(stream: *mut c_void) -> c_int {
 pub extern "C" fn ncgds_clear_stream() -> c_int {
     gpu::set_caller_stream(None);
     code::NOERR
+}
+
+/// Waits for every sync and close that `NCGDS_BACKGROUND` has left to the background.
+///
+/// Returns the first error among them that no other call has returned, or else `NC_NOERR`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ncgds_wait() -> c_int {
+    guard(|| clock::timed(dispatch::wait).map(|()| code::NOERR))
 }
 
 /// The version of ncgds, as a static string of the form "major.minor.patch".

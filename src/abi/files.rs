@@ -52,11 +52,13 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
 
 /// # Safety
 /// The arguments meet the contract of `entry`'s function, which closes the ncid that it takes first.
-pub unsafe fn close(entry: Entry) -> c_int {
+pub unsafe fn close(entry: Entry, is_nc_close: bool) -> c_int {
     entry.with_real(|stack, function| {
         // SAFETY: promised by the caller.
-        dispatch::close(stack, entry.int(0), || unsafe { forward(function, entry.args) })
-            .map(|()| code::NOERR)
+        dispatch::close(stack, entry.int(0), is_nc_close, || unsafe {
+            forward(function, entry.args)
+        })
+        .map(|()| code::NOERR)
     })
 }
 
@@ -73,6 +75,6 @@ export!("nc_open_mem", |entry| open(entry, false, Place::Memory, 4));
 export!("nc_open_memio", |entry| open(entry, false, Place::Memory, 3));
 export!("nc_open_par", |entry| open(entry, false, Place::Parallel, 4));
 export!("nc_open_par_fortran", |entry| open(entry, false, Place::ParallelFortran, 4));
-export!("nc_close", |entry| close(entry));
-export!("nc_close_memio", |entry| close(entry));
-export!("nc_abort", |entry| close(entry));
+export!("nc_close", |entry| close(entry, true));
+export!("nc_close_memio", |entry| close(entry, false));
+export!("nc_abort", |entry| close(entry, false));

@@ -5,6 +5,7 @@
 
 use super::entry::{Entry, export, forward};
 use crate::dispatch;
+use crate::sys::guard::contain;
 use std::ffi::c_int;
 
 /// # Safety
@@ -68,10 +69,14 @@ locked!(true:
 );
 // These concern the whole library, or two files. The first may come before the process opts in.
 locked!(false:
-    "nc_initialize" "nc_finalize" "nc_delete" "nc_delete_mp" "nc_def_user_format" "nc_inq_user_format"
+    "nc_initialize" "nc_delete" "nc_delete_mp" "nc_def_user_format" "nc_inq_user_format"
     "nc_set_default_format" "nc_get_alignment" "nc_set_alignment" "nc_inq_type_equal"
     "nc_get_chunk_cache" "nc_get_chunk_cache_ints" "nc_set_chunk_cache_ints"
 );
+export!("nc_finalize", |entry| {
+    contain(dispatch::finish_all);
+    locked(entry, false)
+});
 export!("nc_set_chunk_cache", |entry, preemption| entry.with_real(|stack, real| {
     let real = std::mem::transmute::<usize, unsafe extern "C" fn(usize, usize, f32) -> c_int>(real);
     Ok(dispatch::exclusively(stack, None, || real(entry.args[0], entry.args[1], preemption)))

@@ -207,12 +207,12 @@ export!("ncopen", |entry| open(entry, false));
 export!("ncclose", |entry| advise(
     entry,
     c"ncclose",
-    files::close(as_call_of!(entry, "nc_close", entry.args)),
+    files::close(as_call_of!(entry, "nc_close", entry.args), true),
     0
 ));
 export!("ncabort", |entry| advise(
     entry,
     c"ncabort",
-    files::close(as_call_of!(entry, "nc_abort", entry.args)),
+    files::close(as_call_of!(entry, "nc_abort", entry.args), false),
     0
 ));

@@ -11,6 +11,13 @@ use super::ranks::{self, LocalRanks};
 use super::value::number;
 use crate::sys::{CpuSet, bind_workers, initial_cpus};
 
+/// What `NCGDS_CPUS` can say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CpuChoice {
+    Listed(CpuSet),
+    Job,
+}
+
 /// What the system and the launcher give this process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cpus {
@@ -52,6 +59,17 @@ impl Cpus {
         let set_aside = cpus.len() == 1 && *cpus != self.initial && self.quota != Some(1);
         if set_aside { 2 } else { self.share(cpus) }
     }
+
+    /// Every CPU that the job has on this node, and the threads that those can keep busy.
+    pub fn of_whole_job(&self) -> (CpuSet, usize) {
+        static CPUS: OnceBox<CpuSet> = OnceBox::new();
+        let cpus = CPUS.get_or_init(|| {
+            let of_launcher = self.ranks.and_then(|ranks| launcher_cpus(ranks.told_by));
+            let cpus = of_launcher.map(|cpus| cpus.intersection(usable()));
+            Box::new(cpus.filter(|cpus| !cpus.is_empty()).unwrap_or_else(|| usable().clone()))
+        });
+        (cpus.clone(), self.own(cpus).min(granted_by_slurm().unwrap_or(usize::MAX)).max(1))
+    }
 }
 
 /// The CPUs that a thread can be moved to: those that are online, and in our cgroup.
@@ -73,7 +91,17 @@ pub(super) fn usable() -> &'static CpuSet {
 static CONFINED_TO: AtomicUsize = AtomicUsize::new(UNCONFINED);
 const UNCONFINED: usize = usize::MAX;
 
-pub(super) fn place_workers(cpus: &CpuSet, threads: usize) {
+/// The CPUs that the workers can keep busy, if the user has not chosen their number.
+static DEFAULT_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// How many threads `NCGDS_CPUS=job` would give, if that is more than now.
+pub fn of_job_if_more() -> Option<usize> {
+    Some(Cpus::of_process().of_whole_job().1).filter(|&job| job > DEFAULT_THREADS.load(Relaxed))
+}
+
+pub(super) fn place_workers(cpus: &CpuSet, threads: usize, is_default: bool) {
+    let busy = if is_default { threads.min(cpus.len()) } else { usize::MAX };
+    DEFAULT_THREADS.store(busy, Relaxed);
     bind_workers(cpus);
     let confined = cpus.sole().filter(|_| threads > 1 || Cpus::of_process().share(usable()) > 1);
     CONFINED_TO.store(confined.unwrap_or(UNCONFINED), Relaxed);
@@ -89,14 +117,17 @@ pub fn do_workers_share_callers_core() -> bool {
 }
 
 fn of_job(ranks: LocalRanks, quota: Option<usize>) -> Option<usize> {
-    let granted = std::env::var_os("SLURM_CPUS_ON_NODE").and_then(|cpus| number(cpus.as_bytes()));
-    let limits = [launcher_cpus(ranks.told_by), granted, quota];
+    let limits = [launcher_cpus(ranks.told_by).map(|cpus| cpus.len()), granted_by_slurm(), quota];
     limits.into_iter().flatten().min()
 }
 
-/// The size of the launcher's affinity mask, out of which it binds the ranks. The launcher is the
+fn granted_by_slurm() -> Option<usize> {
+    number(std::env::var_os("SLURM_CPUS_ON_NODE")?.as_bytes())
+}
+
+/// The launcher's affinity mask, out of which it binds the ranks. The launcher is the
 /// nearest ancestor that was not given `rank_variable`; those below it are wrapper scripts.
-fn launcher_cpus(rank_variable: &str) -> Option<usize> {
+fn launcher_cpus(rank_variable: &str) -> Option<CpuSet> {
     let assignment = format!("{rank_variable}=");
     let mut pid = std::os::unix::process::parent_id() as usize;
     loop {
@@ -104,7 +135,7 @@ fn launcher_cpus(rank_variable: &str) -> Option<usize> {
         let field = |name: &[u8]| status.split(|c| *c == b'\n').find_map(|l| l.strip_prefix(name));
         let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         if !variables.split(|c| *c == 0).any(|entry| entry.starts_with(assignment.as_bytes())) {
-            return Some(CpuSet::parse(field(b"Cpus_allowed_list:")?)?.len());
+            return CpuSet::parse(field(b"Cpus_allowed_list:")?);
         }
         pid = number(field(b"PPid:")?)?;
     }
@@ -121,7 +152,7 @@ fn cgroup_quota() -> Option<usize> {
 }
 
 /// The folders of our cgroup for `controller`, and of those above it, in cgroups 1 and 2.
-fn cgroup_folders(controller: &str) -> Vec<PathBuf> {
+pub(super) fn cgroup_folders(controller: &str) -> Vec<PathBuf> {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let groups = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
     groups

@@ -3,7 +3,9 @@
 //! Every parser here is a pure function over bytes. `docs/settings.md` is the user's view.
 
 pub mod cpus;
+pub mod free_memory;
 pub mod ncrc;
+pub mod patterns;
 pub mod ranks;
 pub mod value;
 
@@ -17,12 +19,14 @@ use crate::error::{Error, ErrorKind, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceLimit};
 use crate::sys::CpuSet;
 use crate::sys::memory::DEFAULT_BUDGET;
-use cpus::Cpus;
+use cpus::{CpuChoice, Cpus};
 use ncrc::Rc;
+use patterns::Patterns;
 
 /// The names of the environment variables.
 pub mod name {
     pub const VFD: &str = "NCGDS_VFD";
+    pub const BACKGROUND: &str = "NCGDS_BACKGROUND";
     pub const THREADS: &str = "NCGDS_THREADS";
     pub const CPUS: &str = "NCGDS_CPUS";
     pub const MEMORY: &str = "NCGDS_MEMORY";
@@ -84,6 +88,7 @@ pub enum Source {
 pub struct Sources {
     pub vfd: Source,
     pub vfd_config: Source,
+    pub background: Source,
     pub threads: Source,
     pub cpus: Source,
     pub memory: Source,
@@ -98,6 +103,8 @@ pub struct Sources {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub vfd: Vfd,
+    /// The files whose syncs and closes return at once.
+    pub background: Patterns,
     /// How many threads encode and decode; at least 1.
     pub threads: usize,
     /// Where the workers run.
@@ -131,7 +138,7 @@ impl Settings {
 
     /// Puts the workers on [`Self::cpus`], now and whenever one starts. It starts none.
     pub fn place_workers(&self) {
-        cpus::place_workers(&self.cpus, self.threads);
+        cpus::place_workers(&self.cpus, self.threads, self.sources.threads == Source::Default);
     }
 
     /// `rc` is called only if the environment leaves the driver open.
@@ -140,18 +147,25 @@ impl Settings {
         let vfd = resolve_vfd(env, rc, &mut sources)?;
         // "off" is the way out of any trouble, so nothing else may stand in its way.
         let read = Reader { env, forgiving: vfd == Vfd::Off };
-        let cpus = read
-            .get(name::CPUS, |text| value::cpus(text, cpus::usable()), &mut sources.cpus)?
-            .unwrap_or_else(|| process.initial.clone());
+        let chosen =
+            read.get(name::CPUS, |text| value::cpus(text, cpus::usable()), &mut sources.cpus)?;
+        let (cpus, threads) = match chosen {
+            None => (process.initial.clone(), process.threads(&process.initial)),
+            Some(CpuChoice::Listed(cpus)) => (cpus.clone(), process.threads(&cpus)),
+            Some(CpuChoice::Job) => process.of_whole_job(),
+        };
         let memory = read.get(name::MEMORY, value::memory, &mut sources.memory)?;
         let device_memory = read
             .get(name::DEVICE_MEMORY, value::memory, &mut sources.device_memory)?
             .map(DeviceLimit::Hard);
         Ok(Self {
             vfd,
+            background: read
+                .get(name::BACKGROUND, Patterns::parse, &mut sources.background)?
+                .unwrap_or_default(),
             threads: read
                 .get(name::THREADS, value::threads, &mut sources.threads)?
-                .unwrap_or_else(|| process.threads(&cpus)),
+                .unwrap_or(threads),
             cpus,
             memory: memory.unwrap_or(DEFAULT_BUDGET),
             device_memory: device_memory.or(memory.map(DeviceLimit::Soft)).unwrap_or_default(),
@@ -271,6 +285,7 @@ mod tests {
     fn blank_variables_give_the_defaults() {
         let expected = Settings {
             vfd: Vfd::Unset,
+            background: Patterns::default(),
             threads: 7,
             cpus: (0..7).collect(),
             memory: 256 << 20,

@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
+use super::cpus::CpuChoice;
 use super::{ReportTo, Vfd};
 use crate::error::printable;
 use crate::gpu::CufilePolicy;
@@ -53,12 +54,17 @@ pub fn filters(text: &[u8]) -> Parsed<Vec<u32>> {
         .ok_or("not a list of filters; use up to 8 numbers from 256 to 65535, such as 32004,32013")
 }
 
-/// A list of CPUs such as `4-7,12`. As with `taskset`, those that are not `usable` are left out.
-pub fn cpus(text: &[u8], usable: &CpuSet) -> Parsed<CpuSet> {
-    let listed = CpuSet::parse(text)
-        .ok_or("not a list of CPUs; use numbers and ranges from 0 to 8191, such as 4-7,12")?;
+/// `job`, or a list of CPUs such as `4-7,12`. As with `taskset`, those that are not `usable` are left out.
+pub fn cpus(text: &[u8], usable: &CpuSet) -> Parsed<CpuChoice> {
+    if text.eq_ignore_ascii_case(b"job") {
+        return Ok(CpuChoice::Job);
+    }
+    let listed = CpuSet::parse(text).ok_or(
+        "not a list of CPUs; use job, or numbers and ranges from 0 to 8191, such as 4-7,12",
+    )?;
     Some(listed.intersection(usable))
         .filter(|cpus| !cpus.is_empty())
+        .map(CpuChoice::Listed)
         .ok_or("none of these CPUs is online and in this process's cgroup; list some that are")
 }
 
@@ -159,7 +165,8 @@ mod tests {
     #[test]
     fn a_list_of_cpus_must_name_one_that_can_be_used() {
         let usable = (2..6).collect();
-        assert_eq!(cpus(b"4-7,12", &usable), Ok((4..6).collect()));
+        assert_eq!(cpus(b"4-7,12", &usable), Ok(CpuChoice::Listed((4..6).collect())));
+        assert_eq!(cpus(b"Job", &usable), Ok(CpuChoice::Job));
         assert!(cpus(b"0-1,12", &usable).is_err());
     }
 

@@ -99,6 +99,7 @@ pub struct DiskFile {
     pub(super) may_report_late: bool,
     pub(super) is_closing: AtomicBool,
     has_guest: AtomicBool,
+    is_in_background: AtomicBool,
     closed: AtomicBool,
     /// Transfers hold it for reading, so a commit or a failure has the file to itself.
     state: RwLock<State>,
@@ -152,6 +153,7 @@ impl DiskFile {
             turn: OnceLock::new(),
             has_other_writer: AtomicBool::new(false),
             has_guest: AtomicBool::new(false),
+            is_in_background: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             state: RwLock::new(State::Live),
             held: Mutex::default(),
@@ -255,6 +257,20 @@ impl DiskFile {
 
     pub fn admit_guest(&self) {
         self.has_guest.store(true, Relaxed);
+    }
+
+    /// Whether the program is to wait for as little of the work on it as can be.
+    pub fn is_in_background(&self) -> bool {
+        self.is_in_background.load(Relaxed)
+    }
+
+    pub fn put_in_background(&self) {
+        self.is_in_background.store(true, Relaxed);
+    }
+
+    /// As it is shown in messages.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Call before the flush that precedes a close. From then on, commits look for late errors on

@@ -1,14 +1,15 @@
 //! The one put and the one get that every typed entry point comes to.
 
+use super::background;
 use super::call::{Call, range_status};
 use super::exclusion::{self, exclusively};
-use super::interception::{self, Interception};
+use super::interception::{self, Interception, file_key};
 use super::lifecycle;
 use super::routes::gds::{self, Outcome};
 use super::routes::parallel;
 use super::routes::stock::Stock;
 use super::session::classic;
-use super::session::{self, Route, file_key};
+use super::session::{self, Route};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
@@ -69,6 +70,8 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
     if session::get(&lock).files.try_borrow_mut().is_err() {
         return call.forward();
     }
+    background::finish_file(&mut lock, file_key(call.stack, call.ncid));
+    background::take_error_of(&lock, file_key(call.stack, call.ncid))?;
     lifecycle::watch_exit_again();
     let _traps = FloatEnv::mask_traps();
     let _gpu = device.as_ref().map(|_| lifecycle::WatchGpu);

@@ -3,7 +3,8 @@
 //! Most calls take the library lock. A classic file shares no state with any other, and under stock
 //! threads can work on several at once, so its calls take only a lock of that file's.
 
-use super::interception::{self, Interception};
+use super::background;
+use super::interception::{self, Interception, file_key};
 use crate::native::Stack;
 use crate::sys::futex::Futex;
 use crate::sys::library_lock::{LibraryLock, Pthread};
@@ -96,8 +97,9 @@ pub fn exclusively<R>(stack: &'static Stack, ncid: Option<c_int>, real: impl FnO
         _ if is_in_classic() => real(),
         Some(_) if !ENABLED.load(Relaxed) => real(),
         Some((ncid, kind)) if kind.is_classic() => on_classic(ncid, || outside_section(real)),
-        Some((_, Interception::Pipeline)) => {
-            let _lock = lock_for(stack);
+        Some((ncid, Interception::Pipeline)) => {
+            let mut lock = lock_for(stack);
+            background::finish_file(&mut lock, file_key(stack, ncid));
             real()
         }
         _ => {

@@ -8,6 +8,14 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 static FILES: [[AtomicU8; 1 << 16]; MAX_STACKS] =
     [const { [const { AtomicU8::new(0) }; 1 << 16] }; MAX_STACKS];
 
+/// A file by its stack and the upper half of its ncid.
+pub type FileKey = (usize, c_int);
+
+#[inline]
+pub fn file_key(stack: &Stack, ncid: c_int) -> FileKey {
+    (stack.index, ncid >> 16)
+}
+
 /// For calls whose buffer is on the host.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub enum Interception {

@@ -1,18 +1,19 @@
 //! What happens around the calls: exit, `H5close`, `MPI_Finalize` and `fork`.
 
+use super::background;
 use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
 use crate::disk::DiskFile;
 use crate::gpu;
-use crate::native::{MAX_STACKS, Stack, mpi, unloading};
+use crate::native::{Library, MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
 use crate::report::clock;
 use crate::store::hdf5::driver;
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
-use crate::sys::{loader, process, signals, workers};
+use crate::sys::{departures, loader, process, signals, workers};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -62,9 +63,20 @@ pub fn watch_fork() {
 
 /// Call after a real create or open of a file that we have work to do for.
 pub fn watch_mpi(stack: &'static Stack) {
-    static MPI: AtomicBool = AtomicBool::new(false);
-    if !MPI.load(Relaxed) && stack.hdf5().is_ok_and(|hdf5| hdf5.is_parallel()) {
-        MPI.store(mpi::at_finalize(stack.library(), before_mpi_ends), Relaxed);
+    if stack.hdf5().is_ok_and(|hdf5| hdf5.is_parallel()) {
+        watch_mpi_in(stack.library());
+    }
+}
+
+/// The same for a program that has MPI, whether its HDF5 does or not.
+pub fn watch_mpi_of_program() {
+    watch_mpi_in(&Library::global());
+}
+
+fn watch_mpi_in(library: &Library) {
+    static WATCHED: AtomicBool = AtomicBool::new(false);
+    if !WATCHED.load(Relaxed) {
+        WATCHED.store(mpi::at_finalize(library, before_mpi_ends), Relaxed);
     }
 }
 
@@ -126,7 +138,8 @@ fn finish(ending: Ending) {
 
 fn save_and_report(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
-    let lock = LibraryLock::take_urgently();
+    let mut lock = LibraryLock::take_urgently();
+    background::finish_all(&mut lock);
     let session = session::get(&lock);
     flush_files(&lock, |disk| !disk.is_left_to_another());
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
@@ -156,6 +169,9 @@ extern "C" fn before_exit() {
     IS_EXITING.store(true, Relaxed);
     contain(|| finish(Ending::Process));
     NEEDS_EXIT_HANDLER.store(true, Relaxed);
+    if background::has_unreturned_error() {
+        departures::fail_this_exit();
+    }
 }
 
 extern "C" fn before_gpu_ends() {
@@ -187,7 +203,8 @@ extern "C" fn before_fork() {
         return;
     }
     contain(|| {
-        let lock = LibraryLock::take_urgently();
+        let mut lock = LibraryLock::take_urgently();
+        background::finish_all(&mut lock);
         flush_files(&lock, DiskFile::wants_flush_before_fork);
         if let Ok(mut files) = session::get(&lock).files.try_borrow_mut() {
             let disks: Vec<_> = files.all().filter_map(|file| file.open_disk()).collect();
@@ -212,6 +229,7 @@ extern "C" fn in_child() {
         };
         let session = session::get(&lock);
         lock.forget_others();
+        background::forget_parent(&lock);
         let Ok(mut files) = session.files.try_borrow_mut() else { return };
         for file in files.all() {
             file.leave_report_to_parent();

@@ -8,6 +8,9 @@ mod open;
 mod unloading;
 
 mod barrier;
+mod closing;
+
+mod deferral;
 
 mod select;
 
@@ -27,14 +30,18 @@ mod unlinked;
 
 mod exclusion;
 
+mod background;
+
 mod interception;
 
 #[allow(unsafe_code)]
 mod call;
 
-pub use barrier::{Barrier, barrier, close, inquire_length, needs_no_barrier};
+pub use barrier::{Barrier, barrier, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
+pub use closing::close;
 pub use data::{data, is_plain};
+pub use deferral::{finish_all, wait};
 pub use exclusion::{exclusively, needs_no_lock, without_lock};
 pub use open::{Opening, open};
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

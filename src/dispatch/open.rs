@@ -3,7 +3,7 @@
 use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
 use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
-use super::{events, exclusion, lifecycle, unloading};
+use super::{background, deferral, events, exclusion, lifecycle, unloading};
 use crate::config::{Settings, Source, Vfd};
 use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result};
@@ -42,7 +42,12 @@ pub struct Opening<'a> {
 
 pub fn open(opening: &Opening) -> Result<()> {
     let was_in_section = signals::in_section();
-    let lock = exclusion::lock_for(opening.stack);
+    let mut lock = exclusion::lock_for(opening.stack);
+    background::finish_path(&mut lock, opening.path());
+    // A rank that failed by itself would leave the others waiting.
+    if opening.create && opening.ranks.is_none() && !lock.is_nested() {
+        background::take_error_of_closed_file(&lock)?;
+    }
     let session = session::get(&lock);
     // libnetcdf hands some opens on to others that we export, as nc_create does to nc__create.
     let path = opening.path.map(|path| path.as_ptr() as usize);
@@ -69,7 +74,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         pipeline::forget_closed(lock);
     }
     let (Opening { stack, create, .. }, parallel) = (*opening, opening.ranks.is_some());
-    let path = Path::new(OsStr::from_bytes(opening.path.map_or(&[], CStr::to_bytes)));
+    let path = opening.path();
     let netcdf = &stack.netcdf;
     let (flagged, is_users) = opening.classify(path)?;
     let mut mode = opening.mode;
@@ -186,6 +191,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         driver: if has_driver { driver } else { Driver::Stock },
         route,
         writable,
+        wants_background: is_ours && writable && settings.background.matches(path),
         may_be_in_define_mode: create,
         purge_types: settings.purge_types,
         reporting: settings.report.map(|to| Reporting {
@@ -196,6 +202,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         vars: Default::default(),
         lengths: Default::default(),
     };
+    if file.wants_background {
+        deferral::prepare(lock, &file);
+    }
     session.files.borrow_mut().insert(file);
     Ok(())
 }
@@ -235,6 +244,10 @@ fn is_hdf5_file(path: &Path) -> bool {
 }
 
 impl Opening<'_> {
+    fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.map_or(&[], CStr::to_bytes)))
+    }
+
     /// The real call. Signal handlers must not wait for one that may itself wait for other ranks or
     /// for a server, or may open and close other files.
     fn call(&self, mode: c_int, holds_handlers_off: bool) -> Result<c_int> {

@@ -1,7 +1,8 @@
 //! A program unloads a model, and libnetcdf with it.
 
-use super::session::{self, File, file_key};
-use super::{barrier, exclusion, lifecycle};
+use super::interception::file_key;
+use super::session::{self, File};
+use super::{closing, exclusion, lifecycle};
 use crate::error::Error;
 use crate::native::Stack;
 use crate::pipeline;
@@ -19,7 +20,7 @@ pub fn before_unload(stack: &'static Stack) -> bool {
     // The lock must be gone before a close, which would take it for a sign of a signal handler.
     let ours = ncids_of(&exclusion::lock_for(stack), stack, is_ours);
     for ncid in ours {
-        _ = barrier::close(stack, ncid, || stack.netcdf.close(ncid)).map_err(Error::surface);
+        _ = closing::close(stack, ncid, false, || stack.netcdf.close(ncid)).map_err(Error::surface);
     }
     let lock = exclusion::lock_for(stack);
     pipeline::forget_closed(&lock);

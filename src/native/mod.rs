@@ -13,6 +13,7 @@ mod io;
 pub mod mpi;
 mod namesakes;
 pub mod netcdf;
+pub mod other_users;
 mod plugin_imports;
 mod recipe;
 mod shutdown;

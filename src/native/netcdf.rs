@@ -202,6 +202,11 @@ impl Netcdf {
         ask!(self.nc_close(ncid)).map_or_else(|error| error.status(), |()| code::NOERR)
     }
 
+    /// Gives the status.
+    pub fn sync(&self, ncid: c_int) -> c_int {
+        ask!(self.nc_sync(ncid)).map_or_else(|error| error.status(), |()| code::NOERR)
+    }
+
     pub fn redefine(&self, ncid: c_int) {
         let _ = ask!(self.nc_redef(ncid));
     }

@@ -40,9 +40,10 @@ mod transfer;
 mod view;
 
 pub use call::{transfer, transfer_if_cached};
+pub use queue::allow_background_memory;
 pub use registry::{
-    attach, before_extending, detach, drain_file, forget_closed, forget_file, is_attached,
-    let_queue_go_first, prepare_fork, yield_to,
+    attach, before_extending, detach, drain_file, expect_freeing_after_queue, forget_closed,
+    forget_file, is_attached, let_queue_go_first, prepare_fork, queue_dirty_chunks, yield_to,
 };
 pub use room::release_memory;
 pub use transfer::{CallerBuffer, Interruption, Transfer};

@@ -201,10 +201,18 @@ pub fn is_attached(lock: &LibraryLock, dataset: Dataset) -> bool {
 
 /// Call before libnetcdf does anything that may take space in the file.
 pub fn let_queue_go_first(lock: &mut LibraryLock, disk: &Arc<DiskFile>) {
-    if !queue::are_all_empty(lock) {
-        let queue = pipeline(lock).of_file(disk).next().map(|it| it.variable.queue.clone());
-        queue.inspect(|queue| queue.finish(lock));
-    }
+    busy_queue_of(lock, disk).inspect(|queue| queue.finish(lock));
+}
+
+/// Call in its place if libnetcdf only notes a change for now.
+pub fn expect_freeing_after_queue(lock: &LibraryLock, disk: &Arc<DiskFile>) {
+    busy_queue_of(lock, disk).map_or_else(|| disk.expect_freeing(), |it| it.expect_freeing(lock));
+}
+
+/// None only if the file has nothing queued.
+fn busy_queue_of(lock: &LibraryLock, disk: &Arc<DiskFile>) -> Option<Arc<Queue>> {
+    let queue = || pipeline(lock).of_file(disk).next().map(|it| it.variable.queue.clone());
+    (!queue::are_all_empty(lock)).then(queue)?
 }
 
 /// [`let_queue_go_first`] for the file of a dataset, if what HDF5 is about to do `may_allocate`.
@@ -257,10 +265,28 @@ pub fn yield_to(lock: &LibraryLock, dataset: Dataset, direction: Direction) -> b
 /// Other threads can go on meanwhile, and what they put may be left. If the file is `closing`, its
 /// chunks are not kept.
 pub fn drain_file(lock: &mut LibraryLock, disk: &Arc<DiskFile>, closing: bool) {
-    let may_be_dirty = |it: &&Registered| it.variable.may_be_dirty.load(Relaxed);
-    let variables: Vec<_> = pipeline(lock).of_file(disk).filter(may_be_dirty).cloned().collect();
-    drain(lock, &variables, if closing { Reason::InTheWay } else { Reason::Sync });
+    let variables = dirty_variables_of(lock, disk);
+    drain(lock, &variables, reason_for_sync(closing));
     let_queue_go_first(lock, disk);
+}
+
+/// The first half of [`drain_file`], which leaves the caches just as the whole would.
+pub fn queue_dirty_chunks(lock: &mut LibraryLock, disk: &Arc<DiskFile>, closing: bool) {
+    let variables = dirty_variables_of(lock, disk);
+    queue_all(lock, &variables, reason_for_sync(closing));
+    if closing {
+        variables_of(lock, disk).iter().for_each(|found| forget_values(&found.variable));
+    }
+    queue::end_frame(lock);
+}
+
+fn dirty_variables_of(lock: &LibraryLock, disk: &Arc<DiskFile>) -> Vec<Registered> {
+    let may_be_dirty = |it: &&Registered| it.variable.may_be_dirty.load(Relaxed);
+    pipeline(lock).of_file(disk).filter(may_be_dirty).cloned().collect()
+}
+
+fn reason_for_sync(closing: bool) -> Reason {
+    if closing { Reason::InTheWay } else { Reason::Sync }
 }
 
 /// Leaves nothing of a file to a worker or on a GPU, since a forked child has neither. Chunks that
@@ -279,11 +305,15 @@ pub fn prepare_fork(lock: &LibraryLock, disk: &Arc<DiskFile>) {
     let_queue_go_first(lock, disk);
 }
 
-fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {
+fn queue_all(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {
     for Registered { variable, .. } in variables {
         let dirty = variable.state_when(|state| state.borrowers == 0).chunks.dirty_keys();
         write_back(lock, variable, &dirty, reason);
     }
+}
+
+fn drain(lock: &mut LibraryLock, variables: &[Registered], reason: Reason) {
+    queue_all(lock, variables, reason);
     for Registered { variable, .. } in variables {
         variable.queue.finish(lock);
         let state = variable.state();

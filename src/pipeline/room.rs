@@ -38,6 +38,8 @@ pub fn release_memory(lock: &mut LibraryLock, all: bool) {
         queue::poll(lock)
     }
     cache::forget_closed(lock);
-    memory::release_idle(all);
-    gpu::trim_arenas();
+    if !queue::keeps_buffers(lock) {
+        memory::release_idle(all);
+        gpu::trim_arenas();
+    }
 }

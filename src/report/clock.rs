@@ -47,6 +47,11 @@ pub fn timed<R>(call: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Whether this thread is being timed.
+pub(super) fn is_in_call() -> bool {
+    is_running() && PRESENCE.try_with(|it| it.0.get()).unwrap_or(true)
+}
+
 /// False if this thread is inside already.
 #[inline(never)]
 fn enter() -> bool {

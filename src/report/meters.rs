@@ -1,6 +1,8 @@
 //! What the pipeline counts for the whole process, a chunk at a time.
 
+use crate::config::name;
 use crate::model::{Direction, Plan};
+use crate::sys::process::monotonic_micros;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// By direction: the bytes of the chunks that went through a compressor, plain and as stored.
@@ -9,6 +11,17 @@ static EVICTIONS: AtomicU64 = AtomicU64::new(0);
 static RELOADED_BYTES: AtomicU64 = AtomicU64::new(0);
 /// In MiB, or 0 if no larger budget is known to help.
 static BUDGET_NEEDED: AtomicU64 = AtomicU64::new(0);
+
+/// By [`Memory`]: the largest frame for which a put has had to wait, and the sum of them all.
+static OVERSIZED_FRAMES: [[AtomicU64; 2]; 2] = [const { [const { AtomicU64::new(0) }; 2] }; 2];
+/// How long calls have waited for chunks to be encoded, or have encoded them for want of a worker.
+static ENCODER_WAIT_MICROS: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Clone, Copy)]
+pub enum Memory {
+    Host,
+    Device,
+}
 
 /// Counts a chunk of `plan` that has been encoded to `stored` bytes, or decoded from them.
 pub fn count_chunk(direction: Direction, plan: &Plan, stored: usize) {
@@ -29,6 +42,38 @@ pub fn count_reloads(bytes: usize, cure: Option<usize>) {
     BUDGET_NEEDED.fetch_max(cure.unwrap_or(0) as u64, Relaxed);
 }
 
+pub fn count_oversized_frame(memory: Memory, bytes: usize) {
+    let [largest, sum] = &OVERSIZED_FRAMES[memory as usize];
+    largest.fetch_max(bytes as u64, Relaxed);
+    sum.fetch_add(bytes as u64, Relaxed);
+}
+
+/// Runs `wait`, and counts its time if that is the program's.
+pub fn waiting_for_encoder<R>(wait: impl FnOnce() -> R) -> R {
+    let start = super::clock::is_in_call().then(monotonic_micros);
+    let result = wait();
+    start.inspect(|start| _ = ENCODER_WAIT_MICROS.fetch_add(monotonic_micros() - start, Relaxed));
+    result
+}
+
+pub(super) fn encoder_wait_seconds() -> f64 {
+    ENCODER_WAIT_MICROS.load(Relaxed) as f64 / 1e6
+}
+
+/// For each memory that was too small for a frame: the note, and the bytes of all such frames.
+pub(super) fn oversized_frames() -> impl Iterator<Item = (String, u64)> {
+    // The queues have a quarter of the host's budget. On a GPU, a quarter is kept for scratch.
+    let budgets = [(Memory::Host, name::MEMORY, 4.0), (Memory::Device, name::DEVICE_MEMORY, 1.5)];
+    budgets.into_iter().filter_map(|(memory, setting, times)| {
+        let [largest, sum] =
+            OVERSIZED_FRAMES[memory as usize].each_ref().map(|it| it.load(Relaxed));
+        let cure = ((largest as f64 * times) as u64).next_multiple_of(16 << 20) >> 20;
+        let note =
+            format!("puts waited because a frame did not fit in memory; set {setting}={cure}M");
+        (largest > 0).then_some((note, sum))
+    })
+}
+
 /// The bytes, plain and as stored.
 pub(super) fn compressed(direction: Direction) -> [u64; 2] {
     COMPRESSED[direction as usize].each_ref().map(|bytes| bytes.load(Relaxed))
@@ -46,6 +91,7 @@ pub(super) fn thrashing() -> Option<(String, u64)> {
 }
 
 pub(super) fn reset() {
-    let all = COMPRESSED.as_flattened().iter().chain([&EVICTIONS, &RELOADED_BYTES, &BUDGET_NEEDED]);
+    let pairs = COMPRESSED.as_flattened().iter().chain(OVERSIZED_FRAMES.as_flattened());
+    let all = pairs.chain([&EVICTIONS, &RELOADED_BYTES, &BUDGET_NEEDED, &ENCODER_WAIT_MICROS]);
     all.for_each(|meter| meter.store(0, Relaxed));
 }

@@ -2,7 +2,9 @@
 
 use super::file::{FileReport, text};
 use super::{clock, identity, meters};
+use crate::config::cpus;
 use crate::model::Direction;
+use crate::note::Note;
 use crate::sys::{self, lock, memory, workers};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -77,7 +79,12 @@ impl Books {
     /// As they stand now.
     pub fn totals(&self) -> Totals {
         let mut remedies = self.remedies.clone();
-        remedies.extend(meters::thrashing().map(|(note, bytes)| Remedy { note, bytes }));
+        let of_memory = meters::thrashing().into_iter().chain(meters::oversized_frames());
+        remedies.extend(of_memory.map(|(note, bytes)| Remedy { note, bytes }));
+        if let Some(remedy) = more_cpus() {
+            remedies.retain(|other| other.note != Note::WorkersShareCore.text(true));
+            remedies.push(remedy);
+        }
         let compression = |direction| {
             let [plain_bytes, stored_bytes] = meters::compressed(direction);
             Compression::new(plain_bytes, stored_bytes)
@@ -187,6 +194,20 @@ impl Compression {
 pub struct Remedy {
     pub note: String,
     pub bytes: u64,
+}
+
+/// If compression has held the program up, and the job has CPUs that our threads do not use.
+fn more_cpus() -> Option<Remedy> {
+    const LEAST_SECONDS: f64 = 0.02;
+    let waited = meters::encoder_wait_seconds();
+    let [bytes, _] = meters::compressed(Direction::Put);
+    let matters = bytes > 0 && waited > LEAST_SECONDS.max(clock::seconds().0 / 5.0);
+    let cpus = matters.then(cpus::of_job_if_more)??;
+    let note = format!(
+        "calls waited for compression, and the job has {cpus} CPUs on this node; \
+         if the others are idle meanwhile, set NCGDS_CPUS=job"
+    );
+    Some(Remedy { note, bytes })
 }
 
 fn add_remedy(remedies: &mut Vec<Remedy>, note: &str, bytes: u64) {

@@ -157,3 +157,10 @@ pub fn with_range_lock<R>(file: &File, at: u64, len: usize, write: impl FnOnce()
     set(libc::F_UNLCK);
     result
 }
+
+/// Whether `text` matches a shell pattern, in which `*` stands for `/` and a leading dot too.
+pub fn matches_pattern(pattern: &std::ffi::CStr, text: &[u8]) -> bool {
+    // SAFETY: two C strings.
+    std::ffi::CString::new(text)
+        .is_ok_and(|text| unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) } == 0)
+}

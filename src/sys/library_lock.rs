@@ -90,6 +90,12 @@ impl LibraryLock {
         Self::take()
     }
 
+    /// Whether this thread had the lock already, as it has when libnetcdf calls back.
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        self.is_nested
+    }
+
     /// By this thread.
     #[inline]
     pub fn is_held() -> bool {

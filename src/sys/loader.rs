@@ -48,11 +48,20 @@ pub(super) fn changes() -> u64 {
 
 /// In the order of loading. The program's own is empty.
 pub fn paths() -> Vec<CString> {
+    paths_of(|_| true)
+}
+
+/// Those of the objects that import a function whose name `is_wanted`.
+pub fn paths_of_importers(is_wanted: fn(&CStr) -> bool) -> Vec<CString> {
+    paths_of(|info| super::imports::of_listed(info).any(|import| is_wanted(import.name())))
+}
+
+fn paths_of(is_wanted: impl Fn(&libc::dl_phdr_info) -> bool) -> Vec<CString> {
     let mut paths = Vec::new();
     each_object(|info| {
         // SAFETY: the loader's names are C strings, and stay while it lends us `info`.
         let path = unsafe { info.dlpi_name.as_ref().map_or(c"", |name| CStr::from_ptr(name)) };
-        paths.push(path.into());
+        paths.extend(is_wanted(info).then(|| path.into()));
         true
     });
     paths

@@ -33,6 +33,8 @@ static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// The user has set the budget, so no [`Grant`] adds to it.
 static IS_HARD: AtomicBool = AtomicBool::new(false);
 static GRANTED: AtomicUsize = AtomicUsize::new(0);
+/// The most that queues have held outside the budget. Unlike a grant, it is no room for caches.
+static OUTSIDE: AtomicUsize = AtomicUsize::new(0);
 /// What small buffers take of the heap, and the most that they have since it was last trimmed.
 static HEAP: AtomicUsize = AtomicUsize::new(0);
 static HEAP_PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -65,9 +67,20 @@ pub fn granted() -> usize {
     GRANTED.load(Relaxed)
 }
 
-/// What is left of the budget and the grants.
+/// Whether neither the user nor `ulimit -v` has set a limit.
+pub fn may_grow() -> bool {
+    !is_hard_limit() && CEILING.load(Relaxed) == usize::MAX
+}
+
+/// From now on, at least so many more bytes are [`available`].
+pub fn make_room_outside_budget(bytes: usize) {
+    OUTSIDE.fetch_max(bytes, Relaxed);
+}
+
+/// What is left of the budget, and of all that has been added to it.
 pub fn available() -> usize {
-    (budget() + GRANTED.load(Relaxed)).saturating_sub(CHARGED.load(Relaxed))
+    let outside = if may_grow() { OUTSIDE.load(Relaxed) } else { 0 };
+    (budget() + GRANTED.load(Relaxed) + outside).saturating_sub(CHARGED.load(Relaxed))
 }
 
 /// The most that has been counted against the budget at once.

@@ -1,6 +1,7 @@
 //! What we need from the operating system, behind safe types.
 
 mod cpu_set;
+pub mod departures;
 pub mod diversion;
 pub mod file;
 pub mod float_env;
@@ -22,6 +23,7 @@ mod shared_log;
 pub mod shared_words;
 pub mod signals;
 pub mod simd;
+mod thread_use;
 pub mod turn;
 pub mod workers;
 

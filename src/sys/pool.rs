@@ -2,6 +2,7 @@
 //! for a while: a process whose own threads have all ended lives on until ours have too.
 
 use super::cpu_set::CpuSet;
+use super::thread_use::ThreadUse;
 use super::{guard, limits, lock, signals};
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -64,8 +65,10 @@ struct State {
     starting: usize,
     /// With all threads at work, one would run on the caller's CPU.
     is_crowded: bool,
-    /// Some thread has had to wait since the jobs behind the caller's back last ran out.
+    /// The caller has waited or slept since the jobs behind its back last ran out.
     is_awaited: bool,
+    /// The thread that gave the last of those jobs.
+    caller: Option<ThreadUse>,
     /// Where the threads run. Until it is set, each stays on the CPUs of the one that started it.
     cpus: Option<Arc<CpuSet>>,
 }
@@ -88,6 +91,13 @@ impl State {
             + self.ahead.min(beside_caller.saturating_sub(self.helpers).max(1))
             + self.unawaited().min(if self.is_awaited { self.most } else { beside_caller });
         self.threads - self.sleeping < wanted.min(self.most)
+    }
+
+    /// A model that sleeps while its GPU computes has no use for its CPU either.
+    fn look_at_caller(&mut self) {
+        if self.is_crowded && !self.is_awaited && self.unawaited() >= self.most {
+            self.is_awaited = self.caller.as_mut().is_some_and(ThreadUse::has_been_idle);
+        }
     }
 
     fn add_job(&mut self, kind: JobKind, job: Job) {
@@ -140,6 +150,8 @@ thread_local! {
     /// This thread was a worker. If it is the process's last, the exit handlers run on it, and a
     /// thread that they started would run them again when it ended.
     static RETIRED: Cell<bool> = const { Cell::new(false) };
+    /// This thread gives the workers jobs, but is not one of the program's.
+    static IS_BESIDE_PROGRAM: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Puts the workers on `cpus`. One that is running moves before its next job.
@@ -155,6 +167,20 @@ fn is_crowded(cpus: &CpuSet, threads: usize) -> bool {
     // SAFETY: has no preconditions.
     let own = usize::try_from(unsafe { libc::sched_getcpu() });
     threads >= cpus.len() && own.is_ok_and(|cpu| cpus.contains(cpu))
+}
+
+/// The thread is moved to `cpus` from here, since it may get no turn on the caller's busy core to move
+/// itself. So it must not end before this returns.
+fn spawn(name: &str, cpus: Option<&CpuSet>, work: impl FnOnce() + Send + 'static) -> bool {
+    if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
+        return false;
+    }
+    let started =
+        signals::all_blocked(|| std::thread::Builder::new().name(name.into()).spawn(work));
+    if let (Ok(thread), Some(cpus)) = (&started, cpus) {
+        cpus.bind(thread);
+    }
+    started.is_ok()
 }
 
 impl Pool {
@@ -174,6 +200,7 @@ impl Pool {
             starting: 0,
             is_crowded: false,
             is_awaited: false,
+            caller: None,
             cpus: None,
         };
         Self { state: Mutex::new(state), has_job: Condvar::new(), is_quiet: Condvar::new() }
@@ -210,7 +237,10 @@ impl Pool {
         }
         state.add_job(kind, job);
         if let JobKind::Ahead | JobKind::Behind | JobKind::Write(_) = kind {
-            state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
+            if !IS_BESIDE_PROGRAM.get() {
+                state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
+                state.caller = Some(ThreadUse::of_this_thread());
+            }
             // A thread that is on its way will wake others, if there is work for them.
             if state.woken + state.starting > 0 {
                 return Ok(());
@@ -225,7 +255,7 @@ impl Pool {
     /// Call before waiting for a job. The CPU that this frees can then be a worker's.
     pub fn hurry(&'static self) {
         let mut state = lock(&self.state);
-        if state.unawaited() > 0 && !RETIRED.get() {
+        if state.unawaited() > 0 && !RETIRED.get() && !IS_BESIDE_PROGRAM.get() {
             state.is_awaited = true;
             let to_wake = self.add_threads(&mut state, 1);
             drop(state);
@@ -271,22 +301,26 @@ impl Pool {
         (0..threads).for_each(|_| self.has_job.notify_one());
     }
 
+    /// `work` must not end before this has returned.
+    pub fn start_beside_program(&self, work: fn()) -> bool {
+        let thread = move || {
+            let _section = signals::Section::of_worker();
+            IS_BESIDE_PROGRAM.set(true);
+            guard::contain(work);
+            RETIRED.set(true);
+        };
+        let cpus = lock(&self.state).cpus.clone();
+        !RETIRED.get() && spawn("ncgds-files", cpus.as_deref(), thread)
+    }
+
     fn start_thread(&'static self, state: &mut State) -> bool {
-        let builder = std::thread::Builder::new().name("ncgds".into());
-        if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
-            return false;
-        }
         let cpus = state.cpus.clone();
-        let started = signals::all_blocked(|| builder.spawn(|| self.work(cpus)));
-        // The thread is moved from here, since it may get no turn on the caller's busy core to move
-        // itself. It cannot end while we hold the lock.
-        if let (Ok(thread), Some(cpus)) = (&started, &state.cpus) {
-            cpus.bind(thread);
-        }
-        state.threads += usize::from(started.is_ok());
-        state.starting += usize::from(started.is_ok());
+        // It cannot end while we hold the lock.
+        let started = spawn("ncgds", state.cpus.as_deref(), || self.work(cpus));
+        state.threads += usize::from(started);
+        state.starting += usize::from(started);
         PEAK_THREADS.fetch_max(state.threads, Relaxed);
-        started.is_ok()
+        started
     }
 
     fn work(&'static self, mut bound_to: Option<Arc<CpuSet>>) {
@@ -295,6 +329,7 @@ impl Pool {
         state.starting -= 1;
         loop {
             if let Some((kind, job)) = state.next_job() {
+                state.look_at_caller();
                 let to_wake = self.add_threads(&mut state, 2);
                 let moving = state.cpus != bound_to;
                 if moving {

@@ -46,6 +46,14 @@ pub fn quiesce() {
     Pool::get().quiesce();
 }
 
+/// Runs `work` on a new thread that is no worker, and so may call HDF5 and wait for jobs. It has the
+/// workers' CPUs, and its waiting does not hurry them. False if there can be no such thread.
+///
+/// `work` must start by taking a lock that the caller holds.
+pub fn start_beside_program(work: fn()) -> bool {
+    Pool::get().start_beside_program(work)
+}
+
 /// In a forked child, where the workers do not exist: the next job starts new ones.
 pub fn forget_threads() {
     Pool::replace();
@@ -70,9 +78,18 @@ fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Work that has not been started. Whoever has it must see that it runs.
 #[must_use]
-pub struct Job(pool::Job);
+pub struct Job {
+    run: pool::Job,
+    /// It gets a worker even when there is to be one thread.
+    needs_worker: bool,
+}
 
 impl Job {
+    /// Lets it have a worker even if that must share the caller's only CPU.
+    pub fn off_the_caller(self) -> Self {
+        Self { needs_worker: true, ..self }
+    }
+
     /// Hands it to a worker. Gives it back if there is to be none.
     #[must_use]
     pub fn spawn(self) -> Option<Self> {
@@ -92,20 +109,20 @@ impl Job {
     }
 
     fn spawn_as(self, kind: JobKind) -> Option<Self> {
-        if threads() == 1 { Some(self) } else { submit(kind, self.0).err().map(Self) }
+        if threads() == 1 && !self.needs_worker {
+            return Some(self);
+        }
+        submit(kind, self.run).err().map(|run| Self { run, needs_worker: false })
     }
 
     /// [`Self::spawn`] for a job that mostly waits for a device, and so needs no CPU of its own.
     #[must_use]
     pub fn spawn_to_sleep(self) -> Option<Self> {
-        match ONE_MAY_SLEEP.load(Relaxed) {
-            true => submit(JobKind::Background, self.0).err().map(Self),
-            false => self.spawn(),
-        }
+        Self { needs_worker: self.needs_worker || ONE_MAY_SLEEP.load(Relaxed), ..self }.spawn()
     }
 
     pub fn run(self) {
-        self.0();
+        (self.run)();
     }
 }
 
@@ -129,7 +146,7 @@ impl<T: Send + 'static> Task<T> {
             let result = caught(work);
             slot.update(|slot| *slot = Progress::Done(result));
         };
-        (task, Job(Box::new(job)))
+        (task, Job { run: Box::new(job), needs_worker: false })
     }
 
     /// Starts `work` for a later call on a worker, or does it now if there is none.

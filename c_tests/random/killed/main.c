@@ -39,6 +39,7 @@ static void run_writer(const struct script *script, enum ending ending)
         FAIL("%s failed in the last call above, with status %d",
              shim_is_loaded() ? "ncgds" : "stock", status);
     }
+    write_file("progress", (void *)progress, sizeof *progress);
     munmap((void *)progress, sizeof *progress);
 }
 
@@ -65,8 +66,8 @@ STEP(judge_killed_file)
     int calls = script->calls_before_kill;
     size_t size;
     char *bytes = read_file(WRITTEN_FILE, &size);
-    struct verdict verdict =
-        judge(script, (struct progress){calls, calls_synced(script, calls)}, bytes, size);
+    struct progress *progress = (struct progress *)read_file("progress", NULL);
+    struct verdict verdict = judge(script, *progress, bytes, size);
     if (!is_good(&verdict) && should_explain(arg)) {
         print_script(script, calls);
         printf("Killed %u microseconds after the last call above\n", script->pause_microseconds);

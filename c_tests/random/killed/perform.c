@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#pragma weak ncgds_wait
+
 static size_t size_of(nc_type type)
 {
     size_t size;
@@ -181,6 +183,11 @@ static void check_report(const struct script *script, int calls)
     }
 }
 
+static bool is_in_background(void)
+{
+    return shim_is_loaded() && getenv("NCGDS_BACKGROUND");
+}
+
 static void perform(const struct script *script, int index, int *ncid)
 {
     const struct call *call = &script->calls[index];
@@ -224,7 +231,7 @@ static void perform(const struct script *script, int index, int *ncid)
         break;
     case CLOSE:
         OK(nc_close(*ncid));
-        if (shim_is_loaded())
+        if (shim_is_loaded() && !is_in_background())
             check_report(script, index);
         break;
     case OPEN:
@@ -245,6 +252,13 @@ void perform_script(const struct script *script, int calls, volatile struct prog
     for (int index = 0; index < calls; index++) {
         progress->begun = index + 1;
         perform(script, index, &ncid);
+        /* In the background, only a wait promises that a sync is done. */
+        if (is_in_background() && (index + script->seed) % 3 && index + 1 < script->call_count)
+            continue;
+        if (is_in_background())
+            OK(ncgds_wait());
         progress->synced = calls_synced(script, index + 1);
     }
+    if (is_in_background() && calls == script->call_count)
+        check_report(script, calls);
 }

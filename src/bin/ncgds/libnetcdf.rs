@@ -10,6 +10,7 @@ use ncgds::sys::library::{Library, Scope};
 
 use crate::device::DeviceSlice;
 
+pub const NC_WRITE: c_int = 0x1;
 pub const NC_NETCDF4: c_int = 0x1000;
 pub const NC_HDF5GDS: c_int = 0x80_0000;
 pub const NC_FLOAT: c_int = 5;

@@ -30,6 +30,7 @@ const NOT_FOUND: u8 = 127;
 Examples:
   ncgds run nccopy -4 -d1 -s in.nc out.nc
   ncgds run --report summary python analysis.py
+  ncgds run --background 'history_*.nc' ./model
   mpiexec -n 4 ncgds run ./model
 
 Exit status: the program's; 125 for a bad setting, 126 if it cannot be run, 127 if it is not found.")]
@@ -40,10 +41,13 @@ pub struct Args {
     /// Only preload: leave files opened without NC_HDF5GDS to libnetcdf
     #[arg(long, conflicts_with = "vfd")]
     no_opt_in: bool,
+    /// Files whose sync and close return at once, such as 'wrfout_*,*.h0.nc' [NCGDS_BACKGROUND]
+    #[arg(long, value_name = "PATTERNS")]
+    background: Option<OsString>,
     /// Threads that compress; default: this process's share of the CPUs [NCGDS_THREADS]
     #[arg(long, value_name = "N")]
     threads: Option<OsString>,
-    /// CPUs for those threads, such as 4-7,12; default: those the program starts with [NCGDS_CPUS]
+    /// CPUs for those threads: job, or a list such as 4-7,12; default: the program's own [NCGDS_CPUS]
     #[arg(long, value_name = "LIST")]
     cpus: Option<OsString>,
     /// Hard limit for all caches and queues; default: 256M, and more if needed [NCGDS_MEMORY]
@@ -84,6 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
     let flags = [
         (name::VFD, &args.vfd),
+        (name::BACKGROUND, &args.background),
         (name::THREADS, &args.threads),
         (name::CPUS, &args.cpus),
         (name::MEMORY, &args.memory),

@@ -9,7 +9,7 @@ pub mod parallel;
 pub mod admission;
 mod created;
 
-use super::interception::{self, Interception};
+use super::interception::{self, FileKey, Interception, file_key};
 use super::unlinked::Unlinked;
 use crate::config::ReportTo;
 use crate::disk::{DiskFile, FileId};
@@ -125,6 +125,8 @@ pub struct File {
     pub driver: Driver,
     pub route: Route,
     pub writable: bool,
+    /// It is writable, and `NCGDS_BACKGROUND` names it.
+    pub wants_background: bool,
     /// If so, the next real put or get takes space in the file for the new definitions.
     pub may_be_in_define_mode: bool,
     pub purge_types: bool,
@@ -186,13 +188,6 @@ impl File {
             }
         })
     }
-}
-
-/// A file by its stack and the upper half of its ncid.
-pub type FileKey = (usize, c_int);
-
-pub fn file_key(stack: &Stack, ncid: c_int) -> FileKey {
-    (stack.index, ncid >> 16)
 }
 
 /// Variables that have grown without libnetcdf being told, by file, ncid and varid.

@@ -34,7 +34,7 @@ pub fn put(
     let least_chunks = if conversion.is_copy() { 4 } else { 8 };
     let batching = Batching::on_host(Direction::Put, plan, slab, TASK_BYTES, least_chunks);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
-    queue::note_put(lock, slab.values().saturating_mul(plan.element.size()));
+    queue::note_put(lock, slab, slab.values().saturating_mul(plan.element.size()));
     let shuffles = !queue::has_time_to_spare(lock, plan);
     batch::run(
         lock,

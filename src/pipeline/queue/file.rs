@@ -1,6 +1,6 @@
 //! The queue of one file.
 
-use super::backlog::backlog;
+use super::backlog::{Load, backlog};
 use super::batch::{Destination, Member, NewBatch};
 use crate::disk::{DiskFile, Place};
 use crate::gpu::DeviceBuffer;
@@ -9,6 +9,7 @@ use crate::pipeline::direct::{TASK_BYTES, start_write};
 use crate::pipeline::encode::{
     CufileByteCount, Encoded, Unencoded, device_scratch, encode, visits_host,
 };
+use crate::report::meters::{self, Memory};
 use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
 use crate::sys::memory::Buffer;
 use crate::sys::workers::{Job, Task, Watch};
@@ -35,6 +36,8 @@ pub struct Queue {
     pub disk: Arc<DiskFile>,
     /// Oldest first.
     batches: UnderLock<VecDeque<Batch>>,
+    /// The batch after which the library may have freed space.
+    freeing_after: UnderLock<Option<u64>>,
 }
 
 static NOT_EMPTY: Guarded<RefCell<Vec<Arc<Queue>>>> = Guarded::new();
@@ -66,11 +69,23 @@ pub struct Unstarted(Job, Runner);
 
 impl Queue {
     pub fn new(disk: Arc<DiskFile>) -> Self {
-        Self { disk, batches: UnderLock::new(VecDeque::new()) }
+        Self { disk, batches: UnderLock::new(VecDeque::new()), freeing_after: UnderLock::new(None) }
     }
 
     pub fn is_empty(&self, lock: &LibraryLock) -> bool {
         self.batches.get(lock).is_empty()
+    }
+
+    /// [`DiskFile::expect_freeing`], as soon as all that is in the queue now has its place.
+    pub fn expect_freeing(&self, lock: &LibraryLock) {
+        match self.batches.get(lock).back() {
+            Some(newest) => _ = self.freeing_after.get(lock).get_or_insert(newest.number),
+            None => self.disk.expect_freeing(),
+        }
+    }
+
+    fn load_of(&self, bytes: usize) -> Load {
+        Load { bytes, is_in_background: self.disk.is_in_background() }
     }
 
     /// Gives the job that encodes the chunks, for [`Queue::start`].
@@ -101,7 +116,13 @@ impl Queue {
         let (memory, mut backlog) = (members.len() * each, backlog(lock));
         backlog.aim_at_chunks_of(&plan);
         backlog.may_use_full_share |= scratch.is_some();
-        backlog.bytes += memory;
+        backlog.add(self.load_of(memory));
+        backlog.frame.add(Memory::Host, memory);
+        if scratch.is_some() {
+            backlog
+                .frame
+                .add(Memory::Device, members.len() * (plan.chunk_bytes() + device_scratch(&plan)));
+        }
         backlog.batches_queued += 1;
         let number = backlog.batches_queued;
         destination.queued.get(lock).extend(members.iter().map(|it| (it.key.clone(), number)));
@@ -120,14 +141,19 @@ impl Queue {
 
     /// The caller runs a job outside the lock, also if there is no worker for it.
     pub fn start(&self, lock: &mut LibraryLock, Unstarted(job, runner): Unstarted) {
+        let job = if self.disk.is_in_background() { job.off_the_caller() } else { job };
         let left = match runner {
             Runner::Caller => Some(job),
             Runner::Worker => job.spawn_behind(),
             Runner::WorkerInTurn => job.spawn_write(Arc::as_ptr(&self.disk) as usize),
             Runner::IoWorker => job.spawn_to_sleep(),
         };
-        if let Some(job) = left {
-            lock.released(|| job.run());
+        match (left, runner) {
+            (Some(job), Runner::Worker) => {
+                lock.released(|| meters::waiting_for_encoder(|| job.run()))
+            }
+            (Some(job), _) => lock.released(|| job.run()),
+            (None, _) => {}
         }
     }
 
@@ -158,7 +184,7 @@ impl Queue {
         while let Some(oldest) = self.oldest(lock).filter(|&oldest| oldest <= last) {
             if !self.place_if_encoded(lock, oldest == last) {
                 let watch = self.watch(lock, usize::MAX);
-                lock.released(|| watch.map(Watch::wait));
+                lock.released(|| meters::waiting_for_encoder(|| watch.map(Watch::wait)));
             }
         }
     }
@@ -182,7 +208,7 @@ impl Queue {
             }
         }
         drop(queued);
-        backlog(lock).bytes -= memory;
+        backlog(lock).remove(self.load_of(memory));
         if self.disk.has_failed() {
             return true;
         }
@@ -197,6 +223,9 @@ impl Queue {
             Err(error) => drop(self.disk.fail(error)),
         }
         destination.commit_if_due(lock);
+        if self.freeing_after.get(lock).take_if(|after| *after == number).is_some() {
+            self.disk.expect_freeing();
+        }
         true
     }
 
@@ -225,8 +254,8 @@ impl Queue {
             let (memory, counted) =
                 (share(memory), CufileByteCount { bytes: share(counted.bytes), ..counted.clone() });
             let (task, job) = start_write(&self.disk, std::mem::take(&mut group), counted);
-            backlog(lock).bytes += memory;
-            backlog(lock).writes.push_back((task, memory));
+            backlog(lock).add(self.load_of(memory));
+            backlog(lock).writes.push_back((task, self.load_of(memory)));
             let runner = match std::mem::take(&mut bytes) >= WORTH_WRITING_ELSEWHERE {
                 true if on_device => Runner::IoWorker,
                 true if !is_waiting && !is_stalled => Runner::Worker,

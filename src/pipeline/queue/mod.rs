@@ -13,7 +13,12 @@ mod file;
 mod backlog;
 mod batch;
 
-pub use backlog::{WORTH_ENCODING_ELSEWHERE, has_time_to_spare, note_drained, note_put};
+mod frame;
+
+pub use backlog::{
+    WORTH_ENCODING_ELSEWHERE, allow_background_memory, end_frame, has_time_to_spare, keeps_buffers,
+    note_drained, note_put,
+};
 pub use batch::{Destination, NewBatch};
 pub use file::{Queue, are_all_empty};
 pub use pacing::{finish_all, keep_short, poll, wait_for_device_memory, wait_for_host_memory};

@@ -1,8 +1,9 @@
 //! Moving the queues of all files on, and making calls wait when those hold too much.
 
-use super::backlog::{Backlog, backlog};
+use super::backlog::backlog;
 use super::file::{Queue, are_all_empty, not_empty};
 use crate::gpu::Gpu;
+use crate::report::meters::{self, Memory};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory;
 use crate::sys::workers::Watch;
@@ -33,11 +34,19 @@ pub fn poll(lock: &mut LibraryLock) {
 pub fn keep_short(lock: &mut LibraryLock) {
     poll(lock);
     let has_paused = backlog(lock).last_stall.is_some_and(|at| at.elapsed() > PAUSE);
-    backlog(lock).may_use_full_share |= has_paused && are_all_empty(lock);
+    if has_paused && are_all_empty(lock) {
+        let mut backlog = backlog(lock);
+        backlog.may_use_full_share = true;
+        backlog.last_stall = None;
+        backlog.frame.end();
+    }
     while backlog(lock).is_full() && !is_idle(lock) {
+        if backlog(lock).is_out_of_memory() {
+            backlog(lock).frame.note_wait(Memory::Host);
+        }
         // Being woken for each batch would cost the caller more than placing it.
         let further_on = oldest(lock).and_then(|(queue, _)| queue.watch(lock, 4));
-        lock.released(|| further_on.map(Watch::wait));
+        lock.released(|| meters::waiting_for_encoder(|| further_on.map(Watch::wait)));
         poll(lock);
         if backlog(lock).is_full() {
             wait_for_progress(lock);
@@ -51,7 +60,7 @@ fn wait_for_progress(lock: &mut LibraryLock) {
     // Writes queue up behind the encodes, so an encode is the next to end while there are any.
     if let Some((queue, _)) = oldest(lock) {
         let encode = queue.watch(lock, usize::MAX);
-        lock.released(|| encode.map(Watch::wait));
+        lock.released(|| meters::waiting_for_encoder(|| encode.map(Watch::wait)));
         queue.place_if_encoded(lock, false);
     } else {
         let write = backlog(lock).writes.front().map(|(task, _)| task.watch());
@@ -74,7 +83,9 @@ pub fn wait_for_device_memory(lock: &mut LibraryLock, gpu: &Gpu, bytes: usize) {
     let bytes = if gpu.has_small_hard_limit() { usize::MAX } else { bytes };
     poll(lock);
     while gpu.available() < bytes && !is_idle(lock) {
+        backlog(lock).frame.note_wait(Memory::Device);
         wait_for_progress(lock);
+        backlog(lock).last_stall = Some(Instant::now());
     }
     if gpu.available() < bytes {
         lock.released(|| gpu.wait_for_room(bytes));
@@ -86,8 +97,5 @@ pub fn finish_all(lock: &mut LibraryLock) {
     while !is_idle(lock) {
         wait_for_progress(lock);
     }
-    let mut backlog = backlog(lock);
-    let batches_queued = backlog.batches_queued;
-    *backlog = Backlog::default();
-    backlog.batches_queued = batches_queued;
+    backlog(lock).forget_pace();
 }

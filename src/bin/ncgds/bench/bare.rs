@@ -35,12 +35,15 @@ pub enum Kind {
     Cufile,
     /// A copy of each put's buffer, into memory that has been used before.
     Memcpy,
+    /// A conversion of each frame, into the same.
+    Conversion,
 }
 
 pub fn kind(job: &Job) -> Option<Kind> {
     match (job.layout.codec, job.memory) {
         _ if job.layout.chunks.is_none() || job.access == Access::RandomLevels => None,
         _ if job.access == Access::Paced => Some(Kind::Memcpy),
+        _ if matches!(job.access, Access::Model(_)) => Some(Kind::Conversion),
         (Codec::BloscLz4 | Codec::BloscZstd | Codec::Bzip2, _) => None,
         (Codec::None, Memory::Device) => Some(Kind::Cufile),
         (Codec::None, _) => Some(Kind::Posix),
@@ -54,6 +57,7 @@ pub fn time(library: &Library, job: &Job, path: &Path) -> Result<f64> {
     let (field, size) = (&Field::of(&job.layout, path)?, job.layout.value_size());
     match job.layout.codec {
         _ if job.access == Access::Paced => copy(job, field),
+        _ if matches!(job.access, Access::Model(_)) => Ok(super::model::floor(job, field)),
         Codec::None => transfer(job, field, path),
         Codec::Deflate(level) => codec(library, job, field, Filter::Deflate { level }, size),
         Codec::Unshuffled(level) => codec(library, job, field, Filter::Deflate { level }, 1),

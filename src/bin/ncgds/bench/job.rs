@@ -37,6 +37,8 @@ pub struct Layout {
     pub chunks: Option<Extent>,
     pub codec: Codec,
     pub classic: bool,
+    /// Every record has the same values.
+    pub is_steady: bool,
     /// Without one, they hold the built-in field, as floats.
     pub source: Option<Source>,
 }
@@ -48,11 +50,24 @@ pub enum Access {
     Frames,
     /// Records, with the model computing before each. Only the time inside the calls counts.
     Paced,
+    /// Records, with the model asleep after each. Only the time inside the calls counts.
+    Model(AfterFrame),
     Levels,
     /// A quarter of the levels, in an order without pattern.
     RandomLevels,
     /// Records, at every second point in y and x.
     EverySecond,
+}
+
+/// What a model does once it has put a record of every variable. Its syncs and closes are left to the
+/// background.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum AfterFrame {
+    Nothing,
+    Sync,
+    Reopen,
+    /// It closes the file, and creates another for the next frame.
+    NewFile,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -95,7 +110,11 @@ impl Call {
 impl Layout {
     pub fn distinct_records(&self) -> usize {
         let repeats = self.chunks.is_some() && self.source.is_none();
-        if repeats { self.shape[0].min(DISTINCT_RECORDS) } else { self.shape[0] }
+        match self.is_steady {
+            true => 1,
+            false if repeats => self.shape[0].min(DISTINCT_RECORDS),
+            false => self.shape[0],
+        }
     }
 
     pub fn value_size(&self) -> usize {
@@ -113,10 +132,25 @@ impl Job {
         Self { layout, writes, access: Access::Records, memory: Memory::Stored, flagged: false }
     }
 
+    pub fn is_in_background(&self) -> bool {
+        matches!(self.access, Access::Model(after) if after != AfterFrame::Nothing)
+    }
+
+    /// What the file of the job's own name holds afterwards.
+    pub fn layout_of_last_file(&self) -> Layout {
+        let mut layout = self.layout;
+        if self.access == Access::Model(AfterFrame::NewFile) {
+            layout.shape[0] = 1;
+        }
+        layout
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         let Layout { variables, shape: [records, levels, ny, nx], .. } = self.layout;
         let (count, step) = match self.access {
-            Access::Records | Access::Frames | Access::Paced => ([1, levels, ny, nx], 1),
+            Access::Records | Access::Frames | Access::Paced | Access::Model(_) => {
+                ([1, levels, ny, nx], 1)
+            }
             Access::Levels | Access::RandomLevels => ([1, 1, ny, nx], 1),
             Access::EverySecond => ([1, levels, ny / 2, nx / 2], 2),
         };

@@ -10,10 +10,12 @@ mod clock;
 mod dataset;
 mod field;
 mod job;
+mod model;
 mod results;
 mod runner;
 mod stdout;
 mod step;
+mod store;
 mod weather;
 mod workloads;
 

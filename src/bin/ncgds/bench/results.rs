@@ -180,7 +180,7 @@ impl Results {
             Outcome::Failed { reason } => format!("{name:width$}  FAILED: {reason}"),
         }));
         lines.push(
-            "\ncaller: its share of the CPU time; bare: one thread's codec, raw I/O or (wait) memcpy\n".into(),
+            "\ncaller: its share of the CPU time; bare: one thread's codec, raw I/O or (wait, model) copy\n".into(),
         );
         lines.join("\n")
     }

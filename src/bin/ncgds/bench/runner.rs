@@ -16,6 +16,7 @@ use super::bare::{self, Kind};
 use super::children::{ask, step, stock_command, time_command};
 use super::clock::Timing;
 use super::job::{Access, Codec, Job, Layout, Memory};
+use super::model;
 use super::results::{Machine, Measured, Outcome, Row};
 use super::step::{Request, Stack};
 use super::workloads::{Task, Workload};
@@ -119,7 +120,7 @@ impl<'a> Runner<'a> {
         let bare = bare::kind(job).filter(|&kind| kind != Kind::Cufile || has_cufile);
         let has_workers = job.flagged
             && job.memory != Memory::Device
-            && job.access != Access::Paced
+            && !matches!(job.access, Access::Paced | Access::Model(_))
             && self.machine.threads > 1;
         // The report would be a good part of the cost of calls that move a single value.
         let is_small = !job.flagged || job.layout.shape[1..] == [1; 3];
@@ -153,6 +154,7 @@ impl<'a> Runner<'a> {
         self.check_job(job, ours, &mut measured)?;
         if job.writes {
             measured.set_sizes(take_size(stock)?, take_size(ours)?);
+            remove_output(job, stock).and(remove_output(job, ours))?;
         }
         Ok(measured)
     }
@@ -179,8 +181,10 @@ impl<'a> Runner<'a> {
         ensure!(ours == expected, "the shim carried {ours} bytes, not {expected}");
         (measured.bytes, measured.routes) = (Some(bytes), Some(routes));
         if job.writes {
-            self.time(Side::Stock, &Job::plain(job.layout, false), file)
-                .context("reading back what the shim wrote")?;
+            for file in model::earlier_files(job, file).iter().map(PathBuf::as_path).chain([file]) {
+                self.time(Side::Stock, &Job::plain(job.layout_of_last_file(), false), file)
+                    .context("reading back what the shim wrote")?;
+            }
         }
         Ok(())
     }
@@ -232,11 +236,12 @@ impl<'a> Runner<'a> {
 
     fn time(&self, side: Side, job: &Job, file: &Path) -> Result<Timing> {
         if job.writes {
-            remove(file)?;
+            remove_output(job, file)?;
         }
         let request = Request::Time { job: *job, preloaded: side != Side::Stock };
-        ask(self.equip(&mut step(&self.machine.netcdf, file, &request)?, side)?)
-            .context(side.name())
+        let mut step = step(&self.machine.netcdf, file, &request)?;
+        step.envs(job.is_in_background().then_some((name::BACKGROUND, "*")));
+        ask(self.equip(&mut step, side)?).context(side.name())
     }
 
     fn equip<'c>(&self, command: &'c mut Command, side: Side) -> Result<&'c mut Command> {
@@ -287,6 +292,10 @@ fn remove(file: &Path) -> Result<()> {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn remove_output(job: &Job, file: &Path) -> Result<()> {
+    model::earlier_files(job, file).iter().try_for_each(|file| remove(file)).and(remove(file))
 }
 
 /// The size of a file that is no longer needed.

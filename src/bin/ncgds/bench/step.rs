@@ -9,12 +9,12 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::bare;
 use super::clock::{Stopwatch, Timing, after_computing};
-use super::dataset::{BLOSC_FILTER, BZIP2_FILTER, Dataset, Library, Values, ZSTD_FILTER};
-use super::field::{self, Field, floats};
-use super::job::{Access, Call, Job, Memory};
-use crate::device::DeviceArray;
+use super::dataset::{BLOSC_FILTER, BZIP2_FILTER, Library, ZSTD_FILTER};
+use super::field::{self, Field};
+use super::job::{Access, Call, Job};
+use super::store::Store;
+use super::{bare, model};
 use crate::libnetcdf::{NC_HDF5GDS, Netcdf};
 
 #[derive(clap::Args)]
@@ -78,69 +78,6 @@ impl Step {
     }
 }
 
-/// A job's values, in memory that has all been touched.
-enum Store {
-    Stored(Vec<u8>),
-    Doubles(Vec<f64>),
-    /// With the host buffer that stock needs for one call.
-    Device(DeviceArray, Vec<f32>),
-}
-
-impl Store {
-    fn new(memory: Memory, bytes: Vec<u8>, each_call: usize) -> Result<Self> {
-        Ok(match memory {
-            Memory::Stored => Self::Stored(bytes),
-            Memory::Doubles => Self::Doubles(floats(&bytes).map(f64::from).collect()),
-            Memory::Device => {
-                let array = DeviceArray::new(&floats(&bytes).collect::<Vec<_>>())?;
-                Self::Device(array, vec![f32::NAN; each_call])
-            }
-        })
-    }
-
-    /// Whether the values of `call`, each of `size` bytes in the file, are `expected`.
-    fn holds(&mut self, call: &Call, size: usize, expected: &[u8]) -> Result<bool> {
-        let range = call.offset..call.offset + call.values();
-        Ok(match self {
-            Self::Stored(bytes) => bytes[range.start * size..range.end * size] == *expected,
-            Self::Doubles(all) => floats(expected).map(f64::from).eq(all[range].iter().copied()),
-            Self::Device(array, host) => {
-                array.slice(range).copy_to_host(host)?;
-                bytemuck::cast_slice::<_, u8>(host) == expected
-            }
-        })
-    }
-
-    #[inline]
-    fn transfer(
-        &mut self,
-        dataset: &Dataset,
-        job: &Job,
-        call: &Call,
-        preloaded: bool,
-    ) -> Result<()> {
-        let (range, size) = (call.offset..call.offset + call.values(), job.layout.value_size());
-        let transfer = |values: Values| dataset.transfer(job.writes, call, values);
-        match self {
-            Self::Stored(all) => {
-                let bytes = &mut all[range.start * size..range.end * size];
-                let is_own = job.layout.source.is_some();
-                transfer(if is_own { Values::Untyped(bytes, size) } else { Values::Floats(bytes) })
-            }
-            Self::Doubles(all) => transfer(Values::Doubles(&mut all[range])),
-            Self::Device(array, _) if preloaded => transfer(Values::Device(array.slice(range))),
-            Self::Device(array, host) if job.writes => {
-                array.slice(range).copy_to_host(host)?;
-                transfer(Values::Floats(bytemuck::cast_slice_mut(host)))
-            }
-            Self::Device(array, host) => {
-                transfer(Values::Floats(bytemuck::cast_slice_mut(host)))?;
-                array.slice(range).copy_from_host(host)
-            }
-        }
-    }
-}
-
 fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Timing> {
     let Job { layout, writes, .. } = *job;
     let (calls, field, size) = (job.calls(), Field::of(&layout, path)?, layout.value_size());
@@ -151,13 +88,18 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Ti
     };
     let mut store = Store::new(job.memory, bytes, each_call)?;
     let flags = if preloaded && job.flagged { NC_HDF5GDS } else { 0 };
+    library.initialize()?;
+    if let Access::Model(after) = job.access {
+        return model::time(library, job, after, (path, flags), |dataset, call| {
+            store.transfer(dataset, job, call, preloaded)
+        });
+    }
     // A read checks its values before it reuses the buffer, with the clock stopped. Reading ahead
     // would go on meanwhile, so the reads that are reported have one lap.
     let lap = layout.distinct_records();
     let laps = calls.chunk_by(|a, b| a.start[0] / lap == b.start[0] / lap);
     let (mut checking, mut inside, mut expected) = (0.0, 0.0, vec![0; each_call * size]);
 
-    library.initialize()?;
     let stopwatch = Stopwatch::start();
     let dataset = if writes {
         library.create(path, layout.classic, flags)?

@@ -4,7 +4,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::job::{Access, Codec, Extent, Job, Layout, Memory, Source};
+use super::job::{Access, AfterFrame, Codec, Extent, Job, Layout, Memory, Source};
+use crate::libnetcdf::NC_FLOAT;
+
+/// At full size: what is written of a user's field, and what a model saves at a time.
+const FIELD_BYTES: usize = 64 << 20;
+const FRAME_BYTES: usize = 44 << 20;
+const FRAMES: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -85,6 +91,7 @@ pub fn runs_on_fields(name: &str) -> bool {
         chunks: None,
         codec: Codec::None,
         classic: false,
+        is_steady: false,
         source: None,
     };
     for_fields(any).any(|(known, ..)| known == name)
@@ -130,19 +137,38 @@ fn codecs(raw: Layout) -> [Entry; 10] {
 
 fn for_fields(raw: Layout) -> impl Iterator<Item = Entry> {
     let paced = write(Layout { codec: Codec::Deflate(1), ..raw }, Access::Paced, Memory::Stored);
-    codecs(raw).into_iter().chain([("wait", "Time inside puts, deflate 1", paced)])
+    let wait = ("wait", "Time inside puts, deflate 1", paced);
+    codecs(raw).into_iter().chain([wait]).chain(model(raw, FRAME_BYTES * raw.bytes() / FIELD_BYTES))
+}
+
+/// A model that saves frames of about `bytes`, in variables that each hold one record of `layout`.
+fn model(layout: Layout, bytes: usize) -> [Entry; 4] {
+    let [_, levels, ny, nx] = layout.shape;
+    let variables = (bytes / (levels * ny * nx * layout.value_size())).clamp(1, 200);
+    let (shape, codec) = ([FRAMES, levels, ny, nx], Codec::Deflate(1));
+    let layout = Layout { variables, shape, codec, is_steady: true, ..layout };
+    let is_float = layout.source.is_none_or(|source| source.nc_type == NC_FLOAT);
+    let memory = if is_float { Memory::Doubles } else { Memory::Stored };
+    let task = |after| write(layout, Access::Model(after), memory);
+    [
+        ("model-append", "Nothing", task(AfterFrame::Nothing)),
+        ("model-sync", "nc_sync, in the background", task(AfterFrame::Sync)),
+        ("model-reopen", "Close in the background, and reopen", task(AfterFrame::Reopen)),
+        ("model-files", "Close in the background, and a new file", task(AfterFrame::NewFile)),
+    ]
 }
 
 /// Each record is the whole variable, and each plane a chunk, so that every chunk is real data.
 fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
     let (OwnField { name: variable, source, .. }, [levels, ny, nx]) = (field, field.shape);
-    let bytes = (64_usize << 20) / size.divisor().pow(2);
+    let bytes = FIELD_BYTES / size.divisor().pow(2);
     let raw = Layout {
         variables: 1,
         shape: [bytes.div_ceil(levels * ny * nx * source.size), levels, ny, nx],
         chunks: Some([1, 1, ny, nx]),
         codec: Codec::None,
         classic: false,
+        is_steady: false,
         source: Some(*source),
     };
     for_fields(raw).map(move |(name, title, task)| Workload {
@@ -163,6 +189,7 @@ fn built_in(size: Size) -> Vec<Workload> {
         chunks: Some(shrunk(chunks)),
         codec,
         classic: false,
+        is_steady: false,
         source: Option::None,
     };
     let chunked = |chunks, codec| layout(1, [8, 32, 256, 512], chunks, codec);
@@ -219,5 +246,7 @@ fn built_in(size: Size) -> Vec<Workload> {
         field: Option::None,
         task,
     };
-    codecs(raw).into_iter().chain(table).map(workload).collect()
+    let plane = layout(1, [1, 2, 192, 384], [1, 2, 192, 384], None);
+    let model = model(plane, FRAME_BYTES / divisor.pow(2));
+    codecs(raw).into_iter().chain(model).chain(table).map(workload).collect()
 }

@@ -59,7 +59,10 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
     rows.extend(
         config.map(|text| row("HDF5.VFD.CONFIG", Some(&text.to_string_lossy()), &from.vfd_config)),
     );
+    let background =
+        Some(&settings.background).filter(|it| !it.is_empty()).map(ToString::to_string);
     rows.extend([
+        row(name::BACKGROUND, background.as_deref(), &from.background),
         threads,
         row(name::CPUS, Some(&settings.cpus.to_string()), &from.cpus),
         row(name::MEMORY, Some(&size(settings.memory as u64)), &from.memory),

@@ -1,0 +1,101 @@
+//! Lists of shell patterns that name files, such as `wrfout_*,*.h0.*.nc`.
+
+use super::value::Parsed;
+use crate::sys::file::matches_pattern;
+use std::ffi::{CString, OsStr};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Patterns(Vec<CString>);
+
+impl Patterns {
+    pub fn parse(text: &[u8]) -> Parsed<Self> {
+        let patterns = text.split(|&c| c == b',').map(<[u8]>::trim_ascii);
+        patterns.filter(|it| !it.is_empty()).map(check).collect::<Parsed<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A pattern is for the file's name or, if it has a `/`, for its absolute path: as it was given, or
+    /// without any links and `..`.
+    pub fn matches(&self, path: &Path) -> bool {
+        self.0.iter().any(|pattern| {
+            let matches = |text: &OsStr| matches_pattern(pattern, text.as_bytes());
+            if !pattern.as_bytes().contains(&b'/') {
+                return path.file_name().is_some_and(matches);
+            }
+            let paths = [std::path::absolute(path), path.canonicalize()];
+            paths.iter().flatten().any(|path| matches(path.as_os_str()))
+        })
+    }
+}
+
+/// Refuses what was surely meant to match some file, and would match none.
+fn check(pattern: &[u8]) -> Parsed<CString> {
+    let has = |bytes: &[u8]| pattern.iter().any(|c| bytes.contains(c));
+    let is_closed = |at: usize| pattern.iter().skip(at + 2).any(|&c| c == b']');
+    let is_escaped = |at: usize| pattern[..at].ends_with(b"\\");
+    let is_open_bracket = |at| pattern[at] == b'[' && !is_escaped(at) && !is_closed(at);
+    let has_inner_wildcard = |word: &&[u8]| word.contains(&b'*');
+    let why = if super::value::switch(pattern).is_ok() {
+        "this takes patterns of file names; use '*' for every file, or unset it"
+    } else if matches!(pattern, [b'"' | b'\'', ..] | [.., b'"' | b'\'']) {
+        "the quotes have become part of the pattern; use one pair, around the whole list"
+    } else if (0..pattern.len()).any(is_open_bracket) {
+        "a [ has no ]; close it, and use no comma inside"
+    } else if pattern.ends_with(b"\\") {
+        "a pattern ends in a backslash; take that away"
+    } else if has(b"{}") {
+        "braces are not understood; list each pattern, with commas between them"
+    } else if pattern.split(|c| b" \t;".contains(c)).filter(has_inner_wildcard).count() > 1 {
+        "this looks like several patterns; put commas between them, and ? for a space in a name"
+    } else if pattern.ends_with(b"/") {
+        "this is a folder; add * for the files in it"
+    } else if has(b"/") && !matches!(pattern, [b'/' | b'*', ..]) {
+        "a pattern with a / is matched against the absolute path; start it with / or */"
+    } else {
+        return CString::new(pattern).or(Err("not a pattern; use one such as 'wrfout_*'"));
+    };
+    Err(why)
+}
+
+impl fmt::Display for Patterns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let texts: Vec<_> = self.0.iter().map(|pattern| pattern.to_string_lossy()).collect();
+        f.write_str(&texts.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(patterns: &str, path: &str) -> bool {
+        Patterns::parse(patterns.as_bytes()).unwrap().matches(path.as_ref())
+    }
+
+    #[test]
+    fn a_pattern_is_for_the_name_unless_it_has_a_slash() {
+        assert!(matches("wrfout_*, *.h[0-2].*.nc,", "/run/case.h1.2000.nc"));
+        assert!(matches("wrfout_d01_*_00:00:00", "out/wrfout_d01_2000-01-01_00:00:00"));
+        assert!(!matches("out*", "out/a.nc"));
+        assert!(matches("*/out/*.nc", "./out/a.nc"));
+        assert!(matches("/run/*", "/run/day/a.nc"));
+        assert!(!matches("/run/*", "/other/run/a.nc"));
+        assert!(matches("*", ".hidden"));
+        assert!(matches("my run*.nc", "my run 1.nc"));
+    }
+
+    #[test]
+    fn what_cannot_be_meant_as_it_stands_is_refused() {
+        for text in
+            ["1", "on", "'*.nc'", "a[0-9.nc", "a\\", "*.{h0,h1}.nc", "a* b*", "a*;b*", "/a/", "a/*"]
+        {
+            assert!(Patterns::parse(text.as_bytes()).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Which syncs and closes are left to the [`background`], and when all of that must be done.
+
+use super::background::{self, Deferred, Kind, Work};
+use super::interception::file_key;
+use super::session::{self, File, Route};
+use super::{exclusion, lifecycle};
+use crate::config::free_memory;
+use crate::error::{Error, ErrorKind, Result};
+use crate::native::{Stack, other_users, unloading};
+use crate::note::Note;
+use crate::pipeline;
+use crate::sys::library_lock::LibraryLock;
+use crate::sys::{departures, signals};
+use std::ffi::c_int;
+
+/// Call for a writable file that `NCGDS_BACKGROUND` names, once it is open.
+pub fn prepare(lock: &LibraryLock, file: &File) {
+    let (Some(disk), Some(in_hdf5)) = (file.disk(), file.in_hdf5) else { return };
+    if other_users::are_there_any(lock, in_hdf5.hdf5) {
+        return;
+    }
+    unloading::keep_all();
+    other_users::watch(lock, in_hdf5.hdf5, finish_all);
+    departures::listen(|| {
+        finish_all();
+        !background::has_unreturned_error()
+    });
+    disk.put_in_background();
+    pipeline::allow_background_memory(lock, || free_memory::of_this_rank() / 4);
+}
+
+/// Returns once every deferred call has been made. A handler that has interrupted us cannot wait.
+pub fn finish_all() {
+    if background::are_there_any() && !signals::in_section() {
+        background::finish_all(&mut LibraryLock::take_urgently());
+    }
+}
+
+/// `ncgds_wait`.
+pub fn wait() -> Result<()> {
+    if signals::in_section() {
+        return Err(Error::new(ErrorKind::File));
+    }
+    let mut lock = LibraryLock::take_urgently();
+    background::finish_all(&mut lock);
+    background::take_any_error(&lock)
+}
+
+/// Leaves the `work` of a call to the background. False if the caller must do it now.
+pub fn try_to_defer(
+    lock: &mut LibraryLock,
+    (stack, ncid): (&'static Stack, c_int),
+    kind: Kind,
+    work: impl FnOnce(&mut LibraryLock) -> Result<()> + Send + 'static,
+) -> bool {
+    let key = file_key(stack, ncid);
+    let Ok(mut files) = session::get(lock).files.try_borrow_mut() else { return false };
+    let Some(file) = files.get(key).filter(|file| file.wants_background) else { return false };
+    if let Some(obstacle) = lasting_obstacle(lock, file) {
+        file.vars.values().for_each(|var| var.tally.note(obstacle.clone()));
+        return false;
+    }
+    // libnetcdf refuses to close a group, and to sync the classic model in define mode.
+    let may_be_refused = ncid & 0xffff != 0
+        || (kind == Kind::Sync && file.format.is_classic_model() && file.may_be_in_define_mode);
+    let Some(disk) = file.open_disk().filter(|_| !may_be_refused).cloned() else { return false };
+    let is_open_twice = files.all().filter(|other| other.id == Some(disk.id)).count() > 1;
+    drop(files);
+    let is_ending = lifecycle::is_exiting() || signals::in_handler();
+    let is_troubled = disk.has_failed() || disk.is_inherited() || background::is_closing(lock, key);
+    if is_open_twice || is_ending || is_troubled || lock.is_nested() || !disk.is_in_background() {
+        return false;
+    }
+    lifecycle::watch_mpi_of_program();
+    pipeline::queue_dirty_chunks(lock, &disk, kind == Kind::Close);
+    let work: Work = Box::new(move |lock| {
+        exclusion::prepare_thread(lock, stack);
+        work(lock)
+    });
+    background::defer(lock, Deferred { kind, stack, key, disk, work });
+    true
+}
+
+fn lasting_obstacle(lock: &LibraryLock, file: &File) -> Option<Note> {
+    match (&file.route, file.in_hdf5) {
+        (Route::Parallel(_), _) => Some(Note::SharedInForeground),
+        (Route::Gds(disk), Some(in_hdf5)) => {
+            let has_other_users =
+                disk.has_guest() || other_users::are_there_any(lock, in_hdf5.hdf5);
+            has_other_users.then_some(Note::Hdf5UsedInForeground)
+        }
+        _ => None,
+    }
+}
