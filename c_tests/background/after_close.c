@@ -2,8 +2,10 @@
  * file. If the disk is full by then, the job fails. */
 #include "slow_disk.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -63,6 +65,26 @@ static void by_exit(void)
 static void by_immediate_exit(void)
 {
     _exit(0);
+}
+
+static void end_at_once(int signal)
+{
+    _exit(signal - SIGUSR1);
+}
+
+static void by_immediate_exit_in_a_handler(void)
+{
+    signal(SIGUSR1, end_at_once);
+    raise(SIGUSR1);
+}
+
+/* As a move to another file system does. */
+static void by_copying_what_cannot_be_renamed(void)
+{
+    CHECK(rename("a.nc", "/proc/b.nc") != 0 && errno == EXDEV);
+    size_t size;
+    char *bytes = read_file("a.nc", &size);
+    write_file("b.nc", bytes, size);
 }
 
 static void by_quick_exit(void)
@@ -142,6 +164,8 @@ static const struct action {
     {by_system, "a.nc", true},          {by_popen, "a.nc", true},
     {by_posix_spawn, "a.nc", true},     {by_posix_spawnp, "a.nc", true},
     {by_execv, "a.nc", true},           {by_execlp, "a.nc", true},
+    {by_immediate_exit_in_a_handler, "a.nc", false},
+    {by_copying_what_cannot_be_renamed, "b.nc", false},
 };
 
 /* `arg` is the index of an action, and then "full" or not. */

@@ -1,9 +1,18 @@
 /* What the netCDF calls after a deferred sync or close see, and which of them returns its failure. */
+#include "../safety/gate.h"
 #include "slow_disk.h"
 
 #include <dlfcn.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+static size_t size_of_file(const char *path)
+{
+    struct stat file;
+    CHECK_EQ(stat(path, &file), 0);
+    return file.st_size;
+}
 
 TEST(a_sync_returns_at_once_and_a_wait_completes_it)
 {
@@ -73,6 +82,21 @@ TEST(a_frame_may_be_larger_than_the_budget)
     CHECK(stock_reads_series("a.nc", QUEUED));
 }
 
+TEST(large_uncompressed_records_are_left_to_a_worker_too)
+{
+    setenv("NCGDS_BACKGROUND", "*", 1);
+    struct series series = series_create("a.nc", GDS, (struct layout){.width = 1 << 18});
+    hold_writes();
+    size_t size = size_of_file("a.nc");
+    for (int record = 0; record < RECORDS; record++)
+        OK(series_put(series, record));
+    OK(nc_close(series.ncid));
+    if (!on_device())
+        CHECK_EQ(size_of_file("a.nc"), size);
+    release_writes();
+    CHECK(stock_reads_series("a.nc", RECORDS));
+}
+
 TEST(a_closed_file_is_closed_to_every_call)
 {
     for (int call = 0; call < 5; call++) {
@@ -93,6 +117,9 @@ TEST(a_sync_that_libnetcdf_refuses_fails_at_once)
     int ncid;
     setenv("NCGDS_BACKGROUND", "*", 1);
     OK(nc_create("a.nc", GDS | NC_CLASSIC_MODEL, &ncid));
+    struct series series = series_define(ncid, "ta", frame_layout);
+    RETURNS(nc_sync(ncid), NC_EINDEFINE);
+    RETURNS(series_put(series, 0), NC_EINDEFINE);
     RETURNS(nc_sync(ncid), NC_EINDEFINE);
     OK(nc_close(ncid));
     OK(ncgds_wait());
@@ -129,6 +156,51 @@ TEST(the_next_create_close_or_wait_returns_a_failed_close_once)
         OK(ncgds_wait());
         hold_writes();
     }
+}
+
+STEP(fail_and_close_an_input)
+{
+    int input;
+    OK(nc_open("input.nc", NC_NOWRITE, &input));
+    struct series series = put_frame("a.nc");
+    OK(nc_close(series.ncid));
+    fail_writes();
+    RETURNS(nc_inq_nvars(series.ncid, NULL), NC_EBADID);
+    OK(nc_close(input));
+    OK(nc_delete("input.nc"));
+}
+
+TEST(a_close_whose_status_is_seldom_heeded_does_not)
+{
+    OK(nc_close(series_create("input.nc", NC_CLOBBER, (struct layout){.width = 1}).ncid));
+    CHECK_EQ(run_step(SHIM, "fail_and_close_an_input", ""), 1);
+    CHECK(access("input.nc", F_OK) != 0);
+}
+
+STEP(take_turns)
+{
+    setenv("HDF5_USE_FILE_LOCKING", arg, 1);
+    setenv("NCGDS_BACKGROUND", "a.nc", 1);
+    struct gate gate = shut_gate();
+    pid_t other = fork();
+    if (other == 0) {
+        wait_at(gate);
+        struct series series = series_open("a.nc", NC_WRITE | NC_HDF5GDS);
+        OK(series_put(series, RECORDS));
+        exit(nc_close(series.ncid) != NC_NOERR);
+    }
+    OK(nc_close(put_frame("a.nc").ncid));
+    close(gate.key);
+    usleep(200000);
+    release_writes();
+    CHECK_EQ(wait_for(other), 0);
+    CHECK(stock_reads_series("a.nc", RECORDS + 1));
+}
+
+TEST(another_process_of_the_job_waits_for_the_close)
+{
+    for (int locks = 0; locks < 2; locks++)
+        WITH_SHIM(take_turns, locks ? "TRUE" : "FALSE");
 }
 
 TEST(a_file_that_matches_no_pattern_is_closed_in_the_call)

@@ -26,6 +26,10 @@ class Summary(TestCase):
     def test_it_does_not_if_the_close_waits_anyway(self):
         self.assertNotIn("did not fit", remedies(NCGDS_MEMORY="8M"))
 
+    def test_it_says_so_if_the_patterns_match_nothing(self):
+        self.assertIn("check its patterns", remedies(NCGDS_BACKGROUND="history_*"))
+        self.assertNotIn("check its patterns", remedies(NCGDS_BACKGROUND="history_*,out_*"))
+
     @unittest.skipIf(len(CPUS) < 2, "it takes two CPUs")
     def test_it_names_the_jobs_other_cpus(self):
         self.assertRegex(remedies(*ON_ONE_CPU, frames=8),

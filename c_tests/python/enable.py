@@ -1,6 +1,7 @@
 """ncgds.enable(), with the netCDF4 of the Python that runs this. The arguments name classes."""
 
 import _ctypes
+import multiprocessing
 import os
 import shutil
 import sys
@@ -152,6 +153,13 @@ class BesideH5py(Case):
 
 
 class Workers(Case):
+    def test_they_close_in_the_call(self):
+        for method in multiprocessing.get_all_start_methods():
+            with self.subTest(method):
+                self.setUp()
+                job("in_the_background_with_a_pool", method)
+                self.assertAccelerated()
+
     def test_multiprocessing_inherits_it(self):
         for method in ("fork", "spawn", "forkserver"):
             with self.subTest(method):

@@ -81,6 +81,13 @@ def in_the_background(*patterns):
         print(error)
 
 
+def in_the_background_with_a_pool(method):
+    ncgds.enable(background="*")
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert pool.apply(os.getenv, ["NCGDS_BACKGROUND"]) is None
+        pool.apply(write)
+
+
 def after_use():
     write("before.nc")
     ncgds.enable()

@@ -9,10 +9,12 @@ us into every other program that the script starts.
 from __future__ import annotations
 
 import multiprocessing
+import multiprocessing.util
+import os
 import warnings
 from collections.abc import Callable
 
-from . import _library
+from . import _library, _settings
 from ._errors import Error
 
 
@@ -21,7 +23,13 @@ class _Inherited:
         return _enable_worker, ()
 
 
+def _close_in_the_call(_: object = None) -> None:
+    """A pool kills its workers once they have answered, and would cut their last closes short."""
+    os.environ.pop(_settings.BACKGROUND, None)
+
+
 def _enable_worker() -> _Inherited:
+    _close_in_the_call()
     try:
         _library.enable_unchecked()
     except Error as error:
@@ -31,4 +39,5 @@ def _enable_worker() -> _Inherited:
 
 
 def pass_on() -> None:
-    vars(multiprocessing.current_process())["_config"]["ncgds"] = _Inherited()
+    inherited = vars(multiprocessing.current_process())["_config"]["ncgds"] = _Inherited()
+    multiprocessing.util.register_after_fork(inherited, _close_in_the_call)

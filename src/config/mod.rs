@@ -12,7 +12,7 @@ pub mod value;
 use std::ffi::{CString, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, ErrorKind, Result, printable};
@@ -42,6 +42,12 @@ static OPTED_IN: AtomicBool = AtomicBool::new(false);
 /// From now on the driver is ours, unless the environment or an rc file names one.
 pub fn opt_in() {
     OPTED_IN.store(true, Relaxed);
+}
+
+/// Whether `NCGDS_BACKGROUND` names a file. A bad value is for [`Settings::load`] to complain of.
+pub fn is_in_background(path: &Path) -> bool {
+    let patterns = std::env::var_os(name::BACKGROUND).map(|text| Patterns::parse(text.as_bytes()));
+    patterns.is_some_and(|patterns| patterns.is_ok_and(|patterns| patterns.matches(path)))
 }
 
 /// Looks up an environment variable.

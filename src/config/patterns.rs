@@ -5,7 +5,7 @@ use crate::sys::file::matches_pattern;
 use std::ffi::{CString, OsStr};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Patterns(Vec<CString>);
@@ -23,15 +23,27 @@ impl Patterns {
     /// A pattern is for the file's name or, if it has a `/`, for its absolute path: as it was given, or
     /// without any links and `..`.
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.iter().any(|pattern| {
-            let matches = |text: &OsStr| matches_pattern(pattern, text.as_bytes());
-            if !pattern.as_bytes().contains(&b'/') {
-                return path.file_name().is_some_and(matches);
+        self.0.iter().map(|pattern| pattern.as_bytes()).any(|pattern| {
+            if !pattern.contains(&b'/') {
+                return path.file_name().is_some_and(|name| matches_pattern(pattern, name));
             }
+            let (folder, rest) = split_off_folder(pattern);
+            let folders = [Ok(folder.into()), folder.canonicalize()];
             let paths = [std::path::absolute(path), path.canonicalize()];
-            paths.iter().flatten().any(|path| matches(path.as_os_str()))
+            let is_match = |path: &PathBuf| {
+                let mut within = folders.iter().flatten().flat_map(|it| path.strip_prefix(it));
+                within.any(|within| matches_pattern(rest, within.as_os_str()))
+            };
+            paths.iter().flatten().any(is_match)
         })
     }
+}
+
+/// The folder with which a pattern starts, up to the first name that has a wildcard, and the rest.
+fn split_off_folder(pattern: &[u8]) -> (&Path, &[u8]) {
+    let plain = pattern.iter().take_while(|c| !b"*?[\\".contains(c)).count();
+    let end = pattern[..plain].iter().rposition(|&c| c == b'/').map_or(0, |slash| slash + 1);
+    (Path::new(OsStr::from_bytes(&pattern[..end])), &pattern[end..])
 }
 
 /// Refuses what was surely meant to match some file, and would match none.
@@ -41,7 +53,7 @@ fn check(pattern: &[u8]) -> Parsed<CString> {
     let is_escaped = |at: usize| pattern[..at].ends_with(b"\\");
     let is_open_bracket = |at| pattern[at] == b'[' && !is_escaped(at) && !is_closed(at);
     let has_inner_wildcard = |word: &&[u8]| word.contains(&b'*');
-    let why = if super::value::switch(pattern).is_ok() {
+    let why = if super::value::switch(pattern).is_ok() || pattern.eq_ignore_ascii_case(b"all") {
         "this takes patterns of file names; use '*' for every file, or unset it"
     } else if matches!(pattern, [b'"' | b'\'', ..] | [.., b'"' | b'\'']) {
         "the quotes have become part of the pattern; use one pair, around the whole list"
@@ -88,6 +100,19 @@ mod tests {
         assert!(!matches("/run/*", "/other/run/a.nc"));
         assert!(matches("*", ".hidden"));
         assert!(matches("my run*.nc", "my run 1.nc"));
+    }
+
+    #[test]
+    fn a_folder_may_be_named_through_a_link_or_with_a_slash_too_many() {
+        let top = tempfile::tempdir().unwrap();
+        let (run, link) = (top.path().join("run"), top.path().join("link"));
+        std::fs::create_dir(&run).unwrap();
+        std::os::unix::fs::symlink(&run, &link).unwrap();
+        std::fs::write(run.join("a.nc"), "").unwrap();
+        for (folder, given) in [(&link, &run), (&run, &link)] {
+            let pattern = format!("{}//*.nc", folder.display());
+            assert!(matches(&pattern, given.join("a.nc").to_str().unwrap()));
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ use super::ledger::{Access, Ledger, Wanted};
 use super::scratch::Scratch;
 use crate::error::{Error, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceFile};
+use crate::sys::closing_mark::ClosingMark;
 use crate::sys::file::{late_error, may_report_late, with_range_lock};
 use crate::sys::turn::Turn;
 use crate::sys::workers::{Job, Task};
@@ -266,6 +267,10 @@ impl DiskFile {
 
     pub fn put_in_background(&self) {
         self.is_in_background.store(true, Relaxed);
+    }
+
+    pub fn mark_as_closing(&self) -> ClosingMark {
+        ClosingMark::set(self.file.clone())
     }
 
     /// As it is shown in messages.

@@ -31,6 +31,8 @@ pub fn close(
     let (mut lock, key) = (LibraryLock::take_urgently(), file_key(stack, ncid));
     exclusion::prepare_thread(&lock, stack);
     let later = move |lock: &mut _| close_now(lock, stack, ncid, || stack.netcdf.close(ncid));
+    // Nobody looks at the status of the others: Python drops its inputs unseen, as libnetcdf does its own.
+    let is_heeded = is_nc_close && !lock.is_nested() && session::get(&lock).is_writable(key);
     let mut earlier = background::take_error_of(&lock, key);
     let may_wait = is_nc_close && earlier.is_ok();
     if !(may_wait && deferral::try_to_defer(&mut lock, (stack, ncid), Kind::Close, later)) {
@@ -38,7 +40,8 @@ pub fn close(
         earlier = earlier.and(background::take_error_of(&lock, key));
         close_now(&mut lock, stack, ncid, real)?;
     }
-    earlier.and_then(|()| background::take_error_of_closed_file(&lock))
+    earlier?;
+    if is_heeded { background::take_error_of_closed_file(&lock) } else { Ok(()) }
 }
 
 fn close_now(

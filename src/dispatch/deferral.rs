@@ -8,10 +8,11 @@ use crate::config::free_memory;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Stack, other_users, unloading};
 use crate::note::Note;
-use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{departures, signals};
+use crate::{pipeline, stderr};
 use std::ffi::c_int;
+use std::time::{Duration, Instant};
 
 /// Call for a writable file that `NCGDS_BACKGROUND` names, once it is open.
 pub fn prepare(lock: &LibraryLock, file: &File) {
@@ -21,10 +22,7 @@ pub fn prepare(lock: &LibraryLock, file: &File) {
     }
     unloading::keep_all();
     other_users::watch(lock, in_hdf5.hdf5, finish_all);
-    departures::listen(|| {
-        finish_all();
-        !background::has_unreturned_error()
-    });
+    departures::listen(before_departure);
     disk.put_in_background();
     pipeline::allow_background_memory(lock, || free_memory::of_this_rank() / 4);
 }
@@ -33,6 +31,32 @@ pub fn prepare(lock: &LibraryLock, file: &File) {
 pub fn finish_all() {
     if background::are_there_any() && !signals::in_section() {
         background::finish_all(&mut LibraryLock::take_urgently());
+    }
+}
+
+/// False if work has failed or is undone.
+fn before_departure(is_end: bool) -> bool {
+    if background::are_there_any() && !signals::in_section() && signals::in_handler() {
+        wait_in_handler();
+    } else {
+        finish_all();
+    }
+    if is_end && background::are_there_any() {
+        stderr::write_error(
+            "ncgds: a signal handler has ended the program before a sync or close in the background \
+             was done, so that file is incomplete; have the program end outside the handler\n",
+        );
+    }
+    !background::are_there_any() && !background::has_unreturned_error()
+}
+
+/// A handler may call `_exit` from inside `malloc`. So it leaves the work to our own threads, and they
+/// too may be kept from it for ever.
+fn wait_in_handler() {
+    const PATIENCE: Duration = Duration::from_secs(20);
+    let start = Instant::now();
+    while background::are_there_any() && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -73,7 +97,9 @@ pub fn try_to_defer(
     }
     lifecycle::watch_mpi_of_program();
     pipeline::queue_dirty_chunks(lock, &disk, kind == Kind::Close);
+    let mark = (kind == Kind::Close).then(|| disk.mark_as_closing());
     let work: Work = Box::new(move |lock| {
+        let _until_closed = mark;
         exclusion::prepare_thread(lock, stack);
         work(lock)
     });

@@ -169,7 +169,7 @@ extern "C" fn before_exit() {
     IS_EXITING.store(true, Relaxed);
     contain(|| finish(Ending::Process));
     NEEDS_EXIT_HANDLER.store(true, Relaxed);
-    if background::has_unreturned_error() {
+    if background::has_unreturned_error() || background::are_there_any() {
         departures::fail_this_exit();
     }
 }

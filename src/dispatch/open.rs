@@ -4,7 +4,7 @@ use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
 use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
 use super::{background, deferral, events, exclusion, lifecycle, unloading};
-use crate::config::{Settings, Source, Vfd};
+use crate::config::{self, Settings, Source, Vfd};
 use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu;
@@ -19,7 +19,7 @@ use crate::store::hdf5::format::{SIGNATURE, Superblock};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::scoped::Meanwhile;
 use crate::sys::signals::{self, outside_section};
-use crate::sys::{memory, workers};
+use crate::sys::{closing_mark, memory, workers};
 use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -44,6 +44,10 @@ pub fn open(opening: &Opening) -> Result<()> {
     let was_in_section = signals::in_section();
     let mut lock = exclusion::lock_for(opening.stack);
     background::finish_path(&mut lock, opening.path());
+    // Another rank of this job may have had its turn with the file.
+    if !lock.is_nested() && config::is_in_background(opening.path()) {
+        lock.released(|| closing_mark::wait_for_other_processes(opening.path()));
+    }
     // A rank that failed by itself would leave the others waiting.
     if opening.create && opening.ranks.is_none() && !lock.is_nested() {
         background::take_error_of_closed_file(&lock)?;
@@ -202,6 +206,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         vars: Default::default(),
         lengths: Default::default(),
     };
+    if writable && !settings.background.is_empty() {
+        report::meters::count_background_pattern(file.wants_background);
+    }
     if file.wants_background {
         deferral::prepare(lock, &file);
     }

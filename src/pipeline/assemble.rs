@@ -8,8 +8,8 @@ use crate::model::{Conversion, Key, Part, Plan, RangeStatus, Window};
 use crate::stages::device::Stages;
 use crate::stages::host;
 use crate::store::StoredChunk;
-use crate::sys::HostSpan;
 use crate::sys::memory::Buffer;
+use crate::sys::{HostSpan, workers};
 
 /// What a chunk holds before the new values arrive.
 pub enum Background {
@@ -68,6 +68,7 @@ pub fn whole_on_host(
     conversion: &Conversion,
     user: HostSpan,
     may_shuffle: bool,
+    threads: usize,
 ) -> Result<(HostChunk, RangeStatus)> {
     let mut chunk = Background::of_whole(plan, key).on_host(plan, key)?;
     let len = chunk.bytes.len();
@@ -77,8 +78,35 @@ pub fn whole_on_host(
         host::shuffle(size, user.run(offset, len), &mut chunk.bytes);
         return Ok((HostChunk { shuffled: true, ..chunk }, RangeStatus::InRange));
     }
-    let range = host::gather(conversion, user, window, &mut chunk.bytes);
+    let range = gather_on_host(conversion, user, window, &mut chunk.bytes, threads)?;
     Ok((chunk, range))
+}
+
+/// Copies the caller's values into a chunk, on up to so many `threads` if they are many.
+pub fn gather_on_host(
+    conversion: &Conversion,
+    user: HostSpan,
+    window: &Window,
+    mut chunk: &mut [u8],
+    threads: usize,
+) -> Result<RangeStatus> {
+    const PIECE_BYTES: usize = 512 << 10;
+    let size = conversion.file.size();
+    let threads = threads.min(window.values() * size / PIECE_BYTES);
+    if threads < 2 {
+        return Ok(host::gather(conversion, user, window, chunk));
+    }
+    let mut start_of_rest = 0;
+    let with_bytes = |piece: Window| {
+        let (start, len) = (piece.chunk * size, piece.chunk_span() * size);
+        let (bytes, rest) = std::mem::take(&mut chunk)[start - start_of_rest..].split_at_mut(len);
+        (chunk, start_of_rest) = (rest, start + len);
+        (piece.rebased(), bytes)
+    };
+    let pieces = window.pieces((PIECE_BYTES / size).max(1), usize::MAX).map(with_bytes).collect();
+    let gather =
+        |(piece, bytes): (Window, &mut [u8])| Ok(host::gather(conversion, user, &piece, bytes));
+    Ok(workers::map(pieces, threads, gather)?.into_iter().collect())
 }
 
 /// Fills the spans `to_fill`, and then copies the caller's values into the `parts`.

@@ -17,6 +17,9 @@ static OVERSIZED_FRAMES: [[AtomicU64; 2]; 2] = [const { [const { AtomicU64::new(
 /// How long calls have waited for chunks to be encoded, or have encoded them for want of a worker.
 static ENCODER_WAIT_MICROS: AtomicU64 = AtomicU64::new(0);
 
+/// How many writable files `NCGDS_BACKGROUND` has missed, and has matched.
+static BACKGROUND_FILES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
 #[derive(Clone, Copy)]
 pub enum Memory {
     Host,
@@ -46,6 +49,15 @@ pub fn count_oversized_frame(memory: Memory, bytes: usize) {
     let [largest, sum] = &OVERSIZED_FRAMES[memory as usize];
     largest.fetch_max(bytes as u64, Relaxed);
     sum.fetch_add(bytes as u64, Relaxed);
+}
+
+pub fn count_background_pattern(has_matched: bool) {
+    BACKGROUND_FILES[usize::from(has_matched)].fetch_add(1, Relaxed);
+}
+
+pub(super) fn has_background_only_missed() -> bool {
+    let [missed, matched] = BACKGROUND_FILES.each_ref().map(|files| files.load(Relaxed));
+    missed > 0 && matched == 0
 }
 
 /// Runs `wait`, and counts its time if that is the program's.
@@ -92,6 +104,11 @@ pub(super) fn thrashing() -> Option<(String, u64)> {
 
 pub(super) fn reset() {
     let pairs = COMPRESSED.as_flattened().iter().chain(OVERSIZED_FRAMES.as_flattened());
-    let all = pairs.chain([&EVICTIONS, &RELOADED_BYTES, &BUDGET_NEEDED, &ENCODER_WAIT_MICROS]);
+    let all = pairs.chain(&BACKGROUND_FILES).chain([
+        &EVICTIONS,
+        &RELOADED_BYTES,
+        &BUDGET_NEEDED,
+        &ENCODER_WAIT_MICROS,
+    ]);
     all.for_each(|meter| meter.store(0, Relaxed));
 }

@@ -81,6 +81,11 @@ impl Books {
         let mut remedies = self.remedies.clone();
         let of_memory = meters::thrashing().into_iter().chain(meters::oversized_frames());
         remedies.extend(of_memory.map(|(note, bytes)| Remedy { note, bytes }));
+        if meters::has_background_only_missed() {
+            let note =
+                "NCGDS_BACKGROUND names no accelerated file that was written; check its patterns";
+            remedies.push(Remedy { note: note.into(), bytes: self.written_bytes });
+        }
         if let Some(remedy) = more_cpus() {
             remedies.retain(|other| other.note != Note::WorkersShareCore.text(true));
             remedies.push(remedy);

@@ -6,23 +6,25 @@
 use super::diversion::{Detour, Diversion};
 use super::guard;
 use super::library::Library;
+use super::process::keeping_errno;
 use once_cell::race::OnceBox;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// What becomes of the calling process.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Fate {
     GoesOn,
     IsReplaced,
     Ends,
 }
 
-/// Gives false if the process is not to look as if it had succeeded.
-pub type Listener = fn() -> bool;
+/// It is told whether this is the program's end, and gives false if that is not to look like a success.
+pub type Listener = fn(bool) -> bool;
 
 static LISTENER: OnceBox<Listener> = OnceBox::new();
 static REAL: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
+static REAL_RENAMES: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 macro_rules! functions {
     ($($index:literal $name:literal $fate:ident,)*) => {
@@ -40,18 +42,50 @@ functions! {
     16 "_exit" Ends, 17 "quick_exit" Ends,
 }
 
-/// The first `listener` is called before each of these functions from now on.
+/// The first `listener` is called before each of these functions from now on, and after a rename that
+/// has failed for leading to another file system.
 pub fn listen(listener: Listener) {
     if LISTENER.set(Box::new(listener)).is_err() {
         return;
     }
-    let detours = FUNCTIONS.iter().zip(&REAL).filter_map(|(&(name, _, stand_in), real)| {
-        let from = Library::global().symbol(name)?.as_ptr() as usize;
+    // In the global scope, a program that takes a function's address has a stub of that name.
+    let Some(c_library) = Library::loaded(c"libc.so.6") else { return };
+    let renames: [Rename; 3] = [rename::<0>, rename::<1>, rename::<2>];
+    let renames =
+        ["rename", "renameat", "renameat2"].into_iter().zip(renames.map(|it| it as usize));
+    let others = FUNCTIONS.iter().map(|&(name, _, stand_in)| (name, stand_in as usize));
+    let all = others.zip(&REAL).chain(renames.zip(&REAL_RENAMES));
+    let detours = all.filter_map(|((name, to), real)| {
+        let from = c_library.symbol(name)?.as_ptr() as usize;
         real.store(from, SeqCst);
-        Some(Detour { from, to: stand_in as usize })
+        Some(Detour { from, to })
     });
-    // SAFETY: a stand-in passes any arguments on, and the C library is never unloaded.
+    // SAFETY: each of ours passes its arguments on, and the C library is never unloaded.
     unsafe { Diversion::new(detours.collect()) };
+}
+
+fn tell_listener(is_end: bool) -> bool {
+    LISTENER.get().and_then(|listener| guard::contain(|| listener(is_end))).unwrap_or(false)
+}
+
+/// It suits those that take fewer arguments too.
+type Rename = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize) -> c_int;
+
+/// A program that cannot rename a file to another file system goes on to copy and delete it.
+unsafe extern "C-unwind" fn rename<const INDEX: usize>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> c_int {
+    let real = REAL_RENAMES[INDEX].load(SeqCst);
+    // SAFETY: the caller's own arguments, for the function that it meant.
+    let status = unsafe { std::mem::transmute::<usize, Rename>(real)(a, b, c, d, e) };
+    if status != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EXDEV) {
+        keeping_errno(|| _ = tell_listener(false));
+    }
+    status
 }
 
 /// Gives the function to jump to.
@@ -61,9 +95,9 @@ extern "C-unwind" fn announce(first_argument: c_int, index: usize) -> usize {
         unsafe { *libc::__errno_location() = libc::EIO };
         -1
     }
-    let real = REAL[index].load(SeqCst);
-    let has_succeeded = LISTENER.get().and_then(guard::contain).unwrap_or(false);
-    match FUNCTIONS[index].1 {
+    let (real, fate) = (REAL[index].load(SeqCst), FUNCTIONS[index].1);
+    let has_succeeded = tell_listener(fate != Fate::GoesOn);
+    match fate {
         Fate::IsReplaced if !has_succeeded => refuse as *const () as usize,
         // SAFETY: the signature of both functions that end the process.
         Fate::Ends if !has_succeeded && first_argument == 0 => unsafe {

@@ -1,6 +1,6 @@
 //! Calls on an open file that the standard library lacks.
 
-use std::ffi::c_int;
+use std::ffi::{CString, OsStr, c_int};
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
@@ -159,8 +159,10 @@ pub fn with_range_lock<R>(file: &File, at: u64, len: usize, write: impl FnOnce()
 }
 
 /// Whether `text` matches a shell pattern, in which `*` stands for `/` and a leading dot too.
-pub fn matches_pattern(pattern: &std::ffi::CStr, text: &[u8]) -> bool {
+pub fn matches_pattern(pattern: &[u8], text: &OsStr) -> bool {
+    let both = CString::new(pattern).ok().zip(CString::new(text.as_encoded_bytes()).ok());
     // SAFETY: two C strings.
-    std::ffi::CString::new(text)
-        .is_ok_and(|text| unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) } == 0)
+    both.is_some_and(
+        |(pattern, text)| unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) } == 0,
+    )
 }

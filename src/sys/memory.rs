@@ -9,6 +9,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 pub const DEFAULT_BUDGET: usize = 256 << 20;
 /// Buffers of this size and more are used again. Clearing one costs as much as filling it.
@@ -18,10 +19,12 @@ const MAPPED: usize = 64 << 10;
 /// Buffers of this size and more come from huge pages, several at a time. Faulting in small pages
 /// costs as much as shuffling and writing their contents.
 const CARVED: usize = 256 << 10;
-/// But not those of a cache of many. A virtual machine hands free huge pages back to its host, and
-/// then takes several times as long to get one as to get the small pages.
+/// But not those of a cache of many.
 const MOST_CARVED: usize = 64 << 20;
 const HUGE_PAGE: usize = 2 << 20;
+/// Nor once one has taken this long to get, which is longer than its small pages would. That happens if
+/// the system must compact memory for it, or if a virtual machine has handed it back to its host.
+const SLOW_HUGE_PAGE: Duration = Duration::from_millis(2);
 /// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
 pub const OVERHEAD: usize = 640;
 /// How much may lie idle, in the pool or in the heap, before giving it back is worth the time.
@@ -42,6 +45,7 @@ static HEAP_PEAK: AtomicUsize = AtomicUsize::new(0);
 static IDLE: AtomicUsize = AtomicUsize::new(0);
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
 static CHARGED_PEAK: AtomicUsize = AtomicUsize::new(0);
+static ARE_HUGE_PAGES_SLOW: AtomicBool = AtomicBool::new(false);
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: BTreeMap::new() });
 
 pub fn budget() -> usize {
@@ -270,7 +274,7 @@ impl Pool {
         self.shrink_to(available());
         trim_heap(SLACK);
         let is_one_of_few = CHARGED.load(Relaxed) - capacity < MOST_CARVED.max(3 * capacity);
-        let carved = capacity >= CARVED && is_one_of_few;
+        let carved = capacity >= CARVED && is_one_of_few && !ARE_HUGE_PAGES_SLOW.load(Relaxed);
         let mut blocks = Block::mapped(capacity, carved).or_else(|| {
             self.shrink_to(0);
             Block::mapped(capacity, false)
@@ -347,6 +351,9 @@ impl Block {
             }
             if carved {
                 libc::madvise(start, len, libc::MADV_HUGEPAGE);
+                let touched = Instant::now();
+                first.write_volatile(0);
+                ARE_HUGE_PAGES_SLOW.fetch_or(touched.elapsed() > SLOW_HUGE_PAGE, Relaxed);
             }
             Some((0..count).map(|i| Self { start: first.add(i * capacity), capacity }).collect())
         }

@@ -74,7 +74,8 @@ fn work_off() {
 
 pub(super) fn forget_thread(lock: &LibraryLock) {
     CALLS.get(lock).has_thread.set(false);
-    CALLS.get(lock).waiting.borrow_mut().clear();
+    // To drop a close would take the mark off the parent's file.
+    std::mem::forget(CALLS.get(lock).waiting.take());
     BUSY_PROCESS.store(0, SeqCst);
 }
 

@@ -314,7 +314,7 @@ impl<'a> Admitting<'_, 'a> {
 
     fn admit(&mut self, index: &[usize]) -> Result<Probed> {
         let (lock, call, file) = (self.lock, self.call, (self.disk, self.in_hdf5));
-        if std::mem::take(&mut self.file()?.may_be_in_define_mode) {
+        if self.file()?.may_be_in_define_mode {
             pipeline::let_queue_go_first(&mut lock.held_throughout(), self.disk);
         }
         let mut index: Dims<usize> = index.into();
@@ -325,7 +325,9 @@ impl<'a> Admitting<'_, 'a> {
             // A put needs no other variable's length, but its own must not be forgotten.
             index.iter_mut().zip(&admission.reach).for_each(|(at, &reach)| *at = reach.max(*at));
         }
-        admit(lock, &call.stack.netcdf, file, self.var()?, call.direction, &index)
+        let probed = admit(lock, &call.stack.netcdf, file, self.var()?, call.direction, &index)?;
+        self.file()?.may_be_in_define_mode = false;
+        Ok(probed)
     }
 
     fn admit_put(mut self, slab: Slab, buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {

@@ -89,6 +89,12 @@ impl Session {
         Some(self.files.try_borrow_mut().ok()?.get(file_key(stack, ncid))?.route.clone())
     }
 
+    pub fn is_writable(&self, key: FileKey) -> bool {
+        self.files
+            .try_borrow_mut()
+            .is_ok_and(|mut files| files.get(key).is_some_and(|it| it.writable))
+    }
+
     pub fn forget_lengths(&self) {
         self.lengths_version.set(self.lengths_version.get() + 1);
     }

@@ -15,7 +15,7 @@ use crate::model::{Direction, Key, Part, Plan, RangeStatus, Slab};
 use crate::pipeline::cache::{self, CacheOwner, CachedChunk, Stay};
 use crate::pipeline::chunk::SMALL;
 use crate::pipeline::encode::{launch_len, visits_host};
-use crate::pipeline::queue::WORTH_ENCODING_ELSEWHERE;
+use crate::pipeline::queue::{WORTH_ENCODING_ELSEWHERE, WORTH_WRITING_ELSEWHERE};
 use crate::pipeline::room;
 use crate::pipeline::transfer::{Attempt, Interruption};
 use crate::pipeline::variable::{State, Variable};
@@ -54,8 +54,9 @@ pub struct Planning<'a> {
     pub variable: &'a Variable,
     pub state: &'a mut State,
     pub bypasses_cache: bool,
-    /// It was as the batch began, so space that the batch takes at once is taken in call order.
-    pub is_queue_empty: bool,
+    /// The queue was empty as the batch began, so space that the batch takes at once is taken in call
+    /// order. Nor is the writing better left to the background.
+    pub may_write_at_once: bool,
     pub has_allocated: bool,
 }
 
@@ -220,7 +221,9 @@ pub fn run<C: Call>(
             variable,
             state: &mut state,
             bypasses_cache: batching.bypasses_cache,
-            is_queue_empty: variable.queue.is_empty(lock),
+            may_write_at_once: variable.queue.is_empty(lock)
+                && !(variable.disk.is_in_background()
+                    && pending.len() * variable.plan.chunk_bytes() >= WORTH_WRITING_ELSEWHERE),
             has_allocated: false,
         };
         let (mut batch, mut stopped) = (Vec::with_capacity(pending.len()), Ok(None));

@@ -5,7 +5,7 @@ use super::put_plan::{Target, target_of};
 use crate::disk::{Access, Place};
 use crate::error::Result;
 use crate::model::{Conversion, Direction, Part, RangeStatus, Window};
-use crate::pipeline::assemble::{Background, whole_on_host};
+use crate::pipeline::assemble::{Background, gather_on_host, whole_on_host};
 use crate::pipeline::cache::{CachedChunk, Data};
 use crate::pipeline::chunk::{HostChunk, SMALL, verbatim};
 use crate::pipeline::direct::{Runs, TASK_BYTES, piece_bytes, place_within, threads_for};
@@ -41,7 +41,7 @@ pub fn put(
         variable,
         batching,
         parts,
-        &mut HostPut { variable, conversion, user, shuffles },
+        &mut HostPut { variable, conversion, user, shuffles, threads_each: 1 },
     )
 }
 
@@ -51,6 +51,8 @@ struct HostPut<'a> {
     user: HostSpan<'a>,
     /// Whole chunks are shuffled as they are copied. That saves a pass, but is slower than a copy.
     shuffles: bool,
+    /// How many threads may share the copy into one chunk.
+    threads_each: usize,
 }
 
 impl Call for HostPut<'_> {
@@ -95,6 +97,8 @@ impl Call for HostPut<'_> {
             true => threads_for(bytes / 8).min(workers::idle()),
             false => threads_for(bytes),
         };
+        self.threads_each =
+            if threads > work.len() { workers::idle() / work.len().max(1) } else { 1 };
         let applied = workers::map(work, threads, |(part, target)| {
             let mut kept = None;
             let range = self.apply(&part, target, &mut kept);
@@ -138,14 +142,16 @@ impl HostPut<'_> {
                 kept.insert(CachedChunk::new(chunk, unwritten, stay))
             }
         };
-        let range =
-            host::gather(self.conversion, self.user, &part.window, chunk.host()?.plain(plan)?);
+        let Self { conversion, user, threads_each, .. } = *self;
+        let bytes = chunk.host()?.plain(plan)?;
+        let range = gather_on_host(conversion, user, &part.window, bytes, threads_each)?;
         chunk.note(Direction::Put, plan, &part.key, &part.window);
         Ok(range)
     }
 
     fn whole_chunk(&self, part: &Part) -> Result<(HostChunk, RangeStatus)> {
-        whole_on_host(&self.variable.plan, part, self.conversion, self.user, self.shuffles)
+        let Self { variable, conversion, user, shuffles, threads_each } = *self;
+        whole_on_host(&variable.plan, part, conversion, user, shuffles, threads_each)
     }
 
     /// Writes each run of adjacent values of a window on the storage at `at`.

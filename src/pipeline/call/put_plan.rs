@@ -90,7 +90,7 @@ fn of_whole(planning: &mut Planning, part: &Part, device: Option<FromDevice>) ->
             planning.wait_until_stored(&part.key)?;
             Target::File(variable.store(lock).place_unfiltered(&part.key)?)
         }
-        _ if planning.is_queue_empty => {
+        _ if planning.may_write_at_once => {
             planning.has_allocated = true;
             Target::File(variable.store(lock).place_unfiltered(&part.key)?)
         }

@@ -17,7 +17,7 @@ use std::cell::{RefCell, RefMut};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
+pub const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 
 type Encoding = (Vec<Encoded>, CufileByteCount);
 
@@ -27,7 +27,7 @@ struct Batch {
     number: u64,
     destination: Arc<Destination>,
     members: Vec<Member>,
-    memory: usize,
+    load: Load,
     is_for_worker: bool,
     task: Task<Encoding>,
 }
@@ -84,6 +84,10 @@ impl Queue {
         }
     }
 
+    fn for_this_file(&self, job: Job) -> Job {
+        if self.disk.is_in_background() { job.off_the_caller() } else { job }
+    }
+
     fn load_of(&self, bytes: usize) -> Load {
         Load { bytes, is_in_background: self.disk.is_in_background() }
     }
@@ -116,7 +120,8 @@ impl Queue {
         let (memory, mut backlog) = (members.len() * each, backlog(lock));
         backlog.aim_at_chunks_of(&plan);
         backlog.may_use_full_share |= scratch.is_some();
-        backlog.add(self.load_of(memory));
+        let load = self.load_of(memory);
+        backlog.add(load);
         backlog.frame.add(Memory::Host, memory);
         if scratch.is_some() {
             backlog
@@ -134,14 +139,14 @@ impl Queue {
             not_empty(lock).push(self.clone());
         }
         let destination = destination.clone();
-        let batch = Batch { number, destination, members, memory, is_for_worker, task };
+        let batch = Batch { number, destination, members, load, is_for_worker, task };
         self.batches.get(lock).push_back(batch);
         Some(Unstarted(job, runner))
     }
 
     /// The caller runs a job outside the lock, also if there is no worker for it.
     pub fn start(&self, lock: &mut LibraryLock, Unstarted(job, runner): Unstarted) {
-        let job = if self.disk.is_in_background() { job.off_the_caller() } else { job };
+        let job = self.for_this_file(job);
         let left = match runner {
             Runner::Caller => Some(job),
             Runner::Worker => job.spawn_behind(),
@@ -194,8 +199,7 @@ impl Queue {
     pub(super) fn place_if_encoded(&self, lock: &mut LibraryLock, is_waiting: bool) -> bool {
         let is_encoded = self.batches.get(lock).front().is_some_and(|it| it.task.is_done());
         let batch = is_encoded.then(|| self.batches.get(lock).pop_front()).flatten();
-        let Some(Batch { number, destination, members, memory, is_for_worker, task }) = batch
-        else {
+        let Some(Batch { number, destination, members, load, is_for_worker, task }) = batch else {
             return false;
         };
         if self.is_empty(lock) {
@@ -208,7 +212,7 @@ impl Queue {
             }
         }
         drop(queued);
-        backlog(lock).remove(self.load_of(memory));
+        backlog(lock).remove(load);
         if self.disk.has_failed() {
             return true;
         }
@@ -218,7 +222,7 @@ impl Queue {
         match placed {
             Ok((chunks, counted)) => {
                 let is_behind = !is_waiting && is_for_worker;
-                self.write(lock, chunks, counted, memory, (is_waiting, is_behind));
+                self.write(lock, chunks, counted, load.bytes, (is_waiting, is_behind));
             }
             Err(error) => drop(self.disk.fail(error)),
         }
@@ -241,7 +245,7 @@ impl Queue {
         let total = chunks.len();
         // A batch on the GPU is packed as a whole.
         let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
-        let is_stalled = backlog(lock).holds_up_puts();
+        let is_stalled = backlog(lock).holds_up_puts() && !self.disk.is_in_background();
         let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
         while let Some((place, chunk)) = chunks.next() {
             bytes += chunk.len();
@@ -265,7 +269,7 @@ impl Queue {
             let Some(job) = job else { continue };
             if is_last {
                 self.start(lock, Unstarted(job, runner));
-            } else if let Some(job) = job.spawn() {
+            } else if let Some(job) = self.for_this_file(job).spawn() {
                 // The lock stays taken until every chunk that has an address has its claim.
                 job.run();
             }

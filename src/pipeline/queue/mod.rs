@@ -20,5 +20,5 @@ pub use backlog::{
     note_drained, note_put,
 };
 pub use batch::{Destination, NewBatch};
-pub use file::{Queue, are_all_empty};
+pub use file::{Queue, WORTH_WRITING_ELSEWHERE, are_all_empty};
 pub use pacing::{finish_all, keep_short, poll, wait_for_device_memory, wait_for_host_memory};

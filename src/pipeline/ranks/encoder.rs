@@ -151,7 +151,7 @@ impl Encoder<'_> {
         if let CallerBuffer::Source(user) = self.user
             && window.values() == plan.values_of(key)
         {
-            let (whole, range) = whole_on_host(plan, &chunk.own, conversion, *user, true)?;
+            let (whole, range) = whole_on_host(plan, &chunk.own, conversion, *user, true, 1)?;
             return Ok((Encoded::Host(whole.encode(plan)?), range));
         }
         let mut assembled = chunk.without_own_values(plan)?;
