@@ -70,6 +70,10 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
     if session::get(&lock).files.try_borrow_mut().is_err() {
         return call.forward();
     }
+    // Other files hold device memory until their commits, and the lack of it changes this call's path.
+    if device.as_ref().is_some_and(|span| span.gpu().has_small_hard_limit()) {
+        background::finish_all(&mut lock);
+    }
     background::finish_file(&mut lock, file_key(call.stack, call.ncid));
     background::take_error_of(&lock, file_key(call.stack, call.ncid))?;
     lifecycle::watch_exit_again();

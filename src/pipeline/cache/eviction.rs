@@ -113,7 +113,15 @@ impl EvictionOrder {
         &mut self,
         can_go: impl Fn(&dyn CacheOwner, &Chunks, &Key) -> bool,
     ) -> Option<(Arc<dyn CacheOwner>, Key)> {
-        for _ in 0..2 * self.chunks.len() {
+        // Whole rounds leave the order as it was, however many entries are of chunks that have gone.
+        (0..2).find_map(|_| self.victim_of_one_round(&can_go))
+    }
+
+    fn victim_of_one_round(
+        &mut self,
+        can_go: &impl Fn(&dyn CacheOwner, &Chunks, &Key) -> bool,
+    ) -> Option<(Arc<dyn CacheOwner>, Key)> {
+        for _ in 0..self.chunks.len() {
             let (weak, key, serial) = self.chunks.pop_front()?;
             let Some(owner) = weak.upgrade() else { continue };
             let mut chunks = owner.chunks();
