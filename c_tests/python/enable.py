@@ -153,7 +153,7 @@ class BesideH5py(Case):
 
 
 class Workers(Case):
-    def test_they_close_in_the_call(self):
+    def test_they_close_in_the_call_and_wait_for_the_parents_closes(self):
         for method in multiprocessing.get_all_start_methods():
             with self.subTest(method):
                 self.setUp()

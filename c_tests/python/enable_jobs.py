@@ -81,10 +81,28 @@ def in_the_background(*patterns):
         print(error)
 
 
+def write_and_look(path):
+    """Whether the report has the file as soon as it is closed, which takes no further call."""
+    with create(path) as file:
+        file["v"][:] = field().repeat(50, axis=0)
+    with open(os.environ["NCGDS_REPORT"]) as report:
+        return path in report.read()
+
+
+def count_records(path):
+    import netCDF4
+
+    with netCDF4.Dataset(path) as file:
+        return len(file["v"])
+
+
 def in_the_background_with_a_pool(method):
     ncgds.enable(background="*")
     with multiprocessing.get_context(method).Pool(1) as pool:
-        assert pool.apply(os.getenv, ["NCGDS_BACKGROUND"]) is None
+        assert pool.apply(write_and_look, ["workers.nc"])
+        with create("parents.nc") as file:
+            file["v"][:] = field().repeat(50, axis=0)
+        assert pool.apply(count_records, ["parents.nc"]) == 50 * SHAPE[0]
         pool.apply(write)
 
 

@@ -42,6 +42,8 @@ def enable(
 
     with _settings.unless_it_fails(_settings.BACKGROUND, _settings.patterns(background)):
         _library.enable()
+    if background is not None:
+        _library.allow_deferring(True)
     _workers.pass_on()
 
 

@@ -87,6 +87,11 @@ def enable_unchecked() -> None:
     _call("ncgds_python_enable", None)
 
 
+def allow_deferring(is_allowed: bool) -> None:
+    """Whether this process's own syncs and closes may go on in the background."""
+    _library().ncgds_python_allow_deferring(ctypes.c_bool(is_allowed))
+
+
 def wait() -> None:
     """`ncgds_wait`. The library has printed the cause of a failure as it happened."""
     status: int = _library().ncgds_wait()

@@ -25,13 +25,14 @@ class _Inherited:
 
 def _close_in_the_call(_: object = None) -> None:
     """A pool kills its workers once they have answered, and would cut their last closes short."""
-    os.environ.pop(_settings.BACKGROUND, None)
+    if os.environ.get(_settings.BACKGROUND):
+        _library.allow_deferring(False)
 
 
 def _enable_worker() -> _Inherited:
-    _close_in_the_call()
     try:
         _library.enable_unchecked()
+        _close_in_the_call()
     except Error as error:
         # A pool replaces a worker that dies as it starts, for ever.
         warnings.warn(f"this worker goes on without ncgds: {error}", RuntimeWarning, stacklevel=1)

@@ -1,6 +1,6 @@
 //! The exports that `python/ncgds/_library.py` calls, and nothing else should.
 //!
-//! Each ends with room for a message. A failure is explained there, and not on stderr, so that it
+//! Each that can fail ends with room for a message. A failure is explained there, and not on stderr, so that it
 //! can become an exception. A package may meet a later library that was preloaded, so these
 //! signatures and [`Transfer`] never change.
 
@@ -77,6 +77,12 @@ unsafe extern "C" fn ncgds_python_enable(
         let extension = (!extension.is_null()).then(|| CStr::from_ptr(extension));
         explained(enable(extension).map(|()| code::NOERR), message, size)
     })
+}
+
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+extern "C" fn ncgds_python_allow_deferring(is_allowed: bool) {
+    config::allow_deferring(is_allowed);
 }
 
 fn enable(extension: Option<&CStr>) -> Result<()> {

@@ -44,6 +44,18 @@ pub fn opt_in() {
     OPTED_IN.store(true, Relaxed);
 }
 
+static MAY_DEFER: AtomicBool = AtomicBool::new(true);
+
+/// A process that may be killed once it has answered leaves nothing to the background, but still waits
+/// for what the job's other processes have.
+pub fn allow_deferring(is_allowed: bool) {
+    MAY_DEFER.store(is_allowed, Relaxed);
+}
+
+pub fn may_defer() -> bool {
+    MAY_DEFER.load(Relaxed)
+}
+
 /// Whether `NCGDS_BACKGROUND` names a file. A bad value is for [`Settings::load`] to complain of.
 pub fn is_in_background(path: &Path) -> bool {
     let patterns = std::env::var_os(name::BACKGROUND).map(|text| Patterns::parse(text.as_bytes()));

@@ -185,6 +185,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         lifecycle::watch_mpi(stack);
     }
     let has_driver = format.is_hdf5() && (is_ours || driver != Driver::Gds);
+    let may_be_in_background = writable && !settings.background.is_empty() && config::may_defer();
     let file = File {
         stack,
         ncid,
@@ -195,7 +196,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         driver: if has_driver { driver } else { Driver::Stock },
         route,
         writable,
-        wants_background: is_ours && writable && settings.background.matches(path),
+        wants_background: is_ours && may_be_in_background && settings.background.matches(path),
         may_be_in_define_mode: create,
         purge_types: settings.purge_types,
         reporting: settings.report.map(|to| Reporting {
@@ -206,7 +207,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         vars: Default::default(),
         lengths: Default::default(),
     };
-    if writable && !settings.background.is_empty() {
+    if may_be_in_background {
         report::meters::count_background_pattern(file.wants_background);
     }
     if file.wants_background {
