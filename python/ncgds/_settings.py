@@ -17,7 +17,7 @@ def patterns(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | 
         return os.fspath(given)
     if not isinstance(given, Iterable):
         raise TypeError(f"expected patterns of file names, such as '*' for every file, not {given!r}")
-    return ",".join(map(os.fspath, given))
+    return ",".join(os.fspath(pattern) for pattern in given)
 
 
 @contextlib.contextmanager
