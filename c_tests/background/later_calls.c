@@ -70,8 +70,6 @@ TEST(a_process_on_one_core_does_not_wait_either)
 TEST(a_frame_may_be_larger_than_the_budget)
 {
     enum { WIDTH = 1 << 20, QUEUED = 80 };
-    if (on_device())
-        skip("a GPU's memory does not grow");
     setenv("NCGDS_BACKGROUND", "*", 1);
     struct series series = series_create("a.nc", GDS, (struct layout){WIDTH, .deflate = 1});
     hold_writes();

@@ -22,8 +22,8 @@ const CARVED: usize = 256 << 10;
 /// But not those of a cache of many.
 const MOST_CARVED: usize = 64 << 20;
 const HUGE_PAGE: usize = 2 << 20;
-/// Nor once one has taken this long to get, which is longer than its small pages would. That happens if
-/// the system must compact memory for it, or if a virtual machine has handed it back to its host.
+/// Once one has taken this long to get, which is longer than its small pages would, we ask for no more.
+/// The system may have to compact memory for it, or a virtual machine have handed it back to its host.
 const SLOW_HUGE_PAGE: Duration = Duration::from_millis(2);
 /// Stands for the bookkeeping around a buffer, which matters when chunks are tiny.
 pub const OVERHEAD: usize = 640;
@@ -274,7 +274,7 @@ impl Pool {
         self.shrink_to(available());
         trim_heap(SLACK);
         let is_one_of_few = CHARGED.load(Relaxed) - capacity < MOST_CARVED.max(3 * capacity);
-        let carved = capacity >= CARVED && is_one_of_few && !ARE_HUGE_PAGES_SLOW.load(Relaxed);
+        let carved = capacity >= CARVED && is_one_of_few;
         let mut blocks = Block::mapped(capacity, carved).or_else(|| {
             self.shrink_to(0);
             Block::mapped(capacity, false)
@@ -349,10 +349,11 @@ impl Block {
             if whole > len {
                 libc::munmap(start.add(len), whole - len);
             }
-            if carved {
+            if carved && !ARE_HUGE_PAGES_SLOW.load(Relaxed) {
                 libc::madvise(start, len, libc::MADV_HUGEPAGE);
+                // The last block is the one that is about to be used.
                 let touched = Instant::now();
-                first.write_volatile(0);
+                first.add(len - capacity).write_volatile(0);
                 ARE_HUGE_PAGES_SLOW.fetch_or(touched.elapsed() > SLOW_HUGE_PAGE, Relaxed);
             }
             Some((0..count).map(|i| Self { start: first.add(i * capacity), capacity }).collect())
