@@ -1,7 +1,7 @@
 //! Any `.ncrc` and any setting gives a usable value, or `NC_EINVAL` with its cause.
 #![no_main]
 
-use ncgds::config::{Settings, cpus, name, ncrc::Rc, ranks};
+use ncgds::config::{Codec, Compress, Settings, cpus, name, ncrc::Rc, ranks};
 use ncgds::error::{Error, code};
 use ncgds::sys::CpuSet;
 use std::ffi::OsStr;
@@ -23,7 +23,18 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let text = OsStr::from_bytes(bytes);
     use name::*;
-    for variable in [VFD, THREADS, CPUS, MEMORY, CUFILE, REPORT, PURGE_TYPES, TRUSTED_FILTERS] {
+    for variable in [
+        VFD,
+        BACKGROUND,
+        COMPRESS,
+        THREADS,
+        CPUS,
+        MEMORY,
+        CUFILE,
+        REPORT,
+        PURGE_TYPES,
+        TRUSTED_FILTERS,
+    ] {
         match Settings::load_from(&|name| (name == variable).then(|| text.into())) {
             Ok(settings) => {
                 assert!(settings.threads > 0 && settings.memory > 0 && !settings.cpus.is_empty())
@@ -34,6 +45,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     if let Some(set) = CpuSet::parse(bytes) {
         assert_eq!(CpuSet::parse(set.to_string().as_bytes()), Some(set));
+    }
+
+    if let Ok(compress) = Compress::parse(bytes) {
+        let codec = compress.codec_for(Path::new("history.nc"));
+        assert!(matches!(codec, None | Some(Codec::Deflate(1..=9) | Codec::Zstd(1..=22))));
+        // What `ncgds doctor` shows is a setting that means the same.
+        if text.to_str().is_some() {
+            assert_eq!(Compress::parse(compress.to_string().as_bytes()), Ok(compress));
+        }
     }
 
     // These have no wrong answer, but must not panic.

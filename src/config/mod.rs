@@ -2,6 +2,7 @@
 //!
 //! Every parser here is a pure function over bytes. `docs/settings.md` is the user's view.
 
+pub mod compress;
 pub mod cpus;
 pub mod free_memory;
 pub mod ncrc;
@@ -19,6 +20,7 @@ use crate::error::{Error, ErrorKind, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceLimit};
 use crate::sys::CpuSet;
 use crate::sys::memory::DEFAULT_BUDGET;
+pub use compress::{Codec, Compress};
 use cpus::{CpuChoice, Cpus};
 use ncrc::Rc;
 use patterns::Patterns;
@@ -27,6 +29,7 @@ use patterns::Patterns;
 pub mod name {
     pub const VFD: &str = "NCGDS_VFD";
     pub const BACKGROUND: &str = "NCGDS_BACKGROUND";
+    pub const COMPRESS: &str = "NCGDS_COMPRESS";
     pub const THREADS: &str = "NCGDS_THREADS";
     pub const CPUS: &str = "NCGDS_CPUS";
     pub const MEMORY: &str = "NCGDS_MEMORY";
@@ -107,6 +110,7 @@ pub struct Sources {
     pub vfd: Source,
     pub vfd_config: Source,
     pub background: Source,
+    pub compress: Source,
     pub threads: Source,
     pub cpus: Source,
     pub memory: Source,
@@ -123,6 +127,8 @@ pub struct Settings {
     pub vfd: Vfd,
     /// The files whose syncs and closes return at once.
     pub background: Patterns,
+    /// The new files that are compressed, whatever format the program asks for.
+    pub compress: Compress,
     /// How many threads encode and decode; at least 1.
     pub threads: usize,
     /// Where the workers run.
@@ -180,6 +186,9 @@ impl Settings {
             vfd,
             background: read
                 .get(name::BACKGROUND, Patterns::parse, &mut sources.background)?
+                .unwrap_or_default(),
+            compress: read
+                .get(name::COMPRESS, Compress::parse, &mut sources.compress)?
                 .unwrap_or_default(),
             threads: read
                 .get(name::THREADS, value::threads, &mut sources.threads)?
@@ -304,6 +313,7 @@ mod tests {
         let expected = Settings {
             vfd: Vfd::Unset,
             background: Patterns::default(),
+            compress: Compress::default(),
             threads: 7,
             cpus: (0..7).collect(),
             memory: 256 << 20,

@@ -7,36 +7,74 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub(super) const QUOTES_IN_PATTERN: &str =
+    "the quotes have become part of the pattern; use one pair, around the whole list";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Patterns(Vec<CString>);
+pub struct Patterns(Vec<Pattern>);
 
 impl Patterns {
     pub fn parse(text: &[u8]) -> Parsed<Self> {
-        let patterns = text.split(|&c| c == b',').map(<[u8]>::trim_ascii);
-        patterns.filter(|it| !it.is_empty()).map(check).collect::<Parsed<_>>().map(Self)
+        items(text).map(Pattern::parse).collect::<Parsed<_>>().map(Self)
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// A pattern is for the file's name or, if it has a `/`, for its absolute path: as it was given, or
-    /// without any links and `..`.
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.iter().map(|pattern| pattern.as_bytes()).any(|pattern| {
-            if !pattern.contains(&b'/') {
-                return path.file_name().is_some_and(|name| matches_pattern(pattern, name));
-            }
-            let (folder, rest) = split_off_folder(pattern);
-            let folders = [Ok(folder.into()), folder.canonicalize()];
-            let paths = [std::path::absolute(path), path.canonicalize()];
-            let is_match = |path: &PathBuf| {
-                let mut within = folders.iter().flatten().flat_map(|it| path.strip_prefix(it));
-                within.any(|within| matches_pattern(rest, within.as_os_str()))
-            };
-            paths.iter().flatten().any(is_match)
-        })
+        self.0.iter().any(|pattern| pattern.matches(path))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Pattern(CString);
+
+impl Pattern {
+    pub fn parse(text: &[u8]) -> Parsed<Self> {
+        check(text).map(Self)
+    }
+
+    /// A pattern is for the file's name or, if it has a `/`, for its absolute path: as it was given, or
+    /// without any links and `..`. The file need not exist.
+    pub fn matches(&self, path: &Path) -> bool {
+        let pattern = self.0.as_bytes();
+        if !pattern.contains(&b'/') {
+            return path.file_name().is_some_and(|name| matches_pattern(pattern, name));
+        }
+        let (folder, rest) = split_off_folder(pattern);
+        let folders = [Ok(folder.into()), folder.canonicalize()];
+        let paths = [std::path::absolute(path).ok(), without_links(path)];
+        let is_match = |path: &PathBuf| {
+            let mut within = folders.iter().flatten().flat_map(|it| path.strip_prefix(it));
+            within.any(|within| matches_pattern(rest, within.as_os_str()))
+        };
+        paths.iter().flatten().any(is_match)
+    }
+}
+
+/// What stands between the commas of a list, trimmed, unless it is blank.
+pub(super) fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&c| c == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+pub(super) fn has_quotes(text: &[u8]) -> bool {
+    matches!(text, [b'"' | b'\'', ..] | [.., b'"' | b'\''])
+}
+
+/// Where a file is, or would be created, as an absolute path without links and `..`.
+fn without_links(path: &Path) -> Option<PathBuf> {
+    // As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path).ok()?;
+    for _ in 0..MOST_LINKS {
+        let folder = path.parent()?.canonicalize().ok()?;
+        match path.read_link() {
+            Ok(target) => path = folder.join(target),
+            Err(_) => return Some(folder.join(path.file_name()?)),
+        }
+    }
+    None
 }
 
 /// The folder with which a pattern starts, up to the first name that has a wildcard, and the rest.
@@ -55,8 +93,8 @@ fn check(pattern: &[u8]) -> Parsed<CString> {
     let has_inner_wildcard = |word: &&[u8]| word.contains(&b'*');
     let why = if super::value::switch(pattern).is_ok() || pattern.eq_ignore_ascii_case(b"all") {
         "this takes patterns of file names; use '*' for every file, or unset it"
-    } else if matches!(pattern, [b'"' | b'\'', ..] | [.., b'"' | b'\'']) {
-        "the quotes have become part of the pattern; use one pair, around the whole list"
+    } else if has_quotes(pattern) {
+        QUOTES_IN_PATTERN
     } else if (0..pattern.len()).any(is_open_bracket) {
         "a [ has no ]; close it, and use no comma inside"
     } else if pattern.ends_with(b"\\") {
@@ -75,9 +113,15 @@ fn check(pattern: &[u8]) -> Parsed<CString> {
     Err(why)
 }
 
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.to_string_lossy())
+    }
+}
+
 impl fmt::Display for Patterns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let texts: Vec<_> = self.0.iter().map(|pattern| pattern.to_string_lossy()).collect();
+        let texts: Vec<_> = self.0.iter().map(Pattern::to_string).collect();
         f.write_str(&texts.join(","))
     }
 }
@@ -112,6 +156,22 @@ mod tests {
         for (folder, given) in [(&link, &run), (&run, &link)] {
             let pattern = format!("{}//*.nc", folder.display());
             assert!(matches(&pattern, given.join("a.nc").to_str().unwrap()));
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_yet_to_be_created_matches_where_it_will_be() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |name: &str| top.path().join(name).display().to_string();
+        std::fs::create_dir_all(at("run/day")).unwrap();
+        std::os::unix::fs::symlink("run/day", at("today")).unwrap();
+        std::os::unix::fs::symlink("today/new.nc", at("latest.nc")).unwrap();
+        std::os::unix::fs::symlink("loop.nc", at("loop.nc")).unwrap();
+        for given in ["today/new.nc", "today/../day/new.nc", "latest.nc"] {
+            assert!(matches(&at("run/day/*.nc"), &at(given)), "{given}");
+        }
+        for given in ["today/../new.nc", "loop.nc", "missing/new.nc"] {
+            assert!(!matches(&at("run/day/*.nc"), &at(given)), "{given}");
         }
     }
 

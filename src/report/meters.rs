@@ -19,6 +19,8 @@ static ENCODER_WAIT_MICROS: AtomicU64 = AtomicU64::new(0);
 
 /// How many writable files `NCGDS_BACKGROUND` has missed, and has matched.
 static BACKGROUND_FILES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+/// How many created files `NCGDS_COMPRESS` has missed, and has matched.
+static COMPRESS_FILES: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 #[derive(Clone, Copy)]
 pub enum Memory {
@@ -55,8 +57,21 @@ pub fn count_background_pattern(has_matched: bool) {
     BACKGROUND_FILES[usize::from(has_matched)].fetch_add(1, Relaxed);
 }
 
+/// Call for each file that is created while `NCGDS_COMPRESS` is set.
+pub fn count_compress_pattern(has_matched: bool) {
+    COMPRESS_FILES[usize::from(has_matched)].fetch_add(1, Relaxed);
+}
+
 pub(super) fn has_background_only_missed() -> bool {
-    let [missed, matched] = BACKGROUND_FILES.each_ref().map(|files| files.load(Relaxed));
+    has_only_missed(&BACKGROUND_FILES)
+}
+
+pub(super) fn has_compress_only_missed() -> bool {
+    has_only_missed(&COMPRESS_FILES)
+}
+
+fn has_only_missed(files: &[AtomicU64; 2]) -> bool {
+    let [missed, matched] = files.each_ref().map(|files| files.load(Relaxed));
     missed > 0 && matched == 0
 }
 
@@ -104,7 +119,7 @@ pub(super) fn thrashing() -> Option<(String, u64)> {
 
 pub(super) fn reset() {
     let pairs = COMPRESSED.as_flattened().iter().chain(OVERSIZED_FRAMES.as_flattened());
-    let all = pairs.chain(&BACKGROUND_FILES).chain([
+    let all = pairs.chain(&BACKGROUND_FILES).chain(&COMPRESS_FILES).chain([
         &EVICTIONS,
         &RELOADED_BYTES,
         &BUDGET_NEEDED,

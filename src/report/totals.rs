@@ -86,6 +86,11 @@ impl Books {
                 "NCGDS_BACKGROUND names no accelerated file that was written; check its patterns";
             remedies.push(Remedy { note: note.into(), bytes: self.written_bytes });
         }
+        if meters::has_compress_only_missed() {
+            let note =
+                "NCGDS_COMPRESS names no accelerated file that was created; check its patterns";
+            remedies.push(Remedy { note: note.into(), bytes: self.written_bytes });
+        }
         if let Some(remedy) = more_cpus() {
             remedies.retain(|other| other.note != Note::WorkersShareCore.text(true));
             remedies.push(remedy);
