@@ -57,7 +57,10 @@ notes! {
     // The whole file is left to libnetcdf.
     UserFormat => "the file has a user-defined format", None;
     Pnetcdf => "the file is PnetCDF's, so device data is staged", Creator("create it with NC_NETCDF4");
-    NotHdf5 => "the file is not netCDF-4/HDF5", Creator("create it with NC_NETCDF4");
+    OtherFormat => "the file is neither netCDF-4/HDF5 nor classic", Creator("create it with NC_NETCDF4");
+    Unbuffered => "the classic file has NC_SHARE", Anyone("leave that out, and call nc_sync where needed");
+    UnknownClassic => "ncgds does not know how this libnetcdf reaches a classic file",
+        Anyone("use netCDF 4.7 to 4.10, and a regular file");
     InMemory => "the file is in memory", None;
     NotOnDisk => "the file is not on disk", None;
     OpenWithAnotherDriver => "the file was already open with another driver", None;
@@ -92,6 +95,11 @@ notes! {
     FilterSettings =>
         "the filter has unusual parameters, chunks of over 512 MiB, or a BLOSC_ variable set for it", None;
 
+    // A call on a classic file is left to libnetcdf.
+    SmallCall => "small calls on a classic file are left to libnetcdf", None;
+    AwkwardCall => "the map names an element twice, or the records are short and of uneven size", None;
+    OutOfRange => "libnetcdf converts values that are out of range for a classic file", None;
+
     // In a file that ranks share.
     StorageUnseen => "ncgds could not learn how the variable is stored", None;
     HugeChunks => "its filtered chunks are over 1 GiB", Creator("make them smaller");
@@ -108,6 +116,7 @@ notes! {
 
     // Device data goes through the host.
     DecodedOnHost => "filtered chunks are decoded on the host", None;
+    ShortRuns => "the values lie in short runs, far apart in the file", None;
     CompressorOnHost => "this compressor runs on the host", Anyone("deflate runs on the GPU");
     HeldOnHost => "the space was a rewritten chunk's, so the values waited in host memory for the next sync", None;
     GpuOutOfMemory => "the GPU is out of memory", Anyone("free some, or raise NCGDS_DEVICE_MEMORY");
@@ -126,6 +135,8 @@ notes! {
         "other code in the process calls HDF5, so the file is not synced or closed in the background",
         Anyone("write it from a program that uses only netCDF");
 
+    Uncompressed => "the values are not compressed",
+        Creator("NCGDS_COMPRESS='*' would compress them, with no change to the program");
     WorkersShareCore => "the workers share the calling thread's only core",
         Anyone("start the process on more cores, or name others in NCGDS_CPUS");
 }
@@ -149,7 +160,9 @@ impl Note {
             // Host data gains nothing from netCDF-4 in PnetCDF's place, unless it is also compressed.
             (_, Self::Pnetcdf) => Some(Helps::Staged),
             (_, Self::CompatibilityMode(_)) => Some(Helps::Cufile),
-            (_, Self::WorkersShareCore | Self::Hdf5UsedInForeground) => Some(Helps::Pipeline),
+            (_, Self::Uncompressed | Self::WorkersShareCore | Self::Hdf5UsedInForeground) => {
+                Some(Helps::Pipeline)
+            }
             _ => Some(Helps::SlowerPaths),
         }
     }

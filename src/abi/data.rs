@@ -3,7 +3,7 @@
 //! Besides libnetcdf's statuses, they return `NC_EINVAL` for a null buffer, for a device buffer that
 //! is too small, and for strings or vlens in device memory.
 
-use super::entry::{Entry, export, forward};
+use super::entry::{Args, Entry, export, forward};
 use crate::dispatch::{self, Call, Shape};
 use crate::error::code;
 use crate::model::Direction;
@@ -24,33 +24,11 @@ pub enum Form {
 }
 
 /// # Safety
-/// The arguments meet the contract of `entry`'s function, which is of the kind described.
+/// `args` meet the contract of a function of that family throughout `'a`.
 #[inline(always)]
-unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
-    // SAFETY: promised by the caller. Our frames own nothing yet, and came in as `C-unwind`.
-    unsafe {
-        match entry.known() {
-            Some((stack, real))
-                if dispatch::is_plain(stack, entry.int(0), entry.args[form as usize] as _) =>
-            {
-                forward(real, entry.args)
-            }
-            _ => {
-                // Before the call, so that a put either returns or has done nothing.
-                cancellation_point();
-                dispatch(&entry.copied(), direction, form, memory)
-            }
-        }
-    }
-}
-
-/// # Safety
-/// As [`put_or_get`]. Call it straight after [`cancellation_point`].
-#[inline(never)]
-pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
-    let args = entry.args;
+unsafe fn shape_of<'a>(args: &Args, form: Form) -> Shape<'a> {
     // SAFETY: each argument is read as what it is in this family.
-    let shape = unsafe {
+    unsafe {
         let (start, count) = (ArrayArg::new(args[2] as _), ArrayArg::new(args[3] as _));
         let (stride, map) = (ArrayArg::new(args[4] as _), ArrayArg::new(args[5] as _));
         match form {
@@ -60,7 +38,37 @@ pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: 
             Form::Vars => Shape::Slab { start, count, stride: Some(stride), map: None },
             Form::Varm => Shape::Slab { start, count, stride: Some(stride), map: Some(map) },
         }
-    };
+    }
+}
+
+/// # Safety
+/// The arguments meet the contract of `entry`'s function, which is of the kind described.
+#[inline(always)]
+unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
+    // SAFETY: promised by the caller. Our frames own nothing yet, and came in as `C-unwind`.
+    unsafe {
+        let (ids, shape) = ((entry.int(0), entry.int(1)), shape_of(&entry.args, form));
+        // Before the call, so that a put either returns or has done nothing.
+        let end_if_cancelled = || cancellation_point();
+        let plainly = |(stack, real)| {
+            let (values, real) =
+                ((&shape, entry.args[form as usize] as _), || forward(real, entry.args));
+            dispatch::forward_if_plain(stack, ids, values, end_if_cancelled, real)
+        };
+        entry.known().and_then(plainly).unwrap_or_else(|| {
+            end_if_cancelled();
+            dispatch(&entry.copied(), direction, form, memory)
+        })
+    }
+}
+
+/// # Safety
+/// As [`put_or_get`]. Call it straight after [`cancellation_point`].
+#[inline(never)]
+pub unsafe fn dispatch(entry: &Entry, direction: Direction, form: Form, memory: NcType) -> c_int {
+    let args = entry.args;
+    // SAFETY: promised by the caller.
+    let shape = unsafe { shape_of(&args, form) };
     // A thread that is alone has just shown that it has not cancelled itself.
     entry.with_real_if(!is_single_threaded(), |stack, function| {
         let real = &|buffer: *mut c_void| {

@@ -14,6 +14,13 @@ use std::ffi::c_int;
 pub unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     #[inline(never)]
     unsafe fn slowly(entry: &Entry, ncid: Option<c_int>) -> c_int {
+        let freely = |((stack, real), ncid)| {
+            // SAFETY: promised by the caller.
+            dispatch::if_lock_is_free(stack, ncid, || Some(unsafe { forward(real, entry.args) }))
+        };
+        if let Some(status) = entry.known().zip(ncid).and_then(freely) {
+            return status;
+        }
         entry.with_real(|stack, real| {
             // SAFETY: promised by the caller.
             Ok(dispatch::exclusively(stack, ncid, || unsafe { forward(real, entry.args) }))

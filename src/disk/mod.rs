@@ -6,7 +6,10 @@
 //!
 //! The *library* is whatever keeps the format's metadata, and hands out space in the file.
 
-// An open file. Each of these adds methods to it.
+// A file whose format needs no commits.
+pub mod plain;
+
+// Any other open file. Each of these adds methods to it.
 mod claim;
 mod commit;
 mod failure;

@@ -36,13 +36,29 @@ pub enum Shape<'a> {
     },
 }
 
+impl Shape<'_> {
+    /// How many values a call on this variable names, if its own arguments or fixed lengths say.
+    #[inline(always)]
+    pub(super) fn values_if_known(&self, info: &VariableInfo) -> Option<usize> {
+        let counts = match *self {
+            Self::One(_) => &[],
+            Self::Whole => &info.limits[..],
+            // SAFETY: the rank is that of the call's variable.
+            Self::Slab { count, .. } | Self::Spread { count, .. } => unsafe {
+                count.get(info.rank())?
+            },
+        };
+        counts.iter().try_fold(1usize, |values, &count| values.checked_mul(count))
+    }
+}
+
 pub struct Call<'a> {
     pub stack: &'static Stack,
     pub direction: Direction,
     pub ncid: c_int,
     pub varid: c_int,
     pub memory: NcType,
-    shape: Shape<'a>,
+    pub(super) shape: Shape<'a>,
     buffer: *mut c_void,
     is_lent: Cell<bool>,
     /// Makes the same call in libnetcdf, on the buffer given.

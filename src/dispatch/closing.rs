@@ -65,7 +65,10 @@ fn close_now(
     let mut files = session.files.borrow_mut();
     gds::sync_extents(lock, &mut files);
     let file = files.get(key);
-    let ours = file.as_ref().is_some_and(|file| !matches!(file.route, Route::Forward { .. }));
+    let ours = file
+        .as_ref()
+        .is_some_and(|file| file.in_hdf5.is_some() && !matches!(file.route, Route::Forward { .. }));
+    let classic = file.as_ref().and_then(|file| file.classic());
     let report = file.and_then(|file| file.report());
     drop(files);
     let flushes = session.flushes.get();
@@ -94,9 +97,10 @@ fn close_now(
     let written = release(file, session.flushes.get() != flushes);
     if disk.is_some() || !session::has_pipeline() {
         drop(disk);
-        pipeline::release_memory(lock, !session::has_pipeline());
+        // Fresh buffers would cost the next small classic file more than its values do.
+        pipeline::release_memory(lock, !session::has_pipeline() && classic.is_none());
     }
-    written.and(Error::check(status))
+    written.and(Error::check(status)).and(classic.map_or(Ok(()), |file| file.outcome_of_close()))
 }
 
 /// Lets go of a closed file. Gives the error that kept data from it, if there was one.
@@ -112,6 +116,6 @@ fn release(file: File, is_complete: bool) -> Result<()> {
             disk.check()
         }
         Route::Parallel(parallel) => parallel.file.mpi.check(),
-        Route::Forward { .. } => Ok(()),
+        Route::Classic | Route::Forward { .. } => Ok(()),
     }
 }

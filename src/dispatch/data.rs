@@ -1,14 +1,13 @@
 //! The one put and the one get that every typed entry point comes to.
 
 use super::background;
-use super::call::{Call, range_status};
+use super::call::{Call, Shape, range_status};
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
 use super::lifecycle;
 use super::routes::gds::{self, Outcome};
-use super::routes::parallel;
 use super::routes::stock::Stock;
-use super::session::classic;
+use super::routes::{classic, parallel};
 use super::session::{self, Route};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
@@ -16,19 +15,34 @@ use crate::native::Stack;
 use crate::note::Note;
 use crate::pipeline;
 use crate::report::clock;
+use crate::store::classic::file_of;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::outside_section;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-/// Whether a call can go to libnetcdf with nothing more done. It costs a few loads.
-#[inline]
-pub fn is_plain(stack: &Stack, ncid: c_int, buffer: *const c_void) -> bool {
-    interception::of(stack, ncid).only_forwards()
-        && exclusion::is_unneeded()
-        && !buffer.is_null()
-        && !gpu::cuda_is_loaded()
+/// Makes the `real` call if it needs nothing more done. That costs a few loads. `before_lock` runs if
+/// the process has threads.
+#[inline(always)]
+pub fn forward_if_plain(
+    stack: &Stack,
+    ids: (c_int, c_int),
+    (shape, buffer): (&Shape, *const c_void),
+    before_lock: impl FnOnce(),
+    real: impl FnOnce() -> c_int,
+) -> Option<c_int> {
+    let interception = interception::of(stack, ids.0);
+    if interception > Interception::ClassicRoute || buffer.is_null() || gpu::cuda_is_loaded() {
+        return None;
+    }
+    let if_plain =
+        || (interception.only_forwards() || classic::is_small(stack, ids, shape)).then(real);
+    if exclusion::is_unneeded() {
+        return if_plain();
+    }
+    before_lock();
+    exclusion::if_lock_is_free(stack, ids.0, if_plain)
 }
 
 pub fn data(call: &Call) -> Result<()> {
@@ -64,7 +78,7 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
         return call.forward();
     }
     if interception.is_classic() {
-        return on_classic_file(call, device.as_ref());
+        return on_classic_file(call, interception, device.as_ref());
     }
     let mut lock = exclusion::lock_for(call.stack);
     if session::get(&lock).files.try_borrow_mut().is_err() {
@@ -87,17 +101,31 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
     by_libnetcdf(&lock, call, device.as_ref())
 }
 
-/// A call that is staged or counted. Like any other on such a file, it takes only the file's lock.
-fn on_classic_file(call: &Call, device: Option<&DeviceSpan>) -> Result<()> {
-    lifecycle::watch_exit_again();
-    let _traps = FloatEnv::mask_traps();
-    let _gpu = device.map(|_| lifecycle::WatchGpu);
+/// Like any other call on such a file, it takes only the file's lock.
+fn on_classic_file(
+    call: &Call,
+    interception: Interception,
+    device: Option<&DeviceSpan>,
+) -> Result<()> {
     exclusion::on_classic(call.ncid, || {
-        match classic::variable(call.stack, call.ncid, call.varid) {
-            Ok((info, tally)) => Stock { call, info: &info, tally: &tally, device }
-                .transfer(Some(Note::NotHdf5), false),
-            // With a bad id, libnetcdf has the right status, and touches no buffer.
-            Err(_) => call.forward(),
+        let (stack, ncid, varid) = (call.stack, call.ncid, call.varid);
+        let is_on_host = device.is_none() && call.has_buffer();
+        if interception == Interception::ClassicRoute
+            && is_on_host
+            && classic::is_small(stack, (ncid, varid), &call.shape)
+        {
+            return call.forward();
+        }
+        lifecycle::watch_exit_again();
+        let _traps = FloatEnv::mask_traps();
+        let _gpu = device.map(|_| lifecycle::WatchGpu);
+        // With a bad id, libnetcdf has the right status, and touches no buffer.
+        let Ok((info, tally)) = session::classic::variable(stack, ncid, varid) else {
+            return call.forward();
+        };
+        match file_of(stack, ncid) {
+            Some(file) => classic::transfer(&file, call, &tally, device),
+            None => Stock { call, info: &info, tally: &tally, device }.transfer(None, false),
         }
     })
 }
@@ -129,7 +157,7 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
         Some(Route::Forward { why, collective }) => {
             outside_section(|| exclusively(stack, ncid, || stock.transfer(Some(why), collective)))
         }
-        None => outside_section(|| stock.transfer(None, false)),
+        Some(Route::Classic) | None => outside_section(|| stock.transfer(None, false)),
         Some(Route::Gds(disk)) => {
             pipeline::let_queue_go_first(&mut lock.held_throughout(), &disk);
             let status = stock.transfer(disk.has_guest().then_some(Note::HasGuest), false);

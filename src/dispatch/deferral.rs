@@ -5,6 +5,7 @@ use super::interception::file_key;
 use super::session::{self, File, Route};
 use super::{exclusion, lifecycle};
 use crate::config::free_memory;
+use crate::disk::plain;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Stack, other_users, unloading};
 use crate::note::Note;
@@ -16,15 +17,22 @@ use std::time::{Duration, Instant};
 
 /// Call for a writable file that `NCGDS_BACKGROUND` names, once it is open.
 pub fn prepare(lock: &LibraryLock, file: &File) {
-    let (Some(disk), Some(in_hdf5)) = (file.disk(), file.in_hdf5) else { return };
-    if other_users::are_there_any(lock, in_hdf5.hdf5) {
-        return;
+    match (file.classic(), file.disk().zip(file.in_hdf5)) {
+        // Its calls are never deferred: only their writes are.
+        (Some(classic), _) => {
+            lifecycle::watch_mpi_of_program();
+            classic.disk.put_in_background();
+        }
+        (_, Some((disk, in_hdf5))) if !other_users::are_there_any(lock, in_hdf5.hdf5) => {
+            unloading::keep_all();
+            other_users::watch(lock, in_hdf5.hdf5, finish_all);
+            disk.put_in_background();
+        }
+        _ => return,
     }
-    unloading::keep_all();
-    other_users::watch(lock, in_hdf5.hdf5, finish_all);
     departures::listen(before_departure);
-    disk.put_in_background();
-    pipeline::allow_background_memory(lock, || free_memory::of_this_rank() / 4);
+    let allowance = pipeline::allow_background_memory(lock, || free_memory::of_this_rank() / 4);
+    plain::queue::allow_memory(allowance);
 }
 
 /// Returns once every deferred call has been made. A handler that has interrupted us cannot wait.

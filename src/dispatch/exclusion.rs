@@ -6,20 +6,20 @@
 use super::background;
 use super::interception::{self, Interception, file_key};
 use crate::native::Stack;
-use crate::sys::futex::Futex;
-use crate::sys::library_lock::{LibraryLock, Pthread};
+use crate::sys::biased_lock::{BiasedGuard, BiasedLock};
+use crate::sys::library_lock::LibraryLock;
 use crate::sys::process;
+use crate::sys::scoped::with_value;
 use crate::sys::signals::{self, Section, outside_section};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-type FileLock = lock_api::ReentrantMutex<Futex, Pthread, ()>;
-pub type FileGuard = lock_api::ReentrantMutexGuard<'static, Futex, Pthread, ()>;
+pub type FileGuard = BiasedGuard<'static>;
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 /// By the upper half of the ncid. They are taken after the library lock, never before.
-static CLASSIC: [FileLock; 64] = [const { FileLock::new(()) }; 64];
+static CLASSIC: [BiasedLock; 64] = [const { BiasedLock::new() }; 64];
 
 thread_local! {
     /// Inside libnetcdf's work on a classic file. The calls that it makes to us concern that file.
@@ -52,6 +52,10 @@ pub fn enable() {
     if !ENABLED.swap(true, Relaxed) {
         process::watch_threads();
     }
+}
+
+pub fn is_enabled() -> bool {
+    ENABLED.load(Relaxed)
 }
 
 /// Whether a call on a file that we only forward needs no lock.
@@ -112,18 +116,29 @@ pub fn exclusively<R>(stack: &'static Stack, ncid: Option<c_int>, real: impl FnO
 /// Runs `work` under the lock of the classic file of `ncid`.
 #[inline]
 pub fn on_classic<R>(ncid: c_int, work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IN_CLASSIC.set(self.0);
-        }
-    }
-    let _guard = CLASSIC[(ncid >> 16) as usize % CLASSIC.len()].lock();
-    let _restore = Restore(IN_CLASSIC.replace(true));
-    work()
+    // A signal handler has interrupted a call on a classic file, which may be this one.
+    let _guard = (!IN_CLASSIC.get()).then(|| lock_of(ncid).lock());
+    with_value(&IN_CLASSIC, true, work)
+}
+
+/// Runs a `short_call` on a file of the classic route, if this thread has its lock for nothing. There
+/// is no guard: libnetcdf reaches the file through us, so the thread cannot be cancelled meanwhile.
+#[inline(always)]
+pub fn if_lock_is_free(
+    stack: &Stack,
+    ncid: c_int,
+    short_call: impl FnOnce() -> Option<c_int>,
+) -> Option<c_int> {
+    let is_on_route = interception::of(stack, ncid) == Interception::ClassicRoute;
+    is_on_route.then(|| lock_of(ncid).if_favourite(|| with_value(&IN_CLASSIC, true, short_call)))?
+}
+
+#[inline(always)]
+fn lock_of(ncid: c_int) -> &'static BiasedLock {
+    &CLASSIC[(ncid >> 16) as usize % CLASSIC.len()]
 }
 
 /// Waits for the calls on classic files to end, and keeps other threads' new ones out.
 pub fn exclude_classic(_: &LibraryLock) -> Vec<FileGuard> {
-    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(FileLock::lock).collect()
+    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(BiasedLock::lock).collect()
 }

@@ -22,7 +22,9 @@ pub enum Interception {
     /// They are only forwarded. So are those with an ncid that we do not know.
     Forward,
     Classic,
-    /// The same, but they are counted for the report.
+    /// The small ones are forwarded, and the large ones take the classic route.
+    ClassicRoute,
+    /// Either of the two, but all calls are counted for the report.
     CountedClassic,
     /// They are counted, or take the parallel route.
     Counted,
@@ -38,7 +40,7 @@ impl Interception {
     /// Whether calls take the file's own lock, and not the library's.
     #[inline]
     pub fn is_classic(self) -> bool {
-        matches!(self, Self::Classic | Self::CountedClassic)
+        matches!(self, Self::Classic | Self::ClassicRoute | Self::CountedClassic)
     }
 }
 
@@ -52,8 +54,9 @@ pub fn of(stack: &Stack, ncid: c_int) -> Interception {
     match slot(stack, ncid).load(Relaxed) {
         0 => Interception::Forward,
         1 => Interception::Classic,
-        2 => Interception::CountedClassic,
-        3 => Interception::Counted,
+        2 => Interception::ClassicRoute,
+        3 => Interception::CountedClassic,
+        4 => Interception::Counted,
         _ => Interception::Pipeline,
     }
 }

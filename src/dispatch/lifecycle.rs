@@ -5,7 +5,7 @@ use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
-use crate::disk::DiskFile;
+use crate::disk::{DiskFile, plain};
 use crate::gpu;
 use crate::native::{Library, MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
@@ -167,6 +167,7 @@ fn save_and_report(ending: Ending) {
 
 extern "C" fn before_exit() {
     IS_EXITING.store(true, Relaxed);
+    plain::queue::shut();
     contain(|| finish(Ending::Process));
     NEEDS_EXIT_HANDLER.store(true, Relaxed);
     if background::has_unreturned_error() || background::are_there_any() {
@@ -212,7 +213,13 @@ extern "C" fn before_fork() {
             workers::quiesce();
             disks.iter().for_each(|disk| disk.prepare_fork());
         }
-        FORKING.set(Some(ManuallyDrop::new((exclusion::exclude_classic(&lock), lock))));
+        let classic_locks = exclusion::exclude_classic(&lock);
+        if let Ok(mut files) = session::get(&lock).files.try_borrow_mut() {
+            let writable = files.all().filter(|file| file.writable);
+            writable.filter_map(|file| file.classic()).for_each(|file| file.catch_up());
+            workers::quiesce();
+        }
+        FORKING.set(Some(ManuallyDrop::new((classic_locks, lock))));
     });
 }
 

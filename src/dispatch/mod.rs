@@ -1,4 +1,4 @@
-//! Open files, and the route that each one's calls take: forward, gds or parallel.
+//! Open files, and the route that each one's calls take: forward, gds, classic or parallel.
 //!
 //! Imports point down this list.
 
@@ -40,8 +40,8 @@ mod call;
 pub use barrier::{Barrier, barrier, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use closing::close;
-pub use data::{data, is_plain};
+pub use data::{data, forward_if_plain};
 pub use deferral::{finish_all, wait};
-pub use exclusion::{exclusively, needs_no_lock, without_lock};
+pub use exclusion::{exclusively, if_lock_is_free, needs_no_lock, without_lock};
 pub use open::{Opening, open};
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

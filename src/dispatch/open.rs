@@ -15,6 +15,7 @@ use crate::note::Note;
 use crate::pipeline::{self, ranks::SharedFile};
 use crate::report::{self, clock};
 use crate::stderr;
+use crate::store::classic;
 use crate::store::hdf5::format::{SIGNATURE, Superblock};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::scoped::Meanwhile;
@@ -109,6 +110,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let may_share = on_disk && !is_users && !parallel;
     let earlier = may_share.then(|| earlier_open(session, stack, path)).flatten();
     session.files.borrow_mut().has_opened_twice |= earlier.is_some();
+    let wants_gds = wanted == Driver::Gds;
     let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
     let driver = earlier.as_ref().map_or(wanted, |earlier| earlier.driver.clone());
     let ours_already = earlier.as_ref().and_then(|earlier| Some(earlier.gds.as_ref()?.0.id));
@@ -124,14 +126,24 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         }
     };
     let format = if is_users { Format::User } else { netcdf.format(ncid) };
-    let id = (format.is_hdf5() && on_disk).then(|| file_id(path)).flatten();
+    let may_be_classic_route = format == Format::Classic && wants_gds && mode & mode::SHARE == 0;
+    let classic =
+        may_be_classic_route.then(|| classic::take_over(stack, ncid, settings.cufile)).flatten();
+    let needs_id =
+        on_disk && (format.is_hdf5() || (format == Format::Classic && exclusion::is_enabled()));
+    let id =
+        classic.as_ref().map(|file| file.disk.id).or_else(|| needs_id.then(|| file_id(path))?);
     let in_hdf5 = reached.in_hdf5();
     let forward = |why| Ok(Route::Forward { why, collective: parallel });
     let route = match (reached, &driver) {
         _ if is_users => forward(Note::UserFormat),
         _ if format == Format::Pnetcdf => forward(Note::Pnetcdf),
-        _ if !format.is_hdf5() => forward(Note::NotHdf5),
+        _ if format == Format::Other => forward(Note::OtherFormat),
         _ if !on_disk => forward(Note::InMemory),
+        _ if classic.is_some() => Ok(Route::Classic),
+        _ if may_be_classic_route && opening.is_url() => forward(Note::NotOnDisk),
+        _ if may_be_classic_route => forward(Note::UnknownClassic),
+        _ if format == Format::Classic && wants_gds => forward(Note::Unbuffered),
         (_, Driver::Stock | Driver::Other { .. }) if kept_earlier => {
             forward(Note::OpenWithAnotherDriver)
         }
@@ -168,6 +180,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         if writable {
             crate::store::hdf5::driver::watch_listed_ids(in_hdf5.hdf5);
         }
+    }
+    if classic.is_some() && writable {
+        signals::handlers::start_wrapping(lock);
     }
     let is_ours = !matches!(route, Route::Forward { .. });
     memory::set_budget(settings.memory, settings.sources.memory != Source::Default);
@@ -213,6 +228,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     if file.wants_background {
         deferral::prepare(lock, &file);
     }
+    if format == Format::Classic {
+        share_with_other_opens(session, &file);
+    }
     session.files.borrow_mut().insert(file);
     Ok(())
 }
@@ -225,11 +243,28 @@ fn file_id(path: &Path) -> Option<FileId> {
     path.metadata().ok().as_ref().map(FileId::from)
 }
 
+/// Two opens of a classic file see each other's writes only on disk, so neither may hold any back.
+fn share_with_other_opens(session: &Session, new: &File) {
+    let mut files = session.files.borrow_mut();
+    let others = files.all().filter(|other| new.id.is_some() && other.id == new.id);
+    for other in others.filter(|other| other.writable || new.writable) {
+        for file in [&*other, new] {
+            exclusion::on_classic(file.ncid, || {
+                file.classic().inspect(|it| it.share_with_another_open())
+            });
+        }
+    }
+}
+
 /// An earlier open of the same file. HDF5 cannot share a file between two drivers.
 fn earlier_open(session: &Session, stack: &Stack, path: &Path) -> Option<Earlier> {
     let mut files = session.files.borrow_mut();
-    let mut others =
-        files.all().filter(|file| file.id.is_some() && file.stack.index == stack.index).peekable();
+    let mut others = files
+        .all()
+        .filter(|file| {
+            file.id.is_some() && file.format.is_hdf5() && file.stack.index == stack.index
+        })
+        .peekable();
     let id = others.peek().and_then(|_| file_id(path))?;
     let serial = |file: &&mut File| match &file.route {
         Route::Gds(disk) => !disk.is_closed(),
@@ -254,6 +289,10 @@ fn is_hdf5_file(path: &Path) -> bool {
 impl Opening<'_> {
     fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.path.map_or(&[], CStr::to_bytes)))
+    }
+
+    fn is_url(&self) -> bool {
+        self.path.is_some_and(|path| path.to_bytes().windows(3).any(|it| it == b"://"))
     }
 
     /// The real call. Signal handlers must not wait for one that may itself wait for other ranks or
@@ -325,10 +364,9 @@ impl Opening<'_> {
             file
         };
         // An ordinary file is opened by HDF5, which a handler that saves our files needs whole.
-        let is_url =
-            self.path.is_some_and(|path| path.to_bytes().windows(3).any(|it| it == b"://"));
-        let ncid =
-            hooks::intercept_open(in_hdf5, || self.call(mode, self.ranks.is_none() && !is_url));
+        let ncid = hooks::intercept_open(in_hdf5, || {
+            self.call(mode, self.ranks.is_none() && !self.is_url())
+        });
         let reached = reached?;
         Ok((ncid?, reached))
     }

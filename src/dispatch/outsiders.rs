@@ -103,7 +103,7 @@ pub fn forget_closed(lock: &LibraryLock, in_hdf5: Hdf5File) -> Result<()> {
                 disk.check()
             }
             Route::Parallel(parallel) => parallel.file.mpi.check(),
-            Route::Forward { .. } => Ok(()),
+            Route::Classic | Route::Forward { .. } => Ok(()),
         };
         status = status.and(written);
         let file = session.files.borrow_mut().remove(stack, ncid);

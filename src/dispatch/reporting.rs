@@ -4,7 +4,9 @@ use super::exclusion;
 use super::session::classic::{self, Counted};
 use super::session::{Driver, File, Reported, Reporting, Route};
 use crate::config::ReportTo;
+use crate::model::Element;
 use crate::native::netcdf::{Format, VariableInfo};
+use crate::note::Note;
 use crate::report::{self, FileReport, VariableReport};
 use std::sync::Arc;
 
@@ -35,6 +37,15 @@ impl File {
         vars.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
         let is_for_writer = *is_created || vars.iter().any(|(_, tally)| tally.has_written());
         let of_variable = |(info, tally): &Counted| {
+            // The calls on a classic file do not know its route.
+            if let (Format::Classic, Route::Forward { why, .. }, false) =
+                (self.format, &self.route, tally.is_zero())
+            {
+                tally.note(why.clone());
+            }
+            if *is_created && tally.has_written() && self.could_be_compressed(info) {
+                tally.note(Note::Uncompressed);
+            }
             VariableReport::new(&name(info), tally, info.indirect, is_for_writer)
         };
         let of_all = || vars.iter().map(of_variable).collect();
@@ -42,7 +53,7 @@ impl File {
             (Route::Parallel(parallel), _) => {
                 ("parallel".into(), Some(parallel.file.mpi.comm.rank() as i32))
             }
-            (Route::Gds(_), _) => ("gds".into(), None),
+            (Route::Gds(_) | Route::Classic, _) => ("gds".into(), None),
             (_, Driver::Other { name, .. }) => (report::text(name.as_bytes()), None),
             _ => ("stock".into(), None),
         };
@@ -58,6 +69,17 @@ impl File {
             is_sequel: *state == Reported::Early,
         };
         Some((report, to.clone()))
+    }
+
+    /// Whether `NCGDS_COMPRESS` would have given the variable a filter.
+    fn could_be_compressed(&self, info: &VariableInfo) -> bool {
+        let storage =
+            self.vars.get(&(info.ncid, info.varid)).and_then(|var| var.admission.storage.as_ref());
+        let is_unfiltered = match (&self.route, storage) {
+            (Route::Gds(_), Some(Ok(variable))) => variable.plan.filters.is_empty(),
+            (route, _) => matches!(route, Route::Classic),
+        };
+        is_unfiltered && info.rank() > 0 && matches!(info.element, Element::Number(_))
     }
 
     fn counted(&self) -> Vec<Counted> {

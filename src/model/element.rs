@@ -113,13 +113,20 @@ pub struct Conversion {
     pub swap: bool,
     /// Only set when the file holds floats or doubles.
     pub quantize: Option<Quantize>,
+    /// A real of this magnitude or more counts as out of range, even if it fits. Only set when the
+    /// types differ, and the values come from a real one.
+    pub out_of_range_from: Option<f64>,
 }
 
 impl Conversion {
+    /// Changes the type, and nothing else.
+    pub const fn between(memory: Element, file: Element) -> Self {
+        Self { memory, file, swap: false, quantize: None, out_of_range_from: None }
+    }
+
     /// Copies values of `size` bytes unchanged.
     pub const fn copy(size: usize) -> Self {
-        let element = Element::Bytes(size);
-        Self { memory: element, file: element, swap: false, quantize: None }
+        Self::between(Element::Bytes(size), Element::Bytes(size))
     }
 
     /// Whether the caller's bytes are the file's bytes.

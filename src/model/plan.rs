@@ -43,7 +43,7 @@ impl Plan {
     }
 
     pub fn conversion(&self, memory: Element, quantize: Option<Quantize>) -> Conversion {
-        Conversion { memory, file: self.element, swap: self.swap, quantize }
+        Conversion { swap: self.swap, quantize, ..Conversion::between(memory, self.element) }
     }
 
     pub fn chunk_bytes(&self) -> usize {

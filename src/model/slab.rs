@@ -271,6 +271,11 @@ impl Slab {
             room = (room / whole).max(1);
             inner *= whole;
         }
+        self.pieces_of_shape(shape)
+    }
+
+    /// Cuts the slab, in order, into pieces that have at most so many indices of each dimension.
+    pub fn pieces_of_shape(&self, shape: Dims<usize>) -> impl Iterator<Item = Self> + '_ {
         let mut skips = Some(Dims::<usize>::from_elem(0, shape.len()));
         std::iter::from_fn(move || {
             let at = skips.as_mut()?;
@@ -333,6 +338,18 @@ impl Slab {
             count: axis.count,
             user_step: axis.step,
             chunk_step: packed.step as usize,
+            flips: axis.flips,
+        });
+        Window::new(self.user, 0, self.odd, axes)
+    }
+
+    /// The copy between the caller's buffer and an array that starts at the slab's first value, and has
+    /// so many elements from one index of each dimension to the next.
+    pub fn window(&self, steps: &[usize]) -> Window {
+        let axes = self.axes.iter().zip(steps).map(|(axis, step)| Axis {
+            count: axis.count,
+            user_step: axis.step,
+            chunk_step: step.wrapping_mul(axis.stride),
             flips: axis.flips,
         });
         Window::new(self.user, 0, self.odd, axes)

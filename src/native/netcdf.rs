@@ -3,7 +3,7 @@
 use super::{Library, functions};
 use crate::error::{Error, ErrorKind, Result, code};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 
 pub type NcType = c_int;
 
@@ -34,7 +34,9 @@ pub mod mode {
     pub const DISKLESS: c_int = 0x8;
     pub const MMAP: c_int = 0x10;
     pub const DATA_64BIT: c_int = 0x20;
+    pub const CLASSIC_MODEL: c_int = 0x100;
     pub const OFFSET_64BIT: c_int = 0x200;
+    pub const SHARE: c_int = 0x800;
     pub const NETCDF4: c_int = 0x1000;
     pub const INMEMORY: c_int = 0x8000;
     /// Ours, and netCDF 4.10's name for the same bit, `NC_UDF7`.
@@ -47,6 +49,7 @@ const FORMATX_NC3: c_int = 1;
 const FORMATX_HDF5: c_int = 2;
 const FORMATX_PNETCDF: c_int = 4;
 const FORMAT_NETCDF4_CLASSIC: c_int = 4;
+const FORMAT_CDF5: c_int = 5;
 /// `NC_MAX_NAME` and the terminator.
 const NAME_BYTES: usize = 257;
 
@@ -80,7 +83,10 @@ functions!(Functions {
     nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
     nc_inq_user_type(c_int, NcType, *mut c_char, Size, Int, Size, Int) -> c_int,
     nc_inq_compound_fieldtype(c_int, NcType, c_int, Int) -> c_int,
+    nc_put_vara(c_int, c_int, Index, Index, *const c_void) -> c_int,
+    nc_get_var1(c_int, c_int, Index, *mut c_void) -> c_int,
     ;
+    NC_check_id(c_int, *mut *mut c_void) -> c_int,
     nc_inq_var_quantize(c_int, c_int, Int, Int) -> c_int,
     nc_inq_user_format(c_int, *mut *mut c_void, *mut c_char) -> c_int,
     NC4_inq_var_all(
@@ -176,6 +182,14 @@ impl Netcdf {
         self.c.nc_inq_libvers as usize
     }
 
+    /// The major and the minor number.
+    pub fn version(&self) -> (u32, u32) {
+        // SAFETY: the version is a static string.
+        let version = unsafe { CStr::from_ptr((self.c.nc_inq_libvers)()) }.to_string_lossy();
+        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+
     pub fn initialize(&self) -> Result<()> {
         ask!(self.nc_initialize())
     }
@@ -223,16 +237,31 @@ impl Netcdf {
     pub fn format(&self, ncid: c_int) -> Format {
         let (mut format, mut mode) = (0, 0);
         match ask!(self.nc_inq_format_extended(ncid, &mut format, &mut mode)).map(|()| format) {
-            Ok(FORMATX_HDF5) => Format::Hdf5 { classic_model: self.is_classic_model(ncid) },
+            Ok(FORMATX_HDF5) => {
+                Format::Hdf5 { classic_model: self.has_format(ncid, FORMAT_NETCDF4_CLASSIC) }
+            }
             Ok(FORMATX_NC3) => Format::Classic,
             Ok(FORMATX_PNETCDF) => Format::Pnetcdf,
             _ => Format::Other,
         }
     }
 
-    fn is_classic_model(&self, ncid: c_int) -> bool {
+    fn has_format(&self, ncid: c_int, wanted: c_int) -> bool {
         let mut format = 0;
-        ask!(self.nc_inq_format(ncid, &mut format)).is_ok() && format == FORMAT_NETCDF4_CLASSIC
+        ask!(self.nc_inq_format(ncid, &mut format)).is_ok() && format == wanted
+    }
+
+    pub fn is_cdf5(&self, ncid: c_int) -> bool {
+        self.has_format(ncid, FORMAT_CDF5)
+    }
+
+    /// The address of libnetcdf's own record of an open file.
+    #[inline]
+    pub fn record_of(&self, ncid: c_int) -> Option<NonNull<c_void>> {
+        let mut record = null_mut();
+        // SAFETY: libnetcdf checks the id, and there is room for the answer.
+        unsafe { self.c.NC_check_id?(ncid, &mut record) };
+        NonNull::new(record)
     }
 
     /// The number of variables, and the first unlimited dimension or -1.

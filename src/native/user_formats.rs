@@ -5,7 +5,7 @@
 
 use super::netcdf::{Netcdf, mode};
 use crate::error::code;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 /// The mode bit of each slot. Before 4.10 there are only the first two.
@@ -32,10 +32,7 @@ pub struct UserFormat {
 impl Netcdf {
     pub fn user_formats(&self) -> Vec<UserFormat> {
         let Some(inquire) = self.c.nc_inq_user_format else { return Vec::new() };
-        // SAFETY: the version is a static string.
-        let version = unsafe { CStr::from_ptr((self.c.nc_inq_libvers)()) }.to_string_lossy();
-        let numbers = version.split('.').take(2).map(|number| number.parse().unwrap_or(0));
-        let slots = if numbers.cmp([4u32, 10]).is_ge() { &SLOTS[..] } else { &SLOTS[..2] };
+        let slots = if self.version() >= (4, 10) { &SLOTS[..] } else { &SLOTS[..2] };
         let registered = |&bit: &c_int| {
             let (mut table, mut magic) = (null_mut(), [0u8; 16]);
             // SAFETY: a place for a pointer, and room for a magic number of eight bytes.

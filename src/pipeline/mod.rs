@@ -5,8 +5,10 @@
 // The files and variables of the process.
 mod registry;
 
-// One put or get: on a file of this process alone, and on one that all ranks share.
+// One put or get: on a netCDF-4 file of this process alone, on a classic one, and on one that all
+// ranks share.
 mod call;
+pub mod classic;
 pub mod ranks;
 
 // Memory for a call's chunks.

@@ -2,7 +2,7 @@
 
 use crate::disk::DiskFile;
 use crate::error::{Error, Result};
-use crate::gpu::{DeviceSpan, Gpu, Transport};
+use crate::gpu::{DeviceFile, DeviceSpan, Gpu, Transport};
 use crate::model::{Conversion, Direction, Plan, Slab, Window};
 use crate::note::Note;
 use crate::report::{Path, Tally};
@@ -75,7 +75,7 @@ impl Transfer<'_> {
                 self.tally.note(Note::CompressorOnHost);
                 Ok(Path::Staged)
             }
-            _ => self.path_to(file, gpu),
+            _ => self.path_to(&file.device, gpu),
         }
     }
 
@@ -85,11 +85,11 @@ impl Transfer<'_> {
     }
 
     /// The path of device data that we move between the GPU and `file`.
-    pub fn path_to(&self, file: &DiskFile, gpu: &Gpu) -> Result<Path> {
-        match file.device.prepare(gpu)? {
+    pub fn path_to(&self, file: &DeviceFile, gpu: &Gpu) -> Result<Path> {
+        match file.prepare(gpu)? {
             Transport::Dma => {}
             Transport::Compatibility => {
-                let why = file.device.obstacle_to_dma(gpu).unwrap_or("run ncgds doctor");
+                let why = file.obstacle_to_dma(gpu).unwrap_or("run ncgds doctor");
                 self.tally.note(Note::CompatibilityMode(why));
             }
             Transport::Staged(why) => {

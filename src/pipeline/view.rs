@@ -3,7 +3,7 @@
 //! The chunks of one call interleave in that memory, so it cannot be cut into slices. A [`View`] is
 //! the right to write the elements of one window, and no two views have an element in common.
 
-use crate::model::{Conversion, Key, Part, RangeStatus, Slab, Window};
+use crate::model::{Conversion, Dims, Key, Part, RangeStatus, Slab, Window};
 use crate::stages::host;
 use crate::sys::HostSpanMut;
 
@@ -50,6 +50,24 @@ impl<'a> View<'a> {
             size,
         };
         keys.iter().map(view).collect()
+    }
+
+    /// [`Slab::pieces_of_shape`], each with its view, as [`Slab::window`] has it. It panics as `parts` does.
+    pub fn of_pieces(
+        buffer: &'a mut HostSpanMut,
+        size: usize,
+        slab: &'a Slab,
+        shape: Dims<usize>,
+        steps: &'a [usize],
+    ) -> impl Iterator<Item = (Slab, Self)> {
+        assert!(!slab.may_alias());
+        let buffer = buffer.reborrow();
+        slab.pieces_of_shape(shape).map(move |piece| {
+            // SAFETY: each value is in one piece, and has an element of its own.
+            let view =
+                Self { buffer: unsafe { buffer.alias() }, window: piece.window(steps), size };
+            (piece, view)
+        })
     }
 
     pub fn window(&self) -> &Window {

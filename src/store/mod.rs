@@ -1,7 +1,10 @@
 //! Where a variable's chunks are in its file, and where new ones go.
 //!
-//! The pipeline knows a file format only through these traits. A store hands out addresses, and the
-//! pipeline moves the bytes. Any method may call HDF5, so a store is only used under the library lock.
+//! A store hands out addresses, and the pipeline moves the bytes. It knows HDF5 only through these
+//! traits. Any of their methods may call HDF5, so they are only used under the library lock. A classic
+//! file has no chunks to place, and needs no such lock.
+
+pub mod classic;
 
 pub mod hdf5_mpi;
 

@@ -1,5 +1,6 @@
 //! What we need from the operating system, behind safe types.
 
+pub mod biased_lock;
 pub mod closing_mark;
 mod cpu_set;
 pub mod departures;

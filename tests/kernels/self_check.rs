@@ -14,11 +14,7 @@ fn refused_calls() -> String {
     let (stages, user, window) = (stages(), upload(&[1; 64]), Window::run(8));
     let chunks = [upload(&[2; 64])];
     let parts = [(chunks[0].clone(), &window)];
-    let cast = |file| Conversion {
-        memory: Element::Number(Number::F64),
-        file: Element::Number(file),
-        ..Conversion::copy(0)
-    };
+    let cast = |file| Conversion::between(Element::Number(Number::F64), Element::Number(file));
     let encode = |filter| stages.encode(&[filter], &chunks).err();
     let attempt = || {
         [

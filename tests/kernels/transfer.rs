@@ -13,8 +13,7 @@ const MODES: [QuantizeMode; 3] =
     [QuantizeMode::BitGroom, QuantizeMode::BitRound, QuantizeMode::GranularBitRound];
 
 fn between(memory: Number, file: Number) -> Conversion {
-    let (memory, file) = (Element::Number(memory), Element::Number(file));
-    Conversion { memory, file, swap: false, quantize: None }
+    Conversion::between(Element::Number(memory), Element::Number(file))
 }
 
 /// Gathers `user` into a chunk for each window. `misalign` moves the buffer off its alignment.
@@ -282,5 +281,20 @@ fn what_a_kernel_would_get_wrong_is_refused_untouched() {
             stages().scatter(&conversion, &user, &[(upload(&[0; 64]), &window)]).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(download(&user), [1; 32]);
+    }
+}
+
+#[test]
+fn a_real_that_fits_is_out_of_range_from_the_magnitude_that_is_asked_for() {
+    for (file, from) in [(Number::F64, f32::INFINITY), (Number::I64, 2f32.powi(63))] {
+        let plain = between(Number::F32, file);
+        let wary = Conversion { out_of_range_from: Some(from.into()), ..plain };
+        for (value, is_refused) in
+            [(from, true), (-from, true), (from.next_down(), false), (f32::NAN, false)]
+        {
+            let values = [[0; 4], value.to_ne_bytes(), [0; 4]].concat();
+            assert!(!gathers_run_alike(&plain, &values), "{value} to {file:?}");
+            assert_eq!(gathers_run_alike(&wary, &values), is_refused, "{value} to {file:?}");
+        }
     }
 }

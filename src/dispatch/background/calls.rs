@@ -1,7 +1,7 @@
 //! The list of deferred calls, and the thread that works it off.
 
 use super::late_errors;
-use crate::disk::{DiskFile, FileId};
+use crate::disk::{DiskFile, FileId, plain};
 use crate::dispatch::interception::FileKey;
 use crate::error::{Error, ErrorKind, Result, warn};
 use crate::native::Stack;
@@ -49,7 +49,7 @@ static BUSY_PROCESS: AtomicU32 = AtomicU32::new(0);
 /// It takes no lock.
 pub fn are_there_any() -> bool {
     let busy = BUSY_PROCESS.load(SeqCst);
-    busy != 0 && busy == std::process::id()
+    (busy != 0 && busy == std::process::id()) || plain::queue::are_there_any()
 }
 
 pub fn defer(lock: &mut LibraryLock, call: Deferred) {
@@ -92,15 +92,17 @@ pub fn finish_file(lock: &mut LibraryLock, key: FileKey) {
 
 /// Call before a create or open.
 pub fn finish_path(lock: &mut LibraryLock, path: &Path) {
-    if BUSY_PROCESS.load(SeqCst) != 0
-        && let Ok(metadata) = path.metadata()
+    if are_there_any()
+        && let Ok(id) = path.metadata().as_ref().map(FileId::from)
     {
-        finish(lock, |call| call.disk.id == FileId::from(&metadata));
+        finish(lock, |call| call.disk.id == id);
+        plain::queue::finish(|other| other == id);
     }
 }
 
 pub fn finish_all(lock: &mut LibraryLock) {
     finish(lock, |_| true);
+    plain::queue::finish(|_| true);
 }
 
 /// From inside another netCDF call it does nothing, since libnetcdf cannot be entered again.

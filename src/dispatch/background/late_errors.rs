@@ -1,5 +1,6 @@
 //! The failures of deferred calls, until some later call has returned them.
 
+use crate::disk::plain;
 use crate::dispatch::interception::FileKey;
 use crate::error::{Error, Result};
 use crate::sys::library_lock::{Guarded, LibraryLock};
@@ -16,7 +17,7 @@ static FAILED_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 pub fn has_unreturned_error() -> bool {
     let failed = FAILED_PROCESS.load(SeqCst);
-    failed != 0 && failed == std::process::id()
+    (failed != 0 && failed == std::process::id()) || plain::queue::has_unreturned_error()
 }
 
 /// Its cause has been printed.
@@ -52,11 +53,11 @@ pub fn take_error_of(lock: &LibraryLock, key: FileKey) -> Result<()> {
 }
 
 pub fn take_error_of_closed_file(lock: &LibraryLock) -> Result<()> {
-    take(lock, |file| file.is_none())
+    take(lock, |file| file.is_none()).and(plain::queue::take_error(|file| file.is_none()))
 }
 
 pub fn take_any_error(lock: &LibraryLock) -> Result<()> {
-    take(lock, |_| true)
+    take(lock, |_| true).and(plain::queue::take_error(|_| true))
 }
 
 pub(super) fn forget_all(lock: &LibraryLock) {

@@ -2,6 +2,9 @@
 //!
 //! A deferred call is the ordinary one, made once its file's queue is empty. A thread of ours sees to
 //! that. Any later call on the file comes after it, and does the work itself if it is still undone.
+//!
+//! A classic file's calls are made at once, and only its writes are queued. What waits for all the
+//! work, or asks for all the errors, covers those too.
 
 mod calls;
 mod late_errors;

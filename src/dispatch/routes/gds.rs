@@ -365,7 +365,7 @@ impl<'a> Admitting<'_, 'a> {
         let (lock, call, info, disk, in_hdf5) =
             (self.lock, self.call, self.info, self.disk, self.in_hdf5);
         let memory = call.memory_element(info, self.classic_model);
-        let conversion = Conversion { memory, file: info.element, swap: false, quantize: None };
+        let conversion = Conversion::between(memory, info.element);
         let (netcdf, direction, tally) = (&call.stack.netcdf, call.direction, &self.var()?.tally);
         Ok(ViaLibnetcdf { lock, netcdf, direction, disk, in_hdf5, info, conversion, tally })
     }

@@ -4,6 +4,9 @@
 pub mod gds;
 mod via_libnetcdf;
 
+// On a classic file.
+pub mod classic;
+
 // On a file that ranks share.
 pub mod parallel;
 

@@ -160,7 +160,7 @@ impl<'a> RankCall<'a> {
         let Stock { call, info, tally, .. } = self.stock;
         let (direction, netcdf) = (call.direction, &call.stack.netcdf);
         let memory = call.memory_element(info, self.parallel.classic_model);
-        let conversion = Conversion { memory, file: info.element, swap: false, quantize: None };
+        let conversion = Conversion::between(memory, info.element);
         let transfer = Transfer { direction, conversion: &conversion, slab, tally };
         // libnetcdf then touches no value, and HDF5 may be able to use its selection as it is.
         let is_forwarded = call.is_explicit()

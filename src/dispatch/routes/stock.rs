@@ -179,8 +179,7 @@ impl Stock<'_> {
     ) -> Result<RangeStatus> {
         let Self { call, info, .. } = self;
         let (conversion, memory) = if self.would_overrun() {
-            let (memory, file) = (info.memory_element(call.memory), info.element);
-            (Conversion { memory, file, swap: false, quantize: None }, info.own_type())
+            (Conversion::between(info.memory_element(call.memory), info.element), info.own_type())
         } else {
             (Conversion::copy(self.size()), call.memory)
         };

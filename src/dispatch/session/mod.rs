@@ -19,6 +19,7 @@ use crate::native::{Hdf5File, Stack};
 use crate::note::Note;
 use crate::report::Tally;
 use crate::stderr;
+use crate::store::classic::{ClassicFile, file_of};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use admission::{Admission, Lengths, set_libnetcdf_up_to_date};
 use created::Created;
@@ -116,6 +117,8 @@ pub enum Route {
         collective: bool,
     },
     Gds(Arc<DiskFile>),
+    /// libnetcdf has our state of it, since its calls take no library lock.
+    Classic,
     Parallel(Arc<Parallel>),
 }
 
@@ -123,7 +126,7 @@ pub struct File {
     pub stack: &'static Stack,
     pub ncid: c_int,
     pub path: String,
-    /// Of an HDF5 file on disk.
+    /// Of an HDF5 file on disk, or of a classic one if the process has opted in.
     pub id: Option<FileId>,
     pub format: Format,
     /// On the gds and parallel routes.
@@ -178,6 +181,11 @@ impl File {
         self.disk().filter(|disk| !disk.is_closed())
     }
 
+    /// On the classic route, while libnetcdf has it open.
+    pub fn classic(&self) -> Option<Arc<ClassicFile>> {
+        matches!(self.route, Route::Classic).then(|| file_of(self.stack, self.ncid))?
+    }
+
     pub fn var(&mut self, ncid: c_int, varid: c_int) -> Result<&mut Var> {
         Ok(match self.vars.entry((ncid, varid)) {
             Entry::Occupied(known) => known.into_mut(),
@@ -228,6 +236,7 @@ impl Files {
         self.remove(file.stack, file.ncid);
         let needs = match (&file.route, file.format, &file.reporting) {
             (Route::Gds(_), ..) => Interception::Pipeline,
+            (Route::Classic, _, None) => Interception::ClassicRoute,
             (_, Format::Classic, None) => Interception::Classic,
             (_, Format::Classic, Some(_)) => Interception::CountedClassic,
             (_, Format::User, _) | (Route::Forward { .. }, _, None) => Interception::Forward,

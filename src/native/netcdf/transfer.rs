@@ -71,6 +71,32 @@ impl Netcdf {
         )
     }
 
+    /// Gives a classic file at least so many records, by a put of no value to a record variable.
+    pub fn add_records(&self, variable: &VariableInfo, records: usize) -> Result<()> {
+        let count: Dims<usize> = smallvec::smallvec![0; variable.rank()];
+        let (mut start, no_value) = (count.clone(), std::ptr::dangling::<u64>().cast());
+        start[0] = records;
+        ask!(self.nc_put_vara(
+            variable.ncid,
+            variable.varid,
+            start.as_ptr(),
+            count.as_ptr(),
+            no_value
+        ))
+    }
+
+    /// Gets one value of a classic file, and drops it. It costs much less than [`Self::transfer_one`].
+    pub fn touch(&self, variable: &VariableInfo, index: &[usize]) -> Result<()> {
+        assert!(index.len() == variable.rank() && variable.element.size() <= size_of::<u64>());
+        let mut value = 0u64;
+        ask!(self.nc_get_var1(
+            variable.ncid,
+            variable.varid,
+            index.as_ptr(),
+            (&raw mut value).cast()
+        ))
+    }
+
     /// Frees what a get allocated for the one value in `value`.
     pub fn reclaim(&self, variable: &VariableInfo, mut value: Vec<u8>) {
         if let Some(reclaim) = self.c.nc_reclaim_data.filter(|_| variable.indirect) {

@@ -7,6 +7,6 @@ mod runs;
 mod write;
 
 pub use inbound::Inbound;
-pub use outbound::{Outbound, Piece};
+pub use outbound::{Outbound, Piece, load_bytes, scratch_for};
 pub use runs::{Runs, TASK_BYTES, piece_bytes, place_within, threads_for};
 pub use write::{joined, start_write};

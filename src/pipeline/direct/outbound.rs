@@ -4,7 +4,7 @@ use super::runs::Runs;
 use super::write::start_write;
 use crate::disk::{DiskFile, Place};
 use crate::error::{ErrorKind, Result};
-use crate::gpu::{DeviceBuffer, DeviceSpan, Need, in_loads};
+use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Need, in_loads};
 use crate::model::{Direction, Plan, RangeStatus, Window};
 use crate::pipeline::assemble::gather_on_device;
 use crate::pipeline::chunk::verbatim;
@@ -35,10 +35,27 @@ pub struct Outbound<'a> {
     pub writes_behind: bool,
 }
 
+/// The most that one job writes. Several are then in the arena at once.
+pub fn load_bytes(gpu: &Gpu) -> usize {
+    (gpu.limit() / 8).clamp(4096, 64 << 20)
+}
+
+/// For one of so many `pieces`, which belongs `at` an offset. One alone is laid out so that it need not
+/// be packed, unless that would misalign the values that a kernel stores.
+pub fn scratch_for(
+    gpu: &Gpu,
+    at: u64,
+    len: usize,
+    pieces: usize,
+    need: Need,
+) -> Result<DeviceSpan> {
+    let at = if pieces == 1 && at.is_multiple_of(WIDEST_VALUE) { at } else { 0 };
+    gpu.alloc_like_file(at, len, need)
+}
+
 impl Outbound<'_> {
-    /// The most that one job writes. Several are then in the arena at once.
     pub fn load(&self) -> usize {
-        (self.user.gpu().limit() / 8).clamp(4096, 64 << 20)
+        load_bytes(self.user.gpu())
     }
 
     /// Where the `len` bytes of a window are in the caller's buffer, if they need no kernel. Managed
@@ -68,8 +85,9 @@ impl Outbound<'_> {
         {
             let bytes = load.iter().map(|run| run.len).sum();
             gpu.wait_for_room(2 * bytes);
-            let copies =
-                load.iter().map(|run| self.scratch(run.place, run.len, load.len(), Need::Optional));
+            let copies = load
+                .iter()
+                .map(|run| scratch_for(gpu, run.place.at, run.len, load.len(), Need::Optional));
             let copies = match copies.collect::<Result<Vec<_>>>() {
                 Err(error) if error.kind == ErrorKind::GpuMemory => {
                     self.write_now(Runs::from(load))?;
@@ -93,7 +111,7 @@ impl Outbound<'_> {
             gpu.wait_for_room(2 * load.iter().map(|it| it.len).sum::<usize>());
             let (mut padded, mut parts) = (Vec::new(), Vec::new());
             for Piece { window, place, len } in &load {
-                let scratch = self.scratch(*place, *len, load.len(), Need::Essential)?;
+                let scratch = scratch_for(gpu, place.at, *len, load.len(), Need::Essential)?;
                 let is_padded = window.values() * self.plan.element.size() < *len;
                 padded.extend(is_padded.then(|| scratch.clone()));
                 parts.push((scratch, window));
@@ -105,13 +123,6 @@ impl Outbound<'_> {
             self.write_scratch(load.iter().map(|it| it.place).zip(spans), counted)?;
         }
         Ok(range)
-    }
-
-    /// For one of so many `pieces`. One alone is laid out so that it need not be packed, unless
-    /// that would misalign the values that a kernel stores.
-    fn scratch(&self, to: Place, len: usize, pieces: usize, need: Need) -> Result<DeviceSpan> {
-        let at = if pieces == 1 && to.at.is_multiple_of(WIDEST_VALUE) { to.at } else { 0 };
-        self.user.gpu().alloc_like_file(at, len, need)
     }
 
     fn write_scratch(

@@ -71,8 +71,9 @@ pub fn note_put(lock: &LibraryLock, slab: &Slab, bytes: usize) {
 
 /// Lets files in the background queue so many bytes outside the budget, unless that is a hard limit.
 /// Their buffers are kept from then on, since fresh memory costs a put more than its copy does.
-pub fn allow_background_memory(lock: &LibraryLock, bytes: impl FnOnce() -> usize) {
-    backlog(lock).background_allowance.get_or_insert_with(bytes);
+/// The first call's number holds, and each gives it.
+pub fn allow_background_memory(lock: &LibraryLock, bytes: impl FnOnce() -> usize) -> usize {
+    *backlog(lock).background_allowance.get_or_insert_with(bytes)
 }
 
 pub fn keeps_buffers(lock: &LibraryLock) -> bool {

@@ -94,7 +94,7 @@ impl<'a> Direct<'a> {
         let file = call.file.disk().map_err(|why| Error::because(ErrorKind::Gpu, why))?;
         let conversion = Conversion { swap: self.plan.swap, ..*transfer.conversion };
         let transfer = Transfer { conversion: &conversion, slab: &self.slab, ..transfer };
-        let path = transfer.path_to(file, user.gpu())?;
+        let path = transfer.path_to(&file.device, user.gpu())?;
         if transfer.direction == Direction::Put {
             call.file.note_disk_write();
         }

@@ -49,6 +49,7 @@ shared_with_kernels! {
         flush: Flush,
         swap_first: u32,
         swap_last: u32,
+        out_of_range_from: f64,
         out_of_range: u64,
     }
 

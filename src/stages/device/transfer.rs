@@ -87,6 +87,7 @@ impl Transfer {
             flush: Flush { inputs: flushes_inputs.into(), results: flushes_results.into() },
             swap_first,
             swap_last,
+            out_of_range_from: self.conversion.out_of_range_from.unwrap_or(f64::NAN),
             out_of_range: flag.address(),
         })?;
         Ok(RangeStatus::out_of_range_if(flag.get() != 0))

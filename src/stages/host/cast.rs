@@ -69,6 +69,21 @@ fn convert_each<From: Cast<To> + Pod, To: Pod>(from: &[u8], to: &mut [u8]) -> Ra
     RangeStatus::out_of_range_if(out_of_range)
 }
 
+/// Whether any of some adjacent reals of `size` bytes has the `magnitude`, or a greater one.
+pub fn any_reaches(magnitude: f64, size: usize, reals: &[u8]) -> bool {
+    macro_rules! any_of {
+        ($real:ty) => {
+            reals.as_chunks().0.iter().fold(false, |found, real| {
+                found | (f64::from(<$real>::from_ne_bytes(*real)).abs() >= magnitude)
+            })
+        };
+    }
+    widest(
+        #[inline(always)]
+        || if size == size_of::<f32>() { any_of!(f32) } else { any_of!(f64) },
+    )
+}
+
 trait Cast<To>: Copy {
     fn cast(self) -> To;
     fn exceeds(self) -> bool;

@@ -1,6 +1,6 @@
 //! Moves a window of values between the caller's buffer and a chunk, converting on the way.
 
-use super::cast::{Converter, converter};
+use super::cast::{Converter, any_reaches, converter};
 use super::quantize::{Parity, quantize};
 use super::strided::{Row, swap};
 use crate::model::{Conversion, Element, Quantize, RangeStatus, Window};
@@ -21,7 +21,7 @@ pub fn gather(
     window: &Window,
     chunk: &mut [u8],
 ) -> RangeStatus {
-    if window.is_run() && !conversion.swap && conversion.quantize.is_none() {
+    if window.is_run() && only_changes_type(conversion) && conversion.quantize.is_none() {
         let (in_user, in_chunk) = run_bytes(conversion, window);
         let from = user.run(in_user.start, in_user.len());
         return convert_run(conversion.memory, conversion.file, from, &mut chunk[in_chunk]);
@@ -37,6 +37,7 @@ fn gather_rows(
 ) -> RangeStatus {
     let steps = Steps {
         swap_first: false,
+        out_of_range_from: conversion.out_of_range_from,
         convert: converter_between(conversion.memory, conversion.file),
         quantize: conversion.quantize.as_ref(),
         swap_last: conversion.swap,
@@ -57,7 +58,7 @@ pub fn scatter(
     window: &Window,
     user: &mut HostSpanMut,
 ) -> RangeStatus {
-    if window.is_run() && !conversion.swap {
+    if window.is_run() && only_changes_type(conversion) {
         let (in_user, in_chunk) = run_bytes(conversion, window);
         let to = user.run_mut(in_user.start, in_user.len());
         return convert_run(conversion.file, conversion.memory, &chunk[in_chunk], to);
@@ -73,6 +74,7 @@ fn scatter_rows(
 ) -> RangeStatus {
     let steps = Steps {
         swap_first: conversion.swap,
+        out_of_range_from: conversion.out_of_range_from,
         convert: converter_between(conversion.file, conversion.memory),
         quantize: None,
         swap_last: false,
@@ -81,6 +83,11 @@ fn scatter_rows(
         let (user, chunk) = rows(conversion, window, user_at, chunk_at);
         (chunk, user)
     })
+}
+
+#[inline]
+fn only_changes_type(conversion: &Conversion) -> bool {
+    !conversion.swap && conversion.out_of_range_from.is_none()
 }
 
 /// The bytes of a window that is one run: in the caller's buffer, then in the chunk.
@@ -128,6 +135,7 @@ fn converter_between(from: Element, to: Element) -> Option<Converter> {
 /// What happens to a value on its way, in order.
 struct Steps<'a> {
     swap_first: bool,
+    out_of_range_from: Option<f64>,
     convert: Option<Converter>,
     quantize: Option<&'a Quantize>,
     swap_last: bool,
@@ -176,6 +184,10 @@ impl Steps<'_> {
                 let (from, to, count) =
                     (from.skip(done), to.skip(done), tile.min(axis.count - done));
                 let values = self.load(source, from, count, &mut before);
+                if let Some(magnitude) = self.out_of_range_from {
+                    range |=
+                        RangeStatus::out_of_range_if(any_reaches(magnitude, from.size, values));
+                }
                 let len = count * to.size;
                 let store = |run: &mut [u8]| self.store(values, run, to.size, parity);
                 if to.step == 1 {

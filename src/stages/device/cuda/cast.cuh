@@ -59,10 +59,13 @@ struct Caster {
     u64 highest;
     double lowest_real;
     double highest_real;
+    // A real of this magnitude or more is out of range anyway. None is, if this is NaN.
+    double out_of_range_from;
     bool out_of_range;
 
-    DEVICE Caster(Type from, Type to, Flush flush)
-        : from(from), to(to), flush(flush), out_of_range(false) {
+    DEVICE Caster(Type from, Type to, Flush flush, double out_of_range_from)
+        : from(from), to(to), flush(flush), out_of_range_from(out_of_range_from),
+          out_of_range(false) {
         highest = ~0ull >> (64 - 8 * to.bytes + (to.kind == SIGNED));
         lowest = to.kind == SIGNED ? i64(~highest) : 0;
         lowest_real = double(lowest);
@@ -123,6 +126,7 @@ struct Caster {
             bits ^= magnitude_of(bits, from.bytes);
         }
         const double x = widened(bits, from.bytes);
+        out_of_range |= fabs(x) >= out_of_range_from;
         if (to.kind != REAL) {
             return real_to_integer(x);
         }

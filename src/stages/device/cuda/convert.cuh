@@ -15,6 +15,7 @@ struct ConvertJob {
     Flush flush;
     u32 swap_first;
     u32 swap_last;
+    double out_of_range_from;
     // A u32 that is set to 1 if a value is out of range.
     u64 out_of_range;
 };
@@ -48,7 +49,7 @@ KERNEL(WALK_THREADS) ncgds_convert(ConvertJob job) {
     const bool granular = job.quantize.mode == GRANULAR_BIT_ROUND;
     const Binade *binades = granular ? view<const Binade>(job.quantize.binades) : nullptr;
     const Quantizer quantizer{job.quantize, binades, job.to.bytes, job.flush.inputs != 0};
-    Caster caster(job.from, job.to, job.flush);
+    Caster caster(job.from, job.to, job.flush, job.out_of_range_from);
     if (threadIdx.x == 0) {
         out_of_range = 0;
     }

@@ -35,7 +35,7 @@ impl Random {
 /// What a put of adjacent values stores, and whether one was out of range.
 fn put(from: Number, to: Number, quantize: Option<Quantize>, values: &[u8]) -> (Vec<u8>, bool) {
     let (memory, file) = (Element::Number(from), Element::Number(to));
-    let conversion = Conversion { memory, file, swap: false, quantize };
+    let conversion = Conversion { quantize, ..Conversion::between(memory, file) };
     let window = Window::run(values.len() / from.size());
     let mut stored = vec![0; window.values() * to.size()];
     let range = super::gather(&conversion, HostSpan::reading(values), &window, &mut stored);

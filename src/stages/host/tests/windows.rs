@@ -16,12 +16,11 @@ fn conversions() -> impl Strategy<Value = Conversion> {
     prop_oneof![
         1 => (1..20usize).prop_map(Conversion::copy),
         3 => numbers.prop_map(|(memory, file, swap, mode)| Conversion {
-            memory: Element::Number(memory),
-            file: Element::Number(file),
             swap,
             quantize: mode
                 .filter(|_| matches!(file, Number::F32 | Number::F64))
                 .map(|mode| Quantize { mode, precision: 3, fill: 1.0 }),
+            ..Conversion::between(Element::Number(memory), Element::Number(file))
         }),
     ]
 }
@@ -67,7 +66,7 @@ proptest! {
     fn windows_move_their_values_and_nothing_else(
         conversion in conversions(), axes in axes(), odd: bool, seed: u64, misalign in 0..8usize,
     ) {
-        let Conversion { memory, file, swap, quantize } = conversion;
+        let Conversion { memory, file, swap, quantize, .. } = conversion;
         let reach = |axis: &Axis| (axis.count - 1) * axis.user_step.min(0).unsigned_abs();
         let first = axes.iter().map(reach).sum();
         let places = places(first, 3, odd, &axes);
