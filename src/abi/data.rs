@@ -50,15 +50,20 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
         let (ids, shape) = ((entry.int(0), entry.int(1)), shape_of(&entry.args, form));
         // Before the call, so that a put either returns or has done nothing.
         let end_if_cancelled = || cancellation_point();
-        let plainly = |(stack, real)| {
-            let (values, real) =
-                ((&shape, entry.args[form as usize] as _), || forward(real, entry.args));
-            dispatch::forward_if_plain(stack, ids, values, end_if_cancelled, real)
-        };
-        entry.known().and_then(plainly).unwrap_or_else(|| {
-            end_if_cancelled();
-            dispatch(&entry.copied(), direction, form, memory)
-        })
+        if let Some((stack, real)) = entry.known()
+            && let Some(status) = dispatch::forward_if_plain(
+                stack,
+                ids,
+                (&shape, entry.args[form as usize] as _),
+                end_if_cancelled,
+                #[inline(always)]
+                || forward(real, entry.args),
+            )
+        {
+            return status;
+        }
+        end_if_cancelled();
+        dispatch(&entry.copied(), direction, form, memory)
     }
 }
 

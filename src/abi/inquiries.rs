@@ -16,7 +16,7 @@ pub unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     unsafe fn slowly(entry: &Entry, ncid: Option<c_int>) -> c_int {
         let freely = |((stack, real), ncid)| {
             // SAFETY: promised by the caller.
-            dispatch::if_lock_is_free(stack, ncid, || Some(unsafe { forward(real, entry.args) }))
+            dispatch::inquire_if_lock_is_free(stack, ncid, || unsafe { forward(real, entry.args) })
         };
         if let Some(status) = entry.known().zip(ncid).and_then(freely) {
             return status;

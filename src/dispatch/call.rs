@@ -36,19 +36,15 @@ pub enum Shape<'a> {
     },
 }
 
-impl Shape<'_> {
-    /// How many values a call on this variable names, if its own arguments or fixed lengths say.
+impl<'a> Shape<'a> {
+    /// The counts that the call gives, if it has such an argument. `rank` must be its variable's.
     #[inline(always)]
-    pub(super) fn values_if_known(&self, info: &VariableInfo) -> Option<usize> {
-        let counts = match *self {
-            Self::One(_) => &[],
-            Self::Whole => &info.limits[..],
+    pub(super) fn counts(&self, rank: usize) -> Option<&'a [usize]> {
+        match *self {
+            Self::Whole | Self::One(_) => None,
             // SAFETY: the rank is that of the call's variable.
-            Self::Slab { count, .. } | Self::Spread { count, .. } => unsafe {
-                count.get(info.rank())?
-            },
-        };
-        counts.iter().try_fold(1usize, |values, &count| values.checked_mul(count))
+            Self::Slab { count, .. } | Self::Spread { count, .. } => unsafe { count.get(rank) },
+        }
     }
 }
 

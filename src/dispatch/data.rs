@@ -36,13 +36,15 @@ pub fn forward_if_plain(
     if interception > Interception::ClassicRoute || buffer.is_null() || gpu::cuda_is_loaded() {
         return None;
     }
-    let if_plain =
-        || (interception.only_forwards() || classic::is_small(stack, ids, shape)).then(real);
-    if exclusion::is_unneeded() {
-        return if_plain();
+    if interception.only_forwards() {
+        return exclusion::is_unneeded().then(real);
     }
-    before_lock();
-    exclusion::if_lock_is_free(stack, ids.0, if_plain)
+    exclusion::if_lock_is_free(
+        ids.0,
+        before_lock,
+        #[inline(always)]
+        || classic::is_small(stack, ids, shape).then(real),
+    )
 }
 
 pub fn data(call: &Call) -> Result<()> {

@@ -116,21 +116,38 @@ pub fn exclusively<R>(stack: &'static Stack, ncid: Option<c_int>, real: impl FnO
 /// Runs `work` under the lock of the classic file of `ncid`.
 #[inline]
 pub fn on_classic<R>(ncid: c_int, work: impl FnOnce() -> R) -> R {
-    // A signal handler has interrupted a call on a classic file, which may be this one.
-    let _guard = (!IN_CLASSIC.get()).then(|| lock_of(ncid).lock());
+    let _guard = lock_of(ncid).lock();
     with_value(&IN_CLASSIC, true, work)
 }
 
-/// Runs a `short_call` on a file of the classic route, if this thread has its lock for nothing. There
-/// is no guard: libnetcdf reaches the file through us, so the thread cannot be cancelled meanwhile.
+/// Runs a `short_call` on a file of the classic route, if this thread can have its lock for nothing.
+/// `before_lock` runs if the process has threads. No guard is needed: libnetcdf reaches the file through
+/// us, so the thread cannot be cancelled meanwhile.
 #[inline(always)]
 pub fn if_lock_is_free(
-    stack: &Stack,
     ncid: c_int,
+    before_lock: impl FnOnce(),
     short_call: impl FnOnce() -> Option<c_int>,
 ) -> Option<c_int> {
+    let _inside = match process::is_single_threaded() {
+        true => None,
+        false => {
+            before_lock();
+            Some(lock_of(ncid).enter_if_favourite()?)
+        }
+    };
+    short_call()
+}
+
+/// [`if_lock_is_free`] for an inquiry about any file.
+#[inline(always)]
+pub fn inquire_if_lock_is_free(
+    stack: &Stack,
+    ncid: c_int,
+    real: impl FnOnce() -> c_int,
+) -> Option<c_int> {
     let is_on_route = interception::of(stack, ncid) == Interception::ClassicRoute;
-    is_on_route.then(|| lock_of(ncid).if_favourite(|| with_value(&IN_CLASSIC, true, short_call)))?
+    is_on_route.then(|| if_lock_is_free(ncid, || (), || Some(real())))?
 }
 
 #[inline(always)]
@@ -140,5 +157,5 @@ fn lock_of(ncid: c_int) -> &'static BiasedLock {
 
 /// Waits for the calls on classic files to end, and keeps other threads' new ones out.
 pub fn exclude_classic(_: &LibraryLock) -> Vec<FileGuard> {
-    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(BiasedLock::lock).collect()
+    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).filter_map(BiasedLock::lock).collect()
 }

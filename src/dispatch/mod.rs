@@ -42,6 +42,6 @@ pub use call::{Call, Shape};
 pub use closing::close;
 pub use data::{data, forward_if_plain};
 pub use deferral::{finish_all, wait};
-pub use exclusion::{exclusively, if_lock_is_free, needs_no_lock, without_lock};
+pub use exclusion::{exclusively, inquire_if_lock_is_free, needs_no_lock, without_lock};
 pub use open::{Opening, open};
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

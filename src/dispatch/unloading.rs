@@ -6,7 +6,7 @@ use super::{closing, exclusion, lifecycle};
 use crate::error::Error;
 use crate::native::Stack;
 use crate::pipeline;
-use crate::store::hdf5::driver;
+use crate::store::{classic, hdf5::driver};
 use crate::sys::library_lock::LibraryLock;
 use std::ffi::c_int;
 
@@ -28,6 +28,7 @@ pub fn before_unload(stack: &'static Stack) -> bool {
         let mut files = session::get(&lock).files.borrow_mut();
         files.get(file_key(stack, ncid)).into_iter().for_each(File::publish_report_early);
         files.remove(stack, ncid);
+        classic::abandon(stack, ncid);
     }
     lifecycle::forget_stack(stack);
     driver::withdraw(stack.index);

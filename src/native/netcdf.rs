@@ -256,7 +256,6 @@ impl Netcdf {
     }
 
     /// The address of libnetcdf's own record of an open file.
-    #[inline]
     pub fn record_of(&self, ncid: c_int) -> Option<NonNull<c_void>> {
         let mut record = null_mut();
         // SAFETY: libnetcdf checks the id, and there is room for the answer.

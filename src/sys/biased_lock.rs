@@ -37,6 +37,19 @@ pub struct BiasedLock {
     is_inside: AtomicBool,
 }
 
+/// The favourite has the lock until this is dropped.
+pub struct Inside<'a> {
+    lock: &'a BiasedLock,
+    is_nested: bool,
+}
+
+impl Drop for Inside<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.lock.is_inside.store(self.is_nested, Release);
+    }
+}
+
 fn membarrier(command: c_int) -> libc::c_long {
     // SAFETY: it takes no pointer.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }
@@ -58,21 +71,24 @@ impl BiasedLock {
         }
     }
 
-    /// Runs `work` under the lock, if it is biased towards this thread. `work` must not call
-    /// [`Self::lock`], since another thread may have got half way through that.
+    /// Takes the lock if that costs nothing: if this thread is the favourite, and has the bias or is
+    /// inside already.
     #[inline(always)]
-    pub fn if_favourite<R>(&self, work: impl FnOnce() -> Option<R>) -> Option<R> {
-        if self.favourite.load(Relaxed) != this_thread() || self.is_inside.load(Relaxed) {
+    pub fn enter_if_favourite(&self) -> Option<Inside<'_>> {
+        if self.favourite.load(Relaxed) != this_thread() {
             return None;
         }
+        let inside = Inside { lock: self, is_nested: self.is_inside.load(Relaxed) };
         self.is_inside.store(true, Relaxed);
         compiler_fence(SeqCst);
-        let result = if self.is_biased.load(Relaxed) { work() } else { None };
-        self.is_inside.store(false, Release);
-        result
+        (inside.is_nested || self.is_biased.load(Relaxed)).then_some(inside)
     }
 
-    pub fn lock(&self) -> BiasedGuard<'_> {
+    /// None if this thread is inside already. Another may then have the mutex, and be waiting for it.
+    pub fn lock(&self) -> Option<BiasedGuard<'_>> {
+        if self.favourite.load(Relaxed) == this_thread() && self.is_inside.load(Relaxed) {
+            return None;
+        }
         let (guard, thread) = (self.mutex.lock(), this_thread());
         let (last, turns) = guard.0.get();
         let turns = if last == thread { turns + 1 } else { 1 };
@@ -85,7 +101,7 @@ impl BiasedLock {
             self.favourite.store(thread, Relaxed);
             self.is_biased.store(commands > 0 && commands as c_int & ON_ALL_THREADS != 0, Relaxed);
         }
-        guard
+        Some(guard)
     }
 
     #[cold]
@@ -125,13 +141,8 @@ mod tests {
             });
             while !is_over.load(Relaxed) {
                 turns += 1;
-                if lock
-                    .if_favourite(|| {
-                        add_one();
-                        Some(())
-                    })
-                    .is_some()
-                {
+                if let Some(_inside) = lock.enter_if_favourite() {
+                    add_one();
                     biased_turns += 1;
                 } else {
                     let _guard = lock.lock();

@@ -18,7 +18,6 @@ impl<T: Copy> Drop for Meanwhile<'_, T> {
 }
 
 /// Runs `work` while a variable of this thread has `value`.
-#[inline(always)]
 pub fn with_value<T: Copy, R>(
     variable: &'static std::thread::LocalKey<Cell<T>>,
     value: T,

@@ -33,16 +33,25 @@ pub fn is_small(stack: &Stack, (ncid, varid): (c_int, c_int), shape: &Shape) -> 
     if let Shape::One(_) = shape {
         return true;
     }
-    store::with_known_variable(stack, ncid, varid, |info| {
-        let most = match shape {
-            Shape::Slab { stride: None, .. } | Shape::Whole => LEAST_OWED_BYTES,
-            _ => LEAST_SCATTERED_VALUES * info.element.size(),
-        };
-        shape
-            .values_if_known(info)
-            .is_some_and(|values| values.saturating_mul(info.element.size()) < most)
-    })
-    .unwrap_or(false)
+    let Some(Some(variable)) = store::with_file(
+        stack,
+        ncid,
+        #[inline(always)]
+        |file| file.variables.outline(varid),
+    ) else {
+        return false;
+    };
+    let values = match shape.counts(variable.rank) {
+        Some(counts) => counts.iter().try_fold(1usize, |values, &count| values.checked_mul(count)),
+        None => Some(variable.values),
+    };
+    let Some(values) = values else { return false };
+    match shape {
+        Shape::Slab { stride: None, .. } | Shape::Whole => {
+            values.saturating_mul(variable.value_bytes) < LEAST_OWED_BYTES
+        }
+        _ => values < LEAST_SCATTERED_VALUES,
+    }
 }
 
 /// Call it under the file's lock.
@@ -54,7 +63,7 @@ pub fn transfer(
 ) -> Result<()> {
     let _section = Section::enter();
     // With a bad id, libnetcdf has the right status, and touches no buffer.
-    let Ok(info) = file.variable(&call.stack.netcdf, call.ncid, call.varid) else {
+    let Ok(info) = file.variables.get(&call.stack.netcdf, call.ncid, call.varid) else {
         return call.forward();
     };
     let by_libnetcdf = |why| {

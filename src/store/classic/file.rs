@@ -6,13 +6,12 @@
 use super::blocks::Blocks;
 use super::mover::{MoveSource, PIECE_BYTES};
 use super::owed::OwedFill;
+use super::variables::Variables;
 use crate::disk::plain::{Pattern, PlainFile, Write};
 use crate::error::{Error, ErrorKind, Result};
-use crate::native::netcdf::{Netcdf, VariableInfo};
 use crate::sys::scoped::Meanwhile;
 use crate::sys::{limits, signals};
 use std::cell::{Cell, RefCell, RefMut};
-use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -60,8 +59,7 @@ pub struct ClassicFile {
     pub is_writable: bool,
     /// It is CDF-5.
     pub has_unsigned_types: bool,
-    /// Those that have been asked about, by their ids.
-    variables: RefCell<Vec<Option<Arc<VariableInfo>>>>,
+    pub variables: Variables,
     blocks: Blocks,
     unwritten: RefCell<Unwritten>,
     /// The offset of the draft, while libnetcdf has it.
@@ -83,7 +81,7 @@ impl ClassicFile {
             disk: Arc::new(disk),
             is_writable,
             has_unsigned_types,
-            variables: RefCell::default(),
+            variables: Variables::default(),
             blocks: Blocks::new(block_bytes),
             unwritten: RefCell::default(),
             draft_at: Cell::new(None),
@@ -96,33 +94,6 @@ impl ClassicFile {
     /// It is in use only if a signal handler has interrupted us after all.
     fn unwritten(&self) -> Result<RefMut<'_, Unwritten>> {
         self.unwritten.try_borrow_mut().or(Err(Error::from_status(libc::EBUSY)))
-    }
-
-    pub fn variable(
-        &self,
-        netcdf: &Netcdf,
-        ncid: c_int,
-        varid: c_int,
-    ) -> Result<Arc<VariableInfo>> {
-        if let Some(known) = self.with_known_variable(varid, Arc::clone) {
-            return Ok(known);
-        }
-        let (info, index) = (Arc::new(netcdf.variable(ncid, varid, false)?), varid as usize);
-        if let Ok(mut variables) = self.variables.try_borrow_mut() {
-            let len = variables.len().max(index + 1);
-            variables.resize(len, None);
-            variables[index] = Some(info.clone());
-        }
-        Ok(info)
-    }
-
-    #[inline(always)]
-    pub(super) fn with_known_variable<R>(
-        &self,
-        varid: c_int,
-        ask: impl FnOnce(&Arc<VariableInfo>) -> R,
-    ) -> Option<R> {
-        self.variables.try_borrow().ok()?.get(varid as usize)?.as_ref().map(ask)
     }
 
     /// How much libnetcdf moves at a time.
@@ -232,8 +203,8 @@ impl ClassicFile {
     /// Hands all that libnetcdf has written to the file, and forgets all that it has read.
     pub(super) fn sync(&self) -> Result<()> {
         // libnetcdf is about to read the header again, and the file may have been created anew.
-        if let (false, Ok(mut variables)) = (self.is_writable, self.variables.try_borrow_mut()) {
-            variables.clear();
+        if !self.is_writable {
+            self.variables.forget();
         }
         self.write_everything(&mut *self.unwritten()?)?;
         // The process is likely to end next.

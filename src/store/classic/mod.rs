@@ -12,6 +12,9 @@ mod ncio;
 
 mod file;
 
+// What libnetcdf has said of the variables.
+mod variables;
+
 // The blocks that libnetcdf works on.
 mod blocks;
 
@@ -22,4 +25,4 @@ mod mover;
 mod owed;
 
 pub use file::{ClassicFile, LEAST_OWED_BYTES};
-pub use ncio::{file_of, take_over, with_known_variable};
+pub use ncio::{abandon, file_of, take_over, with_file};

@@ -8,7 +8,7 @@ use super::file::{ClassicFile, Loan};
 use crate::disk::plain::PlainFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::CufilePolicy;
-use crate::native::netcdf::{VariableInfo, mode};
+use crate::native::netcdf::mode;
 use crate::native::{MAX_STACKS, Stack};
 use crate::sys::guard;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
@@ -18,22 +18,24 @@ use std::ops::{Range, RangeInclusive};
 use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
 const KNOWN_VERSIONS: RangeInclusive<(u32, u32)> = (4, 7)..=(4, 10);
 /// In the flags of a `get`: the caller is going to change the bytes.
 const WILL_CHANGE: c_int = 0x4;
 
-/// By stack: the `dispatch` that its classic files have.
-static CLASSIC_DISPATCH: [AtomicUsize; MAX_STACKS] = [const { AtomicUsize::new(0) }; MAX_STACKS];
+/// Our table of each open file, by stack and by the upper half of the ncid.
+static TABLES: [[AtomicPtr<OurTable>; 1 << 16]; MAX_STACKS] =
+    [const { [const { AtomicPtr::new(null_mut()) }; 1 << 16] }; MAX_STACKS];
 
 /// The start of libnetcdf's record of any open file.
 #[repr(C)]
 struct OpenFile {
     ncid: c_int,
     descriptor: c_int,
-    dispatch: usize,
+    dispatch: *const c_void,
     classic: *mut OpenClassicFile,
 }
 
@@ -58,8 +60,7 @@ struct Table {
     length: unsafe extern "C" fn(*mut Table, *mut i64) -> c_int,
     close: unsafe extern "C" fn(*mut Table, c_int) -> c_int,
     path: *const c_char,
-    /// In libnetcdf's own table for a file on disk, this starts with the size of a block. Ours point
-    /// to themselves.
+    /// In libnetcdf's own table for a file on disk, this starts with the size of a block.
     private: *const usize,
 }
 
@@ -69,6 +70,7 @@ struct OurTable {
     table: Table,
     file: Arc<ClassicFile>,
     path: CString,
+    slot: &'static AtomicPtr<OurTable>,
 }
 
 // SAFETY: a file is only used under its own lock, or by a process that has one thread. libnetcdf
@@ -121,30 +123,29 @@ pub fn take_over(stack: &Stack, ncid: c_int, policy: CufilePolicy) -> Option<Arc
             path: path.as_ptr(),
             private: std::ptr::null(),
         };
-        classic.table =
-            Box::into_raw(Box::new(OurTable { table, file: file.clone(), path })).cast();
-        (*classic.table).private = classic.table.cast();
-        CLASSIC_DISPATCH[stack.index].store(open.dispatch, Relaxed);
+        let slot = slot(stack, ncid);
+        let table = Box::into_raw(Box::new(OurTable { table, file: file.clone(), path, slot }));
+        classic.table = table.cast();
+        slot.store(table, Release);
         Some(file)
     }
 }
 
-/// None unless libnetcdf has a file of this id whose table is ours. It may have closed the one that we
-/// knew without a word to us. Call it under the file's lock or the library's.
 #[inline(always)]
-fn with_file<R>(
+fn slot(stack: &Stack, ncid: c_int) -> &'static AtomicPtr<OurTable> {
+    &TABLES[stack.index % MAX_STACKS][ncid as u32 as usize >> 16]
+}
+
+/// None unless libnetcdf has a file of this id whose table is ours. It may have closed the one that we
+/// knew without a word to our exports. Call it under the file's lock or the library's.
+#[inline(always)]
+pub fn with_file<R>(
     stack: &Stack,
     ncid: c_int,
     work: impl FnOnce(&Arc<ClassicFile>) -> R,
 ) -> Option<R> {
-    let dispatch =
-        Some(CLASSIC_DISPATCH[stack.index % MAX_STACKS].load(Relaxed)).filter(|&it| it != 0)?;
-    // SAFETY: `take_over` has checked the layouts, and the lock keeps the file open.
-    unsafe {
-        let open = stack.netcdf.record_of(ncid)?.cast::<OpenFile>().as_ref();
-        let table = (open.dispatch == dispatch).then(|| open.classic.as_ref())??.table;
-        (table.as_ref()?.private == table.cast()).then(|| work(&(*table.cast::<OurTable>()).file))
-    }
+    // SAFETY: a table leaves its slot as it is closed, which the lock keeps from happening.
+    unsafe { slot(stack, ncid).load(Acquire).as_ref() }.map(|table| work(&table.file))
 }
 
 /// Call it under the file's lock or the library's.
@@ -152,15 +153,9 @@ pub fn file_of(stack: &Stack, ncid: c_int) -> Option<Arc<ClassicFile>> {
     with_file(stack, ncid, Arc::clone)
 }
 
-/// Asks about a variable, unless that would take a call of libnetcdf's. Call it under the file's lock.
-#[inline(always)]
-pub fn with_known_variable<R>(
-    stack: &Stack,
-    ncid: c_int,
-    varid: c_int,
-    ask: impl FnOnce(&VariableInfo) -> R,
-) -> Option<R> {
-    with_file(stack, ncid, |file| file.with_known_variable(varid, |info| ask(info)))?
+/// For a file whose libnetcdf is being unloaded. Its descriptor stays open, as under stock.
+pub fn abandon(stack: &Stack, ncid: c_int) {
+    slot(stack, ncid).store(null_mut(), Release);
 }
 
 fn as_path(path: &CStr) -> &Path {
@@ -267,6 +262,7 @@ unsafe extern "C" fn close(table: *mut Table, is_to_be_deleted: c_int) -> c_int 
     status_of(|| {
         // SAFETY: libnetcdf gives the table up.
         let table = unsafe { Box::from_raw(table.cast::<OurTable>()) };
+        table.slot.store(null_mut(), Release);
         table.file.close();
         if is_to_be_deleted != 0 {
             _ = std::fs::remove_file(as_path(&table.path));
