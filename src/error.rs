@@ -11,6 +11,7 @@ pub mod code {
 
     pub const NOERR: c_int = 0;
     pub const EINVAL: c_int = -36;
+    pub const ENOTINDEFINE: c_int = -38;
     pub const EINVALCOORDS: c_int = -40;
     pub const EBADTYPE: c_int = -45;
     pub const ECHAR: c_int = -56;
@@ -25,6 +26,7 @@ pub mod code {
     pub const EMAPTYPE: c_int = -121;
     pub const ENOTBUILT: c_int = -128;
     pub const EMPI: c_int = -131;
+    pub const ENOFILTER: c_int = -136;
 }
 
 /// What has gone wrong. Code decides by this, and only a caller in C gets a status.

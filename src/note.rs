@@ -135,6 +135,8 @@ notes! {
         "other code in the process calls HDF5, so the file is not synced or closed in the background",
         Anyone("write it from a program that uses only netCDF");
 
+    SharedNotCompressed => "NCGDS_COMPRESS leaves a file that ranks share as it is", None;
+    NotForCompression => "NCGDS_COMPRESS leaves a file as it is if that has NC_SHARE, or cannot be accelerated", None;
     Uncompressed => "the values are not compressed",
         Creator("NCGDS_COMPRESS='*' would compress them, with no change to the program");
     WorkersShareCore => "the workers share the calling thread's only core",

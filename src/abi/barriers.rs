@@ -37,19 +37,11 @@ macro_rules! barriers {
 
 barriers!(Observe: "nc_set_var_chunk_cache_ints");
 barriers!(Sync: "nc_sync");
+// In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
 barriers!(Change:
-    "nc_enddef" "nc__enddef"
-    // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
-    "nc_def_dim" "nc_def_var" "nc_def_grp"
+    "nc_def_dim" "nc_def_var" "nc_def_grp" "nc_rename_grp"
     "nc_def_compound" "nc_def_enum" "nc_def_opaque" "nc_def_vlen"
     "nc_insert_compound" "nc_insert_array_compound" "nc_insert_enum"
-    "nc_rename_att" "nc_rename_dim" "nc_rename_grp" "nc_rename_var" "nc_del_att"
-);
-barriers!(ChangeInMemory:
-    "nc_redef"
-    "nc_put_att" "nc_put_att_text" "nc_put_att_string" "nc_put_att_float" "nc_put_att_double"
-    "nc_put_att_schar" "nc_put_att_uchar" "nc_put_att_ubyte" "nc_put_att_short" "nc_put_att_ushort"
-    "nc_put_att_int" "nc_put_att_uint" "nc_put_att_long" "nc_put_att_longlong" "nc_put_att_ulonglong"
 );
 export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, real| {
     type Real = unsafe extern "C" fn(c_int, c_int, usize, usize, f32) -> c_int;

@@ -45,7 +45,7 @@ macro_rules! locked {
 
 locked!(true:
     "nc_inq" "nc_inq_ndims" "nc_inq_nvars" "nc_inq_natts" "nc_inq_format" "nc_inq_format_extended"
-    "nc_inq_path" "nc_inq_base_pe" "nc_set_base_pe" "nc_set_fill" "nc_show_metadata" "nc_inq_rec"
+    "nc_inq_path" "nc_inq_base_pe" "nc_set_base_pe" "nc_show_metadata" "nc_inq_rec"
     "nc_inq_dimid" "nc_inq_dimids" "nc_inq_dimname" "nc_inq_unlimdim" "nc_inq_unlimdims"
 
     "nc_inq_ncid" "nc_inq_grps" "nc_inq_grp_ncid" "nc_inq_grp_full_ncid" "nc_inq_grp_parent"
@@ -57,8 +57,7 @@ locked!(true:
     "nc_inq_var_deflate" "nc_inq_var_endian" "nc_inq_var_fill" "nc_inq_var_filter"
     "nc_inq_var_filter_ids" "nc_inq_var_filter_info" "nc_inq_var_fletcher32" "nc_inq_var_quantize"
     "nc_inq_var_szip" "nc_inq_var_zstandard" "nc_get_var_chunk_cache" "nc_get_var_chunk_cache_ints"
-    "nc_def_var_blosc" "nc_def_var_bzip2" "nc_def_var_chunking" "nc_def_var_chunking_ints"
-    "nc_def_var_deflate" "nc_def_var_endian" "nc_def_var_fill" "nc_def_var_filter"
+    "nc_def_var_blosc" "nc_def_var_bzip2" "nc_def_var_deflate" "nc_def_var_endian" "nc_def_var_filter"
     "nc_def_var_fletcher32" "nc_def_var_quantize" "nc_def_var_szip" "nc_def_var_zstandard"
 
     "nc_inq_att" "nc_inq_attid" "nc_inq_attlen" "nc_inq_attname" "nc_inq_atttype"

@@ -5,6 +5,7 @@
 
 mod barriers;
 mod data;
+mod definitions;
 mod entry;
 mod extensions;
 mod files;

@@ -192,7 +192,7 @@ version2!(metadata:
     "ncattname" (Barrier::Observe, 0), "ncrecinq" (Barrier::Observe, 0),
     "ncsetfill" (Barrier::Observe, 0),
     "ncdiminq" (Barrier::Observe, 0), "ncsync" (Barrier::Sync, 0),
-    "ncredef" (Barrier::Change, 0), "ncendef" (Barrier::Change, 0),
+    "ncredef" (Barrier::Change, 0), "ncendef" (Barrier::EndDefinitions, 0),
     "ncdimdef" (Barrier::Change, 0), "ncdimrename" (Barrier::Change, 0),
     "ncvardef" (Barrier::Change, 0), "ncvarrename" (Barrier::Change, 0),
     "ncattput" (Barrier::Change, 0), "ncattrename" (Barrier::Change, 0),

@@ -26,7 +26,7 @@ use std::sync::{
 };
 
 /// Device and inode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(u64, u64);
 
 impl From<&Metadata> for FileId {

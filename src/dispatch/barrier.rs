@@ -5,7 +5,7 @@ use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
 use super::routes::gds;
 use super::session::{self, Route};
-use super::{deferral, lifecycle};
+use super::{compress, deferral, lifecycle};
 use crate::error::{Error, Result, code};
 use crate::native::{Stack, mpi};
 use crate::pipeline;
@@ -19,6 +19,8 @@ pub enum Barrier {
     Observe,
     /// It can enter or leave define mode, or write to the file.
     Change,
+    /// A change that has libnetcdf make the datasets of new variables.
+    EndDefinitions,
     /// A change that libnetcdf only notes, and writes at its next flush.
     ChangeInMemory,
     /// A change that writes all that has been put.
@@ -126,6 +128,9 @@ fn run(
     let Some(disk) = disk else { return Ok(outside_section(real)) };
     if !changes {
         return Ok(real());
+    }
+    if matches!(kind, Barrier::EndDefinitions | Barrier::Sync) {
+        compress::decide_storage(lock, stack, ncid);
     }
     pipeline::expect_freeing_after_queue(lock, &disk);
     let (epoch, flushes) = (session.epoch.get(), session.flushes.get());

@@ -109,6 +109,36 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Lends `work` a put of ours, of one `value` to all the places that a start and counts name.
+    /// libnetcdf cannot make it.
+    pub fn of_one_value<R>(
+        stack: &'static Stack,
+        info: &VariableInfo,
+        (start, count): (&[usize], &[usize]),
+        value: &[u8],
+        work: impl FnOnce(&Call) -> R,
+    ) -> R {
+        let rank = info.rank();
+        assert!((start.len(), count.len(), value.len()) == (rank, rank, info.element.size()));
+        let (stride, steps) = (Dims::from_elem(1isize, rank), Dims::from_elem(0isize, rank));
+        // SAFETY: the arrays have the variable's rank, and steps of 0 reach the one value, to read it.
+        work(&unsafe {
+            let (start, count) = (ArrayArg::new(start.as_ptr()), ArrayArg::new(count.as_ptr()));
+            let (stride, steps) = (ArrayArg::new(stride.as_ptr()), ArrayArg::new(steps.as_ptr()));
+            let (shape, buffer) =
+                (Shape::Spread { start, count, stride, steps }, value.as_ptr() as _);
+            Call::new(
+                stack,
+                Direction::Put,
+                (info.ncid, info.varid),
+                types::NAT,
+                shape,
+                buffer,
+                &|_| code::EINVAL,
+            )
+        })
+    }
+
     pub fn has_buffer(&self) -> bool {
         !self.buffer.is_null()
     }

@@ -1,11 +1,11 @@
 //! Closing a file: the last chance to write it, to report on it, and to say what went wrong.
 
 use super::background::{self, Kind};
-use super::deferral;
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
 use super::routes::gds;
 use super::session::{self, File, Route};
+use super::{compress, deferral};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::native::Stack;
 use crate::pipeline;
@@ -30,7 +30,7 @@ pub fn close(
     }
     let (mut lock, key) = (LibraryLock::take_urgently(), file_key(stack, ncid));
     exclusion::prepare_thread(&lock, stack);
-    let later = move |lock: &mut _| close_now(lock, stack, ncid, || stack.netcdf.close(ncid));
+    let later = move |lock: &mut _| close_now(lock, stack, ncid, true, || stack.netcdf.close(ncid));
     // Nobody looks at the status of the others: Python drops its inputs unseen, as libnetcdf does its own.
     let is_heeded = is_nc_close && !lock.is_nested() && session::get(&lock).is_writable(key);
     let mut earlier = background::take_error_of(&lock, key);
@@ -38,7 +38,7 @@ pub fn close(
     if !(may_wait && deferral::try_to_defer(&mut lock, (stack, ncid), Kind::Close, later)) {
         background::finish_file(&mut lock, key);
         earlier = earlier.and(background::take_error_of(&lock, key));
-        close_now(&mut lock, stack, ncid, real)?;
+        close_now(&mut lock, stack, ncid, is_nc_close, real)?;
     }
     earlier?;
     if is_heeded { background::take_error_of_closed_file(&lock) } else { Ok(()) }
@@ -48,6 +48,7 @@ fn close_now(
     lock: &mut LibraryLock,
     stack: &'static Stack,
     ncid: c_int,
+    is_nc_close: bool,
     real: impl FnOnce() -> c_int,
 ) -> Result<()> {
     let key = file_key(stack, ncid);
@@ -75,6 +76,10 @@ fn close_now(
     let status = match &disk {
         Some(disk) => {
             disk.expect_freeing();
+            compress::decide_storage(lock, stack, ncid);
+            if !is_nc_close {
+                compress::before_abort(lock, stack, ncid);
+            }
             disk.expect_close();
             let _closing = Meanwhile::set(&session.is_closing, true);
             real()

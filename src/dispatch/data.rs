@@ -1,6 +1,5 @@
 //! The one put and the one get that every typed entry point comes to.
 
-use super::background;
 use super::call::{Call, Shape, range_status};
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
@@ -9,6 +8,7 @@ use super::routes::gds::{self, Outcome};
 use super::routes::stock::Stock;
 use super::routes::{classic, parallel};
 use super::session::{self, Route};
+use super::{background, compress};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::native::Stack;
@@ -95,6 +95,9 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
     lifecycle::watch_exit_again();
     let _traps = FloatEnv::mask_traps();
     let _gpu = device.as_ref().map(|_| lifecycle::WatchGpu);
+    if compress::are_there_any() {
+        compress::before_transfer(&lock, call)?;
+    }
     if interception == Interception::Pipeline
         && let Outcome::Done(range) = gds::transfer(&mut lock, call, device.as_ref())?
     {

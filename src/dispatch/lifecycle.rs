@@ -1,10 +1,10 @@
 //! What happens around the calls: exit, `H5close`, `MPI_Finalize` and `fork`.
 
-use super::background;
 use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
+use super::{background, compress};
 use crate::disk::{DiskFile, plain};
 use crate::gpu;
 use crate::native::{Library, MAX_STACKS, Stack, mpi, unloading};
@@ -143,6 +143,12 @@ fn save_and_report(ending: Ending) {
     let session = session::get(&lock);
     flush_files(&lock, |disk| !disk.is_left_to_another());
     let Ok(mut files) = session.files.try_borrow_mut() else { return };
+    let to_be_saved =
+        files.all().filter(|file| file.compression.is_some() && ending != Ending::Gpu);
+    let ids: Vec<_> = to_be_saved.map(|file| (file.stack, file.ncid)).collect();
+    drop(files);
+    ids.into_iter().for_each(|(stack, ncid)| compress::decide_storage(&lock, stack, ncid));
+    let mut files = session.files.borrow_mut();
     for file in files.all() {
         let is_ours = file.open_disk().filter(|disk| file.writable && !disk.is_left_to_another());
         if let Some(disk) = is_ours.filter(|disk| ending != Ending::Gpu && !disk.has_failed()) {

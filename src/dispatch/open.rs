@@ -3,7 +3,7 @@
 use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
 use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
-use super::{background, deferral, events, exclusion, lifecycle, unloading};
+use super::{background, compress, deferral, events, exclusion, lifecycle, unloading};
 use crate::config::{self, Settings, Source, Vfd};
 use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result};
@@ -107,10 +107,17 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         }
         _ => Driver::Stock,
     };
+    let wants_gds = wanted == Driver::Gds;
+    let may_compress = wants_gds && writable && !settings.compress.is_empty() && !opening.is_url();
+    let codec = may_compress.then(|| settings.compress.codec_for(path)).flatten();
+    let for_codec = codec
+        .filter(|_| create && !parallel)
+        .map(|codec| compress::choose_for_create(stack, path, mode, codec));
+    let new_compressed = for_codec.transpose()?.flatten();
+    mode = new_compressed.map_or(mode, |new| new.mode);
     let may_share = on_disk && !is_users && !parallel;
     let earlier = may_share.then(|| earlier_open(session, stack, path)).flatten();
     session.files.borrow_mut().has_opened_twice |= earlier.is_some();
-    let wants_gds = wanted == Driver::Gds;
     let kept_earlier = earlier.as_ref().is_some_and(|earlier| earlier.driver != wanted);
     let driver = earlier.as_ref().map_or(wanted, |earlier| earlier.driver.clone());
     let ours_already = earlier.as_ref().and_then(|earlier| Some(earlier.gds.as_ref()?.0.id));
@@ -201,7 +208,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     }
     let has_driver = format.is_hdf5() && (is_ours || driver != Driver::Gds);
     let may_be_in_background = writable && !settings.background.is_empty() && config::may_defer();
-    let file = File {
+    let why_uncompressed =
+        if parallel { Note::SharedNotCompressed } else { Note::NotForCompression };
+    let mut file = File {
         stack,
         ncid,
         path: report::text(path.as_os_str().as_bytes()),
@@ -213,6 +222,9 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         writable,
         wants_background: is_ours && may_be_in_background && settings.background.matches(path),
         may_be_in_define_mode: create,
+        compression: None,
+        why_uncompressed: (create && codec.is_some() && new_compressed.is_none())
+            .then_some(why_uncompressed),
         purge_types: settings.purge_types,
         reporting: settings.report.map(|to| Reporting {
             to,
@@ -222,6 +234,12 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         vars: Default::default(),
         lengths: Default::default(),
     };
+    if may_compress && create {
+        report::meters::count_compress_pattern(codec.is_some());
+    }
+    if let Some(codec) = codec.filter(|_| !create || new_compressed.is_some()) {
+        compress::begin(lock, &mut file, codec, new_compressed);
+    }
     if may_be_in_background {
         report::meters::count_background_pattern(file.wants_background);
     }

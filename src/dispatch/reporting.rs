@@ -43,8 +43,8 @@ impl File {
             {
                 tally.note(why.clone());
             }
-            if *is_created && tally.has_written() && self.could_be_compressed(info) {
-                tally.note(Note::Uncompressed);
+            if *is_created && tally.has_written() {
+                self.why_uncompressed(info).into_iter().for_each(|why| tally.note(why));
             }
             VariableReport::new(&name(info), tally, info.indirect, is_for_writer)
         };
@@ -71,15 +71,17 @@ impl File {
         Some((report, to.clone()))
     }
 
-    /// Whether `NCGDS_COMPRESS` would have given the variable a filter.
-    fn could_be_compressed(&self, info: &VariableInfo) -> bool {
-        let storage =
-            self.vars.get(&(info.ncid, info.varid)).and_then(|var| var.admission.storage.as_ref());
-        let is_unfiltered = match (&self.route, storage) {
+    /// For a variable that `NCGDS_COMPRESS` has left as it is, or would have given a filter.
+    fn why_uncompressed(&self, info: &VariableInfo) -> Option<Note> {
+        let var = self.vars.get(&(info.ncid, info.varid));
+        let is_unfiltered = match (&self.route, var.and_then(|var| var.admission.storage.as_ref()))
+        {
             (Route::Gds(_), Some(Ok(variable))) => variable.plan.filters.is_empty(),
             (route, _) => matches!(route, Route::Classic),
         };
-        is_unfiltered && info.rank() > 0 && matches!(info.element, Element::Number(_))
+        let could_gain = is_unfiltered && self.compression.is_none();
+        let why = self.why_uncompressed.clone().or(could_gain.then_some(Note::Uncompressed));
+        why.filter(|_| info.rank() > 0 && matches!(info.element, Element::Number(_)))
     }
 
     fn counted(&self) -> Vec<Counted> {

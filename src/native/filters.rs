@@ -82,7 +82,7 @@ impl Hdf5 {
     }
 
     /// This loads the plugin, if need be.
-    fn has_filter(&self, id: u32) -> bool {
+    pub fn has_filter(&self, id: u32) -> bool {
         self.quietly(|| call!(self, H5Zfilter_avail(id as c_int))).is_ok_and(|has| has > 0)
     }
 

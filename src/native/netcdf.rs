@@ -83,6 +83,18 @@ functions!(Functions {
     nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
     nc_inq_user_type(c_int, NcType, *mut c_char, Size, Int, Size, Int) -> c_int,
     nc_inq_compound_fieldtype(c_int, NcType, c_int, Int) -> c_int,
+    nc_set_default_format(c_int, Int) -> c_int,
+    nc_inq_dimid(c_int, *const c_char, Int) -> c_int,
+    nc_rename_dim(c_int, c_int, *const c_char) -> c_int,
+    nc_rename_att(c_int, c_int, *const c_char, *const c_char) -> c_int,
+    nc_put_att(c_int, c_int, *const c_char, NcType, usize, *const c_void) -> c_int,
+    nc_inq_var_chunking(c_int, c_int, Int, Size) -> c_int,
+    nc_inq_var_deflate(c_int, c_int, Int, Int, Int) -> c_int,
+    nc_inq_var_fletcher32(c_int, c_int, Int) -> c_int,
+    nc_inq_var_filter(c_int, c_int, *mut c_uint, Size, *mut c_uint) -> c_int,
+    nc_def_var_chunking(c_int, c_int, c_int, Index) -> c_int,
+    nc_def_var_deflate(c_int, c_int, c_int, c_int, c_int) -> c_int,
+    nc_def_var_filter(c_int, c_int, c_uint, usize, *const c_uint) -> c_int,
     nc_put_vara(c_int, c_int, Index, Index, *const c_void) -> c_int,
     nc_get_var1(c_int, c_int, Index, *mut c_void) -> c_int,
     ;
@@ -154,11 +166,13 @@ macro_rules! ask {
     };
 }
 
+mod definitions;
 mod fill;
 mod transfer;
 mod variable;
 
-pub use variable::{Dimensions, VariableInfo};
+pub use fill::FILL_VALUE;
+pub use variable::{Dimensions, VariableInfo, type_bytes};
 
 impl Netcdf {
     pub(super) fn bind(library: &Library) -> Result<Self> {

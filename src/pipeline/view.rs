@@ -64,8 +64,8 @@ impl<'a> View<'a> {
         let buffer = buffer.reborrow();
         slab.pieces_of_shape(shape).map(move |piece| {
             // SAFETY: each value is in one piece, and has an element of its own.
-            let view =
-                Self { buffer: unsafe { buffer.alias() }, window: piece.window(steps), size };
+            let buffer = unsafe { buffer.alias() };
+            let view = Self { buffer, window: piece.window(steps), size };
             (piece, view)
         })
     }

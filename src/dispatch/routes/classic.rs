@@ -124,7 +124,8 @@ fn is_large(file: &ClassicFile, info: &VariableInfo, slab: &Slab) -> bool {
 fn admit(file: &ClassicFile, call: &Call, info: &VariableInfo, slab: &Slab) -> Option<Layout> {
     let (netcdf, last) = (&call.stack.netcdf, slab.last());
     if call.direction == Direction::Put {
-        file.is_writable.then_some(())?;
+        // Some builds of libnetcdf fail every put on a variable whose fill value they cannot use.
+        (file.is_writable && netcdf.has_usable_fill(info)).then_some(())?;
         if info.has_records {
             netcdf.add_records(info, last[0] + 1).ok()?;
         }

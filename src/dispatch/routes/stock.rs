@@ -134,7 +134,9 @@ impl Stock<'_> {
         }
         let netcdf = &call.stack.netcdf;
         let quantized = call.direction == Direction::Put && netcdf.quantize(info).is_some();
-        if quantized && slab.mapped {
+        // An element that a map names twice keeps the last value that libnetcdf has not skipped.
+        let is_overwritten = call.direction == Direction::Get && slab.may_alias();
+        if slab.mapped && (quantized || is_overwritten) {
             return self.in_one_call(slab, &user, collective);
         }
         let user = &mut CallerBuffer::Device(user);

@@ -4,6 +4,7 @@
 //! therefore comes from libnetcdf itself, inside one of ours, and is forwarded.
 
 pub mod classic;
+pub mod compression;
 pub mod parallel;
 
 pub mod admission;
@@ -22,6 +23,7 @@ use crate::stderr;
 use crate::store::classic::{ClassicFile, file_of};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use admission::{Admission, Lengths, set_libnetcdf_up_to_date};
+use compression::Compression;
 use created::Created;
 use parallel::Parallel;
 use rustc_hash::FxHashMap;
@@ -64,6 +66,8 @@ pub struct Session {
     pub files: RefCell<Files>,
     pub created: RefCell<Created>,
     pub unlinked: RefCell<Unlinked>,
+    /// Those that have been created for `NCGDS_COMPRESS`, and whether a classic one was asked for.
+    pub compressed_files: RefCell<FxHashMap<FileId, bool>>,
     /// Moves on whenever libnetcdf may have changed in a way that it must admit calls anew.
     pub epoch: Cell<u64>,
     /// Moves on whenever a dimension may have grown without its [`Lengths`] being told.
@@ -138,6 +142,9 @@ pub struct File {
     pub wants_background: bool,
     /// If so, the next real put or get takes space in the file for the new definitions.
     pub may_be_in_define_mode: bool,
+    pub compression: Option<Box<Compression>>,
+    /// Why it was not created for `NCGDS_COMPRESS`, if that names it.
+    pub why_uncompressed: Option<Note>,
     pub purge_types: bool,
     pub reporting: Option<Reporting>,
     /// The variables that have been put or got, by ncid and varid. A [`classic`] file has none here.

@@ -4,9 +4,10 @@ use super::variable::Answers;
 use super::{NcType, Netcdf, VariableInfo, types};
 use crate::error::{Error, Result};
 use crate::model::{Quantize, QuantizeMode};
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
+pub const FILL_VALUE: &CStr = c"_FillValue";
 const DEFAULT_REAL_FILL: f64 = 9.969_209_968_386_869e36;
 
 /// `NC_FILL_BYTE` and the other numbers of its kind.
@@ -39,6 +40,28 @@ impl Netcdf {
         self.inquire_fill(variable, null_mut()) == Ok(true)
     }
 
+    /// False if the variable is in a classic file, and has a `_FillValue` of another type or length.
+    pub fn has_usable_fill(&self, variable: &VariableInfo) -> bool {
+        let mut value = 0u64;
+        assert!(variable.element.size() <= size_of_val(&value));
+        self.inquire_fill(variable, (&raw mut value).cast()).is_ok()
+    }
+
+    /// What a classic file would fill the variable with now, if it can have such a variable and fill.
+    pub fn classic_fill(&self, variable: &VariableInfo) -> Option<Vec<u8>> {
+        let &VariableInfo { ncid, varid, xtype, .. } = variable;
+        let mut value = default_fill(xtype).or((xtype == types::CHAR).then(|| vec![0]))?;
+        match self.attribute(ncid, varid, FILL_VALUE) {
+            None => Some(value),
+            Some(found) if found == (xtype, 1) => {
+                ask!(self.nc_get_att(ncid, varid, FILL_VALUE.as_ptr(), value.as_mut_ptr().cast()))
+                    .ok()
+                    .map(|()| value)
+            }
+            Some(_) => None,
+        }
+    }
+
     pub fn quantize(&self, variable: &VariableInfo) -> Option<Quantize> {
         let (ncid, varid) = (variable.ncid, variable.varid);
         let real = matches!(variable.xtype, types::FLOAT | types::DOUBLE);
@@ -66,7 +89,7 @@ impl Netcdf {
             (Ok(true), ..) => return f64::from_ne_bytes(value),
             _ => {}
         }
-        let (name, mut length, mut fill) = (c"_FillValue".as_ptr(), 0, DEFAULT_REAL_FILL);
+        let (name, mut length, mut fill) = (FILL_VALUE.as_ptr(), 0, DEFAULT_REAL_FILL);
         if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
         {
             let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
@@ -77,7 +100,7 @@ impl Netcdf {
     /// What a get gives past the variable's own records. Under `NC_NOFILL` libnetcdf does not tell,
     /// and heeds the attribute only in a file that it has `created`.
     pub fn fill_value(&self, variable: &VariableInfo, created: bool) -> Vec<u8> {
-        let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, c"_FillValue".as_ptr());
+        let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, FILL_VALUE.as_ptr());
         let mut value = default_fill(xtype).unwrap_or_else(|| vec![0; variable.element.size()]);
         let (mut found, room) = ((0, 0), value.as_mut_ptr().cast());
         if self.inquire_fill(variable, room) == Ok(false)

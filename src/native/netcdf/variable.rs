@@ -63,6 +63,11 @@ impl VariableInfo {
     }
 }
 
+/// The size of one value of an atomic type, or else 0.
+pub fn type_bytes(xtype: NcType) -> usize {
+    atomic(xtype).map_or(0, Element::size)
+}
+
 fn atomic(xtype: NcType) -> Option<Element> {
     Some(Element::Number(match xtype {
         types::BYTE => Number::I8,
@@ -124,7 +129,7 @@ impl Netcdf {
     }
 
     /// A list of ids, from an inquiry that takes places for their number and for them.
-    fn ids(inquire: impl Fn(Int, Int) -> Result<()>) -> Result<Vec<c_int>> {
+    pub(super) fn ids(inquire: impl Fn(Int, Int) -> Result<()>) -> Result<Vec<c_int>> {
         let mut count = 0;
         inquire(&mut count, null_mut())?;
         let mut ids = vec![0; count as usize];
