@@ -4,7 +4,7 @@
 use super::barriers::barrier;
 use super::entry::{Args, Entry, export, forward};
 use super::inquiries::locked;
-use crate::dispatch::{self, Barrier, Definition};
+use crate::dispatch::{self, Attribute, Barrier, Definition};
 use crate::native::Stack;
 use crate::native::netcdf::types;
 use std::cell::Cell;
@@ -21,6 +21,7 @@ enum Form {
     VariableFill,
     /// `nc_put_att_text` and `nc_put_att_string` take no type.
     Attribute(Option<c_int>),
+    DimensionName,
     VariableName,
 }
 
@@ -70,7 +71,7 @@ unsafe fn define(stack: &'static Stack, real: usize, args: Args, form: Form) -> 
             Form::Storage => (args[2] as c_int != CHUNKED || args[3] != 0)
                 .then_some(Definition::Storage { varid }),
             Form::FillMode => Some(Definition::FillMode {
-                mode: varid,
+                mode: args[1] as c_int,
                 old_mode: (args[2] as *const Cell<c_int>).as_ref(),
             }),
             Form::VariableFill => Some(Definition::VariableFill {
@@ -81,8 +82,11 @@ unsafe fn define(stack: &'static Stack, real: usize, args: Args, form: Form) -> 
             Form::Attribute(xtype) => name().map(|name| {
                 let (xtype, len) =
                     xtype.map_or((args[3] as c_int, args[4]), |xtype| (xtype, args[3]));
-                Definition::Attribute { varid, name, xtype, len, put_as: &with_name }
+                Definition::Attribute(Attribute { varid, name, xtype, len, put_as: &with_name })
             }),
+            Form::DimensionName => {
+                name().map(|name| Definition::DimensionName { dimid: args[1] as c_int, name })
+            }
             Form::VariableName => name().map(|name| Definition::VariableName { varid, name }),
         };
         let as_it_is = || forward(real, args);
@@ -101,7 +105,7 @@ macro_rules! definitions {
 definitions!(Some(Barrier::ChangeInMemory), Form::Plain(Definition::Begin); "nc_redef");
 definitions!(Some(Barrier::EndDefinitions), Form::Plain(Definition::End); "nc_enddef" "nc__enddef");
 definitions!(Some(Barrier::Change), Form::Plain(Definition::AttributeName); "nc_rename_att" "nc_del_att");
-definitions!(Some(Barrier::Change), Form::Plain(Definition::DimensionName); "nc_rename_dim");
+definitions!(Some(Barrier::Change), Form::DimensionName; "nc_rename_dim");
 definitions!(Some(Barrier::Change), Form::VariableName; "nc_rename_var");
 definitions!(None, Form::Storage; "nc_def_var_chunking" "nc_def_var_chunking_ints");
 definitions!(None, Form::FillMode; "nc_set_fill");

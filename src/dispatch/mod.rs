@@ -41,7 +41,7 @@ mod call;
 pub use barrier::{Barrier, barrier, inquire_length, needs_no_barrier};
 pub use call::{Call, Shape};
 pub use closing::close;
-pub use compress::{Definition, are_there_any as is_any_compressed, define};
+pub use compress::{Attribute, Definition, are_there_any as is_any_compressed, define};
 pub use data::{data, forward_if_plain};
 pub use deferral::{finish_all, wait};
 pub use exclusion::{exclusively, inquire_if_lock_is_free, needs_no_lock, without_lock};

@@ -2,7 +2,7 @@
 
 use super::Dataset;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
@@ -45,6 +45,16 @@ impl Hdf5File {
         // Comparing the files' numbers reads two headers, so that is only done if the ids differ.
         Ok(hdf5.own(call!(hdf5, H5Iget_file_id(dataset.id)))?.1 == self.id
             || self.number()? == hdf5.identity(dataset.id)?[0])
+    }
+
+    /// In the root group. The link then counts as the newest.
+    pub fn rename_link(&self, old: &CStr, new: &CStr) -> Result<()> {
+        let rename = self.hdf5.c.H5Lmove.ok_or(Error::new(ErrorKind::Unavailable))?;
+        // SAFETY: HDF5 checks the ids, and the names are C strings.
+        match unsafe { rename(self.id, old.as_ptr(), self.id, new.as_ptr(), DEFAULT, DEFAULT) } {
+            0.. => Ok(()),
+            _ => Err(Error::new(ErrorKind::File)),
+        }
     }
 
     /// The same id, for one more `H5Fclose`.

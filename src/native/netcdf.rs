@@ -85,7 +85,7 @@ functions!(Functions {
     nc_inq_compound_fieldtype(c_int, NcType, c_int, Int) -> c_int,
     nc_set_default_format(c_int, Int) -> c_int,
     nc_inq_dimid(c_int, *const c_char, Int) -> c_int,
-    nc_rename_dim(c_int, c_int, *const c_char) -> c_int,
+    nc_inq_varid(c_int, *const c_char, Int) -> c_int,
     nc_rename_att(c_int, c_int, *const c_char, *const c_char) -> c_int,
     nc_put_att(c_int, c_int, *const c_char, NcType, usize, *const c_void) -> c_int,
     nc_inq_var_chunking(c_int, c_int, Int, Size) -> c_int,

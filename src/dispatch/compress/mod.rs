@@ -12,12 +12,18 @@ mod create;
 mod definitions;
 mod records;
 
+mod attributes;
+mod renames;
+
+mod adapter;
+
 mod fill;
 mod storage;
 
 mod chunks;
 mod state;
 
+pub use attributes::Attribute;
 pub use create::{begin, choose_for_create};
 pub use definitions::{Definition, before_abort, define};
 pub use records::before_transfer;

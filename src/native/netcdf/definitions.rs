@@ -4,7 +4,7 @@ use super::{NAME_BYTES, NcType, Netcdf, VariableInfo, mode};
 use crate::codec::zstandard;
 use crate::config::compress::Codec;
 use crate::error::{Error, Result};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::null_mut;
 
 const CHUNKED: c_int = 0;
@@ -13,12 +13,6 @@ const ZSTD_FILTER: u32 = zstandard::CODEC.id;
 /// The mode bits of each number that `nc_set_default_format` takes, from 1 on.
 const MODE_OF_FORMAT: [c_int; 5] =
     [0, mode::OFFSET_64BIT, mode::NETCDF4, mode::NETCDF4 | mode::CLASSIC_MODEL, mode::DATA_64BIT];
-
-fn name_from(inquire: impl FnOnce(*mut c_char) -> Result<()>) -> Result<CString> {
-    let mut name = [0u8; NAME_BYTES];
-    inquire(name.as_mut_ptr().cast())?;
-    Ok(CStr::from_bytes_until_nul(&name).map(CString::from).unwrap_or_default())
-}
 
 impl Netcdf {
     /// The bits that a create gets if its mode names no format.
@@ -111,8 +105,9 @@ impl Netcdf {
     }
 
     pub fn variable_name(&self, ncid: c_int, varid: c_int) -> Result<CString> {
-        let no = null_mut();
-        name_from(|name| ask!(self.nc_inq_var(ncid, varid, name, no, no, no, no)))
+        let (mut name, no) = ([0u8; NAME_BYTES], null_mut());
+        ask!(self.nc_inq_var(ncid, varid, name.as_mut_ptr().cast(), no, no, no, no))?;
+        Ok(CStr::from_bytes_until_nul(&name).map(CString::from).unwrap_or_default())
     }
 
     pub fn dimension_named(&self, ncid: c_int, name: &CStr) -> Option<c_int> {
@@ -120,7 +115,20 @@ impl Netcdf {
         ask!(self.nc_inq_dimid(ncid, name.as_ptr(), &mut dimid)).ok().map(|()| dimid)
     }
 
-    pub fn rename_dimension(&self, ncid: c_int, dimid: c_int, name: &CStr) -> Result<()> {
-        ask!(self.nc_rename_dim(ncid, dimid, name.as_ptr()))
+    pub fn variable_named(&self, ncid: c_int, name: &CStr) -> Option<c_int> {
+        let mut varid = 0;
+        ask!(self.nc_inq_varid(ncid, name.as_ptr(), &mut varid)).ok().map(|()| varid)
+    }
+
+    /// A variable's name in HDF5. It has another there if its own is that of a dimension, unless it is
+    /// that dimension's coordinate variable.
+    pub fn link_name(&self, ncid: c_int, varid: c_int) -> Result<CString> {
+        let (name, variable) =
+            (self.variable_name(ncid, varid)?, self.variable(ncid, varid, true)?);
+        let namesake = self.dimension_named(ncid, &name);
+        if namesake.is_none() || namesake.as_ref() == variable.dimids.first() {
+            return Ok(name);
+        }
+        Ok(CString::new([b"_nc4_non_coord_", name.as_bytes()].concat()).unwrap_or_default())
     }
 }

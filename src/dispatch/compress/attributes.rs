@@ -1,0 +1,52 @@
+//! Attributes that a classic file takes, and that netCDF-4 refuses.
+
+use super::adapter::{Adapter, STAND_IN};
+use crate::error::{Error, Result, code};
+use crate::native::netcdf::{FILL_VALUE, NcType, type_bytes};
+use std::ffi::{CStr, c_int};
+
+#[derive(Clone, Copy)]
+pub struct Attribute<'a> {
+    pub varid: c_int,
+    pub name: &'a CStr,
+    pub xtype: NcType,
+    pub len: usize,
+    /// Has libnetcdf put it under any name.
+    pub put_as: &'a dyn Fn(&CStr) -> c_int,
+}
+
+/// The room that an attribute's values take in a classic header, in words of four bytes.
+fn words(xtype: NcType, len: usize) -> usize {
+    type_bytes(xtype).saturating_mul(len).div_ceil(4)
+}
+
+pub fn put(
+    file: &mut Adapter,
+    Attribute { varid, name, xtype, len, put_as }: Attribute,
+) -> Result<()> {
+    let (netcdf, ncid) = (file.netcdf, file.ncid);
+    let put_as = |name: &CStr| Error::check(put_as(name));
+    let old = netcdf.attribute(ncid, varid, name);
+    let is_allowed = file.classic.is_in_define_mode
+        || old.is_some_and(|old| words(xtype, len) <= words(old.0, old.1));
+    let suits_dataset = || {
+        file.is_new(varid)
+            && len == 1
+            && netcdf.variable(ncid, varid, true).is_ok_and(|it| it.xtype == xtype)
+    };
+    if is_allowed && name == FILL_VALUE && varid >= 0 && !suits_dataset() {
+        file.classic.to_refill = None;
+        file.let_queue_go_first();
+        // libnetcdf refuses a put of this attribute, but not a rename.
+        return file.in_define_mode(&|| {
+            old.map_or(Ok(()), |_| netcdf.rename_attribute(ncid, varid, name, STAND_IN))?;
+            put_as(STAND_IN).and(netcdf.rename_attribute(ncid, varid, STAND_IN, name))
+        });
+    }
+    match put_as(name) {
+        Err(error) if error.status() == code::ENOTINDEFINE && is_allowed => {
+            file.in_define_mode(&|| put_as(name))
+        }
+        outcome => outcome,
+    }
+}

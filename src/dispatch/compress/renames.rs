@@ -1,0 +1,109 @@
+//! Renaming a variable or a dimension, which netCDF-4 does not always survive.
+//!
+//! It fails if other definitions are waiting to be written. And a variable that becomes its dimension's
+//! coordinate variable gets a new dataset, which is empty and comes last.
+
+use super::adapter::{Adapter, Change, STAND_IN};
+use crate::dispatch::interception::file_key;
+use crate::dispatch::session;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Dims, Direction, Slab};
+use crate::native::netcdf::{VariableInfo, types};
+use crate::sys::memory::Buffer;
+use std::ffi::{CStr, c_int};
+
+pub fn rename_variable(
+    file: &mut Adapter,
+    varid: c_int,
+    name: &CStr,
+    rename: Change,
+) -> Result<()> {
+    let dimid = file.netcdf.dimension_named(file.ncid, name);
+    let coordinate = coordinate_after(file, Some(varid), dimid)?;
+    if file.is_new(varid) { rename() } else { by_itself(file, coordinate, rename) }
+}
+
+pub fn rename_dimension(
+    file: &mut Adapter,
+    dimid: c_int,
+    name: &CStr,
+    rename: Change,
+) -> Result<()> {
+    let varid = file.netcdf.variable_named(file.ncid, name);
+    let coordinate = coordinate_after(file, varid, Some(dimid))?;
+    if file.classic.is_new { rename() } else { by_itself(file, coordinate, rename) }
+}
+
+/// For a variable and a dimension that are to have one name: the variable, if that makes it the
+/// dimension's coordinate variable.
+fn coordinate_after(
+    file: &Adapter,
+    varid: Option<c_int>,
+    dimid: Option<c_int>,
+) -> Result<Option<VariableInfo>> {
+    let variable = varid
+        .filter(|_| dimid.is_some())
+        .and_then(|varid| file.netcdf.variable(file.ncid, varid, true).ok());
+    match variable {
+        // libnetcdf would crash.
+        Some(scalar) if scalar.rank() == 0 => Err(Error::because(
+            ErrorKind::Invalid,
+            "netCDF-4 cannot rename a scalar and a dimension to one name; leave this file out of NCGDS_COMPRESS",
+        )),
+        _ => Ok(variable.filter(|variable| Some(variable.dimids[0]) == dimid)),
+    }
+}
+
+fn by_itself(file: &mut Adapter, coordinate: Option<VariableInfo>, rename: Change) -> Result<()> {
+    file.read_all_variables()?;
+    let was_in_define_mode = file.write_definitions()?;
+    let outcome = keeping_values(file, coordinate, |file| {
+        if was_in_define_mode {
+            file.netcdf.redefine(file.ncid);
+        }
+        let outcome = rename();
+        file.netcdf.redefine(file.ncid);
+        file.write_definitions().and(outcome)
+    });
+    if was_in_define_mode {
+        file.netcdf.redefine(file.ncid);
+    }
+    outcome
+}
+
+/// Runs `replace`, which may give the `variable` a new dataset. Both begin and end in data mode.
+fn keeping_values(
+    file: &mut Adapter,
+    variable: Option<VariableInfo>,
+    replace: impl FnOnce(&mut Adapter) -> Result<()>,
+) -> Result<()> {
+    let (Some(variable), netcdf, ncid) = (variable, file.netcdf, file.ncid) else {
+        return replace(file);
+    };
+    let all = Slab::new(
+        &Dims::from_elem(0, variable.rank()),
+        &netcdf.shape(&variable)?,
+        None,
+        None,
+        false,
+    );
+    let mut values = Buffer::new(all.values().saturating_mul(variable.element.size()))?;
+    netcdf.transfer(Direction::Get, &variable, &all, types::NAT, &mut values)?;
+    replace(file)?;
+    netcdf.transfer(Direction::Put, &variable, &all, types::NAT, &mut values)?;
+    file.classic.to_refill = None;
+
+    // The next open numbers the variables by the age of their links.
+    let in_hdf5 = session::get(file.lock)
+        .files
+        .borrow_mut()
+        .get(file_key(file.stack, ncid))
+        .and_then(|it| it.in_hdf5);
+    for later in variable.varid + 1..netcdf.overview(ncid)?.0 {
+        let name = netcdf.link_name(ncid, later)?;
+        in_hdf5.map_or(Ok(()), |it| {
+            it.rename_link(&name, STAND_IN).and_then(|()| it.rename_link(STAND_IN, &name))
+        })?;
+    }
+    Ok(())
+}
