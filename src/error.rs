@@ -13,6 +13,7 @@ pub mod code {
     pub const EINVAL: c_int = -36;
     pub const ENOTINDEFINE: c_int = -38;
     pub const EINVALCOORDS: c_int = -40;
+    pub const ENAMEINUSE: c_int = -42;
     pub const EBADTYPE: c_int = -45;
     pub const ECHAR: c_int = -56;
     pub const EEDGE: c_int = -57;

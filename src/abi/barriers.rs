@@ -39,7 +39,7 @@ barriers!(Observe: "nc_set_var_chunk_cache_ints");
 barriers!(Sync: "nc_sync");
 // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
 barriers!(Change:
-    "nc_def_dim" "nc_def_var" "nc_def_grp" "nc_rename_grp"
+    "nc_def_var" "nc_def_grp" "nc_rename_grp"
     "nc_def_compound" "nc_def_enum" "nc_def_opaque" "nc_def_vlen"
     "nc_insert_compound" "nc_insert_array_compound" "nc_insert_enum"
 );

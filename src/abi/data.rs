@@ -54,7 +54,7 @@ unsafe fn put_or_get(entry: Entry, direction: Direction, form: Form, memory: NcT
             && let Some(status) = dispatch::forward_if_plain(
                 stack,
                 ids,
-                (&shape, entry.args[form as usize] as _),
+                (direction, &shape, entry.args[form as usize] as _),
                 end_if_cancelled,
                 #[inline(always)]
                 || forward(real, entry.args),

@@ -21,6 +21,7 @@ enum Form {
     VariableFill,
     /// `nc_put_att_text` and `nc_put_att_string` take no type.
     Attribute(Option<c_int>),
+    Dimension,
     DimensionName,
     VariableName,
 }
@@ -58,7 +59,9 @@ unsafe fn define(stack: &'static Stack, real: usize, args: Args, form: Form) -> 
     let (ncid, varid) = (args[0] as c_int, args[1] as c_int);
     // SAFETY: each argument is read as what it is in this form, and passed on as such.
     unsafe {
-        let name = || (args[2] as *const c_char).as_ref().map(|name| CStr::from_ptr(name));
+        let text_at =
+            |index: usize| (args[index] as *const c_char).as_ref().map(|text| CStr::from_ptr(text));
+        let name = || text_at(2);
         let with_name = |name: &CStr| {
             let mut args = args;
             args[2] = name.as_ptr() as usize;
@@ -84,6 +87,7 @@ unsafe fn define(stack: &'static Stack, real: usize, args: Args, form: Form) -> 
                     xtype.map_or((args[3] as c_int, args[4]), |xtype| (xtype, args[3]));
                 Definition::Attribute(Attribute { varid, name, xtype, len, put_as: &with_name })
             }),
+            Form::Dimension => text_at(1).map(|name| Definition::Dimension { name }),
             Form::DimensionName => {
                 name().map(|name| Definition::DimensionName { dimid: args[1] as c_int, name })
             }
@@ -105,6 +109,7 @@ macro_rules! definitions {
 definitions!(Some(Barrier::ChangeInMemory), Form::Plain(Definition::Begin); "nc_redef");
 definitions!(Some(Barrier::EndDefinitions), Form::Plain(Definition::End); "nc_enddef" "nc__enddef");
 definitions!(Some(Barrier::Change), Form::Plain(Definition::AttributeName); "nc_rename_att" "nc_del_att");
+definitions!(Some(Barrier::Change), Form::Dimension; "nc_def_dim");
 definitions!(Some(Barrier::Change), Form::DimensionName; "nc_rename_dim");
 definitions!(Some(Barrier::Change), Form::VariableName; "nc_rename_var");
 definitions!(None, Form::Storage; "nc_def_var_chunking" "nc_def_var_chunking_ints");

@@ -14,11 +14,11 @@ use std::ffi::c_int;
 pub unsafe fn locked(entry: Entry, takes_ncid: bool) -> c_int {
     #[inline(never)]
     unsafe fn slowly(entry: &Entry, ncid: Option<c_int>) -> c_int {
-        let freely = |((stack, real), ncid)| {
+        let on_classic_route = |((stack, real), ncid)| {
             // SAFETY: promised by the caller.
-            dispatch::inquire_if_lock_is_free(stack, ncid, || unsafe { forward(real, entry.args) })
+            dispatch::inquire_if_classic(stack, ncid, || unsafe { forward(real, entry.args) })
         };
-        if let Some(status) = entry.known().zip(ncid).and_then(freely) {
+        if let Some(status) = entry.known().zip(ncid).and_then(on_classic_route) {
             return status;
         }
         entry.with_real(|stack, real| {

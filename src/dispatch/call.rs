@@ -46,6 +46,20 @@ impl<'a> Shape<'a> {
             Self::Slab { count, .. } | Self::Spread { count, .. } => unsafe { count.get(rank) },
         }
     }
+
+    /// Whether it has no map, and no stride but 1. `rank` must be its variable's.
+    #[inline(always)]
+    pub(super) fn is_in_order(&self, rank: usize) -> bool {
+        match *self {
+            Self::Whole | Self::One(_) => true,
+            Self::Spread { .. } => false,
+            Self::Slab { stride, map, .. } => {
+                // SAFETY: the rank is that of the call's variable.
+                let strides = stride.and_then(|stride| unsafe { stride.get(rank) }).unwrap_or(&[]);
+                map.is_none_or(|map| map.is_null()) && strides.iter().all(|&stride| stride == 1)
+            }
+        }
+    }
 }
 
 pub struct Call<'a> {

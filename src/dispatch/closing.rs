@@ -57,6 +57,9 @@ fn close_now(
     };
     let disk = files.get(key).and_then(|file| file.disk().cloned());
     drop(files);
+    if is_nc_close {
+        compress::before_close(lock, stack, ncid);
+    }
     match &disk {
         Some(disk) if disk.is_closed() => pipeline::forget_closed(lock),
         Some(disk) => pipeline::drain_file(lock, disk, true),

@@ -11,6 +11,7 @@ use super::session::{self, Route};
 use super::{background, compress};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
+use crate::model::Direction;
 use crate::native::Stack;
 use crate::note::Note;
 use crate::pipeline;
@@ -23,12 +24,12 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 /// Makes the `real` call if it needs nothing more done. That costs a few loads. `before_lock` runs if
-/// the process has threads.
+/// the call takes a lock.
 #[inline(always)]
 pub fn forward_if_plain(
     stack: &Stack,
     ids: (c_int, c_int),
-    (shape, buffer): (&Shape, *const c_void),
+    (direction, shape, buffer): (Direction, &Shape, *const c_void),
     before_lock: impl FnOnce(),
     real: impl FnOnce() -> c_int,
 ) -> Option<c_int> {
@@ -39,12 +40,8 @@ pub fn forward_if_plain(
     if interception.only_forwards() {
         return exclusion::is_unneeded().then(real);
     }
-    exclusion::if_lock_is_free(
-        ids.0,
-        before_lock,
-        #[inline(always)]
-        || classic::is_small(stack, ids, shape).then(real),
-    )
+    let _lock = exclusion::lock_for_short_call(ids.0, before_lock);
+    classic::is_small(stack, direction, ids, shape).then(real)
 }
 
 pub fn data(call: &Call) -> Result<()> {
@@ -114,24 +111,22 @@ fn on_classic_file(
 ) -> Result<()> {
     exclusion::on_classic(call.ncid, || {
         let (stack, ncid, varid) = (call.stack, call.ncid, call.varid);
-        let is_on_host = device.is_none() && call.has_buffer();
-        if interception == Interception::ClassicRoute
-            && is_on_host
-            && classic::is_small(stack, (ncid, varid), &call.shape)
-        {
+        let is_counted = interception == Interception::CountedClassic;
+        let is_plain = !is_counted && device.is_none() && call.has_buffer();
+        if is_plain && classic::is_small(stack, call.direction, (ncid, varid), &call.shape) {
             return call.forward();
         }
         lifecycle::watch_exit_again();
         let _traps = FloatEnv::mask_traps();
         let _gpu = device.map(|_| lifecycle::WatchGpu);
-        // With a bad id, libnetcdf has the right status, and touches no buffer.
-        let Ok((info, tally)) = session::classic::variable(stack, ncid, varid) else {
-            return call.forward();
-        };
-        match file_of(stack, ncid) {
-            Some(file) => classic::transfer(&file, call, &tally, device),
-            None => Stock { call, info: &info, tally: &tally, device }.transfer(None, false),
+        let counted = || session::classic::variable(stack, ncid, varid).ok();
+        if let Some(file) = file_of(stack, ncid) {
+            let tally = is_counted.then(counted).flatten().map(|(_, tally)| tally);
+            return classic::transfer(&file, call, tally, device);
         }
+        // With a bad id, libnetcdf has the right status, and touches no buffer.
+        let Some((info, tally)) = counted() else { return call.forward() };
+        Stock { call, info: &info, tally: &tally, device }.transfer(None, false)
     })
 }
 

@@ -6,7 +6,7 @@
 use super::background;
 use super::interception::{self, Interception, file_key};
 use crate::native::Stack;
-use crate::sys::biased_lock::{BiasedGuard, BiasedLock};
+use crate::sys::biased_lock::{BiasedLock, Inside, Turn};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::process;
 use crate::sys::scoped::with_value;
@@ -15,7 +15,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub type FileGuard = BiasedGuard<'static>;
+pub type FileGuard = Turn<'static>;
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 /// By the upper half of the ncid. They are taken after the library lock, never before.
@@ -120,34 +120,40 @@ pub fn on_classic<R>(ncid: c_int, work: impl FnOnce() -> R) -> R {
     with_value(&IN_CLASSIC, true, work)
 }
 
-/// Runs a `short_call` on a file of the classic route, if this thread can have its lock for nothing.
-/// `before_lock` runs if the process has threads. No guard is needed: libnetcdf reaches the file through
-/// us, so the thread cannot be cancelled meanwhile.
+/// The lock of a file on the classic route, for a call that is only forwarded. `before_lock` runs if the
+/// process has threads. The call needs no guard: libnetcdf reaches the file through us, so the thread
+/// cannot be cancelled meanwhile.
 #[inline(always)]
-pub fn if_lock_is_free(
+pub fn lock_for_short_call(
     ncid: c_int,
     before_lock: impl FnOnce(),
-    short_call: impl FnOnce() -> Option<c_int>,
-) -> Option<c_int> {
-    let _inside = match process::is_single_threaded() {
-        true => None,
-        false => {
-            before_lock();
-            Some(lock_of(ncid).enter_if_favourite()?)
-        }
-    };
-    short_call()
+) -> (Option<Inside<'static>>, FileGuard) {
+    if process::is_single_threaded() {
+        return (None, None);
+    }
+    before_lock();
+    match lock_of(ncid).enter_if_favourite() {
+        None => (None, lock_of(ncid).lock()),
+        inside => (inside, None),
+    }
 }
 
-/// [`if_lock_is_free`] for an inquiry about any file.
+/// Makes an inquiry, if it is about a file on the classic route.
 #[inline(always)]
-pub fn inquire_if_lock_is_free(
+pub fn inquire_if_classic(
     stack: &Stack,
     ncid: c_int,
     real: impl FnOnce() -> c_int,
 ) -> Option<c_int> {
-    let is_on_route = interception::of(stack, ncid) == Interception::ClassicRoute;
-    is_on_route.then(|| if_lock_is_free(ncid, || (), || Some(real())))?
+    (interception::of(stack, ncid) == Interception::ClassicRoute).then(|| {
+        let _lock = lock_for_short_call(ncid, || ());
+        real()
+    })
+}
+
+/// In a forked child.
+pub fn forget_other_threads() {
+    CLASSIC.iter().for_each(BiasedLock::forget_others);
 }
 
 #[inline(always)]
@@ -157,5 +163,5 @@ fn lock_of(ncid: c_int) -> &'static BiasedLock {
 
 /// Waits for the calls on classic files to end, and keeps other threads' new ones out.
 pub fn exclude_classic(_: &LibraryLock) -> Vec<FileGuard> {
-    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).filter_map(BiasedLock::lock).collect()
+    CLASSIC.iter().filter(|_| !IN_CLASSIC.get()).map(BiasedLock::lock).collect()
 }

@@ -242,6 +242,7 @@ extern "C" fn in_child() {
         };
         let session = session::get(&lock);
         lock.forget_others();
+        exclusion::forget_other_threads();
         background::forget_parent(&lock);
         let Ok(mut files) = session.files.try_borrow_mut() else { return };
         for file in files.all() {
@@ -249,6 +250,7 @@ extern "C" fn in_child() {
             if let Some(disk) = file.disk() {
                 disk.disown();
             }
+            file.classic().inspect(|classic| classic.disk.take_out_of_background());
         }
     });
 }

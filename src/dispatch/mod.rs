@@ -44,6 +44,6 @@ pub use closing::close;
 pub use compress::{Attribute, Definition, are_there_any as is_any_compressed, define};
 pub use data::{data, forward_if_plain};
 pub use deferral::{finish_all, wait};
-pub use exclusion::{exclusively, inquire_if_lock_is_free, needs_no_lock, without_lock};
+pub use exclusion::{exclusively, inquire_if_classic, needs_no_lock, without_lock};
 pub use open::{Opening, open};
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

@@ -123,6 +123,12 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let ours_already = earlier.as_ref().and_then(|earlier| Some(earlier.gds.as_ref()?.0.id));
     let _reopening = Meanwhile::set(&session.reopening, ours_already);
 
+    // What another open has yet to write must not reach the new file.
+    if create
+        && session.files.borrow_mut().all().any(|file| file.writable && file.classic().is_some())
+    {
+        share_classic_file(session, file_id(path), true);
+    }
     let (ncid, reached) = match driver {
         Driver::Stock => (opening.call(mode, false)?, Reached::Nothing),
         _ => {
@@ -246,8 +252,8 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     if file.wants_background {
         deferral::prepare(lock, &file);
     }
-    if format == Format::Classic {
-        share_with_other_opens(session, &file);
+    if format == Format::Classic && share_classic_file(session, id, writable) {
+        classic.inspect(|classic| classic.share_with_another_open());
     }
     session.files.borrow_mut().insert(file);
     Ok(())
@@ -262,16 +268,15 @@ fn file_id(path: &Path) -> Option<FileId> {
 }
 
 /// Two opens of a classic file see each other's writes only on disk, so neither may hold any back.
-fn share_with_other_opens(session: &Session, new: &File) {
+/// Tells those that there are of one more. True if there is one, and it or the new one can write.
+fn share_classic_file(session: &Session, id: Option<FileId>, is_writable: bool) -> bool {
     let mut files = session.files.borrow_mut();
-    let others = files.all().filter(|other| new.id.is_some() && other.id == new.id);
-    for other in others.filter(|other| other.writable || new.writable) {
-        for file in [&*other, new] {
-            exclusion::on_classic(file.ncid, || {
-                file.classic().inspect(|it| it.share_with_another_open())
-            });
-        }
+    let others = files.all().filter(|other| id.is_some() && other.id == id);
+    let shared: Vec<_> = others.filter(|other| other.writable || is_writable).collect();
+    for (ncid, classic) in shared.iter().filter_map(|other| Some((other.ncid, other.classic()?))) {
+        exclusion::on_classic(ncid, || classic.share_with_another_open());
     }
+    !shared.is_empty()
 }
 
 /// An earlier open of the same file. HDF5 cannot share a file between two drivers.

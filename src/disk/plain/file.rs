@@ -5,7 +5,6 @@ use crate::disk::FileId;
 use crate::error::{Error, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceFile, DeviceSpan, TransferError, Transport};
 use crate::sys::file::{free_space, read_or_zero};
-use crate::sys::lock;
 use crate::sys::memory::Buffer;
 use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
@@ -13,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 /// How much of a pattern is written at a time. It stays in the processor's cache.
 const REPEATED_BYTES: u64 = 128 << 10;
@@ -33,8 +32,6 @@ pub struct PlainFile {
     pub(super) is_closed: AtomicBool,
     /// Of a queued write. Nothing is written after it.
     pub(super) failure: OnceLock<Error>,
-    /// It keeps reads off the pages that cuFile is writing.
-    device_turn: Mutex<()>,
 }
 
 /// The system's number for an error is its netCDF status too.
@@ -68,7 +65,6 @@ impl PlainFile {
             has_queue: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             failure: OnceLock::new(),
-            device_turn: Mutex::new(()),
         }
     }
 
@@ -98,12 +94,6 @@ impl PlainFile {
         read_or_zero(&self.file, at, bytes).map_err(status_of)
     }
 
-    /// [`Self::read_now`], while a worker may be writing.
-    pub(super) fn read_beside_writes(&self, at: u64, bytes: &mut [u8]) -> Result<()> {
-        let _turn = lock(&self.device_turn);
-        self.read_now(at, bytes)
-    }
-
     pub(super) fn read_device_now(&self, at: u64, span: &DeviceSpan) -> Result<Transport> {
         self.device.read_at(span, at).map_err(status_of_transfer)
     }
@@ -124,7 +114,6 @@ impl PlainFile {
                 })
             }
             Write::Device(write) => {
-                let _turn = lock(&self.device_turn);
                 let transport = self.device.write(&mut write.pieces.clone(), u64::MAX);
                 let why_staged = transport.map_err(status_of_transfer)?.why_staged();
                 why_staged.into_iter().for_each(&write.on_staged);

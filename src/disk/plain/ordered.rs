@@ -57,7 +57,18 @@ impl PlainFile {
         // It does not matter which of these are made meanwhile.
         let queued = queue::within(self, at..at + bytes.len() as u64);
         self.check()?;
-        self.read_beside_writes(at, bytes)?;
+        // Only the bytes between them are read, which keeps us off the pages that cuFile is writing.
+        let end = at + bytes.len() as u64;
+        let mut written: Vec<_> = queued.iter().flat_map(|write| write.parts()).collect();
+        written.sort_unstable_by_key(|part| part.start);
+        let mut from = at;
+        for part in written.into_iter().chain(std::iter::once(end..end)) {
+            let to = part.start.min(end);
+            if from < to {
+                self.read_now(from, &mut bytes[(from - at) as usize..(to - at) as usize])?;
+            }
+            from = from.max(part.end);
+        }
         queued.iter().try_for_each(|write| write.show_in(at, bytes))
     }
 

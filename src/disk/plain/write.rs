@@ -60,6 +60,14 @@ impl Write {
         }
     }
 
+    /// The bytes that it changes.
+    pub(super) fn parts(&self) -> Vec<Range<u64>> {
+        match self {
+            Self::Device(write) => write.pieces.iter().map(|piece| piece.at..piece.end()).collect(),
+            _ => vec![self.range()],
+        }
+    }
+
     pub(super) fn host_memory(&self) -> usize {
         if let Self::Bytes(_, bytes) = self { Buffer::cost(bytes.len()) } else { 0 }
     }

@@ -34,8 +34,13 @@ pub fn put(
             && len == 1
             && netcdf.variable(ncid, varid, true).is_ok_and(|it| it.xtype == xtype)
     };
-    if is_allowed && name == FILL_VALUE && varid >= 0 && !suits_dataset() {
-        file.classic.to_refill = None;
+    if name == FILL_VALUE && varid >= 0 && !(is_allowed && suits_dataset()) {
+        if !is_allowed {
+            // libnetcdf would refuse it too, but only after it had added it to the variable's list.
+            netcdf.variable_name(ncid, varid)?;
+            return Err(Error::from_status(code::ENOTINDEFINE));
+        }
+        (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
         file.let_queue_go_first();
         // libnetcdf refuses a put of this attribute, but not a rename.
         return file.in_define_mode(&|| {

@@ -81,6 +81,7 @@ pub fn begin(
         is_in_define_mode: new.is_some(),
         is_new: new.is_some(),
         first_new_variable: count(file.ncid)?.1,
+        has_removed_attribute: false,
         is_filling: true,
         to_refill: None,
         records: 0,

@@ -42,6 +42,9 @@ pub enum Definition<'a> {
     Attribute(Attribute<'a>),
     /// An attribute is deleted or renamed.
     AttributeName,
+    Dimension {
+        name: &'a CStr,
+    },
     DimensionName {
         dimid: c_int,
         name: &'a CStr,
@@ -82,7 +85,7 @@ fn as_on_classic_file(file: &mut Adapter, definition: Definition, real: Change) 
     match definition {
         Definition::Begin => {
             real()?;
-            file.classic.is_in_define_mode = true;
+            (file.classic.is_in_define_mode, file.classic.has_removed_attribute) = (true, false);
             file.read_all_variables()
         }
         Definition::End => end(file, real),
@@ -108,9 +111,10 @@ fn as_on_classic_file(file: &mut Adapter, definition: Definition, real: Change) 
         }
         Definition::Attribute(attribute) => attributes::put(file, attribute),
         Definition::AttributeName => {
-            file.classic.to_refill = None;
+            (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
             real()
         }
+        Definition::Dimension { name } => renames::define_dimension(file, name, real),
         Definition::DimensionName { dimid, name } => {
             renames::rename_dimension(file, dimid, name, real)
         }
@@ -138,8 +142,20 @@ fn end(file: &mut Adapter, real: Change) -> Result<()> {
     })
 }
 
-/// A classic file keeps what was changed in data mode. And netCDF-4 cannot take back a coordinate
-/// variable, for which it has deleted its dimension.
+/// A close ends the definitions of a classic file.
+pub fn before_close(lock: &LibraryLock, stack: &'static Stack, ncid: c_int) {
+    let netcdf = &stack.netcdf;
+    with_compression(lock, stack, ncid, |compression, disk| {
+        let mut classic = compression.as_classic.take_if(|classic| classic.is_in_define_mode)?;
+        let file =
+            &mut Adapter { lock, stack, netcdf, ncid, disk, compression, classic: &mut classic };
+        // The close itself tells of any failure.
+        file.write_definitions().and_then(|_| end(file, &|| Ok(()))).ok()
+    });
+}
+
+/// A classic file keeps what was changed in data mode. And netCDF-4 cannot take back a change for
+/// which it has deleted something: an attribute's new name, or a dimension's coordinate variable.
 pub fn before_abort(lock: &LibraryLock, stack: &Stack, ncid: c_int) {
     let netcdf = &stack.netcdf;
     with_compression(lock, stack, ncid, |compression, _| {
@@ -150,6 +166,7 @@ pub fn before_abort(lock: &LibraryLock, stack: &Stack, ncid: c_int) {
                 .is_ok_and(|name| netcdf.dimension_named(ncid, &name).is_some())
         };
         let must_be_saved = !classic.is_in_define_mode
+            || classic.has_removed_attribute
             || (classic.first_new_variable..netcdf.overview(ncid).ok()?.0).any(is_coordinate);
         must_be_saved.then(|| netcdf.save_definitions(ncid))
     });

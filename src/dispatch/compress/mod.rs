@@ -25,7 +25,7 @@ mod state;
 
 pub use attributes::Attribute;
 pub use create::{begin, choose_for_create};
-pub use definitions::{Definition, before_abort, define};
+pub use definitions::{Definition, before_abort, before_close, define};
 pub use records::before_transfer;
 pub use state::are_there_any;
 pub use storage::decide_storage;

@@ -1,16 +1,22 @@
-//! Renaming a variable or a dimension, which netCDF-4 does not always survive.
+//! The names of variables and dimensions, a change of which netCDF-4 does not always survive.
 //!
-//! It fails if other definitions are waiting to be written. And a variable that becomes its dimension's
+//! A rename fails if other definitions are waiting to be written. And a variable that becomes its dimension's
 //! coordinate variable gets a new dataset, which is empty and comes last.
 
 use super::adapter::{Adapter, Change, STAND_IN};
 use crate::dispatch::interception::file_key;
 use crate::dispatch::session;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, code, printable};
 use crate::model::{Dims, Direction, Slab};
 use crate::native::netcdf::{VariableInfo, types};
 use crate::sys::memory::Buffer;
 use std::ffi::{CStr, c_int};
+
+pub fn define_dimension(file: &Adapter, name: &CStr, define: Change) -> Result<()> {
+    let namesake = file.netcdf.variable_named(file.ncid, name);
+    let is_refused_anyway = file.netcdf.dimension_named(file.ncid, name).is_some();
+    if namesake.is_some() && !is_refused_anyway { Err(one_name(name)) } else { define() }
+}
 
 pub fn rename_variable(
     file: &mut Adapter,
@@ -18,8 +24,17 @@ pub fn rename_variable(
     name: &CStr,
     rename: Change,
 ) -> Result<()> {
-    let dimid = file.netcdf.dimension_named(file.ncid, name);
-    let coordinate = coordinate_after(file, Some(varid), dimid)?;
+    let (netcdf, ncid) = (file.netcdf, file.ncid);
+    if let Some(old) = netcdf
+        .variable_name(ncid, varid)
+        .ok()
+        .filter(|old| netcdf.link_name(ncid, varid).as_ref() != Ok(old))
+    {
+        return Err(one_name(&old));
+    }
+    let is_refused_anyway = netcdf.variable_named(ncid, name).is_some();
+    let dimid = netcdf.dimension_named(ncid, name).filter(|_| !is_refused_anyway);
+    let coordinate = coordinate_after(file, name, Some(varid), dimid)?;
     if file.is_new(varid) { rename() } else { by_itself(file, coordinate, rename) }
 }
 
@@ -29,15 +44,29 @@ pub fn rename_dimension(
     name: &CStr,
     rename: Change,
 ) -> Result<()> {
-    let varid = file.netcdf.variable_named(file.ncid, name);
-    let coordinate = coordinate_after(file, varid, Some(dimid))?;
+    let (netcdf, ncid) = (file.netcdf, file.ncid);
+    let is_refused_anyway = netcdf.dimension_named(ncid, name).is_some()
+        || netcdf.dimension_length(ncid, dimid).is_err();
+    let varid = netcdf.variable_named(ncid, name).filter(|_| !is_refused_anyway);
+    let coordinate = coordinate_after(file, name, varid, Some(dimid))?;
     if file.classic.is_new { rename() } else { by_itself(file, coordinate, rename) }
 }
 
-/// For a variable and a dimension that are to have one name: the variable, if that makes it the
-/// dimension's coordinate variable.
+/// libnetcdf would damage the file, or crash.
+fn one_name(name: &CStr) -> Error {
+    let cause = format!(
+        "a dimension and a variable that is not its coordinate can share the name {} in netCDF-4 only \
+         if the dimension is defined first, and neither is renamed; leave this file out of NCGDS_COMPRESS",
+        printable(name.to_bytes())
+    );
+    Error::because(ErrorKind::Status(code::ENAMEINUSE), cause)
+}
+
+/// The variable, if there are both it and a dimension to have the `name`. It must be the dimension's
+/// coordinate variable then.
 fn coordinate_after(
     file: &Adapter,
+    name: &CStr,
     varid: Option<c_int>,
     dimid: Option<c_int>,
 ) -> Result<Option<VariableInfo>> {
@@ -45,12 +74,8 @@ fn coordinate_after(
         .filter(|_| dimid.is_some())
         .and_then(|varid| file.netcdf.variable(file.ncid, varid, true).ok());
     match variable {
-        // libnetcdf would crash.
-        Some(scalar) if scalar.rank() == 0 => Err(Error::because(
-            ErrorKind::Invalid,
-            "netCDF-4 cannot rename a scalar and a dimension to one name; leave this file out of NCGDS_COMPRESS",
-        )),
-        _ => Ok(variable.filter(|variable| Some(variable.dimids[0]) == dimid)),
+        Some(variable) if variable.dimids.first() != dimid.as_ref() => Err(one_name(name)),
+        coordinate => Ok(coordinate),
     }
 }
 

@@ -6,7 +6,7 @@ use crate::dispatch::session::compression::Compression;
 use crate::error::Result;
 use crate::model::Element;
 use crate::native::Stack;
-use crate::native::netcdf::{Dimensions, Netcdf};
+use crate::native::netcdf::{Dimensions, Netcdf, types};
 use crate::sys::library_lock::LibraryLock;
 use std::ffi::c_int;
 
@@ -29,15 +29,20 @@ pub(super) fn decide(netcdf: &Netcdf, ncid: c_int, compression: &mut Compression
         for varid in new {
             let info = netcdf.variable_among(&mut dimensions, group, varid, true, false)?;
             let has_own_chunks = compression.own_chunks.remove(&(group, varid));
-            let is_array_of_numbers = info.rank() > 0 && matches!(info.element, Element::Number(_));
-            if !is_array_of_numbers || netcdf.has_filter(group, varid) {
+            if info.rank() == 0 || netcdf.has_filter(group, varid) {
                 continue;
             }
-            if !has_own_chunks {
-                _ = netcdf.define_chunks(&info, &chunk_shape(&info.limits, info.element.size()));
+            let is_numeric = matches!(info.element, Element::Number(_));
+            let chunk = chunk_shape(&info.limits, info.element.size());
+            // Without chunks, a large text would be filled whole at its first put.
+            let is_large_text = info.xtype == types::CHAR
+                && !info.limits.contains(&usize::MAX)
+                && chunk != info.limits;
+            if !has_own_chunks && (is_numeric || is_large_text) {
+                _ = netcdf.define_chunks(&info, &chunk);
             }
             // The program may have asked for contiguous or compact storage, which can have no filter.
-            if netcdf.is_chunked(group, varid) {
+            if is_numeric && netcdf.is_chunked(group, varid) {
                 _ = netcdf.define_codec(group, varid, codec);
             }
         }

@@ -38,7 +38,7 @@ const WORTH_A_LOOK_AT_SIGNALS: usize = 64 << 10;
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
     Done(RangeStatus),
-    /// The call is empty or faulty, or the file is read-only or has a guest: it is for libnetcdf.
+    /// The call is empty, faulty or odd, or the file is read-only or has a guest: it is for libnetcdf.
     Forward,
 }
 
@@ -347,10 +347,16 @@ impl<'a> Admitting<'_, 'a> {
 
     /// A variable can be shorter than its unlimited dimension. What lies between is fill.
     fn admit_get(mut self, slab: Slab, mut buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
+        let may_alias = slab.may_alias();
         let ((inside, outside), fill) = match self.admit(&slab.start())? {
             Probed::Dataset(dataset, _) => (slab.clip(&dataset.extent()?), None),
             Probed::Fill(value) => ((None, vec![slab]), value),
         };
+        // Where values and fill share an element of the buffer, their order decides.
+        if !outside.is_empty() && inside.is_some() && may_alias {
+            self.call.take_back(buffer);
+            return Ok(Admitted::Over(Outcome::Forward));
+        }
         let mut range = RangeStatus::InRange;
         for rest in &outside {
             range |= self.via_libnetcdf()?.fill(rest, fill.as_deref(), &mut buffer)?;

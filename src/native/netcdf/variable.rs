@@ -98,7 +98,7 @@ pub(super) struct Answers {
 }
 
 impl Netcdf {
-    fn dimension_length(&self, ncid: c_int, dimid: c_int) -> Result<usize> {
+    pub fn dimension_length(&self, ncid: c_int, dimid: c_int) -> Result<usize> {
         let mut length = 0;
         ask!(self.nc_inq_dimlen(ncid, dimid, &mut length))?;
         Ok(length)

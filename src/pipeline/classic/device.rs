@@ -1,11 +1,11 @@
 //! Pieces between a GPU and the file. Kernels convert and swap them in our scratch memory, a load at a
 //! time, and cuFile moves that.
 
-use super::pieces::Pieces;
+use super::pieces::{Pieces, Stop};
 use super::rules::may_skip_values;
 use crate::disk::plain::{DeviceWrite, PlainFile, Write};
-use crate::error::Result;
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Need, Placed};
+use crate::error::Error;
+use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Need, Placed, in_loads};
 use crate::model::{Direction, RangeStatus, Slab, Window};
 use crate::note::Note;
 use crate::pipeline::direct::{load_bytes, scratch_for, threads_for};
@@ -13,6 +13,7 @@ use crate::pipeline::transfer::Transfer;
 use crate::report::Path;
 use crate::stages::device::Stages;
 use crate::sys::workers;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Shorter pieces are mostly the partial pages at their ends, which go through the host anyway.
@@ -33,69 +34,51 @@ pub struct OnDevice<'a> {
 }
 
 impl OnDevice<'_> {
-    /// How many pieces are converted by one launch.
-    pub fn pieces_in_a_load(&self) -> usize {
-        (load_bytes(self.user.gpu()) / DeviceBuffer::cost(self.pieces.span)).max(1)
+    pub fn move_all(&self) -> Result<(), Stop> {
+        let (most, each) = (load_bytes(self.user.gpu()), DeviceBuffer::cost(self.pieces.span));
+        in_loads(self.pieces.all(), most, |_| each).iter().try_for_each(|load| self.move_load(load))
     }
 
-    /// Moves some pieces, unless a value of theirs is out of range.
-    pub fn move_load(&self, load: &[Slab]) -> Result<RangeStatus> {
+    fn move_load(&self, load: &[Slab]) -> Result<(), Stop> {
         let (gpu, Transfer { direction, conversion, tally, .. }) = (self.user.gpu(), self.transfer);
-        let (stages, ranges) =
-            (Stages::of(gpu)?, load.iter().map(|it| self.pieces.layout.range_of(it)));
-        gpu.wait_for_room(2 * load.len() * self.pieces.span);
-        let scratch = ranges.map(|range| {
-            let span = scratch_for(
-                gpu,
-                range.start,
-                (range.end - range.start) as usize,
-                load.len(),
-                Need::Essential,
-            )?;
-            Ok(Placed { at: range.start, span })
-        });
-        let placed = scratch.collect::<Result<Vec<_>>>()?;
+        let (stages, placed) = (Stages::of(gpu)?, self.scratch_for(load)?);
         let counted = load.iter().map(Slab::values).sum::<usize>() * conversion.memory.size();
-        let (tally, is_counted) = (tally.clone(), self.path == Path::Cufile);
-        let on_staged = move |why| {
-            if is_counted {
-                tally.demote(direction, counted, why)
-            }
-        };
-        let why_staged = if direction == Direction::Get || self.pieces.has_gaps {
-            self.read(&placed)?
-        } else {
-            None
-        };
+        let tally = (self.path == Path::Cufile).then(|| tally.clone());
+        let on_staged =
+            move |why| tally.as_ref().map_or((), |it| it.demote(direction, counted, why));
+        let needs_old_bytes = direction == Direction::Get || self.pieces.has_gaps;
+        let why_staged = if needs_old_bytes { self.read(&placed)? } else { None };
 
         let windows: Vec<_> = load.iter().map(|piece| self.pieces.window(piece)).collect();
         let parts: Vec<_> = placed.iter().map(|it| it.span.clone()).zip(&windows).collect();
-        let verdict = match direction {
-            Direction::Put => stages.gather(conversion, self.user, &parts)?,
-            Direction::Get if self.would_skip_values(&stages, load, &placed)? => {
-                RangeStatus::OutOfRange
+        if direction == Direction::Get {
+            if may_skip_values(conversion) {
+                Stop::unless_in_range(self.try_converting(&stages, load, &placed)?)?;
             }
-            Direction::Get => stages.scatter(conversion, self.user, &parts)?,
-        };
-        match (verdict, direction) {
-            (RangeStatus::OutOfRange, _) => return Ok(verdict),
-            (_, Direction::Get) => why_staged.into_iter().for_each(on_staged),
-            (_, Direction::Put) => {
-                drop(parts);
-                let (on_staged, _under_way) = (Box::new(on_staged), gpu.promise_to_write());
-                self.disk.write(Write::Device(DeviceWrite {
-                    pieces: placed,
-                    on_staged,
-                    _under_way,
-                }))?;
-            }
+            why_staged.into_iter().for_each(on_staged);
+            return Stop::unless_in_range(stages.scatter(conversion, self.user, &parts)?);
         }
-        self.transfer.tally.add(direction, self.path, counted);
-        Ok(verdict)
+        Stop::unless_in_range(stages.gather(conversion, self.user, &parts)?)?;
+        drop(parts);
+        let (on_staged, _under_way) = (Box::new(on_staged), gpu.promise_to_write());
+        Ok(self.disk.write(Write::Device(DeviceWrite { pieces: placed, on_staged, _under_way }))?)
+    }
+
+    fn scratch_for(&self, load: &[Slab]) -> Result<Vec<Placed>, Error> {
+        let gpu = self.user.gpu();
+        gpu.wait_for_room(2 * load.len() * self.pieces.span);
+        let of_piece = |piece| {
+            let Range { start: at, end } = self.pieces.layout.range_of(piece);
+            Ok(Placed {
+                at,
+                span: scratch_for(gpu, at, (end - at) as usize, load.len(), Need::Essential)?,
+            })
+        };
+        load.iter().map(of_piece).collect()
     }
 
     /// Gives the reason if any was staged.
-    fn read(&self, placed: &[Placed]) -> Result<Option<Note>> {
+    fn read(&self, placed: &[Placed]) -> Result<Option<Note>, Error> {
         let threads = threads_for(placed.len() * self.pieces.span);
         let read = |Placed { at, span }: &Placed| self.disk.read_device(*at, span);
         // A worker must not wait for the queue, which may need that very worker.
@@ -104,19 +87,20 @@ impl OnDevice<'_> {
         Ok(transports.into_iter().find_map(|transport| transport.why_staged()))
     }
 
-    /// Converts pieces that have been read into scratch memory, if that is needed to know.
-    fn would_skip_values(&self, stages: &Stages, load: &[Slab], placed: &[Placed]) -> Result<bool> {
-        let conversion = self.transfer.conversion;
-        if !may_skip_values(conversion) {
-            return Ok(false);
-        }
-        let (mut windows, mut values) = (Vec::new(), 0);
+    /// Converts pieces that have been read into scratch memory, only for the verdict.
+    fn try_converting(
+        &self,
+        stages: &Stages,
+        load: &[Slab],
+        placed: &[Placed],
+    ) -> Result<RangeStatus, Error> {
+        let (conversion, mut windows, mut values) = (self.transfer.conversion, Vec::new(), 0);
         for piece in load {
             windows.push(Window { user: values, ..self.pieces.window(&piece.packed()) });
             values += piece.values();
         }
         let trial = self.user.gpu().alloc(values * conversion.memory.size())?.span();
         let parts: Vec<_> = placed.iter().map(|it| it.span.clone()).zip(&windows).collect();
-        Ok(stages.scatter(conversion, &trial, &parts)? == RangeStatus::OutOfRange)
+        stages.scatter(conversion, &trial, &parts)
     }
 }

@@ -1,11 +1,10 @@
 //! Pieces between host memory and the file. Each thread takes a piece through all of its steps, so
 //! that it stays in that core's cache.
 
-use super::pieces::Pieces;
+use super::pieces::{Pieces, Stop};
 use super::rules::may_skip_values;
 use crate::disk::plain::{PlainFile, Write};
-use crate::error::Result;
-use crate::model::{Conversion, RangeStatus, Slab};
+use crate::model::Conversion;
 use crate::pipeline::direct::threads_for;
 use crate::pipeline::view::View;
 use crate::stages::host;
@@ -24,50 +23,42 @@ pub fn piece_bytes(is_queued: bool) -> usize {
     if is_queued { QUEUED_PIECE_BYTES } else { PIECE_BYTES }
 }
 
-/// The pieces that have not been moved, because one of them has a value that is out of range.
-pub type Leftovers<'a> = Box<dyn Iterator<Item = Slab> + 'a>;
-
-pub fn put<'a>(
+pub fn put(
     disk: &Arc<PlainFile>,
-    pieces: &Pieces<'a>,
+    pieces: &Pieces,
     conversion: &Conversion,
     user: HostSpan,
-) -> Result<Leftovers<'a>> {
-    let (is_queued, mut rest) = (disk.is_in_background(), pieces.all().map(|piece| (piece, ())));
+) -> Result<(), Stop> {
+    let is_queued = disk.is_in_background();
     let threads = if is_queued { threads(pieces) } else { threads(pieces).min(MOST_WRITERS) };
-    let refused = on_threads(threads, &mut rest, |piece, (), spare| {
-        let range = pieces.layout.range_of(piece);
+    on_threads(threads, pieces.all(), |piece, spare| {
+        let range = pieces.layout.range_of(&piece);
         let (at, len) = (range.start, (range.end - range.start) as usize);
         let mut bytes = spare.take().map_or_else(|| Buffer::new(pieces.span), Ok)?;
         if pieces.has_gaps {
             disk.read(at, &mut bytes[..len])?;
         }
-        let verdict = host::gather(conversion, user, &pieces.window(piece), &mut bytes);
-        match verdict {
-            RangeStatus::OutOfRange => {}
-            RangeStatus::InRange if is_queued => {
-                bytes.truncate(len);
-                disk.write(Write::Bytes(at, bytes))?;
-            }
-            RangeStatus::InRange => disk.write_bytes(at, &spare.insert(bytes)[..len])?,
+        Stop::unless_in_range(host::gather(conversion, user, &pieces.window(&piece), &mut bytes))?;
+        if is_queued {
+            bytes.truncate(len);
+            return Ok(disk.write(Write::Bytes(at, bytes))?);
         }
-        Ok(verdict)
-    })?;
-    Ok(Box::new(refused.into_iter().chain(rest.map(|(piece, ())| piece))))
+        Ok(disk.write_bytes(at, &spare.insert(bytes)[..len])?)
+    })
 }
 
-pub fn get<'a>(
+pub fn get(
     disk: &PlainFile,
-    pieces: &Pieces<'a>,
+    pieces: &Pieces,
     conversion: &Conversion,
     user: &mut HostSpanMut,
-) -> Result<Leftovers<'a>> {
+) -> Result<(), Stop> {
     let size = conversion.memory.size();
-    let mut rest = View::of_pieces(user, size, pieces.slab, pieces.shape.clone(), &pieces.steps);
-    let refused = on_threads(threads(pieces), &mut rest, |piece, mut view, spare| {
-        let range = pieces.layout.range_of(piece);
+    let views = View::of_pieces(user, size, pieces.slab, pieces.shape.clone(), &pieces.steps);
+    on_threads(threads(pieces), views, |(piece, mut view), spare| {
+        let range = pieces.layout.range_of(&piece);
         if let Some(target) = view.verbatim(conversion) {
-            return disk.read(range.start, target).map(|()| RangeStatus::InRange);
+            return Ok(disk.read(range.start, target)?);
         }
         let bytes = spare.take().map_or_else(|| Buffer::new(pieces.span), Ok)?;
         let bytes = &mut spare.insert(bytes)[..(range.end - range.start) as usize];
@@ -75,17 +66,11 @@ pub fn get<'a>(
         if may_skip_values(conversion) {
             let (mut trial, window) =
                 (Buffer::new(piece.values() * size)?, pieces.window(&piece.packed()));
-            let verdict =
-                host::scatter(conversion, bytes, &window, &mut HostSpanMut::writing(&mut trial));
-            if verdict == RangeStatus::OutOfRange {
-                return Ok(verdict);
-            }
+            let trial = &mut HostSpanMut::writing(&mut trial);
+            Stop::unless_in_range(host::scatter(conversion, bytes, &window, trial))?;
         }
-        Ok(view.scatter(conversion, bytes))
-    })?;
-    let unstarted = rest.count();
-    let rest = (unstarted > 0).then(|| pieces.all().skip(pieces.count() - unstarted));
-    Ok(Box::new(refused.into_iter().chain(rest.into_iter().flatten())))
+        Stop::unless_in_range(view.scatter(conversion, bytes))
+    })
 }
 
 fn threads(pieces: &Pieces) -> usize {
@@ -94,25 +79,18 @@ fn threads(pieces: &Pieces) -> usize {
         .min(workers::threads())
 }
 
-/// Takes pieces from `rest` and has them moved, until one fails or is out of range. Gives those that
-/// were out of range. Each thread has a place to keep a buffer for its next piece.
+/// Has the pieces moved, until one stops. Each thread has a place to keep a buffer for its next piece.
 fn on_threads<T>(
     threads: usize,
-    rest: &mut (impl Iterator<Item = (Slab, T)> + Send),
-    move_piece: impl Fn(&Slab, T, &mut Option<Buffer>) -> Result<RangeStatus> + Sync,
-) -> Result<Vec<Slab>> {
-    let (rest, has_stopped) = (Mutex::new(rest), AtomicBool::new(false));
-    let next = || (!has_stopped.load(Relaxed)).then(|| lock(&rest).next())?;
-    let refused = workers::map(vec![(); threads.max(1)], threads, |()| {
+    pieces: impl Iterator<Item = T> + Send,
+    move_piece: impl Fn(T, &mut Option<Buffer>) -> Result<(), Stop> + Sync,
+) -> Result<(), Stop> {
+    let (pieces, has_stopped) = (Mutex::new(pieces), AtomicBool::new(false));
+    let next = || (!has_stopped.load(Relaxed)).then(|| lock(&pieces).next())?;
+    let outcomes = workers::map(vec![(); threads.max(1)], threads, |()| {
         let mut spare = None;
-        while let Some((piece, item)) = next() {
-            let verdict = move_piece(&piece, item, &mut spare);
-            if verdict != Ok(RangeStatus::InRange) {
-                has_stopped.store(true, Relaxed);
-                return verdict.map(|_| Some(piece));
-            }
-        }
-        Ok(None)
+        let outcome = std::iter::from_fn(next).try_for_each(|piece| move_piece(piece, &mut spare));
+        Ok(outcome.inspect_err(|_| has_stopped.store(true, Relaxed)))
     })?;
-    Ok(refused.into_iter().flatten().collect())
+    outcomes.into_iter().collect()
 }

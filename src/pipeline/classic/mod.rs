@@ -4,7 +4,7 @@
 //! between them. A put writes those gaps back as it has read them, as stock does with its blocks.
 //!
 //! What a value that is out of range becomes in a classic file depends on how libnetcdf was built. So
-//! we stop at the first piece that has one, and leave the rest of the call to libnetcdf.
+//! we stop at the first piece that has one, and libnetcdf makes the whole call.
 //!
 //! Imports point down this list.
 
@@ -20,4 +20,5 @@ mod rules;
 
 pub use call::ClassicCall;
 pub use layout::Layout;
+pub use pieces::Stop;
 pub use rules::conversion;

@@ -1,13 +1,33 @@
 //! One call's values, cut into pieces.
 
 use super::layout::Layout;
-use crate::error::Result;
-use crate::model::{Dims, Direction, Slab, Window};
+use crate::error::Error;
+use crate::model::{Dims, Direction, RangeStatus, Slab, Window};
 use crate::store::classic::{ClassicFile, LEAST_OWED_BYTES};
 use std::ops::Range;
 
 /// To copy a gap of this size costs about as much as one more system call.
 const WIDEST_GAP: usize = 8 << 10;
+
+/// Why not all the pieces have been moved.
+#[derive(Debug)]
+pub enum Stop {
+    /// One of them has such a value.
+    OutOfRange,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Stop {
+    pub(super) fn unless_in_range(range: RangeStatus) -> Result<(), Self> {
+        if range == RangeStatus::InRange { Ok(()) } else { Err(Self::OutOfRange) }
+    }
+}
 
 pub struct Pieces<'a> {
     pub layout: &'a Layout,
@@ -50,21 +70,20 @@ impl<'a> Pieces<'a> {
         piece.window(&self.steps)
     }
 
-    /// Runs `transfer`, which moves `some` of the pieces past libnetcdf, and sees to the fill that is
-    /// owed there. If `transfer` succeeds, those that it has not moved must be moved next.
-    pub fn past_libnetcdf<T>(
+    /// Runs `transfer`, which moves the pieces past libnetcdf, and sees to the fill that is owed there.
+    pub fn past_libnetcdf(
         &self,
         file: &ClassicFile,
         direction: Direction,
-        some: impl Iterator<Item = Slab>,
-        transfer: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+        transfer: impl FnOnce() -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         file.release_blocks()?;
         // Short pieces would leave the fill between them to many short writes.
         if direction == Direction::Get || self.has_gaps || self.span < LEAST_OWED_BYTES {
-            return file.write_fill(self.layout.range_of(self.slab)).and_then(|()| transfer());
+            file.write_fill(self.layout.range_of(self.slab))?;
+            return transfer();
         }
-        let outcome = transfer()?;
-        file.forget_fill(some.map(|piece| self.layout.range_of(&piece))).map(|()| outcome)
+        transfer()?;
+        Ok(file.forget_fill(self.all().map(|piece| self.layout.range_of(&piece)))?)
     }
 }

@@ -96,6 +96,10 @@ impl Blocks {
         self.changed.get().end
     }
 
+    pub fn has_changes_before(&self, end: u64) -> bool {
+        self.changed.get().start < end
+    }
+
     /// Makes it hold `range`. Fill that is `owed` in the new blocks is theirs to write from then on.
     pub fn load(
         &self,
@@ -155,9 +159,31 @@ impl Blocks {
         Ok(())
     }
 
+    /// Copies the bytes of `from` to a `distance` further on. Both must lie within two blocks.
+    pub fn move_within(
+        &self,
+        disk: &Arc<PlainFile>,
+        owed: &mut OwedFill,
+        from: &Range<u64>,
+        distance: u64,
+    ) -> Result<()> {
+        let to = Span { start: from.start + distance, end: from.end + distance };
+        self.load(disk, owed, &(from.start..to.end))?;
+        let origin = self.origin.get();
+        self.memory.borrow_mut().copy_within(Span::of(from).from(origin), to.from(origin).start);
+        self.changed.set(self.changed.get().join(to));
+        Ok(())
+    }
+
     /// Writes what has changed, and holds nothing from then on.
     pub fn release(&self, disk: &Arc<PlainFile>) -> Result<()> {
         self.keep_only(disk, Span::EMPTY)
+    }
+
+    /// Writes what has changed. If nothing has, it lets go, so that another process's writes are seen.
+    pub fn sync(&self, disk: &Arc<PlainFile>) -> Result<()> {
+        let held = if self.changed.get().is_empty() { Span::EMPTY } else { self.held.get() };
+        self.release(disk).map(|()| self.held.set(held))
     }
 
     /// If the write fails, nothing is let go.

@@ -104,7 +104,9 @@ impl ClassicFile {
     /// The address of `range`, if libnetcdf can have it with nothing more done.
     #[inline]
     pub(super) fn find(&self, range: &Range<u64>, will_change: bool) -> Option<*mut u8> {
-        if self.disk.has_failed() || (will_change && range.start < RECORD_COUNT_BEFORE) {
+        let is_probe = matches!(self.probe.get(), Probe::Waiting);
+        if is_probe || self.disk.has_failed() || (will_change && range.start < RECORD_COUNT_BEFORE)
+        {
             return None;
         }
         self.find_held(range, will_change)
@@ -197,10 +199,10 @@ impl ClassicFile {
     fn write_everything(&self, unwritten: &mut Unwritten) -> Result<()> {
         unwritten.move_source = MoveSource::default();
         let filled = self.pay(&mut unwritten.owed, EVERYTHING);
-        filled.and(self.blocks.release(&self.disk))
+        filled.and(self.blocks.sync(&self.disk))
     }
 
-    /// Hands all that libnetcdf has written to the file, and forgets all that it has read.
+    /// Hands all that libnetcdf has written to the file.
     pub(super) fn sync(&self) -> Result<()> {
         // libnetcdf is about to read the header again, and the file may have been created anew.
         if !self.is_writable {
@@ -220,13 +222,18 @@ impl ClassicFile {
         let Unwritten { owed, move_source, .. } = &mut *self.unwritten()?;
         self.pay(owed, EVERYTHING)?;
         let read = |at, bytes: &mut [u8]| {
-            self.blocks.release(&self.disk).and_then(|()| self.disk.read(at, bytes))
+            if self.blocks.has_changes_before(at + bytes.len() as u64) {
+                self.blocks.release(&self.disk)?;
+            }
+            self.disk.read(at, bytes)
         };
         let mut end = from.end;
         while end > from.start {
             let piece = end.saturating_sub(PIECE_BYTES as u64).max(from.start)..end;
             let (len, target) = ((piece.end - piece.start) as usize, piece.start + distance);
-            if len <= self.blocks.size {
+            if len as u64 + distance <= self.blocks.size as u64 {
+                self.blocks.move_within(&self.disk, owed, &piece, distance)?;
+            } else if len <= self.blocks.size {
                 let bytes = move_source.get(&piece, self.blocks.size.min(PIECE_BYTES), read)?;
                 self.blocks.write(&self.disk, owed, target, bytes)?;
             } else {
@@ -263,10 +270,15 @@ impl ClassicFile {
         self.close_error.take().map_or(Ok(()), Err)
     }
 
-    /// Call before a transfer that passes libnetcdf by, and before [`Self::offset_read_by`].
+    /// Call before a transfer that passes libnetcdf by.
     pub fn release_blocks(&self) -> Result<()> {
         let _not_interrupted = self.unwritten()?;
         self.blocks.release(&self.disk).and_then(|()| self.disk.check())
+    }
+
+    /// Whether libnetcdf would find `range` in memory.
+    pub fn holds(&self, range: &Range<u64>) -> bool {
+        self.blocks.find(range, false).is_some()
     }
 
     /// Where libnetcdf reads for a `get` of one value, which is stopped there. None if it refuses.
@@ -290,10 +302,10 @@ impl ClassicFile {
         Ok(())
     }
 
-    /// Runs a `put` of libnetcdf's that adds no record, so that its values are not taken for fill.
-    pub fn without_owing<R>(&self, put: impl FnOnce() -> R) -> R {
+    /// Runs a call of libnetcdf's, whose values must not be taken for fill.
+    pub fn without_owing<R>(&self, call: impl FnOnce() -> R) -> R {
         let _never = Meanwhile::set(&self.may_owe, false);
-        put()
+        call()
     }
 
     /// Call before another process or another open may write the file. It is then on disk as it would

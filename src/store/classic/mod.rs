@@ -25,4 +25,4 @@ mod mover;
 mod owed;
 
 pub use file::{ClassicFile, LEAST_OWED_BYTES};
-pub use ncio::{abandon, file_of, take_over, with_file};
+pub use ncio::{abandon, file_of, outline_of, take_over};

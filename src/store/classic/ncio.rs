@@ -5,6 +5,7 @@
 //! however libnetcdf was linked, and for callers that pass our exports by.
 
 use super::file::{ClassicFile, Loan};
+use super::variables::Outline;
 use crate::disk::plain::PlainFile;
 use crate::error::{Error, Result, code};
 use crate::gpu::CufilePolicy;
@@ -76,7 +77,7 @@ struct OurTable {
 // SAFETY: a file is only used under its own lock, or by a process that has one thread. libnetcdf
 // asks the same of a caller that passes our exports by.
 unsafe impl Sync for ClassicFile {}
-// SAFETY: the address that it keeps is of memory that it owns.
+// SAFETY: what it points to is its own, and is shared with nothing that outlives a call.
 unsafe impl Send for ClassicFile {}
 
 /// Takes over the bytes of a classic file that libnetcdf has just opened or created. None if its
@@ -138,19 +139,16 @@ fn slot(stack: &Stack, ncid: c_int) -> &'static AtomicPtr<OurTable> {
 
 /// None unless libnetcdf has a file of this id whose table is ours. It may have closed the one that we
 /// knew without a word to our exports. Call it under the file's lock or the library's.
-#[inline(always)]
-pub fn with_file<R>(
-    stack: &Stack,
-    ncid: c_int,
-    work: impl FnOnce(&Arc<ClassicFile>) -> R,
-) -> Option<R> {
+pub fn file_of(stack: &Stack, ncid: c_int) -> Option<Arc<ClassicFile>> {
     // SAFETY: a table leaves its slot as it is closed, which the lock keeps from happening.
-    unsafe { slot(stack, ncid).load(Acquire).as_ref() }.map(|table| work(&table.file))
+    unsafe { slot(stack, ncid).load(Acquire).as_ref() }.map(|table| table.file.clone())
 }
 
-/// Call it under the file's lock or the library's.
-pub fn file_of(stack: &Stack, ncid: c_int) -> Option<Arc<ClassicFile>> {
-    with_file(stack, ncid, Arc::clone)
+/// None if that would take a call of libnetcdf's. Call it under the file's lock.
+#[inline(always)]
+pub fn outline_of(stack: &Stack, ncid: c_int, varid: c_int) -> Option<Outline> {
+    // SAFETY: as in `file_of`.
+    unsafe { slot(stack, ncid).load(Acquire).as_ref() }?.file.variables.outline(varid)
 }
 
 /// For a file whose libnetcdf is being unloaded. Its descriptor stays open, as under stock.
