@@ -13,6 +13,7 @@ ncgds_script_test(ncgds_doctor_real_cufile dma.py STACKS system MEMORY simulator
     REQUIRES "${NCGDS_CACHE}/cufile" "${NCGDS_CACHE}/cufile-1.15" "${NCGDS_CACHE}/cufile-1.20")
 ncgds_script_test(cudarc cudarc.py STACKS system MEMORY simulator)
 ncgds_script_test(ncgds_bench bench.py STACKS system conda-2.x MEMORY host device)
+ncgds_script_test(ncgds_run_compress compress.py STACKS system conda-2.x)
 ncgds_script_test(settings settings.py STACKS system conda-2.x)
 
 find_package(OpenMP COMPONENTS C)

@@ -55,11 +55,15 @@ class Doctor(TestCase):
 
     def test_each_setting_is_shown_with_its_source(self):
         Path(".ncrc").write_text("\nhdf5.vfd = gds\n")
-        found = doctor(NCGDS_MEMORY="1.5g")
+        found = doctor(NCGDS_MEMORY="1.5g", NCGDS_COMPRESS="hist* = ZSTD, out*")
         rows = {row["name"]: (row["value"], row["source"]) for row in found["settings"]}
         self.assertEqual(rows["NCGDS_VFD"], ("gds", os.path.abspath(".ncrc") + ":2"))
         self.assertEqual(rows["NCGDS_MEMORY"], ("1536M", "environment"))
+        self.assertEqual(rows["NCGDS_COMPRESS"], ("hist*=zstd3,out*=deflate1", "environment"))
         self.assertEqual(rows["NCGDS_CUFILE"], ("auto", "default"))
+
+    def test_the_round_trip_is_the_same_under_a_setting_that_compresses_every_file(self):
+        self.assertEqual(doctor(NCGDS_COMPRESS="*=zstd")["round_trip"], doctor()["round_trip"])
 
     def test_the_cpus_are_shown(self):
         cpu = str(max(os.sched_getaffinity(0)))
@@ -74,6 +78,7 @@ class Doctor(TestCase):
                 (["missing"], {}, "missing"), (["--netcdf", "missing"], {}, "missing"),
                 (["--netcdf", "libnetcdf.so"], {}, "libnetcdf.so"),
                 ([], {"NCGDS_THREADS": "0"}, "NCGDS_THREADS=0"),
+                ([], {"NCGDS_COMPRESS": "*=zstd99"}, "NCGDS_COMPRESS=*=zstd99"),
                 ([], {"NCGDS_VFD": "no_such_driver"}, "no_such_driver")):
             with self.subTest(words=words, env=env):
                 (problem,) = doctor(*words, status=1, **env)["problems"]

@@ -53,7 +53,8 @@ class Run(TestCase):
         for option, value in (("vfd", "off"), ("threads", "3"), ("memory", "1G"),
                               ("cpus", "0-8191"),
                               ("cufile", "off"), ("report", "stderr"), ("report", "summary"),
-                              ("purge-types", "off")):
+                              ("purge-types", "off"), ("background", "out*"),
+                              ("compress", "out*=zstd3, *.nc")):
             name = "NCGDS_" + option.upper().replace("-", "_")
             self.assertEqual(seen(name, "--" + option, value, **{name: "/ bad /"}), value)
 
@@ -72,6 +73,7 @@ class Run(TestCase):
         for words, status, named in (
                 (["no-such-program"], 127, "no-such-program"), (["./plain"], 126, "./plain"),
                 (["--memory", "lots", "true"], 125, "NCGDS_MEMORY=lots"),
+                (["--compress", "zstd3", "true"], 125, "NCGDS_COMPRESS=zstd3"),
                 (["--report", "missing/r.jsonl", "true"], 125, "missing/r.jsonl")):
             self.assertOneLine(run("ncgds", "run", *words, status=status).stderr, named)
 

@@ -71,7 +71,7 @@ class Settings(TestCase):
 
     def test_a_bad_variable_fails_the_create_and_is_named(self):
         for name in ("VFD", "THREADS", "CPUS", "MEMORY", "CUFILE", "REPORT", "PURGE_TYPES",
-                     "TRUSTED_FILTERS"):
+                     "TRUSTED_FILTERS", "BACKGROUND", "COMPRESS"):
             done = records(status=1, **{"NCGDS_VFD": "gds", "NCGDS_" + name: "a\nb/"})
             self.assertEqual(done.stdout, NC_EINVAL)
             self.assertOneLine(done.stderr, f"NCGDS_{name}=a\\nb/")

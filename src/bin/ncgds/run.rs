@@ -21,7 +21,7 @@ pub const NOT_STARTED: u8 = 125;
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Run a program with its netCDF-4 files going through ncgds
+/// Run a program with its netCDF files going through ncgds
 ///
 /// Preloads libncgds.so into the program and its children, and sets NCGDS_VFD=gds unless the
 /// environment or .ncrc chooses a driver. Each option overrides its environment variable.
@@ -31,6 +31,7 @@ Examples:
   ncgds run nccopy -4 -d1 -s in.nc out.nc
   ncgds run --report summary python analysis.py
   ncgds run --background 'history_*.nc' ./model
+  ncgds run --compress 'history_*.nc' ./model
   mpiexec -n 4 ncgds run ./model
 
 Exit status: the program's; 125 for a bad setting, 126 if it cannot be run, 127 if it is not found.")]
@@ -44,6 +45,9 @@ pub struct Args {
     /// Files whose sync and close return at once, such as 'wrfout_*,*.h0.nc' [NCGDS_BACKGROUND]
     #[arg(long, value_name = "PATTERNS")]
     background: Option<OsString>,
+    /// New files to write as compressed netCDF-4, such as 'wrfout_*,*.h0.nc=zstd3' [NCGDS_COMPRESS]
+    #[arg(long, value_name = "PATTERNS")]
+    compress: Option<OsString>,
     /// Threads that compress; default: this process's share of the CPUs [NCGDS_THREADS]
     #[arg(long, value_name = "N")]
     threads: Option<OsString>,
@@ -89,6 +93,7 @@ fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
     let flags = [
         (name::VFD, &args.vfd),
         (name::BACKGROUND, &args.background),
+        (name::COMPRESS, &args.compress),
         (name::THREADS, &args.threads),
         (name::CPUS, &args.cpus),
         (name::MEMORY, &args.memory),

@@ -61,8 +61,10 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
     );
     let background =
         Some(&settings.background).filter(|it| !it.is_empty()).map(ToString::to_string);
+    let compress = Some(&settings.compress).filter(|it| !it.is_empty()).map(ToString::to_string);
     rows.extend([
         row(name::BACKGROUND, background.as_deref(), &from.background),
+        row(name::COMPRESS, compress.as_deref(), &from.compress),
         threads,
         row(name::CPUS, Some(&settings.cpus.to_string()), &from.cpus),
         row(name::MEMORY, Some(&size(settings.memory as u64)), &from.memory),

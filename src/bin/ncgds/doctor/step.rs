@@ -53,6 +53,8 @@ impl Step {
         let kind = self.kind.to_possible_value().context("the step has no name")?;
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["doctor-step", kind.get_name(), "--"]).args([&self.netcdf, &self.file]);
+        // The round trip is about an uncompressed variable too.
+        command.env_remove(name::COMPRESS);
         if matches!(self.kind, Kind::Describe | Kind::Verify) {
             // In case the shim is preloaded into this very process.
             command.env(name::VFD, "off").env_remove(name::REPORT);
