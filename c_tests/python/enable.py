@@ -33,6 +33,14 @@ class Case(TestCase):
         for direction in ("written", "read"):
             self.assertCarried(direction, BYTES, path)
 
+    def assertCompressed(self, path, level):
+        run("same_files", "--values", STOCK, path)
+        header = run("ncdump", "-hs", path).stdout
+        for line in ('_Format = "netCDF-4 classic model"', 'v:_Shuffle = "true"',
+                     f"v:_DeflateLevel = {level} "):
+            self.assertIn(line, header)
+        self.assertCarried("written", BYTES, path)
+
     def assertNotAccelerated(self, path="out.nc"):
         run("same_files", STOCK, path)
         self.assertNotIn("gds", [line["driver"] for line in report() if line["path"] == path])
@@ -66,6 +74,13 @@ class Enable(Case):
         self.assertAccelerated()
         self.assertIn("has failed in the background", done.stdout)
         self.assertOneLine(done.stderr, "full.nc", "ulimit -f")
+
+    def test_compress_takes_a_pattern_a_list_or_a_mapping_and_lasts_until_it_is_changed(self):
+        job("compressed")
+        for path, level in (("text.nc", 1), ("list.nc", 2), ("mapping.nc", 3),
+                            ("mapping_again.nc", 3)):
+            self.assertCompressed(path, level)
+        self.assertEqual(run("ncdump", "-k", "more.nc").stdout, "64-bit offset\n")
 
     def test_a_file_left_open_at_exit(self):
         job("never_closed")
@@ -159,6 +174,13 @@ class Workers(Case):
                 self.setUp()
                 job("in_the_background_with_a_pool", method)
                 self.assertAccelerated()
+
+    def test_they_compress_what_the_parent_would(self):
+        for method in multiprocessing.get_all_start_methods():
+            with self.subTest(method):
+                self.setUp()
+                job("compressed_by_a_worker", method)
+                self.assertCompressed("child.nc", 2)
 
     def test_multiprocessing_inherits_it(self):
         for method in ("fork", "spawn", "forkserver"):

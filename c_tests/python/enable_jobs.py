@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import multiprocessing
 import os
+import pathlib
 import subprocess
 import sys
 
@@ -104,6 +105,31 @@ def in_the_background_with_a_pool(method):
             file["v"][:] = field().repeat(50, axis=0)
         assert pool.apply(count_records, ["parents.nc"]) == 50 * SHAPE[0]
         pool.apply(write)
+
+
+def write_classic(path):
+    with create(path, format="NETCDF3_64BIT_OFFSET") as file:
+        file["v"][:] = field()
+
+
+def compressed():
+    for bad in (True, "zstd3", "*=deflate0", {"*": "lzma"}):
+        with contextlib.suppress(TypeError, ncgds.Error):
+            ncgds.enable(background="*", compress=bad)
+            sys.exit(f"{bad} was accepted")
+    assert not {"NCGDS_BACKGROUND", "NCGDS_COMPRESS"} & set(os.environ)
+    for name, patterns in (("text.nc", "t*"), ("list.nc", ["t*", "l*=deflate2"]),
+                           ("mapping.nc", {pathlib.Path("m*").resolve(): "deflate3"}),
+                           ("mapping_again.nc", None), ("more.nc", "")):
+        ncgds.enable(compress=patterns)
+        write_classic(name)
+
+
+def compressed_by_a_worker(method):
+    # A fork server is running by the time of enable.
+    in_a_process(method, os.getpid)
+    ncgds.enable(compress="child.nc=deflate2")
+    in_a_process(method, write_classic, "child.nc")
 
 
 def after_use():

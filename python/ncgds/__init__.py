@@ -1,4 +1,4 @@
-"""Fast netCDF-4 I/O for netCDF4 and xarray, from host and GPU memory.
+"""Fast netCDF I/O for netCDF4 and xarray, from host and GPU memory.
 
 Importing this package changes nothing, and loads neither NumPy nor netCDF4. Call `enable`.
 """
@@ -25,9 +25,11 @@ _Out = TypeVar("_Out")
 
 
 def enable(
-    *, background: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None
+    *,
+    background: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None,
+    compress: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None,
 ) -> None:
-    """Sends the netCDF-4 files that this process opens from now on through ncgds.
+    """Sends the netCDF files that this process opens from now on through ncgds.
 
     Call it before or after `import netCDF4`, and as often as you like. Worker processes that
     multiprocessing or dask starts afterwards inherit it. A driver that `NCGDS_VFD` or `.ncrc`
@@ -36,11 +38,16 @@ def enable(
     `background` sets `NCGDS_BACKGROUND`: one or more patterns, such as `"history_*.nc"`, for files
     whose `sync` and `close` return at once. See `wait`.
 
+    `compress` sets `NCGDS_COMPRESS`: one or more patterns for new files that are written as
+    compressed netCDF-4, whatever format the script asks for. The codec is deflate at level 1,
+    unless you name one, as in `"*.nc=zstd3"` or `{"*.nc": "zstd3"}`.
+
     Raises `Error`, with the reason, if it cannot take effect.
     """
     from . import _library, _settings, _workers
 
-    with _settings.unless_it_fails(_settings.BACKGROUND, _settings.patterns(background)):
+    with _settings.unless_it_fails(_settings.BACKGROUND, _settings.patterns(background)), \
+            _settings.unless_it_fails(_settings.COMPRESS, _settings.patterns_with_codecs(compress)):
         _library.enable()
     if background is not None:
         _library.allow_deferring(True)

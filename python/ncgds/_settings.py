@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 BACKGROUND = "NCGDS_BACKGROUND"
+COMPRESS = "NCGDS_COMPRESS"
 
 
 def patterns(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> str | None:
@@ -18,6 +19,20 @@ def patterns(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | 
     if not isinstance(given, Iterable):
         raise TypeError(f"expected patterns of file names, such as '*' for every file, not {given!r}")
     return ",".join(os.fspath(pattern) for pattern in given)
+
+
+def patterns_with_codecs(
+    given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
+) -> str | None:
+    """As `patterns`, but a mapping gives the codec of each."""
+    if isinstance(given, Mapping):
+        return patterns([f"{os.fspath(pattern)}={codec}" for pattern, codec in given.items()])
+    return patterns(given)
+
+
+def current() -> dict[str, str]:
+    """Those of the variables that are set."""
+    return {name: os.environ[name] for name in (BACKGROUND, COMPRESS) if name in os.environ}
 
 
 @contextlib.contextmanager

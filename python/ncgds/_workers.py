@@ -3,7 +3,8 @@
 A forked worker has it anyway. A spawned one is a new program, and gets a pickled copy of its
 parent's multiprocessing settings: unpickling ours enables it. That reaches dask's local workers,
 and those of a fork server that is already running. LD_PRELOAD would miss the latter, and would put
-us into every other program that the script starts.
+us into every other program that the script starts. The settings that `enable` takes go the same
+way, because such a fork server has the environment of the time when it was started.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from ._errors import Error
 
 
 class _Inherited:
-    def __reduce__(self) -> tuple[Callable[[], _Inherited], tuple[()]]:
-        return _enable_worker, ()
+    def __reduce__(self) -> tuple[Callable[[dict[str, str]], _Inherited], tuple[dict[str, str]]]:
+        return _enable_worker, (_settings.current(),)
 
 
 def _close_in_the_call(_: object = None) -> None:
@@ -29,7 +30,8 @@ def _close_in_the_call(_: object = None) -> None:
         _library.allow_deferring(False)
 
 
-def _enable_worker() -> _Inherited:
+def _enable_worker(settings: dict[str, str]) -> _Inherited:
+    os.environ.update(settings)
     try:
         _library.enable_unchecked()
         _close_in_the_call()
