@@ -137,11 +137,11 @@ def wait_table(rows: list[Json]) -> Table:
 
 
 def model_table(rows: list[Json]) -> Table:
-    heads = ["After each frame", "Field", "Times as fast", "Stock, ms", "ncgds, ms", "Floors"]
+    heads = ["Workload", "Field", "Times as fast", "Stock, ms", "ncgds, ms", "Floors", "File size"]
     return [heads] + [
         [row["title"], f"`{row['field']}`" if row.get("field") else "", gain([row]),
          milliseconds(row, "baseline"), milliseconds(row, "shim"),
-         f"{median(row, 'shim') / median(row, 'bare'):.1f}"]
+         f"{median(row, 'shim') / median(row, 'bare'):.1f}", growth([row])]
         for row in rows]
 
 

@@ -11,11 +11,12 @@ from support import ON_DEVICE, SOURCE, TestCase, run
 
 SAMPLE = "netcdf sample { dimensions: x = 3; variables: float t(x); data: t = 1, 2, 3; }"
 FIELDS = """netcdf fields {
-dimensions: z = 2; y = 40; x = 100; time = unlimited;
-variables: short packed(z, y, x); char letters(x); float scalar; float empty(time, x);
+dimensions: z = 2; y = 50; x = 100; time = unlimited;
+variables: short packed(z, y, x); ubyte mask(y, x);
+    char letters(x); float scalar; float empty(time, x);
 data: packed = VALUES;
 group: inner { variables: double t(y, x); data: t = NaN, 1, 2; }
-}""".replace("VALUES", ", ".join(str(i // 7 % 300) for i in range(8000)))
+}""".replace("VALUES", ", ".join(str(i // 7 % 300) for i in range(10000)))
 FILTERS = {"zstd": ["write-zstd3"], "blosc": ["write-blosc-lz4", "write-blosc-zstd"],
            "bzip2": ["write-bzip2"]}
 
@@ -72,6 +73,11 @@ class OnHost(TestCase):
         self.assertEqual(found["forward-puts"]["routes"]["host"], 0)
         deflated = found["write-deflate1"]
         self.assertLess(deflated["shim_file_bytes"], 1.05 * deflated["stock_file_bytes"])
+        for name in ("write-classic", "write-classic-nofill", "model-classic-sync",
+                     "forward-classic"):
+            self.assertEqual(found[name]["shim_file_bytes"], found[name]["stock_file_bytes"])
+        compressed = found["model-classic-compress"]
+        self.assertLess(compressed["shim_file_bytes"], compressed["stock_file_bytes"])
         self.assertEqual(sorted(os.listdir()), ["sample.cdl", "sample.nc"])
 
         tables, words = chart(output)
@@ -85,14 +91,14 @@ class OnHost(TestCase):
         found = self.measured(output)
         self.assertEqual({row["field"] for row in found.values()}, {"packed"})
         written = found["write-deflate1@packed"]
-        self.assertEqual(written["bytes"] % (8000 * 2), 0)
+        self.assertEqual(written["bytes"] % (10000 * 2), 0)
         self.assertLess(written["stock_file_bytes"], written["bytes"] / 3)
         self.assertLessEqual(written["caller_cpu"]["median"], written["all_cpu"]["median"] + 1e-3)
         tables, words = chart(output)
         self.assertEqual(list(tables),
                          ["Real fields", "A model's output", "Time inside puts", "More cores"])
-        self.assertEqual(len(tables["A model's output"]), 4)
-        self.assertEqual(len(tables["Real fields"]), len(found) - 5)
+        self.assertEqual(len(tables["A model's output"]), 6)
+        self.assertEqual(len(tables["Real fields"]), len(found) - 7)
         self.assertIn(written["title"], words)
 
     def test_a_workloads_name_stands_for_it_on_every_field(self):
@@ -102,6 +108,21 @@ class OnHost(TestCase):
         found = self.measured(bench("read-deflate1", "write-raw@packed", "--json", *fields).stdout)
         self.assertEqual(list(found), ["read-deflate1@packed", "write-raw@packed",
                                        "read-deflate1@/inner/t", "read-deflate1@packed.3"])
+
+    def test_classic_files_take_a_small_field_of_a_type_that_only_cdf5_has(self):
+        make_fields()
+        found = rows(bench("read-classic", "model-classic-*", "--json",
+                           "--field", "fields.nc", "mask").stdout)
+        self.assertEqual([row["status"] for row in found.values()], ["measured"] * 3)
+
+    def test_the_users_own_patterns_change_no_workload(self):
+        output = bench("write-raw", "write-classic", "--json", NCGDS_COMPRESS="*").stdout
+        for row in self.measured(output).values():
+            self.assertGreater(row["shim_file_bytes"], row["bytes"])
+
+    def test_no_two_workloads_have_one_title(self):
+        titles = [line.split(maxsplit=1)[1] for line in bench("--list").stdout.splitlines()]
+        self.assertEqual(len(set(titles)), len(titles))
 
     def test_a_variable_that_is_no_field_gets_one_line(self):
         make_fields()
@@ -141,7 +162,7 @@ class OnHost(TestCase):
 class OnDevice(TestCase):
     def test_device_workloads_agree_with_stock_and_carry_device_memory(self):
         found = rows(bench("device-*", "--json").stdout)
-        self.assertEqual(len(found), 4)
+        self.assertEqual(len(found), 6)
         for row in found.values():
             self.assertEqual(row["status"], "measured", row)
             self.assertEqual(row["routes"]["cufile"] + row["routes"]["staged"], row["bytes"])

@@ -16,7 +16,7 @@ pub fn stock_command(program: &Path) -> Command {
     let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
     let others = preloads.split([':', ' ']).filter(|entry| !entry.contains("libncgds.so"));
     command.env("LD_PRELOAD", others.collect::<Vec<_>>().join(":")).env_remove(name::VFD);
-    command.env_remove(name::BACKGROUND).stdin(Stdio::null());
+    command.env_remove(name::BACKGROUND).env_remove(name::COMPRESS).stdin(Stdio::null());
     command
 }
 

@@ -7,13 +7,16 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::job::{Call, Codec, Layout, Source};
+use super::job::{Call, Codec, Format, Layout, Source};
 use crate::device::DeviceSlice;
 use crate::libnetcdf::{NC_FLOAT, NC_NETCDF4, Netcdf, symbol};
 
+const NC_64BIT_DATA: c_int = 0x20;
+const NC_NOFILL: c_int = 0x100;
 const NC_64BIT_OFFSET: c_int = 0x200;
 const NC_CHUNKED: c_int = 0;
 const NC_CHAR: c_int = 2;
+const NC_DOUBLE: c_int = 6;
 const NC_UINT64: c_int = 11;
 const NC_MAX_VAR_DIMS: usize = 1024;
 pub const ZSTD_FILTER: c_uint = 32015;
@@ -50,6 +53,7 @@ functions! {
     nc_initialize() -> c_int;
     nc_create(*const c_char, c_int, *mut c_int) -> c_int;
     nc_open(*const c_char, c_int, *mut c_int) -> c_int;
+    nc_set_fill(c_int, c_int, *mut c_int) -> c_int;
     nc_def_dim(c_int, *const c_char, usize, *mut c_int) -> c_int;
     nc_def_var(c_int, *const c_char, c_int, c_int, *const c_int, *mut c_int) -> c_int;
     nc_def_var_chunking(c_int, c_int, c_int, Place) -> c_int;
@@ -97,6 +101,16 @@ pub struct Dataset<'a> {
     ncid: c_int,
 }
 
+/// The part of a create's mode that gives the format.
+pub fn format_flag(layout: &Layout) -> c_int {
+    let needs_cdf5 = layout.source.is_some_and(|source| source.nc_type > NC_DOUBLE);
+    match layout.is_classic() {
+        true if needs_cdf5 => NC_64BIT_DATA,
+        true => NC_64BIT_OFFSET,
+        false => NC_NETCDF4,
+    }
+}
+
 impl Library {
     #[inline]
     fn check(&self, name: &str, status: c_int) -> Result<()> {
@@ -114,11 +128,10 @@ impl Library {
         unsafe { nc!(self, nc_initialize()) }
     }
 
-    pub fn create(&self, path: &Path, classic: bool, flags: c_int) -> Result<Dataset<'_>> {
+    pub fn create(&self, path: &Path, mode: c_int) -> Result<Dataset<'_>> {
         let (path, mut ncid) = (CString::new(path.as_os_str().as_bytes())?, 0);
-        let format = if classic { NC_64BIT_OFFSET } else { NC_NETCDF4 };
         // SAFETY: the path ends in NUL, and one integer is stored.
-        unsafe { nc!(self, nc_create(path.as_ptr(), format | flags, &mut ncid))? };
+        unsafe { nc!(self, nc_create(path.as_ptr(), mode, &mut ncid))? };
         Ok(Dataset { library: self, ncid })
     }
 
@@ -210,6 +223,9 @@ impl Dataset<'_> {
         };
         // SAFETY: names end in NUL, and each array has an entry for every dimension.
         unsafe {
+            if layout.format == Format::ClassicNoFill {
+                nc!(library, nc_set_fill(ncid, NC_NOFILL, &mut 0))?;
+            }
             for ((name, len), id) in dimensions.into_iter().zip(&mut dimids[..rank]) {
                 nc!(library, nc_def_dim(ncid, name.as_ptr(), len, id))?;
             }
@@ -219,7 +235,7 @@ impl Dataset<'_> {
                     library,
                     nc_def_var(ncid, name.as_ptr(), nc_type, rank as c_int, dims, &mut varid)
                 )?;
-                if let Some(chunks) = layout.chunks {
+                if let Some(chunks) = layout.chunks.filter(|_| !layout.is_classic()) {
                     nc!(library, nc_def_var_chunking(ncid, varid, NC_CHUNKED, chunks.as_ptr()))?;
                 }
                 if shuffle + deflate > 0 {

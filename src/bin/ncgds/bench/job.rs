@@ -1,5 +1,6 @@
 //! One timed pass over a file: what the file holds, and the calls that write or read it.
 
+use ncgds::config::name;
 use serde::{Deserialize, Serialize};
 
 /// Records after which the values repeat, so that a long run needs no more memory than a short one.
@@ -20,6 +21,14 @@ pub enum Codec {
     Bzip2,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Format {
+    Netcdf4,
+    /// With 64-bit offsets, or CDF-5 for a type that only that has. In fill mode, the default.
+    Classic,
+    ClassicNoFill,
+}
+
 /// The user's variable with this index among those given, and its netCDF type and the size of that.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -34,9 +43,10 @@ pub struct Layout {
     pub variables: usize,
     pub shape: Extent,
     /// Without chunk lengths, the variable is a series: it has only time, and default chunks.
+    /// A classic file ignores the lengths.
     pub chunks: Option<Extent>,
     pub codec: Codec,
-    pub classic: bool,
+    pub format: Format,
     /// Every record has the same values.
     pub is_steady: bool,
     /// Without one, they hold the built-in field, as floats.
@@ -59,8 +69,7 @@ pub enum Access {
     EverySecond,
 }
 
-/// What a model does once it has put a record of every variable. Its syncs and closes are left to the
-/// background.
+/// What a model does once it has put a record of every variable.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum AfterFrame {
     Nothing,
@@ -86,7 +95,11 @@ pub struct Job {
     pub access: Access,
     pub memory: Memory,
     /// Whether the shim is asked to take the file. If not, it only forwards.
-    pub flagged: bool,
+    pub is_opted_in: bool,
+    /// Whether `NCGDS_BACKGROUND` names the file.
+    pub is_in_background: bool,
+    /// Whether `NCGDS_COMPRESS` does.
+    pub is_compressed_by_setting: bool,
 }
 
 /// One put or get.
@@ -108,6 +121,10 @@ impl Call {
 }
 
 impl Layout {
+    pub fn is_classic(&self) -> bool {
+        self.format != Format::Netcdf4
+    }
+
     pub fn distinct_records(&self) -> usize {
         let repeats = self.chunks.is_some() && self.source.is_none();
         match self.is_steady {
@@ -129,11 +146,31 @@ impl Layout {
 impl Job {
     /// Reads all of a file with `layout`, or writes it, in the plainest way.
     pub fn plain(layout: Layout, writes: bool) -> Self {
-        Self { layout, writes, access: Access::Records, memory: Memory::Stored, flagged: false }
+        Self {
+            layout,
+            writes,
+            access: Access::Records,
+            memory: Memory::Stored,
+            is_opted_in: false,
+            is_in_background: false,
+            is_compressed_by_setting: false,
+        }
     }
 
-    pub fn is_in_background(&self) -> bool {
-        matches!(self.access, Access::Model(after) if after != AfterFrame::Nothing)
+    /// Whether the file is a classic one with the shim too.
+    pub fn stays_classic(&self) -> bool {
+        self.layout.is_classic() && !self.is_compressed_by_setting
+    }
+
+    /// The variables that the shim's side runs with. On a create, `NC_HDF5GDS` would mean netCDF-4, so
+    /// a classic file opts in by the environment.
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = [
+            (self.is_opted_in && self.layout.is_classic()).then_some((name::VFD, "gds")),
+            self.is_in_background.then_some((name::BACKGROUND, "*")),
+            self.is_compressed_by_setting.then_some((name::COMPRESS, "*")),
+        ];
+        all.into_iter().flatten()
     }
 
     /// What the file of the job's own name holds afterwards.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::clock::{Stopwatch, Timing};
-use super::dataset::{Dataset, Library};
+use super::dataset::{Dataset, Library, format_flag};
 use super::field::{Field, floats};
 use super::job::{AfterFrame, Call, Job, Memory};
 use crate::libnetcdf::NC_WRITE;
@@ -44,7 +44,7 @@ pub fn time(
             Some(dataset) => dataset,
             None if record > 0 => library.open(path, flags | NC_WRITE)?,
             None => {
-                let dataset = library.create(path, false, flags)?;
+                let dataset = library.create(path, format_flag(&job.layout) | flags)?;
                 dataset.define(&job.layout).map(|()| dataset)?
             }
         };

@@ -1,7 +1,7 @@
 //! Runs the sides of a workload in turn, and checks their values and the path that ours took.
 
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Once;
@@ -25,6 +25,9 @@ use crate::report::Routes;
 
 /// Starting a program is so quick that each round does it this many times.
 const STARTS: usize = 20;
+/// On a classic file, the shim leaves small calls to libnetcdf. How small depends on the file system,
+/// but none has more bytes than this.
+const SMALL_CLASSIC_CALL: usize = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
@@ -118,12 +121,12 @@ impl<'a> Runner<'a> {
             matches!(gpu.transport, SurveyedTransport::Dma | SurveyedTransport::Compatibility)
         });
         let bare = bare::kind(job).filter(|&kind| kind != Kind::Cufile || has_cufile);
-        let has_workers = job.flagged
+        let has_workers = job.is_opted_in
             && job.memory != Memory::Device
             && !matches!(job.access, Access::Paced | Access::Model(_))
             && self.machine.threads > 1;
         // The report would be a good part of the cost of calls that move a single value.
-        let is_small = !job.flagged || job.layout.shape[1..] == [1; 3];
+        let is_small = !job.is_opted_in || job.layout.shape[1..] == [1; 3];
         let side = if is_small { Side::Unreported } else { Side::Shim };
         let mut measured = self.rounds(|measured| {
             measured.baseline.push(self.time(Side::Stock, job, stock)?.wall);
@@ -177,8 +180,12 @@ impl<'a> Runner<'a> {
         let (routes, bytes) = (Routes::read(&self.report(), job.writes)?, job.bytes() as u64);
         let ours =
             if job.memory == Memory::Device { routes.cufile + routes.staged } else { routes.host };
-        let expected = if job.flagged { bytes } else { 0 };
-        ensure!(ours == expected, "the shim carried {ours} bytes, not {expected}");
+        let expected = if job.is_opted_in { bytes } else { 0 };
+        let each_call = job.bytes() / job.calls().len();
+        let may_be_left = job.stays_classic() && each_call <= SMALL_CLASSIC_CALL;
+        let counted = ours + if may_be_left { routes.stock } else { 0 };
+        ensure!(counted == expected, "the shim carried {ours} bytes, not {expected}");
+        ensure!(is_classic(file)? == job.stays_classic(), "the file has the wrong format");
         (measured.bytes, measured.routes) = (Some(bytes), Some(routes));
         if job.writes {
             for file in model::earlier_files(job, file).iter().map(PathBuf::as_path).chain([file]) {
@@ -240,7 +247,7 @@ impl<'a> Runner<'a> {
         }
         let request = Request::Time { job: *job, preloaded: side != Side::Stock };
         let mut step = step(&self.machine.netcdf, file, &request)?;
-        step.envs(job.is_in_background().then_some((name::BACKGROUND, "*")));
+        step.envs(job.settings().filter(|_| side != Side::Stock));
         ask(self.equip(&mut step, side)?).context(side.name())
     }
 
@@ -285,6 +292,12 @@ impl<'a> Runner<'a> {
     fn report(&self) -> PathBuf {
         self.dir.join("report.jsonl")
     }
+}
+
+fn is_classic(file: &Path) -> Result<bool> {
+    let mut magic = [0; 3];
+    std::fs::File::open(file)?.read_exact(&mut magic)?;
+    Ok(&magic == b"CDF")
 }
 
 fn remove(file: &Path) -> Result<()> {

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::clock::{Stopwatch, Timing, after_computing};
-use super::dataset::{BLOSC_FILTER, BZIP2_FILTER, Library, ZSTD_FILTER};
+use super::dataset::{BLOSC_FILTER, BZIP2_FILTER, Library, ZSTD_FILTER, format_flag};
 use super::field::{self, Field};
 use super::job::{Access, Call, Job};
 use super::store::Store;
 use super::{bare, model};
-use crate::libnetcdf::{NC_HDF5GDS, Netcdf};
+use crate::libnetcdf::{NC_HDF5GDS, NC_NETCDF4, Netcdf};
 
 #[derive(clap::Args)]
 pub struct Step {
@@ -52,7 +52,7 @@ impl Step {
         let library = Library::bind(&netcdf)?;
         let answer = match serde_json::from_str(&self.request)? {
             Request::Describe => {
-                let dataset = library.create(&self.file, false, 0)?;
+                let dataset = library.create(&self.file, NC_NETCDF4)?;
                 let [zstd, blosc, bzip2] =
                     [ZSTD_FILTER, BLOSC_FILTER, BZIP2_FILTER].map(|id| dataset.has_filter(id));
                 dataset.close()?;
@@ -87,7 +87,7 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Ti
         false => vec![0xff; (extent.unwrap_or(0) + each_call) * size],
     };
     let mut store = Store::new(job.memory, bytes, each_call)?;
-    let flags = if preloaded && job.flagged { NC_HDF5GDS } else { 0 };
+    let flags = if preloaded && job.is_opted_in && !layout.is_classic() { NC_HDF5GDS } else { 0 };
     library.initialize()?;
     if let Access::Model(after) = job.access {
         return model::time(library, job, after, (path, flags), |dataset, call| {
@@ -102,7 +102,7 @@ fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Ti
 
     let stopwatch = Stopwatch::start();
     let dataset = if writes {
-        library.create(path, layout.classic, flags)?
+        library.create(path, format_flag(&layout) | flags)?
     } else {
         library.open(path, flags)?
     };

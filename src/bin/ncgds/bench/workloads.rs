@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::job::{Access, AfterFrame, Codec, Extent, Job, Layout, Memory, Source};
+use super::job::{Access, AfterFrame, Codec, Extent, Format, Job, Layout, Memory, Source};
 use crate::libnetcdf::NC_FLOAT;
 
 /// At full size: what is written of a user's field, and what a model saves at a time.
@@ -90,7 +90,7 @@ pub fn runs_on_fields(name: &str) -> bool {
         shape: [1; 4],
         chunks: None,
         codec: Codec::None,
-        classic: false,
+        format: Format::Netcdf4,
         is_steady: false,
         source: None,
     };
@@ -98,7 +98,7 @@ pub fn runs_on_fields(name: &str) -> bool {
 }
 
 fn job(writes: bool, layout: Layout, access: Access, memory: Memory) -> Job {
-    Job { layout, writes, access, memory, flagged: true }
+    Job { access, memory, is_opted_in: true, ..Job::plain(layout, writes) }
 }
 
 fn write(layout: Layout, access: Access, memory: Memory) -> Task {
@@ -135,27 +135,74 @@ fn codecs(raw: Layout) -> [Entry; 10] {
     table
 }
 
+/// The workloads on classic files that suit any field.
+fn classic_files(raw: Layout) -> [Entry; 3] {
+    use {Access::Records, Format::*, Memory::Stored};
+    let in_format = |format| Layout { format, ..raw };
+
+    #[rustfmt::skip]
+    let table = [
+        ("write-classic", "Write, classic format", write(in_format(Classic), Records, Stored)),
+        ("write-classic-nofill", "Write, classic format without fill",
+            write(in_format(ClassicNoFill), Records, Stored)),
+        ("read-classic", "Read, classic format", read(in_format(Classic), Records, Stored)),
+    ];
+    table
+}
+
 fn for_fields(raw: Layout) -> impl Iterator<Item = Entry> {
     let paced = write(Layout { codec: Codec::Deflate(1), ..raw }, Access::Paced, Memory::Stored);
     let wait = ("wait", "Time inside puts, deflate 1", paced);
-    codecs(raw).into_iter().chain([wait]).chain(model(raw, FRAME_BYTES * raw.bytes() / FIELD_BYTES))
+    let frames = frames(raw, FRAME_BYTES * raw.bytes() / FIELD_BYTES);
+    let whole_files = codecs(raw).into_iter().chain(classic_files(raw));
+    whole_files.chain([wait]).chain(model(frames)).chain(classic_model(frames))
 }
 
-/// A model that saves frames of about `bytes`, in variables that each hold one record of `layout`.
-fn model(layout: Layout, bytes: usize) -> [Entry; 4] {
+/// A model's frames of about `bytes`, in variables that each hold one record of `layout`.
+fn frames(layout: Layout, bytes: usize) -> Layout {
     let [_, levels, ny, nx] = layout.shape;
     let variables = (bytes / (levels * ny * nx * layout.value_size())).clamp(1, 200);
-    let (shape, codec) = ([FRAMES, levels, ny, nx], Codec::Deflate(1));
-    let layout = Layout { variables, shape, codec, is_steady: true, ..layout };
-    let is_float = layout.source.is_none_or(|source| source.nc_type == NC_FLOAT);
-    let memory = if is_float { Memory::Doubles } else { Memory::Stored };
-    let task = |after| write(layout, Access::Model(after), memory);
-    [
-        ("model-append", "Nothing", task(AfterFrame::Nothing)),
-        ("model-sync", "nc_sync, in the background", task(AfterFrame::Sync)),
-        ("model-reopen", "Close in the background, and reopen", task(AfterFrame::Reopen)),
-        ("model-files", "Close in the background, and a new file", task(AfterFrame::NewFile)),
-    ]
+    Layout { variables, shape: [FRAMES, levels, ny, nx], is_steady: true, ..layout }
+}
+
+/// A model computes in doubles what it saves as floats.
+fn model_job(frames: Layout, after: AfterFrame) -> Job {
+    let is_float = frames.source.is_none_or(|source| source.nc_type == NC_FLOAT);
+    job(true, frames, Access::Model(after), if is_float { Memory::Doubles } else { Memory::Stored })
+}
+
+/// A model that asks for compressed netCDF-4.
+fn model(frames: Layout) -> [Entry; 4] {
+    use AfterFrame::*;
+    let job = |after| model_job(Layout { codec: Codec::Deflate(1), ..frames }, after);
+    let in_background = |after| Task::Job(Job { is_in_background: true, ..job(after) });
+
+    #[rustfmt::skip]
+    let table = [
+        ("model-append", "Model output, deflate 1, no sync", Task::Job(job(Nothing))),
+        ("model-sync", "Model output, deflate 1, each frame synced in the background",
+            in_background(Sync)),
+        ("model-reopen", "Model output, deflate 1, closed in the background and reopened",
+            in_background(Reopen)),
+        ("model-files", "Model output, deflate 1, a file a frame, closed in the background",
+            in_background(NewFile)),
+    ];
+    table
+}
+
+/// A model that asks for a classic file, which is what stock writes in both workloads.
+fn classic_model(frames: Layout) -> [Entry; 2] {
+    let synced = model_job(Layout { format: Format::Classic, ..frames }, AfterFrame::Sync);
+    let compressed = Job { is_in_background: true, is_compressed_by_setting: true, ..synced };
+
+    #[rustfmt::skip]
+    let table = [
+        ("model-classic-sync", "Model output, classic format, each frame synced", Task::Job(synced)),
+        ("model-classic-compress",
+            "Model output, classic format under NCGDS_COMPRESS, each frame synced in the background",
+            Task::Job(compressed)),
+    ];
+    table
 }
 
 /// Each record is the whole variable, and each plane a chunk, so that every chunk is real data.
@@ -167,7 +214,7 @@ fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
         shape: [bytes.div_ceil(levels * ny * nx * source.size), levels, ny, nx],
         chunks: Some([1, 1, ny, nx]),
         codec: Codec::None,
-        classic: false,
+        format: Format::Netcdf4,
         is_steady: false,
         source: Some(*source),
     };
@@ -188,7 +235,7 @@ fn built_in(size: Size) -> Vec<Workload> {
         shape: shrunk(shape),
         chunks: Some(shrunk(chunks)),
         codec,
-        classic: false,
+        format: Format::Netcdf4,
         is_steady: false,
         source: Option::None,
     };
@@ -200,7 +247,10 @@ fn built_in(size: Size) -> Vec<Workload> {
     let one_chunk = layout(1, [1, 128, 256, 512], [1, 128, 256, 512], Deflate(1));
     let wrf = layout(100, [3, 10, 96, 128], [1, 10, 48, 64], Deflate(2));
     let series = Layout { shape: [100_000 / divisor.pow(2), 1, 1, 1], chunks: Option::None, ..raw };
-    let classic = Layout { classic: true, ..series };
+    let classic = |layout| Layout { format: Format::Classic, ..layout };
+    // The calls on classic files have many levels, so that they are large ones at every size.
+    let tall = layout(1, [4, 64, 256, 512], [1, 2, 256, 512], None);
+    let column = layout(1, [1, 16, 192, 384], [1, 1, 192, 384], None);
     let forward = |layout, writes| Task::Job(Job::plain(layout, writes));
     let paced = |records, y, x| {
         write(layout(1, [records, 32, y, x], [1, 1, y, x], Deflate(1)), Paced, Stored)
@@ -217,6 +267,8 @@ fn built_in(size: Size) -> Vec<Workload> {
             write(across, Records, Stored)),
         ("read-across", "Read, deflate 1, chunks across 8 records", read(across, Records, Stored)),
         ("read-strided", "Read every second point, uncompressed", read(raw, EverySecond, Stored)),
+        ("read-classic-strided", "Read every second point, classic format",
+            read(classic(tall), EverySecond, Stored)),
         ("write-doubles", "Write doubles as floats, uncompressed", write(raw, Records, Doubles)),
         ("read-doubles", "Read floats as doubles, uncompressed", read(raw, Records, Doubles)),
         ("write-values", "Single-value puts", write(series, Records, Stored)),
@@ -232,13 +284,18 @@ fn built_in(size: Size) -> Vec<Workload> {
         ("wait-384k", "Time inside puts of 32 chunks of 384 KiB", paced(16, 256, 384)),
         ("forward-puts", "Forwarded single-value puts", forward(series, true)),
         ("forward-gets", "Forwarded single-value gets", forward(series, false)),
-        ("forward-classic", "Forwarded single-value puts, classic format", forward(classic, true)),
+        ("forward-classic", "Single-value puts, classic format",
+            write(classic(series), Records, Stored)),
         ("start", "Start a program that never uses netCDF", Task::Start),
         ("device-write-raw", "Write from the GPU, uncompressed", write(raw, Records, Device)),
         ("device-read-raw", "Read to the GPU, uncompressed", read(raw, Records, Device)),
         ("device-write-deflate1", "Write from the GPU, deflate 1",
             write(deflated, Records, Device)),
         ("device-read-deflate1", "Read to the GPU, deflate 1", read(deflated, Records, Device)),
+        ("device-write-classic", "Write from the GPU, classic format",
+            write(classic(raw), Records, Device)),
+        ("device-read-classic", "Read to the GPU, classic format",
+            read(classic(raw), Records, Device)),
     ];
     let workload = |(name, title, task): Entry| Workload {
         name: name.into(),
@@ -247,6 +304,13 @@ fn built_in(size: Size) -> Vec<Workload> {
         task,
     };
     let plane = layout(1, [1, 2, 192, 384], [1, 2, 192, 384], None);
-    let model = model(plane, FRAME_BYTES / divisor.pow(2));
-    codecs(raw).into_iter().chain(model).chain(table).map(workload).collect()
+    let frames = |layout| frames(layout, FRAME_BYTES / divisor.pow(2));
+    let models = model(frames(plane)).into_iter().chain(classic_model(frames(column)));
+    codecs(raw)
+        .into_iter()
+        .chain(classic_files(raw))
+        .chain(models)
+        .chain(table)
+        .map(workload)
+        .collect()
 }
