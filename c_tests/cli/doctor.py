@@ -46,6 +46,7 @@ class Doctor(TestCase):
         route = {"none": "host", "staged": "staged"}.get(found["gpu"]["transport"], "cufile")
         for direction in ("written", "read"):
             self.assertEqual(routes(found, direction), {route: VARIABLE})
+        self.assertNotIn("NCGDS_COMPRESS", str(found["round_trip"]))
         self.assertEqual(os.listdir(), [])
 
     def test_without_dma_it_still_works_but_can_be_made_to_fail(self):

@@ -2,6 +2,7 @@
  *
  *   deflated=N, raw=N   create a.nc with the flag, and put N records of 64 KiB
  *   unflagged=N         the same without the flag, and classic=N in the classic format
+ *   shared=N            as classic=N, with NC_SHARE, and diskless=N with NC_DISKLESS
  *   compact=N           create a.nc with a compact variable of N floats, and put them
  *   strings=N           create a.nc without the flag, and put N strings
  *   variables=N         create a.nc in the classic format, with N variables of 1, 2, ... N floats
@@ -51,9 +52,9 @@ static int define(const char *name, nc_type type, size_t length)
     return varid;
 }
 
-static void put_classic(int records)
+static void put_classic(int mode, int records)
 {
-    OK(nc_create("a.nc", NC_CLOBBER, &file.ncid));
+    OK(nc_create("a.nc", mode, &file.ncid));
     int varid = define("ta", NC_FLOAT, (size_t)records * WIDTH);
     OK(nc_enddef(file.ncid));
     for (size_t record = 0; record < (size_t)records; record++)
@@ -185,7 +186,9 @@ static void perform(char **words)
         else if (is(word, "unflagged"))
             put_records(NC_NETCDF4, 1, n);
         else if (is(word, "classic"))
-            put_classic(n);
+            put_classic(NC_CLOBBER, n);
+        else if (is(word, "shared") || is(word, "diskless"))
+            put_classic(is(word, "shared") ? NC_SHARE : NC_DISKLESS, n);
         else if (is(word, "compact"))
             put_compact(n);
         else if (is(word, "strings"))

@@ -77,12 +77,12 @@ class OnHost(TestCase):
         self.assertTrue(0 < sums["netcdf_seconds"] <= sums["elapsed_seconds"], sums)
 
     def test_remedies_are_ranked_by_bytes(self):
-        words = "compact=10 close classic=1 close unflagged=2 close classic=2 close"
+        words = "compact=10 close classic=1 close unflagged=2 close"
         self.assertEqual([it.split(":")[0] for it in summary(words)["remedies"]],
-                         ["for 192.0 KiB", "for 128.0 KiB", "for 40 B"])
-        remedies = totals(words + " raw=64 close deflated=64 close open columns=4 close",
-                          NCGDS_MEMORY="1M")["remedies"]
-        for remedy, words in zip(remedies, ("NCGDS_MEMORY", "NC_NETCDF4", "NC_HDF5GDS"),
+                         ["for 192.0 KiB", "for 40 B"])
+        remedies = totals(words + " deflated=64 close open columns=4 close",
+                          NCGDS_MEMORY="1M", NCGDS_THREADS=1)["remedies"]
+        for remedy, words in zip(remedies, ("NCGDS_MEMORY", "NC_HDF5GDS", "make it chunked"),
                                  strict=True):
             self.assertIn(words, remedy["note"])
 
@@ -90,10 +90,53 @@ class OnHost(TestCase):
         rows = summary("strings=9 close")
         self.assertEqual(rows["remedies"], [])
         self.assertRegex(rows["no remedy"], "^for 72 B: strings")
-        self.assertNotIn("no remedy", summary("classic=1 close"))
+        self.assertNotIn("no remedy", summary("compact=10 close"))
         rows = summary("open get-all close")
         self.assertEqual((rows["remedies"], rows["no remedy"]),
-                         ([], "for 64.0 KiB: the file is not netCDF-4/HDF5"))
+                         ([], "for 40 B: compact, virtual or external storage"))
+
+    def test_a_classic_file_is_accelerated_but_for_small_calls_and_some_modes(self):
+        rows = summary("classic=4 close", NCGDS_VFD="gds")
+        self.assertEqual((rows["files"], rows["remedies"]), ("1 opened, 1 accelerated", []))
+        self.assertRegex(rows["bytes"], "^100% accelerated")
+        self.assertRegex(summary("variables=3 close", NCGDS_VFD="gds")["no remedy"],
+                         "^for 24 B: small calls")
+        self.assertRegex(summary("diskless=1 close", NCGDS_VFD="gds")["no remedy"], "in memory")
+        self.assertIn("NC_SHARE", summary("shared=1 close", NCGDS_VFD="gds")["remedies"][0])
+
+    def test_the_remedy_for_uncompressed_output_cures_it(self):
+        for words in ("classic=32 close", "raw=32 close", "raw=10 close classic=22 close"):
+            with self.subTest(words):
+                (remedy,) = summary(words, NCGDS_VFD="gds", NCGDS_THREADS=1)["remedies"]
+                cure = re.fullmatch(r"for 2.0 MiB: .*NCGDS_COMPRESS='(.+)'.*", remedy)[1]
+                sums = totals(words, NCGDS_VFD="gds", NCGDS_THREADS=1, NCGDS_COMPRESS=cure)
+                self.assertEqual(sums["remedies"], [])
+                self.assertGreaterEqual(sums["compressed"]["plain_bytes"], 32 * RECORD)
+
+    def test_that_remedy_is_not_for_a_little_output_or_for_a_reader(self):
+        for words in ("classic=4 close", "deflated=32 close raw=1 close"):
+            self.assertEqual(summary(words, NCGDS_VFD="gds", NCGDS_THREADS=1)["remedies"], [])
+        chores("raw=32 close")
+        self.assertEqual(summary("open get=32 close", NCGDS_THREADS=1)["remedies"], [])
+
+    def test_that_remedy_follows_those_that_save_time_and_displaces_none(self):
+        words = "compact=10 close unflagged=1 close raw=64 close deflated=64 close open columns=4"
+        remedies = totals(words, NCGDS_MEMORY="1M", NCGDS_THREADS=1)["remedies"]
+        self.assertEqual([it.get("saves_space") for it in remedies], [None, None, None, True])
+        self.assertIn("NCGDS_COMPRESS", remedies[3]["note"])
+        self.assertEqual(remedies[3]["bytes"], 64 * RECORD)
+
+    def test_that_remedy_adds_up_the_output_of_forked_children(self):
+        (remedy,) = summary("fork=4 raw=8 close join", NCGDS_THREADS=1)["remedies"]
+        self.assertRegex(remedy, "^for 2.0 MiB: .*NCGDS_COMPRESS")
+
+    def test_it_says_so_if_the_patterns_to_compress_named_no_file(self):
+        env = {"NCGDS_VFD": "gds", "NCGDS_THREADS": 1, "NCGDS_COMPRESS": "b.nc"}
+        for words in ("classic=1 close", "classic=32 close"):
+            (remedy,) = summary(words, **env)["remedies"]
+            self.assertIn("NCGDS_COMPRESS names no", remedy)
+        chores("raw=1 close")
+        self.assertEqual(summary("open get=1 close", **env)["remedies"], [])
 
     def test_the_remedy_for_evictions_cures_them(self):
         chores("deflated=64 close")

@@ -18,11 +18,11 @@ class OnHost(TestCase):
         self.assertEqual(sample("report.md", "(driver").splitlines()[1].split(), heads)
 
     def test_a_note_is_given_once_and_then_by_number(self):
-        text = chores("variables=3 close unflagged=1 close variables=3 close",
+        text = chores("variables=3 close compact=1 close variables=3 close",
                       NCGDS_REPORT="stderr")
-        self.assertEqual((text.count("NC_NETCDF4"), text.count("NC_HDF5GDS")), (1, 1))
+        self.assertEqual((text.count("NC_HDF5GDS"), text.count("make it chunked")), (1, 1))
         self.assertEqual((text.count("note 1\n"), text.count("note 2\n")), (6, 1))
-        self.assertRegex(text, "note 1: .*NC_NETCDF4")
+        self.assertRegex(text, "note 1: .*NC_HDF5GDS")
 
     def test_many_variables_are_summed_but_for_the_largest(self):
         rows = table("variables=100 close")[2:-1]
@@ -32,13 +32,16 @@ class OnHost(TestCase):
         self.assertEqual(len(report()[0]["variables"]), 100)
 
     def test_a_reader_gets_no_advice_on_creating(self):
-        for kind, advice in (("classic", "create it"), ("compact", "make it chunked")):
-            chores(f"{kind}=1 close open get-all close")
-            (written,), (read,) = (line["variables"][0]["notes"][-1:] for line in report()[-2:])
-            self.assertIn(advice, written)
-            self.assertEqual(read, written.split("; ")[0])
-            text = chores("open get-all close", NCGDS_REPORT="stderr")
-            self.assertIn(f": {read}\n", text)
+        chores("compact=1 close open get-all close")
+        written, read = (line["variables"][0]["notes"] for line in report())
+        (advice,) = (note for note in written if "make it chunked" in note)
+        self.assertEqual(read, [advice.split("; ")[0]])
+        self.assertIn(f": {read[0]}\n", chores("open get-all close", NCGDS_REPORT="stderr"))
+
+    def test_only_the_writer_of_uncompressed_values_is_told_of_the_setting(self):
+        chores("classic=1 close open get-all close raw=1 close deflated=1 close", NCGDS_VFD="gds")
+        self.assertEqual(["NCGDS_COMPRESS" in str(line["variables"]) for line in report()],
+                         [True, False, True, False])
 
 
 class OnDevice(TestCase):

@@ -58,10 +58,16 @@ impl VariableReport {
         self.written + self.read
     }
 
-    /// Each note whose remedy can help, with the bytes that it would.
+    /// What was written, if `NCGDS_COMPRESS` would have compressed it.
+    pub(super) fn uncompressed_bytes(&self) -> u64 {
+        if self.typed_notes.contains(&Note::Uncompressed) { self.written.total() } else { 0 }
+    }
+
+    /// Each note whose remedy can save time, with the bytes that it would speed up.
     pub(super) fn remedies(&self) -> impl Iterator<Item = (&str, u64)> {
         let Counts { cufile, staged, host, stock } = self.moved();
         let bytes_helped = move |note: &Note| match note.helps(self.is_for_writer) {
+            _ if *note == Note::Uncompressed => 0,
             None => 0,
             Some(Helps::SlowerPaths) => staged + stock,
             Some(Helps::Staged) => staged,
@@ -79,7 +85,10 @@ impl VariableReport {
         match self.is_beyond_help {
             true => Some(("strings and vlens are always left to libnetcdf".into(), bytes)),
             false if self.remedies().next().is_some() => None,
-            false => Some((self.typed_notes.last()?.cause(), bytes)),
+            false => {
+                let why = self.typed_notes.iter().rfind(|&note| *note != Note::Uncompressed)?;
+                Some((why.cause(), bytes))
+            }
         }
     }
 }

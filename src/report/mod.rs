@@ -20,6 +20,8 @@ mod table;
 mod children;
 mod totals;
 
+mod remedies;
+
 // One file, and one variable.
 mod file;
 

@@ -35,7 +35,7 @@ pub fn publish(file: &FileReport, to: &ReportTo) {
             stderr::write(&table);
         }
         ReportTo::File(path) => {
-            let line = Line { file, process: books.totals() };
+            let line = Line { file, process: books.totals().for_showing() };
             drop(books);
             if let Err(error) = append(&line, path) {
                 let path = path.display();

@@ -1,7 +1,8 @@
 //! The totals as a few lines for people.
 
 use super::children::Children;
-use super::totals::{Compression, Remedy, Totals};
+use super::remedies::{self, Remedy};
+use super::totals::{Compression, Totals};
 use super::{identity, no_files};
 use crate::error::printable;
 
@@ -36,7 +37,9 @@ fn lines(totals: &Totals) -> String {
         ("evictions", totals.evictions.to_string()),
     ];
     let told = |it: &Remedy| format!("for {}: {}", size(it.bytes), printable(it.note.as_bytes()));
-    rows.extend(totals.best_remedies().map(|remedy| ("remedy", told(remedy))));
+    rows.extend(
+        remedies::worth_showing(&totals.remedies).iter().map(|remedy| ("remedy", told(remedy))),
+    );
     rows.extend(totals.no_remedy.iter().map(|cause| ("no remedy", told(cause))));
     rows.iter().map(|(label, text)| row(label, text)).collect()
 }

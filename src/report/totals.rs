@@ -1,19 +1,15 @@
 //! The sums for the whole process: what the summary prints, and the JSON has under `process`.
 
 use super::file::{FileReport, text};
+use super::remedies::{self, Remedy};
 use super::{clock, identity, meters};
 use crate::config::cpus;
 use crate::model::Direction;
 use crate::note::Note;
 use crate::sys::{self, lock, memory, workers};
 use serde::{Deserialize, Serialize};
-use std::cmp::Reverse;
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
-
-const REMEDIES_SHOWN: usize = 3;
-/// A note can quote an error, so there is no end to how many may differ.
-const REMEDIES_KEPT: usize = 64;
 
 static BOOKS: Mutex<Books> = Mutex::new(Books::EMPTY);
 
@@ -24,6 +20,8 @@ pub struct Books {
     written_bytes: u64,
     read_bytes: u64,
     accelerated_bytes: u64,
+    /// Written to new files, where `NCGDS_COMPRESS` would have compressed them.
+    uncompressed_bytes: u64,
     remedies: Vec<Remedy>,
     without_remedy: Vec<Remedy>,
     /// The notes that a table has spelled out.
@@ -54,6 +52,7 @@ impl Books {
         written_bytes: 0,
         read_bytes: 0,
         accelerated_bytes: 0,
+        uncompressed_bytes: 0,
         remedies: Vec::new(),
         without_remedy: Vec::new(),
         notes_told: Vec::new(),
@@ -67,11 +66,12 @@ impl Books {
         for variable in &file.variables {
             self.written_bytes += variable.written.total();
             self.read_bytes += variable.read.total();
+            self.uncompressed_bytes += variable.uncompressed_bytes();
             for (note, bytes) in variable.remedies() {
-                add_remedy(&mut self.remedies, note, bytes);
+                Remedy::new(note, bytes).add_to(&mut self.remedies);
             }
             if let Some((cause, bytes)) = variable.without_remedy() {
-                add_remedy(&mut self.without_remedy, &cause, bytes);
+                Remedy::new(cause, bytes).add_to(&mut self.without_remedy);
             }
         }
     }
@@ -80,21 +80,24 @@ impl Books {
     pub fn totals(&self) -> Totals {
         let mut remedies = self.remedies.clone();
         let of_memory = meters::thrashing().into_iter().chain(meters::oversized_frames());
-        remedies.extend(of_memory.map(|(note, bytes)| Remedy { note, bytes }));
+        remedies.extend(of_memory.map(|(note, bytes)| Remedy::new(note, bytes)));
         if meters::has_background_only_missed() {
             let note =
                 "NCGDS_BACKGROUND names no accelerated file that was written; check its patterns";
-            remedies.push(Remedy { note: note.into(), bytes: self.written_bytes });
+            remedies.push(Remedy::new(note, self.written_bytes));
         }
         if meters::has_compress_only_missed() {
             let note =
                 "NCGDS_COMPRESS names no accelerated file that was created; check its patterns";
-            remedies.push(Remedy { note: note.into(), bytes: self.written_bytes });
+            remedies.push(Remedy::for_space(note, self.written_bytes));
+        } else if self.uncompressed_bytes > 0 {
+            remedies.push(Remedy::for_uncompressed(self.uncompressed_bytes));
         }
         if let Some(remedy) = more_cpus() {
             remedies.retain(|other| other.note != Note::WorkersShareCore.text(true));
             remedies.push(remedy);
         }
+        remedies::rank(&mut remedies);
         let compression = |direction| {
             let [plain_bytes, stored_bytes] = meters::compressed(direction);
             Compression::new(plain_bytes, stored_bytes)
@@ -119,7 +122,7 @@ impl Books {
             peak_memory: memory::peak(),
             memory_budget: memory::budget(),
             evictions: meters::evictions(),
-            remedies: most_useful(remedies),
+            remedies,
             no_remedy: self.without_remedy.iter().max_by_key(|it| it.bytes).cloned(),
         }
     }
@@ -145,6 +148,7 @@ pub struct Totals {
     pub peak_memory: usize,
     pub memory_budget: usize,
     pub evictions: u64,
+    /// All of them, until [`Totals::for_showing`].
     pub remedies: Vec<Remedy>,
     pub no_remedy: Option<Remedy>,
 }
@@ -168,16 +172,16 @@ impl Totals {
         self.peak_memory = self.peak_memory.max(other.peak_memory);
         self.memory_budget = self.memory_budget.max(other.memory_budget);
         self.evictions += other.evictions;
-        other.remedies.iter().for_each(|it| add_remedy(&mut self.remedies, &it.note, it.bytes));
-        self.remedies.sort_by_key(|remedy| Reverse(remedy.bytes));
+        other.remedies.into_iter().for_each(|remedy| remedy.add_to(&mut self.remedies));
         let mut causes: Vec<_> = self.no_remedy.take().into_iter().collect();
-        other.no_remedy.iter().for_each(|it| add_remedy(&mut causes, &it.note, it.bytes));
+        other.no_remedy.into_iter().for_each(|cause| cause.add_to(&mut causes));
         self.no_remedy = causes.into_iter().max_by_key(|it| it.bytes);
         self
     }
 
-    pub fn best_remedies(&self) -> impl Iterator<Item = &Remedy> {
-        self.remedies.iter().take(REMEDIES_SHOWN)
+    /// With only the remedies that the summary prints.
+    pub fn for_showing(self) -> Self {
+        Self { remedies: remedies::worth_showing(&self.remedies), ..self }
     }
 }
 
@@ -199,13 +203,6 @@ impl Compression {
     }
 }
 
-/// A note, and the bytes that it is about: those that its remedy, if it has one, would speed up.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Remedy {
-    pub note: String,
-    pub bytes: u64,
-}
-
 /// If compression has held the program up, and the job has CPUs that our threads do not use.
 fn more_cpus() -> Option<Remedy> {
     const LEAST_SECONDS: f64 = 0.02;
@@ -217,21 +214,7 @@ fn more_cpus() -> Option<Remedy> {
         "calls waited for compression, and the job has {cpus} CPUs on this node; \
          if the others are idle meanwhile, set NCGDS_CPUS=job"
     );
-    Some(Remedy { note, bytes })
-}
-
-fn add_remedy(remedies: &mut Vec<Remedy>, note: &str, bytes: u64) {
-    if let Some(known) = remedies.iter_mut().find(|known| known.note == note) {
-        known.bytes += bytes;
-    } else if remedies.len() < REMEDIES_KEPT {
-        remedies.push(Remedy { note: note.into(), bytes });
-    }
-}
-
-fn most_useful(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
-    remedies.sort_by_key(|remedy| Reverse(remedy.bytes));
-    remedies.truncate(REMEDIES_SHOWN);
-    remedies
+    Some(Remedy::new(note, bytes))
 }
 
 fn ratio(part: u64, whole: u64) -> Option<f64> {
