@@ -20,13 +20,13 @@ def field():
     return np.sin(np.arange(np.prod(SHAPE), dtype="f4") / 40).reshape(SHAPE)
 
 
-def create(path, **options):
+def create(path, zlib=True, **options):
     import netCDF4
 
     file = netCDF4.Dataset(path, "w", **options)
     for name, length in zip(("time", "y", "x"), (None, *SHAPE[1:])):
         file.createDimension(name, length)
-    file.createVariable("v", "f4", ("time", "y", "x"), zlib=True)
+    file.createVariable("v", "f4", ("time", "y", "x"), zlib=zlib)
     return file
 
 
@@ -108,7 +108,7 @@ def in_the_background_with_a_pool(method):
 
 
 def write_classic(path):
-    with create(path, format="NETCDF3_64BIT_OFFSET") as file:
+    with create(path, zlib=False, format="NETCDF3_64BIT_OFFSET") as file:
         file["v"][:] = field()
 
 
