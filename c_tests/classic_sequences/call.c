@@ -153,7 +153,7 @@ static void follow_put(struct file *file, struct var *var, const struct call *ca
     size_t end = call->start[0] + (call->count[0] - 1) * call->stride[0] + 1;
     if (is_record_var(var) && end > var->dims[0]->length)
         set_record_count(file, end);
-    note_put(var, call, values, status);
+    note_put(var, call, values);
 }
 
 static void make_values(const struct var *var, void *values, size_t count, nc_type type)
@@ -192,22 +192,22 @@ int perform(struct file *file, struct var *var, struct call *call)
         CHECK_BYTES(after, host, span * size);
     } else if (!call->bad_varid && (moved || call->form >= VARS)) {
         /* A strided get that fails has still read the values inside the variable. */
-        if (lies_inside(var, call))
+        if (lies_inside(var, call)) {
             is_defined = !blank_unknown(var, call, after + offset, size);
-        else if (var->has_unknown && call->form >= VARS)
+            if (moved && type != var->type && differs(VALUES_OUT_OF_RANGE))
+                blank_out_of_range(file, var, call, after + offset);
+        } else if (var->has_unknown && call->form >= VARS) {
             memset(after, 0, span * size);
+        }
     }
     if (!is_defined && status == NC_ERANGE)
         status = NC_NOERR;
     same_status(status);
-    bool converts = type != var->type;
-    bool may_be_out_of_range = status == NC_ERANGE || (converts && !is_defined);
-    if (!call->put && !(may_be_out_of_range && differs(VALUES_OUT_OF_RANGE)))
-        same_values(after, span, size);
-
     if (call->put)
         follow_put(file, var, call, status, host + offset);
-    if (status == NC_NOERR && (is_defined || !converts) && is_large(var, call, size))
+    else
+        same_values(after, span, size);
+    if (status == NC_NOERR && (is_defined || type == var->type) && is_large(var, call, size))
         file->large_bytes[call->put] += value_count(var, call) * size;
 
     /* The buffer is the caller's again, so nothing deferred may depend on it. */

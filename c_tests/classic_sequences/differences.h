@@ -29,6 +29,8 @@
     X(STRIDE_PAST_THE_END)                                                                         \
     /* A bad start or count can give NC_EINVALCOORDS for NC_EEDGE, or the reverse. */              \
     X(STATUS_OF_BAD_INDEX)                                                                         \
+    /* A start, count or stride of 2^31 or more gives another error. */                            \
+    X(STATUS_OF_ABSURD_INDEX)                                                                      \
     /* A put to a read-only file does not give NC_EPERM. */                                        \
     X(PUT_TO_READ_ONLY_FILE)                                                                       \
     /* In place of CDF-5, a call in the wrong mode changes the mode and succeeds. */               \
@@ -39,8 +41,18 @@
     X(ATTRIBUTE_ORDER)                                                                             \
     /* Renaming a coordinate variable or its dimension can lose its values. */                     \
     X(RENAMED_COORDINATE)                                                                          \
+    /* A late coordinate variable of the record dimension makes later puts and the close fail. */  \
+    X(LATE_RECORD_COORDINATE)                                                                      \
+    /* nc_rename_var fails if a later variable was defined since the last nc_enddef. */            \
+    X(RENAME_AFTER_NEW_VARIABLE)                                                                   \
     /* nc_abort in define mode keeps the records and attributes since the last sync. */            \
     X(ABORT_KEEPS_UNSYNCED_CHANGES)                                                                \
+    /* It also keeps renames, and loses a dimension whose coordinate variable is new. */           \
+    X(ABORT_UNDOES_ONLY_PART)                                                                      \
+    /* nc_abort in data mode loses changed attributes and, after a rename, dimensions. */          \
+    X(ABORT_IN_DATA_MODE)                                                                          \
+    /* Renaming an attribute that is missing to one that exists gives another error. */            \
+    X(STATUS_OF_BAD_RENAME)                                                                        \
     /* A second open of the file never sees new definitions, attributes or names. */               \
     X(READER_KEEPS_ITS_HEADER)                                                                     \
     /* A second open of the file sees new records before its own nc_sync. */                       \

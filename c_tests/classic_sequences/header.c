@@ -49,12 +49,15 @@ void change_attribute(struct file *file, bool defining)
     int varid = random_owner(file);
     const char *name = random_attribute_name();
     const char *other = random_attribute_name();
+    bool exists = nc_inq_att(file->ncid, varid, name, NULL, NULL) == NC_NOERR;
+    bool may_rename = (exists || !differs(STATUS_OF_BAD_RENAME)) &&
+                      (defining || strlen(other) <= strlen(name) || is_refused_alike(file));
     int choice = below(100);
     if (choice < 75)
         put_attribute(file, varid, name, defining);
     else if (choice < 85 && (defining || is_refused_alike(file)))
         TRACED(file, nc_del_att(file->ncid, varid, name), "nc_del_att(v%d, %s)", varid, name);
-    else if (defining || strlen(other) <= strlen(name) || is_refused_alike(file))
+    else if (may_rename)
         TRACED(file, nc_rename_att(file->ncid, varid, name, other), "nc_rename_att(v%d, %s, %s)",
                varid, name, other);
 }
@@ -69,6 +72,8 @@ void rename_something(struct file *file, bool defining)
     int twin;
     bool is_coordinate = (is_dim ? nc_inq_varid : nc_inq_dimid)(ncid, old, &twin) == NC_NOERR;
     if (is_coordinate && differs(RENAMED_COORDINATE))
+        return;
+    if (!is_dim && file->var_count > file->stored_vars && differs(RENAME_AFTER_NEW_VARIABLE))
         return;
     const char *name = new_name();
     if (!defining && strlen(name) > strlen(old) && !is_refused_alike(file))

@@ -40,18 +40,20 @@ void set_record_count(struct file *file, size_t records)
                             !file->no_fill);
 }
 
-void note_put(struct var *var, const struct call *call, const void *values, int status)
+void note_put(struct var *var, const struct call *call, const void *values)
 {
-    bool loses_values = status == NC_ERANGE && differs(VALUES_OUT_OF_RANGE);
-    var->has_unknown |= loses_values;
-    if (!var->has_unknown)
-        return;
     nc_type type = call->api->type == NC_NAT ? var->type : call->api->type;
+    bool may_lose_values = type != var->type && differs(VALUES_OUT_OF_RANGE);
+    if (!var->has_unknown && !may_lose_values)
+        return;
     ptrdiff_t size = size_of_atomic(type);
     size_t count = value_count(var, call);
-    for (struct cursor at = first_value(var, call); at.done < count; next_value(var, call, &at))
-        var->known[at.in_variable] =
-            !loses_values || fits((const char *)values + at.in_memory * size, type, var->type);
+    for (struct cursor at = first_value(var, call); at.done < count; next_value(var, call, &at)) {
+        const char *value = (const char *)values + at.in_memory * size;
+        bool known = !may_lose_values || fits(value, type, var->type);
+        var->known[at.in_variable] = known;
+        var->has_unknown |= !known;
+    }
 }
 
 void note_copy(const struct var *from, struct var *to)
@@ -74,4 +76,17 @@ bool blank_unknown(const struct var *var, const struct call *call, void *values,
         }
     }
     return found;
+}
+
+void blank_out_of_range(const struct file *file, const struct var *var, const struct call *call,
+                        void *values)
+{
+    size_t count = value_count(var, call);
+    ptrdiff_t size = size_of_atomic(call->api->type);
+    char *stored = malloc(count * var->size);
+    OK(nc_get_vars(file->ncid, varid_of(file, var), call->start, call->count, call->stride, stored));
+    for (struct cursor at = first_value(var, call); at.done < count; next_value(var, call, &at))
+        if (!fits(stored + at.done * var->size, var->type, call->api->type))
+            memset((char *)values + at.in_memory * size, 0, size);
+    free(stored);
 }

@@ -68,5 +68,9 @@ void plant_limits(void *values, size_t count, nc_type type, nc_type target)
 bool fits(const void *value, nc_type type, nc_type target)
 {
     long double number = load(value, type);
+    /* Before 4.9.3 netCDF-4 turns every real from 2^63 up into 2^63. */
+    bool is_real = type == NC_FLOAT || type == NC_DOUBLE;
+    if (is_real && target == NC_UINT64 && netcdf_version() < 40903)
+        target = number < 0 ? target : NC_INT64;
     return number >= limits[target].least && number <= limits[target].most;
 }

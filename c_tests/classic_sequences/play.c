@@ -98,7 +98,10 @@ static void open_again(struct file *file)
 
 void reopen(struct file *file)
 {
-    if (percent(20))
+    bool aborts = percent(20);
+    if (aborts && differs(ABORT_IN_DATA_MODE))
+        sync_file(file);
+    if (aborts)
         OK(TRACED(file, nc_abort(file->ncid), "nc_abort"));
     else
         OK(TRACED(file, nc_close(file->ncid), "nc_close"));
@@ -125,12 +128,13 @@ static void call_in_define_mode(struct file *file)
 
 static void redefine(struct file *file)
 {
-    bool aborts = percent(10);
-    if (aborts && differs(ABORT_KEEPS_UNSYNCED_CHANGES))
+    bool aborts = percent(10) && !differs(ABORT_UNDOES_ONLY_PART);
+    bool changes_fill_mode = file->has_unfilled_bytes && percent(25);
+    /* A return to NC_FILL makes stock write what is unsynced, and in define mode that asserts. */
+    if (changes_fill_mode || (aborts && differs(ABORT_KEEPS_UNSYNCED_CHANGES)))
         sync_file(file);
     start_definitions(file);
-    /* First, since a return to NC_FILL makes stock write the header as it then stands. */
-    if (file->has_unfilled_bytes && percent(25))
+    if (changes_fill_mode)
         set_fill_mode(file, percent(50));
     for (int n = between(1, 4); n > 0; n--) {
         int action = below(100);

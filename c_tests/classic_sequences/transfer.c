@@ -128,8 +128,14 @@ static void spoil(const struct file *file, const struct var *var, struct call *c
     bool is_bounded = !(call->put && var->dims[d]->unlimited);
     bool is_near_end = length - call->start[d] <= var->dims[d]->window_length;
     bool may_stop_half_way = call->stride[d] > 1;
-    enum { START, ABSURD_START, NULL_START, COUNT, ABSURD_COUNT, NULL_COUNT, STRIDE, EMPTY };
+    enum {
+        START, ABSURD_START, NULL_START, COUNT, ABSURD_COUNT, NULL_COUNT, STRIDE, ABSURD_STRIDE,
+        EMPTY
+    };
     int fault = call->form == VAR1 ? between(START, NULL_START) : between(START, EMPTY + 2);
+    bool is_absurd = fault == ABSURD_START || fault == ABSURD_COUNT || fault == ABSURD_STRIDE;
+    if (is_absurd && differs(STATUS_OF_ABSURD_INDEX))
+        return;
     if (fault == START && is_bounded)
         call->start[d] = length + below(3);
     else if (fault == ABSURD_START && call->form <= VARA)
@@ -143,8 +149,8 @@ static void spoil(const struct file *file, const struct var *var, struct call *c
         call->absurd_count = true;
     else if (fault == NULL_COUNT && !has_windows(var) && !(call->form == VARM && compressing()))
         omit_count(var, call);
-    else if (fault == STRIDE && call->form >= VARS && !call->null_stride)
-        call->stride[d] = ONE_OF(ptrdiff_t, 0, -1, (ptrdiff_t)1 << 31);
+    else if ((fault == STRIDE || fault == ABSURD_STRIDE) && call->form >= VARS && !call->null_stride)
+        call->stride[d] = is_absurd ? (ptrdiff_t)1 << 31 : ONE_OF(ptrdiff_t, 0, -1);
     else if (fault >= EMPTY)
         make_empty(file, var, call, d);
 }
