@@ -94,11 +94,6 @@ static struct var *add_variable(struct file *file, nc_type type, int rank, struc
     return var;
 }
 
-static bool may_get_coordinate(const struct file *file, const struct dim *dim)
-{
-    return !(dim->unlimited && file->stored_vars > 0 && differs(LATE_RECORD_COORDINATE));
-}
-
 void define_shaped_variable(struct file *file, nc_type type, int rank, struct dim *const dims[])
 {
     int dimids[MAX_RANK], varid;
@@ -106,7 +101,7 @@ void define_shaped_variable(struct file *file, nc_type type, int rank, struct di
     for (int d = 0; d < rank; d++)
         shown[d] = dimids[d] = dims[d] - file->dims;
     char name[NC_MAX_NAME + 1];
-    bool is_coordinate = rank == 1 && percent(40) && may_get_coordinate(file, dims[0]) &&
+    bool is_coordinate = rank == 1 && percent(40) &&
                          nc_inq_dimname(file->ncid, dimids[0], name) == NC_NOERR &&
                          nc_inq_varid(file->ncid, name, &varid) == NC_ENOTVAR;
     if (!is_coordinate)
@@ -202,12 +197,6 @@ void copy_variable(struct file *from, struct file *to)
         return;
     /* The extra types of CDF-5 are refused, and so are attributes of them, but half way. */
     if (from->format == NC_64BIT_DATA && to->format != NC_64BIT_DATA)
-        return;
-    char name[NC_MAX_NAME + 1];
-    int dimid;
-    OK(nc_inq_varname(from->ncid, varid, name));
-    bool is_coordinate = nc_inq_dimid(to->ncid, name, &dimid) == NC_NOERR;
-    if (is_coordinate && !may_get_coordinate(to, &to->dims[dimid]))
         return;
     if (differs(READER_KEEPS_ITS_HEADER))
         close_reader(to);

@@ -39,10 +39,12 @@
     X(ROOM_IN_DATA_MODE)                                                                           \
     /* An attribute that is replaced or renamed can move to the end of the list. */                \
     X(ATTRIBUTE_ORDER)                                                                             \
+    /* A stored text attribute of one character keeps it when it is replaced by an empty one. */   \
+    X(EMPTIED_ATTRIBUTE)                                                                           \
     /* Renaming a coordinate variable or its dimension can lose its values. */                     \
     X(RENAMED_COORDINATE)                                                                          \
-    /* A late coordinate variable of the record dimension makes later puts and the close fail. */  \
-    X(LATE_RECORD_COORDINATE)                                                                      \
+    /* After an open, a rename or a new coordinate variable breaks the variables not yet used. */  \
+    X(UNREAD_VARIABLES)                                                                            \
     /* nc_rename_var fails if a later variable was defined since the last nc_enddef. */            \
     X(RENAME_AFTER_NEW_VARIABLE)                                                                   \
     /* nc_abort in define mode keeps the records and attributes since the last sync. */            \

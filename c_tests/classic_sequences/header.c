@@ -36,6 +36,9 @@ static void put_attribute(struct file *file, int varid, const char *name, bool d
             return;
         length -= percent(50) ? below(length + 1) : 0;
     }
+    bool exists = nc_inq_att(file->ncid, varid, name, NULL, NULL) == NC_NOERR;
+    if (exists && length == 0 && type == NC_CHAR && differs(EMPTIED_ATTRIBUTE))
+        return;
     size_t size = size_of_atomic(type);
     void *values = malloc(length * size + 1);
     random_values(values, length, type, size, false);
@@ -172,7 +175,8 @@ void compare_fill_mode(struct file *file, struct var *var)
     int no_fill = -1;
     uint64_t fill = 0;
     int varid = varid_of(file, var);
-    TRACED(file, nc_inq_var_fill(file->ncid, varid, &no_fill, &fill), "nc_inq_var_fill(v%d)", varid);
+    TRACED(file, nc_inq_var_fill(file->ncid, varid, &no_fill, &fill), "nc_inq_var_fill(v%d)",
+           varid);
     same_values(&no_fill, 1, sizeof no_fill);
     same_values(&fill, 1, sizeof fill);
 }

@@ -84,7 +84,8 @@ void blank_out_of_range(const struct file *file, const struct var *var, const st
     size_t count = value_count(var, call);
     ptrdiff_t size = size_of_atomic(call->api->type);
     char *stored = malloc(count * var->size);
-    OK(nc_get_vars(file->ncid, varid_of(file, var), call->start, call->count, call->stride, stored));
+    int varid = varid_of(file, var);
+    OK(nc_get_vars(file->ncid, varid, call->start, call->count, call->stride, stored));
     for (struct cursor at = first_value(var, call); at.done < count; next_value(var, call, &at))
         if (!fits(stored + at.done * var->size, var->type, call->api->type))
             memset((char *)values + at.in_memory * size, 0, size);

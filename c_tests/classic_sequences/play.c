@@ -90,7 +90,7 @@ static void open_again(struct file *file)
     for (struct var *var = file->vars; var < &file->vars[file->var_count]; var++)
         var->no_fill = false;
     inquire_records(file);
-    if (percent(50))
+    if (percent(50) || differs(UNREAD_VARIABLES))
         compare_header(file);
     if (file->is_huge || (file->has_unfilled_bytes && percent(50)))
         set_fill_mode(file, true);

@@ -127,6 +127,7 @@ static void spoil(const struct file *file, const struct var *var, struct call *c
     size_t length = var->dims[d]->length;
     bool is_bounded = !(call->put && var->dims[d]->unlimited);
     bool is_near_end = length - call->start[d] <= var->dims[d]->window_length;
+    bool has_stride = call->form >= VARS && !call->null_stride;
     bool may_stop_half_way = call->stride[d] > 1;
     enum {
         START, ABSURD_START, NULL_START, COUNT, ABSURD_COUNT, NULL_COUNT, STRIDE, ABSURD_STRIDE,
@@ -149,7 +150,7 @@ static void spoil(const struct file *file, const struct var *var, struct call *c
         call->absurd_count = true;
     else if (fault == NULL_COUNT && !has_windows(var) && !(call->form == VARM && compressing()))
         omit_count(var, call);
-    else if ((fault == STRIDE || fault == ABSURD_STRIDE) && call->form >= VARS && !call->null_stride)
+    else if ((fault == STRIDE || fault == ABSURD_STRIDE) && has_stride)
         call->stride[d] = is_absurd ? (ptrdiff_t)1 << 31 : ONE_OF(ptrdiff_t, 0, -1);
     else if (fault >= EMPTY)
         make_empty(file, var, call, d);
