@@ -22,7 +22,7 @@ static size_t read_number(FILE *in, int width)
 
 static void skip_padded(FILE *in, size_t bytes)
 {
-    CHECK_EQ(fseek(in, (bytes + 3) / 4 * 4, SEEK_CUR), 0);
+    CHECK_EQ(fseek(in, padded(bytes), SEEK_CUR), 0);
 }
 
 /* A list starts with a tag and its length. `width` is that of the format's counts. */
@@ -53,66 +53,70 @@ static struct placement read_placement(const struct file *file, const char *path
     skip_attributes(in, width);
     CHECK_EQ(read_list_length(in, width), file->stored_vars);
 
-    struct placement placement = {0};
-    size_t padded_record_size = 0;
+    struct placement placement = {.record_size = record_size(file)};
     for (int varid = 0; varid < file->stored_vars; varid++) {
-        const struct var *var = &file->vars[varid];
         skip_padded(in, read_number(in, width));
         skip_padded(in, read_number(in, width) * width);
         skip_attributes(in, width);
         skip_padded(in, 4 + width); /* the type and the size */
         placement.begins[varid] = read_number(in, file->format ? 8 : 4);
-        if (is_record_var(var)) {
-            size_t bytes = row_length(var) * var->size;
-            bool is_first = padded_record_size == 0;
-            padded_record_size += (bytes + 3) / 4 * 4;
-            /* A file's only record variable has no padding. */
-            placement.record_size = is_first ? bytes : padded_record_size;
-        }
     }
     placement.header_size = ftell(in);
     fclose(in);
     return placement;
 }
 
-/* Finds the value that a byte belongs to. Returns NULL if there is none. */
-static const struct var *locate(const struct file *file, const struct placement *placement,
-                                size_t offset, size_t *index)
+struct place {
+    enum { HEADER, VALUE, PADDING, GAP } kind;
+    int varid;
+    size_t index; /* of the value in its variable */
+};
+
+static struct place locate(const struct file *file, const struct placement *placement,
+                           size_t offset)
 {
     for (int varid = 0; varid < file->stored_vars; varid++) {
         const struct var *var = &file->vars[varid];
         if (offset < placement->begins[varid])
             continue;
-        size_t row_bytes = row_length(var) * var->size;
-        size_t pitch = is_record_var(var) ? placement->record_size : row_bytes;
-        size_t row = (offset - placement->begins[varid]) / pitch;
-        size_t in_row = (offset - placement->begins[varid]) % pitch;
-        *index = row * row_length(var) + in_row / var->size;
-        if (row < (var->rank ? var->dims[0]->length : 1) && in_row < row_bytes)
-            return var;
+        size_t length = var->rank ? var->dims[0]->length : 1;
+        /* A fixed variable is like a single record. */
+        size_t records = is_record_var(var) ? length : 1;
+        size_t values = row_length(var) * (is_record_var(var) ? 1 : length);
+        size_t pitch = is_record_var(var) ? placement->record_size : SIZE_MAX;
+        size_t record = (offset - placement->begins[varid]) / pitch;
+        size_t in_record = (offset - placement->begins[varid]) % pitch;
+        if (record < records && in_record < values * var->size)
+            return (struct place){VALUE, varid, record * values + in_record / var->size};
+        if (record < records && in_record < padded(values * var->size))
+            return (struct place){PADDING, varid, values};
     }
-    return NULL;
+    return (struct place){offset < placement->header_size ? HEADER : GAP, -1, 0};
 }
 
+static bool was_never_written(const struct file *file, struct place place)
+{
+    if (place.kind == VALUE)
+        return !file->vars[place.varid].known[place.index];
+    return place.kind == GAP || (place.kind == PADDING && file->has_unfilled_bytes);
+}
+
+/* The one difference allowed: as stock's buffer moves on at the end of the file, it can leave
+ * pieces of an earlier block in bytes that were never written. Ours are then zeros. */
 static void judge_difference(const struct file *file, const char *snapshot, size_t stock_size,
                              size_t start, const unsigned char *ours, const unsigned char *stock)
 {
+    static const char *const kinds[] = {"the header", "a value", "padding", "a gap"};
     struct placement placement = read_placement(file, snapshot);
-    /* See known.h. Stock's buffer leaves nothing stale as long as it holds the whole file. */
-    bool may_be_stale = file->has_unfilled_bytes && stock_size > 2 * file->smallest_block;
+    bool buffer_has_moved = stock_size > 2 * file->smallest_block;
     for (size_t i = 0; i < PIECE; i++) {
         if (ours[i] == stock[i])
             continue;
-        size_t offset = start + i, index = 0;
-        const struct var *var = locate(file, &placement, offset, &index);
-        bool in_header = offset < placement.header_size;
-        if (may_be_stale && !in_header && !(var && var->known[index]))
-            continue;
-        const char *place = in_header ? "in the header"
-                            : var     ? text("value %zu of v%d", index, varid_of(file, var))
-                                      : "not part of a value";
-        FAIL("byte %zu of %s (%s) is 0x%02x, and 0x%02x in stock's %s", offset, file->path, place,
-             ours[i], stock[i], snapshot);
+        struct place place = locate(file, &placement, start + i);
+        if (!(buffer_has_moved && was_never_written(file, place) && ours[i] == 0))
+            FAIL("byte %zu of %s (%s, v%d[%zu]) is 0x%02x, and 0x%02x in stock's %s", start + i,
+                 file->path, kinds[place.kind], place.varid, place.index, ours[i], stock[i],
+                 snapshot);
     }
 }
 

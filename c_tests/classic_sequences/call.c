@@ -1,8 +1,8 @@
 /* Makes a put or get, and compares what it did with stock. */
 #include "known.h"
 
-/* Above these, ncgds moves the values itself. */
-enum { LARGE_BYTES = 16 << 10, LARGE_STRIDED_VALUES = 256 };
+/* Above two of libnetcdf's blocks, or above these, ncgds moves the values itself. */
+enum { LARGE_FOR_ANY_BLOCK = 256 << 10, LARGE_STRIDED_VALUES = 256 };
 
 typedef void (*function)(void);
 #define FAMILY(verb, suffix)                                                                       \
@@ -127,17 +127,45 @@ static bool lies_inside(const struct var *var, const struct call *call)
     return true;
 }
 
-static bool is_large(const struct var *var, const struct call *call, size_t size)
+/* How many of a call's values lie next to each other in the file, at least. */
+static size_t run_length(const struct var *var, const struct call *call)
 {
-    /* Mapped calls go through host memory, and netCDF-4 ones are left to libnetcdf. */
-    if (call->form == VARM && (on_device() || compressing()))
+    size_t length = 1;
+    for (int d = var->rank - 1; d >= is_record_var(var) && call->stride[d] == 1; d--) {
+        length *= call->count[d];
+        if (call->count[d] < var->dims[d]->length)
+            break;
+    }
+    return length;
+}
+
+/* Whether ncgds has no reason to leave a valid call to libnetcdf, or to stage it. */
+static bool is_large(const struct file *file, const struct var *var, const struct call *call)
+{
+    if (var->rank == 0)
         return false;
-    bool strided = call->form == VARM && !call->null_imap;
-    for (int d = 0; d < var->rank; d++)
+    size_t least = file->largest_block > DEFAULT_BLOCK ? LARGE_FOR_ANY_BLOCK : 2 * DEFAULT_BLOCK;
+    bool strided = false, overlapping = false;
+    for (int d = 0; d < var->rank; d++) {
         strided |= call->stride[d] > 1 && call->count[d] > 1;
+        overlapping |= call->imap[d] == 0;
+    }
+    /* In netCDF-4, mapped calls are left to libnetcdf. */
+    if (overlapping || (call->form == VARM && compressing()))
+        return false;
+    if (on_device())
+        return run_length(var, call) * var->size > least;
+    /* Short records that are no whole number of values are better served by libnetcdf. */
+    size_t pitch = record_size(file);
+    if (is_record_var(var) && call->count[0] > 1 && pitch % var->size != 0 &&
+        pitch * call->stride[0] < 2 * file->largest_block)
+        return false;
     size_t count = value_count(var, call);
-    return (strided && count >= LARGE_STRIDED_VALUES && !on_device()) ||
-           (count * size > LARGE_BYTES && count * var->size > LARGE_BYTES);
+    int last = var->rank - 1;
+    /* Stock moves a mapped call row by row if it can. */
+    bool has_gaps = call->count[last] > 1 && (call->stride[last] > 1 || call->imap[last] != 1);
+    bool one_by_one = call->form == VARM ? has_gaps : strided;
+    return count * var->size > least || (one_by_one && count >= LARGE_STRIDED_VALUES);
 }
 
 static void follow_put(struct file *file, struct var *var, const struct call *call, int status,
@@ -207,7 +235,7 @@ int perform(struct file *file, struct var *var, struct call *call)
         follow_put(file, var, call, status, host + offset);
     else
         same_values(after, span, size);
-    if (status == NC_NOERR && (is_defined || type == var->type) && is_large(var, call, size))
+    if (status == NC_NOERR && (is_defined || type == var->type) && is_large(file, var, call))
         file->large_bytes[call->put] += value_count(var, call) * size;
 
     /* The buffer is the caller's again, so nothing deferred may depend on it. */

@@ -44,6 +44,20 @@ void copy_dimensions(const struct file *from, struct file *to)
     }
 }
 
+size_t record_size(const struct file *file)
+{
+    size_t size = 0, only_size = 0;
+    for (const struct var *var = file->vars; var < &file->vars[file->var_count]; var++) {
+        if (!is_record_var(var))
+            continue;
+        size_t bytes = row_length(var) * var->size;
+        only_size = size == 0 ? bytes : 0;
+        size += padded(bytes);
+    }
+    /* A file's only record variable has no padding. */
+    return only_size ? only_size : size;
+}
+
 nc_type random_type(const struct file *file)
 {
     if (percent(25))

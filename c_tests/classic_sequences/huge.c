@@ -4,11 +4,6 @@
 
 #define GIB ((size_t)1 << 30)
 
-static size_t padded(size_t bytes)
-{
-    return (bytes + 3) / 4 * 4;
-}
-
 /* Puts windows at both ends of a dimension, and where its rows pass 2 and 4 GiB. */
 static void place_windows(struct dim *dim, size_t begin, size_t row_bytes)
 {
@@ -53,21 +48,12 @@ static void define_many_records(struct file *file, struct dim *row)
     for (int n = below(4); n > 0; n--)
         define_variable(file, percent(75));
 
-    size_t fixed_bytes = 0, record_bytes = 0;
-    int record_vars = 0;
-    for (const struct var *var = file->vars; var < &file->vars[file->var_count]; var++) {
-        size_t row_bytes = row_length(var) * var->size;
-        record_vars += is_record_var(var);
-        if (is_record_var(var))
-            record_bytes += padded(row_bytes);
-        else
-            fixed_bytes += padded(row_bytes * (var->rank ? var->dims[0]->length : 1));
-    }
-    /* A file's only record variable has no padding. */
-    if (record_vars == 1)
-        record_bytes = row->length * file->vars[0].size;
-    time->limit = 5 * GIB / record_bytes;
-    place_windows(time, fixed_bytes, record_bytes);
+    size_t fixed_bytes = 0;
+    for (const struct var *var = file->vars; var < &file->vars[file->var_count]; var++)
+        if (!is_record_var(var) && var->rank > 0)
+            fixed_bytes += var->dims[0]->length * row_length(var) * var->size;
+    time->limit = 5 * GIB / record_size(file);
+    place_windows(time, fixed_bytes, record_size(file));
 }
 
 void define_huge_file(struct file *file)

@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-enum { DEFAULT_BLOCK = 8 << 10, WHOLE_FILE_BLOCK = 2 << 20 };
+enum { WHOLE_FILE_BLOCK = 2 << 20 };
 
 static size_t choose_block_size(const struct file *file)
 {

@@ -9,6 +9,7 @@
 #include "differences.h"
 
 enum { MAX_RANK = 4, MAX_DIMS = 16, MAX_VARS = 14, MAX_WINDOWS = 4, FILES = 2 };
+enum { DEFAULT_BLOCK = 8 << 10 };
 
 /* Dimensions and variables are kept at the index of their id. */
 struct dim {
@@ -57,6 +58,11 @@ struct file {
     /* Bytes of the gets [0] and puts [1] that ncgds has no reason to leave to libnetcdf. */
     long long large_bytes[2];
 };
+
+static inline size_t padded(size_t bytes)
+{
+    return (bytes + 3) / 4 * 4;
+}
 
 static inline bool is_record_var(const struct var *var)
 {
@@ -117,6 +123,8 @@ void close_reader(struct file *file);
 struct dim *define_dimension(struct file *file, size_t length);
 void define_dimensions(struct file *file);
 void copy_dimensions(const struct file *from, struct file *to);
+/* The bytes in the file from one record to the next. */
+size_t record_size(const struct file *file);
 nc_type random_type(const struct file *file);
 void define_shaped_variable(struct file *file, nc_type type, int rank, struct dim *const dims[]);
 void define_variable(struct file *file, bool with_records);
