@@ -153,6 +153,11 @@ static bool is_large(const struct file *file, const struct var *var, const struc
     /* In netCDF-4, mapped calls are left to libnetcdf. */
     if (overlapping || (call->form == VARM && compressing()))
         return false;
+    /* A real at the very limit of these types is left to libnetcdf, though it is no error. */
+    nc_type from = call->put ? call->api->type : var->type;
+    nc_type to = call->put ? var->type : call->api->type;
+    if ((from == NC_FLOAT || from == NC_DOUBLE) && to >= NC_UINT)
+        return false;
     if (on_device())
         return run_length(var, call) * var->size > least;
     /* Short records that are no whole number of values are better served by libnetcdf. */
