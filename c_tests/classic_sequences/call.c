@@ -189,13 +189,19 @@ static void follow_put(struct file *file, struct var *var, const struct call *ca
     note_put(var, call, values);
 }
 
-static void make_values(const struct var *var, void *values, size_t count, nc_type type)
+static nc_type random_numeric_type(void)
+{
+    return percent(10) ? NC_BYTE : between(NC_SHORT, NC_UINT64);
+}
+
+static void make_values(const struct file *file, const struct var *var, void *values,
+                        size_t count, nc_type type)
 {
     /* Most calls stay in range: one value outside sends a large call down another path. */
     random_values(values, count, type, size_of_atomic(type), percent(type == var->type ? 50 : 70));
     /* The limits of another type than the variable's are for later gets. */
-    if (type != NC_CHAR && var->type != NC_CHAR && percent(25))
-        plant_limits(values, count, type, percent(60) ? var->type : apis[between(2, 13)].type);
+    if (type != NC_CHAR && var->type != NC_CHAR && percent(file->dwells_on_limits ? 90 : 30))
+        plant_limits(values, count, type, percent(60) ? var->type : random_numeric_type());
 }
 
 int perform(struct file *file, struct var *var, struct call *call)
@@ -211,7 +217,7 @@ int perform(struct file *file, struct var *var, struct call *call)
 
     char *host = memset(malloc(span * size), 0xa5, span * size);
     if (call->put)
-        make_values(var, host + margin * size, span - 2 * margin, type);
+        make_values(file, var, host + margin * size, span - 2 * margin, type);
     char *buffer = buffer_from(host, span * size);
     int status = invoke(file, var, call, buffer + offset);
     if (status == NC_EINVALCOORDS && differs(STATUS_OF_BAD_INDEX))

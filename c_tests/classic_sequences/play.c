@@ -215,6 +215,8 @@ static void define_first_variables(struct file *file)
 {
     int record_vars = ONE_OF(int, 0, 1, 1, 1, 2, 3, 5);
     int fixed_vars = between(record_vars ? 0 : 1, 3);
+    if (file->dwells_on_limits)
+        fixed_vars += 3;
     while (record_vars + fixed_vars > 0) {
         bool with_records = (int)below(record_vars + fixed_vars) < record_vars;
         define_variable(file, with_records);
@@ -231,6 +233,7 @@ static void create(struct file *file, const struct file *first)
     file->is_huge = !first && percent(12);
     file->buffers_whole_file = !file->is_huge && percent(10);
     file->largest_var = first ? 100000 : ONE_OF(size_t, 60000, 200000, 200000, 600000, 1300000);
+    file->dwells_on_limits = percent(25);
     create_handle(file);
     if (percent(4)) {
         OK(TRACED(file, nc_abort(file->ncid), "nc_abort"));

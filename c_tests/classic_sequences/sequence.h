@@ -38,6 +38,7 @@ struct file {
     const char *path;
     int format; /* the format's bits in the create mode */
     bool is_huge;
+    bool dwells_on_limits; /* most calls convert, and have values at the limits of a type */
     size_t largest_var; /* in bytes, with all its records */
 
     int ncid;

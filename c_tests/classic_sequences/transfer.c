@@ -1,11 +1,11 @@
 /* Chooses puts and gets: valid ones of every size, and wrong ones. */
 #include "known.h"
 
-static const struct api *choose_api(const struct var *var)
+static const struct api *choose_api(const struct file *file, const struct var *var)
 {
-    if (percent(20))
+    if (percent(file->dwells_on_limits ? 5 : 20))
         return UNTYPED_API;
-    bool convert = percent(var->type == NC_CHAR ? 8 : 50);
+    bool convert = percent(var->type == NC_CHAR ? 8 : file->dwells_on_limits ? 85 : 50);
     for (;;) {
         const struct api *api = &apis[between(1, api_count - 1)];
         if (convert ? api->type != NC_CHAR || percent(20) : api->type == var->type)
@@ -160,7 +160,7 @@ void random_transfer(struct file *file, struct var *var, bool put)
 {
     struct call call = {.put = put && (file->writable || !differs(PUT_TO_READ_ONLY_FILE))};
     call.form = ONE_OF(enum form, VAR, VAR1, VARA, VARA, VARA, VARA, VARS, VARS, VARM, VARM);
-    call.api = choose_api(var);
+    call.api = choose_api(file, var);
     call.null_stride = percent(15);
     call.null_imap = percent(10);
     if (!choose_slab(file, var, &call))
@@ -175,7 +175,7 @@ void single_values(struct file *file, struct var *var)
 {
     struct call call = {.put = file->writable && percent(70)};
     call.form = percent(70) ? VAR1 : VARA;
-    call.api = choose_api(var);
+    call.api = choose_api(file, var);
     if (var->rank == 0 || !choose_slab(file, var, &call))
         return;
     for (int d = 0; d < var->rank; d++)
@@ -198,7 +198,8 @@ void write_frame(struct file *file)
         struct var *var = &file->vars[(first + i) % file->var_count];
         if (!is_record_var(var) || percent(15))
             continue;
-        struct call call = {.put = true, .form = VARA, .api = choose_api(var), .start = {record}};
+        struct call call = {.put = true, .form = VARA, .start = {record}};
+        call.api = choose_api(file, var);
         for (int d = 0; d < var->rank; d++) {
             call.count[d] = d == 0 ? 1 : var->dims[d]->length;
             call.stride[d] = 1;
