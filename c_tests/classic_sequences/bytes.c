@@ -9,6 +9,7 @@ enum { PIECE = 64 << 10 };
 /* Where the values are, as the header tells it. */
 struct placement {
     size_t header_size, record_size;
+    size_t length; /* to the end of the last value and its padding */
     size_t begins[MAX_VARS];
 };
 
@@ -41,11 +42,22 @@ static void skip_attributes(FILE *in, int width)
     }
 }
 
+static size_t end_of(const struct file *file, const struct var *var, size_t begin, size_t records)
+{
+    size_t row_bytes = row_length(var) * var->size;
+    if (!is_record_var(var))
+        return begin + padded(row_bytes * (var->rank ? var->dims[0]->length : 1));
+    size_t pitch = record_size(file);
+    size_t last_record = padded(row_bytes) < pitch ? padded(row_bytes) : pitch;
+    return records ? begin + (records - 1) * pitch + last_record : 0;
+}
+
 static struct placement read_placement(const struct file *file, const char *path)
 {
     FILE *in = fopen(path, "rb");
     int width = file->format == NC_64BIT_DATA ? 8 : 4;
-    skip_padded(in, 4 + width); /* the magic number and the record count */
+    skip_padded(in, 4); /* the magic number */
+    size_t records = read_number(in, width);
     for (size_t n = read_list_length(in, width); n > 0; n--) {
         skip_padded(in, read_number(in, width));
         read_number(in, width);
@@ -60,6 +72,8 @@ static struct placement read_placement(const struct file *file, const char *path
         skip_attributes(in, width);
         skip_padded(in, 4 + width); /* the type and the size */
         placement.begins[varid] = read_number(in, file->format ? 8 : 4);
+        size_t end = end_of(file, &file->vars[varid], placement.begins[varid], records);
+        placement.length = end > placement.length ? end : placement.length;
     }
     placement.header_size = ftell(in);
     fclose(in);
@@ -101,8 +115,8 @@ static bool was_never_written(const struct file *file, struct place place)
     return place.kind == GAP || (place.kind == PADDING && file->has_unfilled_bytes);
 }
 
-/* The one difference allowed: as stock's buffer moves on at the end of the file, it can leave
- * pieces of an earlier block in bytes that were never written. Ours are then zeros. */
+/* As stock's buffer moves on at the end of the file, it can leave pieces of an earlier block in
+ * bytes that were never written. Ours are then zeros. No other byte may differ. */
 static void judge_difference(const struct file *file, const char *snapshot, size_t stock_size,
                              size_t start, const unsigned char *ours, const unsigned char *stock)
 {
@@ -118,6 +132,16 @@ static void judge_difference(const struct file *file, const char *snapshot, size
                  file->path, kinds[place.kind], place.varid, place.index, ours[i], stock[i],
                  snapshot);
     }
+}
+
+/* Stock's file can end in zeros that it has read past the end, and later written with their block.
+ * Ours may lack those, if it has its full length or nc_abort has left both files short. */
+static void judge_size(const struct file *file, const char *snapshot, size_t size,
+                       size_t stock_size)
+{
+    bool may_be_short = file->was_aborted && file->has_unfilled_bytes;
+    if (size > stock_size || (size < read_placement(file, snapshot).length && !may_be_short))
+        FAIL("%s has %zu bytes, and stock's %s has %zu", file->path, size, snapshot, stock_size);
 }
 
 /* The first offset from `from` on that is not in a hole, or SIZE_MAX. */
@@ -165,7 +189,7 @@ static void compare_with_snapshot(const struct file *file, int fd, const char *s
             judge_difference(file, snapshot, stock_size, at, ours, stock);
     }
     if (closed && size != stock_size)
-        FAIL("%s has %zu bytes, and stock's %s has %zu", file->path, size, snapshot, stock_size);
+        judge_size(file, snapshot, size, stock_size);
     close(stock_fd);
 }
 

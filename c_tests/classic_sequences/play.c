@@ -79,6 +79,13 @@ void sync_file(struct file *file)
         look_at_disk(file, false, getenv("NCGDS_BACKGROUND") ? 50 : 100);
 }
 
+static void close_handle(struct file *file, bool aborts)
+{
+    OK(TRACED(file, (aborts ? nc_abort : nc_close)(file->ncid), aborts ? "nc_abort" : "nc_close"));
+    if (file->writable)
+        file->was_aborted = aborts;
+}
+
 static void open_again(struct file *file)
 {
     file->writable = percent(85) || file->is_huge;
@@ -101,10 +108,7 @@ void reopen(struct file *file)
     bool aborts = percent(20);
     if (aborts && differs(ABORT_IN_DATA_MODE))
         sync_file(file);
-    if (aborts)
-        OK(TRACED(file, nc_abort(file->ncid), "nc_abort"));
-    else
-        OK(TRACED(file, nc_close(file->ncid), "nc_close"));
+    close_handle(file, aborts);
     look_at_disk(file, true, 60);
     open_again(file);
 }
@@ -153,11 +157,11 @@ static void redefine(struct file *file)
     }
 
     if (aborts) {
-        OK(TRACED(file, nc_abort(file->ncid), "nc_abort"));
+        close_handle(file, true);
         file->dim_count = file->stored_dims;
         file->var_count = file->stored_vars;
     } else if (percent(10)) {
-        OK(TRACED(file, nc_close(file->ncid), "nc_close"));
+        close_handle(file, false);
         note_definitions_ended(file);
     } else {
         end_definitions(file);
@@ -303,7 +307,7 @@ static void finish(struct file *file)
 {
     if (percent(50))
         close_reader(file);
-    OK(TRACED(file, nc_close(file->ncid), "nc_close"));
+    close_handle(file, false);
     close_reader(file);
     wait_for_background();
     look_at_disk(file, true, 100);
