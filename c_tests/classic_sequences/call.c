@@ -142,7 +142,7 @@ static size_t run_length(const struct var *var, const struct call *call)
 /* Whether ncgds has no reason to leave a valid call to libnetcdf, or to stage it. */
 static bool is_large(const struct file *file, const struct var *var, const struct call *call)
 {
-    if (var->rank == 0)
+    if (var->rank == 0 || file->has_wrong_fill_value)
         return false;
     size_t least = file->largest_block > DEFAULT_BLOCK ? LARGE_FOR_ANY_BLOCK : 2 * DEFAULT_BLOCK;
     bool strided = false, overlapping = false;
@@ -222,6 +222,9 @@ int perform(struct file *file, struct var *var, struct call *call)
     int status = invoke(file, var, call, buffer + offset);
     if (status == NC_EINVALCOORDS && differs(STATUS_OF_BAD_INDEX))
         status = NC_EEDGE;
+    bool widens_floats = call->put && type == NC_FLOAT && var->type == NC_DOUBLE;
+    if (status == NC_ERANGE && widens_floats && differs(INFINITE_FLOAT_TO_DOUBLE))
+        status = NC_NOERR;
     bool moved = status == NC_NOERR || status == NC_ERANGE;
 
     char *after = malloc(span * size);

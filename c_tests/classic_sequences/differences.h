@@ -11,6 +11,8 @@
     /* A value that is out of range becomes a C cast of it. The classic code gives the fill value  \
      * instead, or nothing, in some versions. */                                                   \
     X(VALUES_OUT_OF_RANGE)                                                                         \
+    /* An infinite float that is put into a double variable gives no NC_ERANGE. */                 \
+    X(INFINITE_FLOAT_TO_DOUBLE)                                                                    \
     /* After its first nc_enddef, a variable's _FillValue and nc_def_var_fill are refused. */      \
     X(LATE_FILL_VALUE)                                                                             \
     /* A _FillValue that was deleted still fills. */                                               \

@@ -185,14 +185,13 @@ static void play_with_wrong_fill_value(struct file *file, struct var *var)
               "nc_put_att(v%d, _FillValue, type %d, %zu)", varid, type, length));
     end_definitions(file);
 
-    long long large_bytes[2] = {file->large_bytes[0], file->large_bytes[1]};
+    file->has_wrong_fill_value = true;
     write_frame(file);
     for (int n = between(1, 4); n > 0; n--) {
         struct var *other = random_var(file);
         random_transfer(file, other, percent(70));
     }
-    /* Such a file may be left to libnetcdf. */
-    memcpy(file->large_bytes, large_bytes, sizeof large_bytes);
+    file->has_wrong_fill_value = false;
 
     start_definitions(file);
     OK(TRACED(file, nc_put_att(file->ncid, varid, "_FillValue", var->type, 1, zeros),

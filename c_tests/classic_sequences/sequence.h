@@ -46,6 +46,7 @@ struct file {
     int reader;         /* a second, read-only ncid of the same file, or -1 */
     bool writable, may_add_records, no_fill;
     bool has_unfilled_bytes; /* it has had NC_NOFILL, or may get it */
+    bool has_wrong_fill_value;
     bool was_aborted;        /* its last writable open ended with nc_abort */
 
     /* libnetcdf buffers two blocks. Their size follows from the hint of each create or open. */

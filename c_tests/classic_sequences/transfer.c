@@ -3,6 +3,9 @@
 
 static const struct api *choose_api(const struct file *file, const struct var *var)
 {
+    /* For want of a fill value, stock would store uninitialized bytes for those out of range. */
+    if (file->has_wrong_fill_value)
+        return UNTYPED_API;
     if (percent(file->dwells_on_limits ? 5 : 20))
         return UNTYPED_API;
     bool convert = percent(var->type == NC_CHAR ? 8 : file->dwells_on_limits ? 85 : 50);
