@@ -204,6 +204,18 @@ static void make_values(const struct file *file, const struct var *var, void *va
         plant_limits(values, count, type, percent(60) ? var->type : random_numeric_type());
 }
 
+/* Makes one status of those that a compressed file does not tell apart as a classic one does. */
+static int overlook_differences(int status, const struct var *var, const struct call *call)
+{
+    if (status == NC_EINVALCOORDS && differs(STATUS_OF_BAD_INDEX))
+        return NC_EEDGE;
+    nc_type from = call->put ? call->api->type : var->type;
+    nc_type to = call->put ? var->type : call->api->type;
+    bool is_doubtful = (call->put && to == NC_DOUBLE && differs(INFINITE_FLOAT_TO_DOUBLE)) ||
+                       (to == NC_UINT && differs(FLOAT_AT_LIMIT_OF_UINT));
+    return status == NC_ERANGE && from == NC_FLOAT && is_doubtful ? NC_NOERR : status;
+}
+
 int perform(struct file *file, struct var *var, struct call *call)
 {
     nc_type type = call->api->type == NC_NAT ? var->type : call->api->type;
@@ -220,11 +232,7 @@ int perform(struct file *file, struct var *var, struct call *call)
         make_values(file, var, host + margin * size, span - 2 * margin, type);
     char *buffer = buffer_from(host, span * size);
     int status = invoke(file, var, call, buffer + offset);
-    if (status == NC_EINVALCOORDS && differs(STATUS_OF_BAD_INDEX))
-        status = NC_EEDGE;
-    bool widens_floats = call->put && type == NC_FLOAT && var->type == NC_DOUBLE;
-    if (status == NC_ERANGE && widens_floats && differs(INFINITE_FLOAT_TO_DOUBLE))
-        status = NC_NOERR;
+    status = overlook_differences(status, var, call);
     bool moved = status == NC_NOERR || status == NC_ERANGE;
 
     char *after = malloc(span * size);

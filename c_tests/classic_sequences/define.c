@@ -74,7 +74,7 @@ void change_fill_value(struct file *file, struct var *var, bool defining)
 {
     int ncid = file->ncid;
     int varid = varid_of(file, var);
-    if (varid < file->stored_vars && differs(LATE_FILL_VALUE))
+    if (file->will_abort && varid < file->stored_vars && differs(ABORT_LOSES_FILL_VALUE))
         return;
     uint64_t value;
     random_values(&value, 1, var->type, var->size, false);
@@ -86,14 +86,11 @@ void change_fill_value(struct file *file, struct var *var, bool defining)
     } else if (choice < 85) {
         /* Only a file that is allowed NC_NOFILL gets it, so that many files are wholly filled. */
         bool no_fill = file->has_unfilled_bytes && percent(40);
-        if (no_fill && has_fill_value(file, var) && differs(NOFILL_DELETES_FILL_VALUE))
-            return;
         const void *fill = percent(70) ? &value : NULL;
         OK(TRACED(file, nc_def_var_fill(ncid, varid, no_fill, fill), "nc_def_var_fill(v%d, %d, %s)",
                   varid, no_fill, fill ? "value" : "NULL"));
         var->no_fill = no_fill;
-        var->never_filled |= no_fill && differs(NOFILL_IS_FOR_GOOD);
-    } else if (!differs(DELETED_FILL_VALUE)) {
+    } else {
         TRACED(file, nc_del_att(ncid, varid, "_FillValue"), "nc_del_att(v%d, _FillValue)", varid);
     }
 }
@@ -102,8 +99,7 @@ static struct var *add_variable(struct file *file, nc_type type, int rank, struc
 {
     struct var *var = &file->vars[file->var_count++];
     *var = (struct var){.type = type, .size = size_of_atomic(type), .rank = rank,
-                        .no_fill = file->no_fill,
-                        .never_filled = file->no_fill && differs(NOFILL_IS_FOR_GOOD)};
+                        .no_fill = file->no_fill};
     memcpy(var->dims, dims, rank * sizeof *dims);
     return var;
 }
@@ -116,6 +112,7 @@ void define_shaped_variable(struct file *file, nc_type type, int rank, struct di
         shown[d] = dimids[d] = dims[d] - file->dims;
     char name[NC_MAX_NAME + 1];
     bool is_coordinate = rank == 1 && percent(40) &&
+                         !(file->will_abort && differs(ABORT_KEEPS_NEW_COORDINATE)) &&
                          nc_inq_dimname(file->ncid, dimids[0], name) == NC_NOERR &&
                          nc_inq_varid(file->ncid, name, &varid) == NC_ENOTVAR;
     if (!is_coordinate)

@@ -13,20 +13,14 @@
     X(VALUES_OUT_OF_RANGE)                                                                         \
     /* An infinite float that is put into a double variable gives no NC_ERANGE. */                 \
     X(INFINITE_FLOAT_TO_DOUBLE)                                                                    \
-    /* After its first nc_enddef, a variable's _FillValue and nc_def_var_fill are refused. */      \
-    X(LATE_FILL_VALUE)                                                                             \
-    /* A _FillValue that was deleted still fills. */                                               \
-    X(DELETED_FILL_VALUE)                                                                          \
-    /* A _FillValue of another type or length is refused. */                                       \
-    X(WRONG_FILL_VALUE)                                                                            \
-    /* A variable that was defined without fill never gets any, whatever the file's later mode. */ \
-    X(NOFILL_IS_FOR_GOOD)                                                                          \
-    /* nc_def_var_fill(NC_NOFILL) deletes the _FillValue. */                                       \
-    X(NOFILL_DELETES_FILL_VALUE)                                                                   \
+    /* A float of exactly 2^32 gives no NC_ERANGE as an unsigned int. */                           \
+    X(FLOAT_AT_LIMIT_OF_UINT)                                                                      \
     /* nc_inq_var_fill does not follow nc_set_fill, and remembers NC_NOFILL in the next open. */   \
     X(INQUIRED_FILL_MODE)                                                                          \
-    /* A put of no values adds no records. */                                                      \
-    X(EMPTY_PUT_ADDS_NO_RECORDS)                                                                   \
+    /* nc_inq_var_fill does not follow a _FillValue that is changed after nc_enddef. */            \
+    X(INQUIRED_FILL_VALUE)                                                                         \
+    /* A _FillValue of another type or length fails no put. */                                     \
+    X(WRONG_FILL_VALUE_FAILS_NO_PUT)                                                               \
     /* A stride that leaves the variable moves nothing, where classic moves the values inside. */  \
     X(STRIDE_PAST_THE_END)                                                                         \
     /* A bad start or count can give NC_EINVALCOORDS for NC_EEDGE, or the reverse. */              \
@@ -37,24 +31,22 @@
     X(PUT_TO_READ_ONLY_FILE)                                                                       \
     /* In place of CDF-5, a call in the wrong mode changes the mode and succeeds. */               \
     X(CDF5_CHANGES_MODE_BY_ITSELF)                                                                 \
-    /* In data mode, the room for an attribute or a name is counted in another way. */             \
-    X(ROOM_IN_DATA_MODE)                                                                           \
+    /* In data mode, a dimension can be given a longer name. */                                    \
+    X(LONGER_DIMENSION_NAME)                                                                       \
     /* An attribute that is replaced or renamed can move to the end of the list. */                \
     X(ATTRIBUTE_ORDER)                                                                             \
     /* A stored text attribute of one character keeps it when it is replaced by an empty one. */   \
     X(EMPTIED_ATTRIBUTE)                                                                           \
-    /* Renaming a coordinate variable or its dimension can lose its values. */                     \
-    X(RENAMED_COORDINATE)                                                                          \
-    /* After an open, a rename or a new coordinate variable breaks the variables not yet used. */  \
-    X(UNREAD_VARIABLES)                                                                            \
-    /* nc_rename_var fails if a later variable was defined since the last nc_enddef. */            \
-    X(RENAME_AFTER_NEW_VARIABLE)                                                                   \
     /* nc_abort in define mode keeps the records and attributes since the last sync. */            \
     X(ABORT_KEEPS_UNSYNCED_CHANGES)                                                                \
-    /* It also keeps renames, and loses a dimension whose coordinate variable is new. */           \
-    X(ABORT_UNDOES_ONLY_PART)                                                                      \
-    /* nc_abort in data mode loses changed attributes and, after a rename, dimensions. */          \
-    X(ABORT_IN_DATA_MODE)                                                                          \
+    /* nc_abort in define mode keeps renames. */                                                   \
+    X(ABORT_KEEPS_RENAMES)                                                                         \
+    /* nc_abort in define mode does not bring back a deleted or renamed attribute. */              \
+    X(ABORT_LOSES_ATTRIBUTES)                                                                      \
+    /* nc_abort in define mode loses a _FillValue that was replaced. */                            \
+    X(ABORT_LOSES_FILL_VALUE)                                                                      \
+    /* nc_abort in define mode keeps new variables, if one is a coordinate variable. */            \
+    X(ABORT_KEEPS_NEW_COORDINATE)                                                                  \
     /* Renaming an attribute that is missing to one that exists gives another error. */            \
     X(STATUS_OF_BAD_RENAME)                                                                        \
     /* A second open of the file never sees new definitions, attributes or names. */               \

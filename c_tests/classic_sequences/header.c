@@ -20,18 +20,11 @@ const char *new_name(void)
     return text("n%d%.*s", ++count, (int)below(9), "________");
 }
 
-/* Whether a call that needs define mode, or more room, fails in data mode as on a classic file. */
-static bool is_refused_alike(const struct file *file)
-{
-    return !differs(ROOM_IN_DATA_MODE) &&
-           !(file->format == NC_64BIT_DATA && differs(CDF5_CHANGES_MODE_BY_ITSELF));
-}
-
 static void put_attribute(struct file *file, int varid, const char *name, bool defining)
 {
     nc_type type = percent(50) ? NC_CHAR : random_type(file);
     size_t length = percent(defining ? 12 : 0) ? between(1000, 5000) : below(12);
-    if (!defining && (percent(60) || !is_refused_alike(file))) {
+    if (!defining && (percent(60) || !refuses_wrong_mode(file))) {
         if (nc_inq_att(file->ncid, varid, name, &type, &length) != NC_NOERR)
             return;
         length -= percent(50) ? below(length + 1) : 0;
@@ -54,11 +47,11 @@ void change_attribute(struct file *file, bool defining)
     const char *other = random_attribute_name();
     bool exists = nc_inq_att(file->ncid, varid, name, NULL, NULL) == NC_NOERR;
     bool may_rename = (exists || !differs(STATUS_OF_BAD_RENAME)) &&
-                      (defining || strlen(other) <= strlen(name) || is_refused_alike(file));
+                      (defining || strlen(other) <= strlen(name) || refuses_wrong_mode(file));
     int choice = below(100);
-    if (choice < 75)
+    if (choice < 75 || (file->will_abort && differs(ABORT_LOSES_ATTRIBUTES)))
         put_attribute(file, varid, name, defining);
-    else if (choice < 85 && (defining || is_refused_alike(file)))
+    else if (choice < 85 && (defining || refuses_wrong_mode(file)))
         TRACED(file, nc_del_att(file->ncid, varid, name), "nc_del_att(v%d, %s)", varid, name);
     else if (may_rename)
         TRACED(file, nc_rename_att(file->ncid, varid, name, other), "nc_rename_att(v%d, %s, %s)",
@@ -67,19 +60,16 @@ void change_attribute(struct file *file, bool defining)
 
 void rename_something(struct file *file, bool defining)
 {
+    if (file->will_abort && differs(ABORT_KEEPS_RENAMES))
+        return;
     int ncid = file->ncid;
     bool is_dim = percent(40);
     int id = below(is_dim ? file->dim_count : file->var_count);
     char old[NC_MAX_NAME + 1];
     OK((is_dim ? nc_inq_dimname : nc_inq_varname)(ncid, id, old));
-    int twin;
-    bool is_coordinate = (is_dim ? nc_inq_varid : nc_inq_dimid)(ncid, old, &twin) == NC_NOERR;
-    if (is_coordinate && differs(RENAMED_COORDINATE))
-        return;
-    if (!is_dim && file->var_count > file->stored_vars && differs(RENAME_AFTER_NEW_VARIABLE))
-        return;
     const char *name = new_name();
-    if (!defining && strlen(name) > strlen(old) && !is_refused_alike(file))
+    bool needs_room = !defining && strlen(name) > strlen(old);
+    if (needs_room && (!refuses_wrong_mode(file) || (is_dim && differs(LONGER_DIMENSION_NAME))))
         return;
     TRACED(file, (is_dim ? nc_rename_dim : nc_rename_var)(ncid, id, name), "nc_rename_%s(%d, %s)",
            is_dim ? "dim" : "var", id, name);
@@ -178,5 +168,6 @@ void compare_fill_mode(struct file *file, struct var *var)
     TRACED(file, nc_inq_var_fill(file->ncid, varid, &no_fill, &fill), "nc_inq_var_fill(v%d)",
            varid);
     same_values(&no_fill, 1, sizeof no_fill);
-    same_values(&fill, 1, sizeof fill);
+    if (!differs(INQUIRED_FILL_VALUE))
+        same_values(&fill, 1, sizeof fill);
 }

@@ -11,7 +11,6 @@ static size_t current_values(const struct var *var)
 static void note_new_values(struct file *file, struct var *var, size_t first, size_t end,
                             bool filled)
 {
-    filled &= !var->never_filled;
     file->has_unfilled_bytes |= !filled;
     var->has_unknown |= !filled && first < end;
     /* A huge file's flags are gigabytes of untouched pages, and false already. */

@@ -97,7 +97,7 @@ static void open_again(struct file *file)
     for (struct var *var = file->vars; var < &file->vars[file->var_count]; var++)
         var->no_fill = false;
     inquire_records(file);
-    if (percent(50) || differs(UNREAD_VARIABLES))
+    if (percent(50))
         compare_header(file);
     if (file->is_huge || (file->has_unfilled_bytes && percent(50)))
         set_fill_mode(file, true);
@@ -105,17 +105,9 @@ static void open_again(struct file *file)
 
 void reopen(struct file *file)
 {
-    bool aborts = percent(20);
-    if (aborts && differs(ABORT_IN_DATA_MODE))
-        sync_file(file);
-    close_handle(file, aborts);
+    close_handle(file, percent(20));
     look_at_disk(file, true, 60);
     open_again(file);
-}
-
-static bool refuses_wrong_mode(const struct file *file)
-{
-    return !(file->format == NC_64BIT_DATA && differs(CDF5_CHANGES_MODE_BY_ITSELF));
 }
 
 static void call_in_define_mode(struct file *file)
@@ -132,7 +124,7 @@ static void call_in_define_mode(struct file *file)
 
 static void redefine(struct file *file)
 {
-    bool aborts = percent(10) && !differs(ABORT_UNDOES_ONLY_PART);
+    bool aborts = file->will_abort = percent(10);
     bool changes_fill_mode = file->has_unfilled_bytes && percent(25);
     /* A return to NC_FILL makes stock write what is unsynced, and in define mode that asserts. */
     if (changes_fill_mode || (aborts && differs(ABORT_KEEPS_UNSYNCED_CHANGES)))
@@ -156,6 +148,7 @@ static void redefine(struct file *file)
             change_attribute(file, true);
     }
 
+    file->will_abort = false;
     if (aborts) {
         close_handle(file, true);
         file->dim_count = file->stored_dims;
@@ -174,23 +167,26 @@ static void redefine(struct file *file)
 /* A _FillValue of another type or length is accepted, but fails each put that must fill with it. */
 static void play_with_wrong_fill_value(struct file *file, struct var *var)
 {
-    if (differs(WRONG_FILL_VALUE) || differs(LATE_FILL_VALUE))
-        return;
     int varid = varid_of(file, var);
     nc_type type = percent(50) ? var->type : var->type == NC_DOUBLE ? NC_FLOAT : NC_DOUBLE;
-    size_t length = type == var->type ? 2 : 1;
-    const double zeros[2] = {0};
+    size_t length = type == var->type ? ONE_OF(size_t, 0, 2, 200) : 1;
+    static const double zeros[200];
     start_definitions(file);
     OK(TRACED(file, nc_put_att(file->ncid, varid, "_FillValue", type, length, zeros),
               "nc_put_att(v%d, _FillValue, type %d, %zu)", varid, type, length));
     end_definitions(file);
 
     file->has_wrong_fill_value = true;
-    write_frame(file);
+    /* Newer versions also fail each put to the variable itself. */
+    bool may_fail = !differs(WRONG_FILL_VALUE_FAILS_NO_PUT);
+    file->may_add_records = may_fail;
+    if (may_fail)
+        write_frame(file);
     for (int n = between(1, 4); n > 0; n--) {
-        struct var *other = random_var(file);
-        random_transfer(file, other, percent(70));
+        struct var *chosen = percent(40) ? var : random_var(file);
+        random_transfer(file, chosen, percent(70) && (may_fail || chosen != var));
     }
+    file->may_add_records = true;
     file->has_wrong_fill_value = false;
 
     start_definitions(file);

@@ -26,8 +26,7 @@ struct var {
     size_t size;
     int rank;
     struct dim *dims[MAX_RANK];
-    bool no_fill;      /* as nc_inq_var_fill tells it for a classic file */
-    bool never_filled; /* see NOFILL_IS_FOR_GOOD */
+    bool no_fill; /* as nc_inq_var_fill tells it for a classic file */
     /* known.c: a flag for each value, and whether any of them is false. */
     bool *known;
     bool has_unknown;
@@ -47,6 +46,7 @@ struct file {
     bool writable, may_add_records, no_fill;
     bool has_unfilled_bytes; /* it has had NC_NOFILL, or may get it */
     bool has_wrong_fill_value;
+    bool will_abort;         /* the definitions now being made */
     bool was_aborted;        /* its last writable open ended with nc_abort */
 
     /* libnetcdf buffers two blocks. Their size follows from the hint of each create or open. */
@@ -79,6 +79,12 @@ static inline size_t row_length(const struct var *var)
     for (int d = 1; d < var->rank; d++)
         length *= var->dims[d]->length;
     return length;
+}
+
+/* Whether a call that needs the other of define and data mode fails. */
+static inline bool refuses_wrong_mode(const struct file *file)
+{
+    return !(file->format == NC_64BIT_DATA && differs(CDF5_CHANGES_MODE_BY_ITSELF));
 }
 
 static inline struct var *random_var(struct file *file)

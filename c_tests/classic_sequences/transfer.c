@@ -111,8 +111,8 @@ static void make_empty(const struct file *file, const struct var *var, struct ca
         call->start[d] = dim->length + below(2);
     if (!call->put || !is_record_var(var))
         return;
-    bool grows = may_grow(file, call) && !differs(EMPTY_PUT_ADDS_NO_RECORDS);
-    size_t most = grows ? var->dims[0]->limit : var->dims[0]->length;
+    /* Even an empty put adds records. */
+    size_t most = may_grow(file, call) ? var->dims[0]->limit : var->dims[0]->length;
     if (call->start[0] + call->count[0] > most) {
         call->start[0] = most;
         call->count[0] = 0;
