@@ -31,6 +31,8 @@
     X(PUT_TO_READ_ONLY_FILE)                                                                       \
     /* In place of CDF-5, a call in the wrong mode changes the mode and succeeds. */               \
     X(CDF5_CHANGES_MODE_BY_ITSELF)                                                                 \
+    /* In define mode, a strided call of no values is refused like any other. */                   \
+    X(EMPTY_CALL_IN_DEFINE_MODE)                                                                   \
     /* In data mode, a dimension can be given a longer name. */                                    \
     X(LONGER_DIMENSION_NAME)                                                                       \
     /* An attribute that is replaced or renamed can move to the end of the list. */                \
