@@ -21,6 +21,8 @@
     X(INQUIRED_FILL_VALUE)                                                                         \
     /* A _FillValue of another type or length fails no put. */                                     \
     X(WRONG_FILL_VALUE_FAILS_NO_PUT)                                                               \
+    /* A fixed text variable is filled whole even under NC_NOFILL, which is slow if it is huge. */ \
+    X(TEXT_IS_FILLED_WHOLE)                                                                        \
     /* A stride that leaves the variable moves nothing, where classic moves the values inside. */  \
     X(STRIDE_PAST_THE_END)                                                                         \
     /* A bad start or count can give NC_EINVALCOORDS for NC_EEDGE, or the reverse. */              \

@@ -1,6 +1,6 @@
 /* Which values are known: those that were put or filled. Under NC_NOFILL the others are not merely
  * zeros or old values. libnetcdf's buffer leaves pieces of other blocks in them, which depend on
- * the order of its reads and writes. */
+ * the order of its reads and writes, and a compressed file has fill there. */
 #ifndef KNOWN_H
 #define KNOWN_H
 

@@ -38,6 +38,9 @@ static void check_report(const struct file *file)
     for (int put = 0; put < 2; put++) {
         const char *direction = put ? "written" : "read";
         long long carried = report_bytes(file->path, NULL, direction, route);
+        /* Deflated chunks are decoded on the host. */
+        if (compressing() && !put)
+            carried = report_pipeline(file->path, NULL, direction);
         if (carried < file->large_bytes[put] / 4 * 3)
             FAIL("the report has %lld bytes of %s %s by \"%s\"; its large calls alone have %lld",
                  carried, file->path, direction, route, file->large_bytes[put]);

@@ -64,6 +64,7 @@ static void check_storage(int ours, int stock)
     OK(nc_inq_format(ours, &format));
     OK(nc_inq_format(stock, &asked_for));
     CHECK_EQ(format, asked_for == NC_FORMAT_CDF5 ? NC_FORMAT_NETCDF4 : NC_FORMAT_NETCDF4_CLASSIC);
+    /* It is unset if the second run had no shim either. */
     if (!getenv("NCGDS_TEST_LIBRARY"))
         return;
     OK(nc_inq_nvars(ours, &var_count));
