@@ -2,7 +2,8 @@
 #include "known.h"
 
 /* Above two of libnetcdf's blocks, or above these, ncgds moves the values itself. */
-enum { LARGE_FOR_ANY_BLOCK = 256 << 10, LARGE_STRIDED_VALUES = 256 };
+/* As in src/dispatch/routes/classic.rs. */
+enum { LARGE_BLOCK = 128 << 10, BYTES_FOR_A_CALL = 32 };
 
 typedef void (*function)(void);
 #define FAMILY(verb, suffix)                                                                       \
@@ -144,7 +145,7 @@ static bool is_large(const struct file *file, const struct var *var, const struc
 {
     if (var->rank == 0 || file->has_wrong_fill_value)
         return false;
-    size_t least = file->largest_block > DEFAULT_BLOCK ? LARGE_FOR_ANY_BLOCK : 2 * DEFAULT_BLOCK;
+    size_t block = file->largest_block > DEFAULT_BLOCK ? file->largest_block : DEFAULT_BLOCK;
     bool strided = false, overlapping = false;
     for (int d = 0; d < var->rank; d++) {
         strided |= call->stride[d] > 1 && call->count[d] > 1;
@@ -159,7 +160,7 @@ static bool is_large(const struct file *file, const struct var *var, const struc
     if ((from == NC_FLOAT || from == NC_DOUBLE) && to >= NC_UINT)
         return false;
     if (on_device())
-        return run_length(var, call) * var->size > least;
+        return run_length(var, call) * var->size > 2 * (block < LARGE_BLOCK ? block : LARGE_BLOCK);
     /* Short records that are no whole number of values are better served by libnetcdf. */
     size_t pitch = record_size(file);
     if (is_record_var(var) && call->count[0] > 1 && pitch % var->size != 0 &&
@@ -170,7 +171,7 @@ static bool is_large(const struct file *file, const struct var *var, const struc
     /* Stock moves a mapped call row by row if it can. */
     bool has_gaps = call->count[last] > 1 && (call->stride[last] > 1 || call->imap[last] != 1);
     bool one_by_one = call->form == VARM ? has_gaps : strided;
-    return count * var->size > least || (one_by_one && count >= LARGE_STRIDED_VALUES);
+    return count * var->size > 2 * block || (one_by_one && count >= block / BYTES_FOR_A_CALL);
 }
 
 static void follow_put(struct file *file, struct var *var, const struct call *call, int status,
@@ -235,6 +236,7 @@ int perform(struct file *file, struct var *var, struct call *call)
         make_values(file, var, host + margin * size, span - 2 * margin, type);
     char *buffer = buffer_from(host, span * size);
     int status = invoke(file, var, call, buffer + offset);
+    bool is_out_of_range = status == NC_ERANGE;
     status = overlook_differences(status, var, call);
     bool moved = status == NC_NOERR || status == NC_ERANGE;
 
@@ -260,8 +262,13 @@ int perform(struct file *file, struct var *var, struct call *call)
         follow_put(file, var, call, status, host + offset);
     else
         same_values(after, span, size);
-    if (status == NC_NOERR && (is_defined || type == var->type) && is_large(file, var, call))
-        file->large_bytes[call->put] += value_count(var, call) * size;
+    if (is_out_of_range) {
+        var->was_out_of_range[call->put] = true;
+    } else if (status == NC_NOERR && is_large(file, var, call)) {
+        if (!var->was_out_of_range[call->put] && (is_defined || type == var->type))
+            file->large_bytes[call->put] += value_count(var, call) * size;
+        var->was_out_of_range[call->put] = false;
+    }
 
     /* The buffer is the caller's again, so nothing deferred may depend on it. */
     buffer_write(buffer, memset(host, 0x3c, span * size), span * size);

@@ -74,7 +74,7 @@ void change_fill_value(struct file *file, struct var *var, bool defining)
 {
     int ncid = file->ncid;
     int varid = varid_of(file, var);
-    if (file->will_abort && varid < file->stored_vars && differs(ABORT_LOSES_FILL_VALUE))
+    if (file->will_abort && varid < file->stored_vars && differs(ABORT_KEEPS_NEW_FILL_VALUE))
         return;
     uint64_t value;
     random_values(&value, 1, var->type, var->size, false);

@@ -21,8 +21,6 @@
     X(INQUIRED_FILL_VALUE)                                                                         \
     /* A _FillValue of another type or length fails no put. */                                     \
     X(WRONG_FILL_VALUE_FAILS_NO_PUT)                                                               \
-    /* A fixed text variable is filled whole even under NC_NOFILL, which is slow if it is huge. */ \
-    X(TEXT_IS_FILLED_WHOLE)                                                                        \
     /* A stride that leaves the variable moves nothing, where classic moves the values inside. */  \
     X(STRIDE_PAST_THE_END)                                                                         \
     /* A bad start or count can give NC_EINVALCOORDS for NC_EEDGE, or the reverse. */              \
@@ -45,10 +43,10 @@
     X(ABORT_KEEPS_UNSYNCED_CHANGES)                                                                \
     /* nc_abort in define mode keeps renames. */                                                   \
     X(ABORT_KEEPS_RENAMES)                                                                         \
-    /* nc_abort in define mode does not bring back a deleted or renamed attribute. */              \
-    X(ABORT_LOSES_ATTRIBUTES)                                                                      \
-    /* nc_abort in define mode loses a _FillValue that was replaced. */                            \
-    X(ABORT_LOSES_FILL_VALUE)                                                                      \
+    /* nc_abort in define mode keeps all, if an attribute was deleted or renamed. */              \
+    X(ABORT_KEEPS_REMOVED_NAME)                                                                      \
+    /* nc_abort in define mode keeps all, if a _FillValue was replaced. */                            \
+    X(ABORT_KEEPS_NEW_FILL_VALUE)                                                                      \
     /* nc_abort in define mode keeps new variables, if one is a coordinate variable. */            \
     X(ABORT_KEEPS_NEW_COORDINATE)                                                                  \
     /* Renaming an attribute that is missing to one that exists gives another error. */            \

@@ -49,7 +49,7 @@ void change_attribute(struct file *file, bool defining)
     bool may_rename = (exists || !differs(STATUS_OF_BAD_RENAME)) &&
                       (defining || strlen(other) <= strlen(name) || refuses_wrong_mode(file));
     int choice = below(100);
-    if (choice < 75 || (file->will_abort && differs(ABORT_LOSES_ATTRIBUTES)))
+    if (choice < 75 || (file->will_abort && differs(ABORT_KEEPS_REMOVED_NAME)))
         put_attribute(file, varid, name, defining);
     else if (choice < 85 && (defining || refuses_wrong_mode(file)))
         TRACED(file, nc_del_att(file->ncid, varid, name), "nc_del_att(v%d, %s)", varid, name);

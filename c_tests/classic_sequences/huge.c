@@ -20,8 +20,6 @@ static void place_windows(struct dim *dim, size_t begin, size_t row_bytes)
 static void define_huge_variable(struct file *file, struct dim *row, size_t begin, size_t bytes)
 {
     nc_type type = random_type(file);
-    if (type == NC_CHAR && differs(TEXT_IS_FILLED_WHOLE))
-        type = NC_BYTE;
     size_t row_bytes = row->length * size_of_atomic(type);
     struct dim *rows = define_dimension(file, bytes / row_bytes);
     rows->window_length = file->largest_var / row_bytes + 2;

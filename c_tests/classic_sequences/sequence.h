@@ -27,6 +27,8 @@ struct var {
     int rank;
     struct dim *dims[MAX_RANK];
     bool no_fill; /* as nc_inq_var_fill tells it for a classic file */
+    /* Of gets, and of puts: the next large call after NC_ERANGE may be left to libnetcdf. */
+    bool was_out_of_range[2];
     /* known.c: a flag for each value, and whether any of them is false. */
     bool *known;
     bool has_unknown;

@@ -77,11 +77,13 @@ pub fn transfer(
         (&variable.info, &variable.was_out_of_range[call.direction as usize]);
     let (is_plain, tally) =
         (tally.is_none() && device.is_none() && call.has_buffer(), tally.unwrap_or_default());
+    let stock = Stock { call, info, tally: &tally, device };
     let request = call.request(info, || call.stack.netcdf.shape(info)).ok();
-    let why = match request
-        .filter(|request| is_sound(call, info, request) && add_records(call, info, request))
-    {
+    let why = match request.filter(|request| is_sound(call, info, request)) {
         None => Note::SmallCall,
+        Some(request) if !add_records(call, info, &request) => {
+            return file.without_owing(|| outside_section(|| stock.fail(request)));
+        }
         Some(_) if was_out_of_range.get() => Note::OutOfRange,
         Some(request) => match take(file, call, info, request, &tally, device)? {
             None => return Ok(()),
@@ -93,7 +95,7 @@ pub fn transfer(
     let status = file.without_owing(|| {
         outside_section(|| match is_plain {
             true => call.forward(),
-            false => Stock { call, info, tally: &tally, device }.transfer(Some(why), false),
+            false => stock.transfer(Some(why), false),
         })
     });
     was_out_of_range
@@ -171,7 +173,7 @@ fn locate(file: &ClassicFile, call: &Call, info: &VariableInfo, slab: &Slab) -> 
     let netcdf = &call.stack.netcdf;
     match call.direction {
         // Some builds of libnetcdf fail every put on a variable whose fill value they cannot use.
-        Direction::Put => file.is_writable && netcdf.has_usable_fill(info),
+        Direction::Put => file.is_writable && netcdf.classic_fill(info).is_some(),
         Direction::Get => !slab.may_alias(),
     }
     .then_some(())?;

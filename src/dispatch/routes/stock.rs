@@ -76,6 +76,16 @@ impl Stock<'_> {
         range_status(range)
     }
 
+    /// Makes a sound call that libnetcdf is going to refuse, perhaps after it has moved some values.
+    pub fn fail(self, mut slab: Request) -> Result<()> {
+        let Some(device) = self.device else { return self.call.forward() };
+        let buffer = self.call.buffer(&mut slab, Some(device))?;
+        match buffer.wait().map(|()| &buffer)? {
+            CallerBuffer::Device(user) => self.in_one_call(&slab, user, false),
+            _ => Err(Error::new(ErrorKind::Internal)),
+        }
+    }
+
     fn size(self) -> usize {
         self.info.memory_element(self.call.memory).size()
     }

@@ -40,13 +40,6 @@ impl Netcdf {
         self.inquire_fill(variable, null_mut()) == Ok(true)
     }
 
-    /// False if the variable is in a classic file, and has a `_FillValue` of another type or length.
-    pub fn has_usable_fill(&self, variable: &VariableInfo) -> bool {
-        let mut value = 0u64;
-        assert!(variable.element.size() <= size_of_val(&value));
-        self.inquire_fill(variable, (&raw mut value).cast()).is_ok()
-    }
-
     /// What a classic file would fill the variable with now, if it can have such a variable and fill.
     pub fn classic_fill(&self, variable: &VariableInfo) -> Option<Vec<u8>> {
         let &VariableInfo { ncid, varid, xtype, .. } = variable;
