@@ -90,7 +90,7 @@ pub fn gather_on_host(
     mut chunk: &mut [u8],
     threads: usize,
 ) -> Result<RangeStatus> {
-    const PIECE_BYTES: usize = 512 << 10;
+    const PIECE_BYTES: usize = 128 << 10;
     let size = conversion.file.size();
     let threads = threads.min(window.values() * size / PIECE_BYTES);
     if threads < 2 {

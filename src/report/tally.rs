@@ -3,6 +3,7 @@
 use crate::model::Direction;
 use crate::note::Note;
 use crate::sys::lock;
+use crate::sys::signals::Section;
 use serde::Serialize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -43,6 +44,8 @@ impl Tally {
 
     pub fn note(&self, note: Note) {
         const MOST: usize = 16;
+        // A handler that closes the file reads them.
+        let _section = Section::enter();
         let mut notes = lock(&self.notes);
         if notes.len() < MOST && !notes.contains(&note) {
             notes.push(note);

@@ -8,9 +8,11 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const IDLE_LIFE: Duration = Duration::from_millis(500);
+/// The puts of one frame follow each other within this time.
+const BETWEEN_PUTS: Duration = Duration::from_micros(250);
 /// A thread takes a stack, and 128 MiB of addresses while glibc makes its heap.
 const ADDRESSES_FOR_A_THREAD: usize = 512 << 20;
 
@@ -67,6 +69,10 @@ struct State {
     is_crowded: bool,
     /// The caller has waited or slept since the jobs behind its back last ran out.
     is_awaited: bool,
+    /// Until then, the threads start no job behind the program's back, so as to be free to help it.
+    reserved_until: Option<Instant>,
+    /// Threads that sleep only until then.
+    napping: usize,
     /// The thread that gave the last of those jobs.
     caller: Option<ThreadUse>,
     /// Where the threads run. Until it is set, each stays on the CPUs of the one that started it.
@@ -86,11 +92,27 @@ impl State {
 
     fn needs_a_thread(&self) -> bool {
         let beside_caller = self.most - usize::from(self.is_crowded && self.most > 1);
-        let wanted = self.background
+        let for_caller = self.background
             + self.helpers
-            + self.ahead.min(beside_caller.saturating_sub(self.helpers).max(1))
-            + self.unawaited().min(if self.is_awaited { self.most } else { beside_caller });
+            + self.ahead.min(beside_caller.saturating_sub(self.helpers).max(1));
+        let wanted = match self.reserved_until {
+            // One thread must be there to see the time run out.
+            Some(_) => for_caller.max(usize::from(self.unawaited() > 0 && self.napping == 0)),
+            None if self.is_awaited => for_caller + self.unawaited(),
+            None => for_caller + self.unawaited().min(beside_caller),
+        };
         self.threads - self.sleeping < wanted.min(self.most)
+    }
+
+    /// How much longer the threads are reserved, if they are.
+    fn look_at_reservation(&mut self) -> Option<Duration> {
+        let until = self.reserved_until?;
+        let left = match self.helpers {
+            0 => until.checked_duration_since(Instant::now()),
+            _ => Some(BETWEEN_PUTS),
+        };
+        self.reserved_until = self.reserved_until.filter(|_| left.is_some());
+        left
     }
 
     /// A model that sleeps while its GPU computes has no use for its CPU either.
@@ -103,7 +125,10 @@ impl State {
     fn add_job(&mut self, kind: JobKind, job: Job) {
         match kind {
             JobKind::Background => self.background += 1,
-            JobKind::Helper => self.helpers += 1,
+            JobKind::Helper => {
+                self.helpers += 1;
+                return self.queue.push_front((kind, job));
+            }
             JobKind::Ahead => self.ahead += 1,
             JobKind::Behind => self.behind += 1,
             JobKind::Write(file) => {
@@ -119,6 +144,10 @@ impl State {
     }
 
     fn next_job(&mut self) -> Option<(JobKind, Job)> {
+        if self.reserved_until.is_some() {
+            let first = self.queue.iter().position(|(kind, _)| *kind != JobKind::Behind)?;
+            return self.queue.remove(first);
+        }
         let Some(lane) = self.lanes.iter_mut().find(|lane| !lane.is_running) else {
             return self.queue.pop_front();
         };
@@ -129,7 +158,10 @@ impl State {
     fn end_job(&mut self, kind: JobKind) {
         match kind {
             JobKind::Background => self.background -= 1,
-            JobKind::Helper => self.helpers -= 1,
+            JobKind::Helper => {
+                self.helpers -= 1;
+                self.reserved_until = self.reserved_until.map(|_| Instant::now() + BETWEEN_PUTS);
+            }
             JobKind::Ahead => self.ahead -= 1,
             JobKind::Behind => self.behind -= 1,
             JobKind::Write(file) => self.lanes.retain_mut(|lane| {
@@ -200,6 +232,8 @@ impl Pool {
             starting: 0,
             is_crowded: false,
             is_awaited: false,
+            reserved_until: None,
+            napping: 0,
             caller: None,
             cpus: None,
         };
@@ -227,6 +261,7 @@ impl Pool {
         }
         let mut state = lock(&self.state);
         state.most = most;
+        state.look_at_reservation();
         if kind == JobKind::Helper && state.helpers + 1 >= most {
             return Err(job);
         }
@@ -252,9 +287,16 @@ impl Pool {
         Ok(())
     }
 
+    /// Keeps the threads from starting jobs behind the program's back, until it has gone on without
+    /// their help for a moment, or somebody waits for a job.
+    pub fn reserve(&self) {
+        lock(&self.state).reserved_until = Some(Instant::now() + BETWEEN_PUTS);
+    }
+
     /// Call before waiting for a job. The CPU that this frees can then be a worker's.
     pub fn hurry(&'static self) {
         let mut state = lock(&self.state);
+        state.reserved_until = None;
         if state.unawaited() > 0 && !RETIRED.get() && !IS_BESIDE_PROGRAM.get() {
             state.is_awaited = true;
             let to_wake = self.add_threads(&mut state, 1);
@@ -328,6 +370,7 @@ impl Pool {
         let (mut state, mut expired) = (lock(&self.state), false);
         state.starting -= 1;
         loop {
+            let nap = state.look_at_reservation().filter(|_| state.unawaited() > 0);
             if let Some((kind, job)) = state.next_job() {
                 state.look_at_caller();
                 let to_wake = self.add_threads(&mut state, 2);
@@ -343,14 +386,16 @@ impl Pool {
                 guard::contain(job);
                 (state, expired) = (lock(&self.state), false);
                 self.end_job(&mut state, kind);
-            } else if expired {
+            } else if expired && nap.is_none() {
                 state.threads -= 1;
                 return RETIRED.set(true);
             } else {
                 state.sleeping += 1;
-                let woken = self.has_job.wait_timeout(state, IDLE_LIFE);
+                state.napping += usize::from(nap.is_some());
+                let woken = self.has_job.wait_timeout(state, nap.unwrap_or(IDLE_LIFE));
                 let (relocked, wait) = woken.unwrap_or_else(PoisonError::into_inner);
-                (state, expired) = (relocked, wait.timed_out());
+                (state, expired) = (relocked, wait.timed_out() && nap.is_none());
+                state.napping -= usize::from(nap.is_some());
                 // It does not matter which of the sleepers takes a wake-up for its own.
                 if state.woken > 0 { state.woken -= 1 } else { state.sleeping -= 1 }
             }
@@ -401,6 +446,26 @@ mod tests {
         assert_eq!(lock(&pool.state).threads, threads);
         drop(closed);
         pool.quiesce();
+    }
+
+    #[test]
+    fn reserved_threads_help_first_and_do_the_rest_unasked() {
+        let (pool, threads) = crowded();
+        let (gate, (started, starts)) = (Arc::new(Mutex::new(())), mpsc::channel());
+        let (closed, for_helper) = (lock(&gate), started.clone());
+        // No pause of this thread can end it.
+        lock(&pool.state).reserved_until = Some(Instant::now() + Duration::from_secs(3600));
+        let behind = move || started.send("behind").unwrap();
+        assert!(pool.submit(threads, JobKind::Behind, Box::new(behind)).is_ok());
+        let helper_gate = gate.clone();
+        let helper = move || {
+            for_helper.send("helper").unwrap();
+            drop(lock(&helper_gate));
+        };
+        assert!(pool.submit(threads, JobKind::Helper, Box::new(helper)).is_ok());
+        assert_eq!(starts.recv(), Ok("helper"));
+        drop(closed);
+        assert_eq!(starts.recv_timeout(Duration::from_secs(60)), Ok("behind"));
     }
 
     #[test]

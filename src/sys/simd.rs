@@ -13,6 +13,19 @@ pub fn widest<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Starts to fetch what follows `bytes`. The processor does not do that by itself across a page's end.
+#[inline(always)]
+pub fn prefetch_after(bytes: &[u8]) {
+    let next = bytes.as_ptr_range().end;
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..4 {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: a prefetch never faults, so any address will do.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(64 * line).cast()) };
+    }
+    let _ = next;
+}
+
 /// How many bytes from `at` on, up to `most`, equal those `distance` before them.
 #[inline(always)]
 pub fn common_prefix(bytes: &[u8], at: usize, distance: usize, most: usize) -> usize {

@@ -32,6 +32,12 @@ pub fn idle() -> usize {
     threads().saturating_sub(Pool::get().jobs())
 }
 
+/// Call at the start of a put whose values are stored in the background. For as long as such puts
+/// follow each other, the workers help to copy them, and leave the storing for the program's pause.
+pub fn reserve_for_puts() {
+    Pool::get().reserve();
+}
+
 /// The most workers that there have been at once.
 pub fn peak() -> usize {
     pool::PEAK_THREADS.load(Relaxed)
@@ -231,10 +237,14 @@ fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
         });
     }
     work();
-    shared.wait(|s| {
-        s.work = None;
-        (s.running == 0).then_some(())
-    });
+    // The helpers are about to end, so this is no time to wake others.
+    shared.wait_after(
+        || (),
+        |s| {
+            s.work = None;
+            (s.running == 0).then_some(())
+        },
+    );
 }
 
 /// A value that threads can wait on.
@@ -260,13 +270,17 @@ impl<T> Signal<T> {
     }
 
     /// Blocks until `ready` gives a value.
-    pub fn wait<R>(&self, mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
+    pub fn wait<R>(&self, ready: impl FnMut(&mut T) -> Option<R>) -> R {
+        self.wait_after(|| Pool::get().hurry(), ready)
+    }
+
+    fn wait_after<R>(&self, before_sleep: fn(), mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
         let mut state = lock(&self.state);
         loop {
             if let Some(result) = ready(&mut state) {
                 return result;
             }
-            Pool::get().hurry();
+            before_sleep();
             self.waiters.fetch_add(1, Relaxed);
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             self.waiters.fetch_sub(1, Relaxed);

@@ -82,7 +82,7 @@ pub fn transfer(
     let why = match request.filter(|request| is_sound(call, info, request)) {
         None => Note::SmallCall,
         Some(request) if !add_records(call, info, &request) => {
-            return file.without_owing(|| outside_section(|| stock.fail(request)));
+            return file.without_owing(|| stock.fail(request));
         }
         Some(_) if was_out_of_range.get() => Note::OutOfRange,
         Some(request) => match take(file, call, info, request, &tally, device)? {
@@ -92,11 +92,9 @@ pub fn transfer(
     };
     let is_in_doubt = why == Note::OutOfRange;
     // Its records have been added, so what it writes is no fill.
-    let status = file.without_owing(|| {
-        outside_section(|| match is_plain {
-            true => call.forward(),
-            false => stock.transfer(Some(why), false),
-        })
+    let status = file.without_owing(|| match is_plain {
+        true => outside_section(|| call.forward()),
+        false => stock.transfer(Some(why), false),
     });
     was_out_of_range
         .set(is_in_doubt && status.as_ref().is_err_and(|it| it.status() == code::ERANGE));

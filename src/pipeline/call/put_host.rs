@@ -36,12 +36,13 @@ pub fn put(
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));
     queue::note_put(lock, slab, slab.values().saturating_mul(plan.element.size()));
     let shuffles = !queue::has_time_to_spare(lock, plan);
+    let has_workers = variable.disk.is_in_background() && !queue::has_held_up_a_put(lock);
     batch::run(
         lock,
         variable,
         batching,
         parts,
-        &mut HostPut { variable, conversion, user, shuffles, threads_each: 1 },
+        &mut HostPut { variable, conversion, user, shuffles, has_workers, threads_each: 1 },
     )
 }
 
@@ -51,6 +52,8 @@ struct HostPut<'a> {
     user: HostSpan<'a>,
     /// Whole chunks are shuffled as they are copied. That saves a pass, but is slower than a copy.
     shuffles: bool,
+    /// They are to help with the copy, and to leave their encoding for later.
+    has_workers: bool,
     /// How many threads may share the copy into one chunk.
     threads_each: usize,
 }
@@ -92,13 +95,21 @@ impl Call for HostPut<'_> {
         }
         let all_whole = work.iter().all(|(_, target)| matches!(target, Target::Whole(_)));
         worked.note(runs.write(file, self.user).map(|()| RangeStatus::InRange));
-        let threads = match !plan.filters.is_empty() && self.conversion.is_copy() && all_whole {
+        let has_workers = self.has_workers && threads_for(bytes) > 1;
+        if has_workers {
+            workers::reserve_for_puts();
+        }
+        let idle = || if has_workers { workers::threads() } else { workers::idle() };
+        let threads = match !has_workers
+            && !plan.filters.is_empty()
+            && self.conversion.is_copy()
+            && all_whole
+        {
             // The workers have the encoding to do, and a copy is over before one has woken.
             true => threads_for(bytes / 8).min(workers::idle()),
             false => threads_for(bytes),
         };
-        self.threads_each =
-            if threads > work.len() { workers::idle() / work.len().max(1) } else { 1 };
+        self.threads_each = if threads > work.len() { idle() / work.len().max(1) } else { 1 };
         let applied = workers::map(work, threads, |(part, target)| {
             let mut kept = None;
             let range = self.apply(&part, target, &mut kept);
@@ -150,7 +161,7 @@ impl HostPut<'_> {
     }
 
     fn whole_chunk(&self, part: &Part) -> Result<(HostChunk, RangeStatus)> {
-        let Self { variable, conversion, user, shuffles, threads_each } = *self;
+        let Self { variable, conversion, user, shuffles, threads_each, .. } = *self;
         whole_on_host(&variable.plan, part, conversion, user, shuffles, threads_each)
     }
 

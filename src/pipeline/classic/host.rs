@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 
 const PIECE_BYTES: usize = 128 << 10;
 /// In the background no piece stays in a cache, and each is a write to keep track of.
-const QUEUED_PIECE_BYTES: usize = 1 << 20;
+const QUEUED_PIECE_BYTES: usize = 256 << 10;
 /// File systems let one buffered write into a file at a time, so more threads would only spin.
 const MOST_WRITERS: usize = 3;
 
@@ -31,6 +31,9 @@ pub fn put(
 ) -> Result<(), Stop> {
     let is_queued = disk.is_in_background();
     let threads = if is_queued { threads(pieces) } else { threads(pieces).min(MOST_WRITERS) };
+    if is_queued && threads > 1 {
+        workers::reserve_for_puts();
+    }
     on_threads(threads, pieces.all(), |piece, spare| {
         let range = pieces.layout.range_of(&piece);
         let (at, len) = (range.start, (range.end - range.start) as usize);

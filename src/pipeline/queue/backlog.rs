@@ -105,6 +105,11 @@ pub fn has_time_to_spare(lock: &LibraryLock, plan: &Plan) -> bool {
         && !backlog(lock).holds_up_puts()
 }
 
+/// Whether a put has had to wait for the queues since they were drained.
+pub fn has_held_up_a_put(lock: &LibraryLock) -> bool {
+    backlog(lock).last_stall.is_some()
+}
+
 impl Backlog {
     /// Aims at a few jobs for each worker, and all of a put that is not too large. The caller would
     /// pay more for touching further memory than for copying into it. But a model that puts one record

@@ -16,8 +16,8 @@ mod batch;
 mod frame;
 
 pub use backlog::{
-    WORTH_ENCODING_ELSEWHERE, allow_background_memory, end_frame, has_time_to_spare, keeps_buffers,
-    note_drained, note_put,
+    WORTH_ENCODING_ELSEWHERE, allow_background_memory, end_frame, has_held_up_a_put,
+    has_time_to_spare, keeps_buffers, note_drained, note_put,
 };
 pub use batch::{Destination, NewBatch};
 pub use file::{Queue, WORTH_WRITING_ELSEWHERE, are_all_empty};

@@ -4,6 +4,7 @@ use super::cast::{Converter, any_reaches, converter};
 use super::quantize::{Parity, quantize};
 use super::strided::{Row, swap};
 use crate::model::{Conversion, Element, Quantize, RangeStatus, Window};
+use crate::sys::simd::prefetch_after;
 use crate::sys::{HostSpan, HostSpanMut};
 use std::ops::Range;
 
@@ -184,6 +185,7 @@ impl Steps<'_> {
                 let (from, to, count) =
                     (from.skip(done), to.skip(done), tile.min(axis.count - done));
                 let values = self.load(source, from, count, &mut before);
+                prefetch_after(values);
                 if let Some(magnitude) = self.out_of_range_from {
                     range |=
                         RangeStatus::out_of_range_if(any_reaches(magnitude, from.size, values));
