@@ -29,6 +29,10 @@ ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
     STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 2)
 
 ncgds_test(mpi_settings SOURCES settings.c bands.c STACKS ${each_mpi} LAUNCHER ${ranks} 2)
+ncgds_test(mpi_compress SOURCES compress.c bands.c ARGS netcdf4
+    STACKS ${each_mpi} LAUNCHER ${ranks} 2)
+ncgds_test(mpi_compress_pnetcdf PROGRAM mpi_compress ARGS pnetcdf
+    STACKS conda-mpich LAUNCHER ${ranks} 2)
 ncgds_test(mpi_threads SOURCES threads.c bands.c LIBRARIES -rdynamic ARGS netcdf4
     STACKS ${each_mpi} LAUNCHER ${ranks} 2)
 ncgds_test(mpi_threads_pnetcdf PROGRAM mpi_threads ARGS pnetcdf
