@@ -1,0 +1,113 @@
+/* A loop of puts on a classic file is ended by a signal handler or by pthread_cancel, and the file
+ * keeps every put that has returned. */
+#include "../safety/ledger.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+static const struct loop {
+    const char *name;
+    size_t width, records;
+    bool syncs;
+} loops[] = {
+    {"large-puts", 1 << 16, 7, false},
+    {"large-new-records", 1 << 13, 1 << 20, false},
+    {"rows", 300, 1 << 20, false},
+    {"single-values", 1, 50000, false},
+    {"single-new-values", 1, 1 << 30, false},
+    {"syncs", 2500, 30, true},
+};
+
+static struct ledger *ledger;
+
+static void start_file(const struct loop *loop)
+{
+    ledger_create(ledger, NC_64BIT_OFFSET, (struct layout){.width = loop->width});
+    ledger_put(ledger);
+}
+
+static _Noreturn void *put_forever(void *loop)
+{
+    for (;;) {
+        ledger_put(ledger);
+        if (((const struct loop *)loop)->syncs)
+            ledger_sync(ledger);
+    }
+}
+
+static void promise_every_put(const struct loop *loop)
+{
+    if (ledger->close_status != NC_NOERR)
+        FAIL("the close of %s has returned %d", ledger->path, ledger->close_status);
+    ledger->promised = ledger->returned;
+    CHECK(strcmp(report_driver(ledger->path), "gds") == 0);
+    if (strstr(loop->name, "large"))
+        check_ledger_took_pipeline(ledger);
+}
+
+static void close_and_leave(int number)
+{
+    (void)number;
+    ledger->close_status = nc_close(ledger->ncid);
+    _exit(0);
+}
+
+static void close_in_handlers(void)
+{
+    for (size_t round = 0; round < 8 * LENGTH(loops); round++) {
+        const struct loop *loop = &loops[round % LENGTH(loops)];
+        long microseconds = 1 + random() % 3000;
+        ledger = ledger_new(text("%s-%zu.nc", loop->name, round), loop->width, loop->records);
+        pid_t pid = fork();
+        if (pid == 0) {
+            kill_if_hung();
+            signal(SIGALRM, close_and_leave);
+            start_file(loop);
+            setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = microseconds}, NULL);
+            put_forever((void *)loop);
+        }
+        int status = wait_for(pid);
+        if (status != 0)
+            FAIL("the writer of %s ended with status %d", ledger->path, status);
+        promise_every_put(loop);
+    }
+    check_ledgers();
+}
+
+TEST(a_signal_handler_closes_the_file)
+{
+    close_in_handlers();
+}
+
+TEST(a_signal_handler_closes_a_file_in_the_background)
+{
+    setenv("NCGDS_BACKGROUND", "*", 1);
+    close_in_handlers();
+}
+
+/* The loop has no cancellation point of its own, and under stock ends in a read or write. */
+TEST(a_cancelled_writer_ends_and_the_file_closes)
+{
+    kill_if_hung();
+    for (size_t round = 0; round < 2 * LENGTH(loops); round++) {
+        const struct loop *loop = &loops[round % LENGTH(loops)];
+        ledger = ledger_new(text("%s-%zu.nc", loop->name, round), loop->width, loop->records);
+        start_file(loop);
+        pthread_t thread;
+        void *result;
+        CHECK_EQ(pthread_create(&thread, NULL, put_forever, (void *)loop), 0);
+        /* A thread that makes over 1024 calls in a row takes the file's lock in another way. */
+        while (ledger->returned < (loop->width < 1000 ? 2000 : 5))
+            usleep(100);
+        printf("cancelling the writer of %s\n", ledger->path);
+        fflush(stdout);
+        CHECK_EQ(pthread_cancel(thread), 0);
+        CHECK_EQ(pthread_join(thread, &result), 0);
+        CHECK(result == PTHREAD_CANCELED);
+        ledger->close_status = nc_close(ledger->ncid);
+        promise_every_put(loop);
+    }
+    check_ledgers();
+}
