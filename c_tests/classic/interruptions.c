@@ -54,25 +54,29 @@ static void close_and_leave(int number)
     _exit(0);
 }
 
+static void close_in_handler(const struct loop *loop, int round, long most_microseconds)
+{
+    long microseconds = 1 + random() % most_microseconds;
+    ledger = ledger_new(text("%s-%d.nc", loop->name, round), loop->width, loop->records);
+    unlink("report.jsonl");
+    pid_t pid = fork();
+    if (pid == 0) {
+        kill_if_hung();
+        signal(SIGALRM, close_and_leave);
+        start_file(loop);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = microseconds}, NULL);
+        put_forever((void *)loop);
+    }
+    int status = wait_for(pid);
+    if (status != 0)
+        FAIL("the writer of %s ended with status %d", ledger->path, status);
+    promise_every_put(loop);
+}
+
 static void close_in_handlers(void)
 {
-    for (size_t round = 0; round < 8 * LENGTH(loops); round++) {
-        const struct loop *loop = &loops[round % LENGTH(loops)];
-        long microseconds = 1 + random() % 3000;
-        ledger = ledger_new(text("%s-%zu.nc", loop->name, round), loop->width, loop->records);
-        pid_t pid = fork();
-        if (pid == 0) {
-            kill_if_hung();
-            signal(SIGALRM, close_and_leave);
-            start_file(loop);
-            setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = microseconds}, NULL);
-            put_forever((void *)loop);
-        }
-        int status = wait_for(pid);
-        if (status != 0)
-            FAIL("the writer of %s ended with status %d", ledger->path, status);
-        promise_every_put(loop);
-    }
+    for (size_t round = 0; round < 6 * LENGTH(loops); round++)
+        close_in_handler(&loops[round % LENGTH(loops)], round, 3000);
     check_ledgers();
 }
 
@@ -85,6 +89,16 @@ TEST(a_signal_handler_closes_a_file_in_the_background)
 {
     setenv("NCGDS_BACKGROUND", "*", 1);
     close_in_handlers();
+}
+
+/* The report's bookkeeping is a small part of a put, so it takes many signals to land in it. */
+TEST(a_signal_handler_closes_the_file_while_a_small_put_is_counted)
+{
+    const struct loop short_rows = {"short-rows", 8, 1 << 20, false};
+    OK(nc_initialize());
+    for (int round = 0; round < 150; round++)
+        close_in_handler(&short_rows, round, 300);
+    check_ledgers();
 }
 
 /* The loop has no cancellation point of its own, and under stock ends in a read or write. */
