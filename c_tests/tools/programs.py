@@ -13,7 +13,9 @@ from support import TestCase, run, run_sample
 
 REAL_FILES = sorted(Path(sys.argv.pop(1)).resolve().glob("*.nc"))
 INPUT = os.path.abspath("in.nc")
+CLASSIC = os.path.abspath("classic.nc")
 CDL = os.path.abspath("in.cdl")
+CDO = ("cdo", "-s", "--no_history")
 
 
 def numbers(count, value):
@@ -42,6 +44,7 @@ data:
   land = {numbers(45 * 72, lambda i: i % 3)};
 }}""")
     run("ncgen", "-k", "nc4", "-o", INPUT, CDL)
+    run("nccopy", "-k", "64-bit offset", INPUT, CLASSIC)
 
 
 class Tool(TestCase):
@@ -61,6 +64,26 @@ class Tool(TestCase):
             for direction in ["read"] * reads + ["written"] * writes:
                 self.assertCarriedTheBulk(direction)
 
+    def same_classic_file(self, *command, **expected):
+        """As same_result, for a command that writes a classic file, which has stock's bytes."""
+        self.same_result(*command, **expected)
+        with self.subTest(command=command):
+            run("cmp", "stock.nc", "ours.nc")
+
+    def same_values_compressed(self, *command):
+        """Under NCGDS_COMPRESS, a command that writes a classic out.nc gives it the same values."""
+        with self.subTest(command=command):
+            Path("report.jsonl").unlink(missing_ok=True)
+            stock = run(*command)
+            os.replace("out.nc", "stock.nc")
+            ours = run("ncgds", "run", *command, NCGDS_COMPRESS="out.nc*")
+            os.replace("out.nc", "ours.nc")
+            self.assertEqual((ours.stdout, ours.stderr), (stock.stdout, stock.stderr))
+            self.assertNotIn("netCDF-4", run("ncdump", "-k", "stock.nc").stdout)
+            self.assertIn("ta:_DeflateLevel = 1", run("ncdump", "-hs", "ours.nc").stdout)
+            run("same_files", "--values", "stock.nc", "ours.nc")
+            self.assertCarriedTheBulk("written")
+
 
 class Utilities(Tool):
     def test_ncgen(self):
@@ -73,7 +96,14 @@ class Utilities(Tool):
         self.same_result("nccopy", INPUT, "out.nc")
         self.same_result("nccopy", "-d1", "-s", INPUT, "out.nc")
         self.same_result("nccopy", "-d5", "-c", "time/5,lev/4,lat/9,lon/7", INPUT, "out.nc")
-        self.same_result("nccopy", "-k", "cdf5", INPUT, "out.nc", writes=False)
+        self.same_result("nccopy", "-k", "cdf5", INPUT, "out.nc")
+
+    def test_nccopy_on_classic_files(self):
+        for kind in ("classic", "cdf5"):
+            self.same_classic_file("nccopy", "-k", kind, CLASSIC, "out.nc")
+
+    def test_nccopy_with_compression(self):
+        self.same_values_compressed("nccopy", CLASSIC, "out.nc")
 
     def test_nccopy_on_real_files(self):
         for path in [INPUT, *REAL_FILES]:
@@ -99,10 +129,27 @@ class Nco(Tool):
         self.same_result("ncra", "-h", INPUT, "out.nc")
         self.same_result("ncpdq", "-h", "-a", "lon,lat", INPUT, "out.nc")
 
+    def test_classic_files(self):
+        self.same_classic_file("ncks", "-h", "-5", CLASSIC, "out.nc")
+        self.same_classic_file("ncks", "-h", "-d", "time,1,,2", "-d", "lon,0,,2", CLASSIC, "out.nc")
+        self.same_classic_file("ncrcat", "-h", CLASSIC, CLASSIC, "out.nc")
+        self.same_classic_file("ncra", "-h", "-v", "ta,hur", CLASSIC, "out.nc")
+        self.same_classic_file("ncpdq", "-h", "-a", "lon,lat", CLASSIC, "out.nc")
+
+    def test_editing_a_classic_file_in_place(self):
+        edit = "ncatted -h -a comment,ta,c,c,'A header that grows moves every value' out.nc"
+        append = f"ncks -h -A -v ta {CLASSIC} out.nc"
+        self.same_classic_file("sh", "-c", f"cp {CLASSIC} out.nc && {edit} && {append}")
+
+    def test_compression(self):
+        self.same_values_compressed("ncks", "-h", CLASSIC, "out.nc")
+        self.same_values_compressed("ncrcat", "-h", CLASSIC, CLASSIC, "out.nc")
+        self.same_values_compressed("ncra", "-h", CLASSIC, "out.nc")
+
 
 class Cdo(Tool):
     def cdo(self, *words, **expected):
-        self.same_result("cdo", "-s", "--no_history", *words, **expected)
+        self.same_result(*CDO, *words, **expected)
 
     def test_copy(self):
         self.cdo("-f", "nc4", "-z", "zip_1", "copy", INPUT, "out.nc")
@@ -112,6 +159,15 @@ class Cdo(Tool):
 
     def test_statistics(self):
         self.cdo("infon", INPUT, writes=False)
+
+    def test_classic_files(self):
+        # CDO moves a level at a time, and the input's are so small that libnetcdf would keep them.
+        run(*CDO, "remapnn,r200x100", CLASSIC, "fine.nc")
+        for words in (["copy"], ["-f", "nc5", "-timmean", "-mulc,2"]):
+            self.same_classic_file(*CDO, *words, "fine.nc", "out.nc")
+
+    def test_compression(self):
+        self.same_values_compressed(*CDO, "copy", CLASSIC, "out.nc")
 
 
 class Manual(TestCase):
