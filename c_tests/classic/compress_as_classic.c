@@ -122,6 +122,36 @@ TEST(a_late_fill_value_applies_to_later_records_only)
     AS_ON_A_CLASSIC_FILE(set_fill_values_late, "reopened");
 }
 
+STEP(delete_a_new_fill_value_and_close)
+{
+    int ncid = start(arg), varid;
+    OK(nc_redef(ncid));
+    OK(nc_def_var(ncid, "ice", NC_FLOAT, 1, (int[]){1}, &varid));
+    OK(nc_def_var_fill(ncid, varid, NC_FILL, &(float){7}));
+    OK(nc_del_att(ncid, varid, "_FillValue"));
+    OK(nc_close(ncid));
+}
+
+TEST(a_close_in_define_mode_fills_as_nc_enddef_would)
+{
+    AS_ON_A_CLASSIC_FILE(delete_a_new_fill_value_and_close, "");
+}
+
+STEP(get_records_into_one_element)
+{
+    int ncid = start(arg);
+    float found[2] = {0};
+    OK(model_put(ncid, TIME, 2));
+    OK(nc_get_varm_float(ncid, TA, SIZES(0, 0), SIZES(3, 2), NULL, STRIDES(0, 1), found));
+    CHECK(found[0] == NC_FILL_FLOAT && found[1] == NC_FILL_FLOAT);
+    observe_and_close(ncid);
+}
+
+TEST(an_element_that_a_map_names_twice_gets_the_last_value_even_if_that_is_fill)
+{
+    AS_ON_A_CLASSIC_FILE(get_records_into_one_element, "");
+}
+
 STEP(add_a_fill_value_in_data_mode)
 {
     int ncid = start(arg);
@@ -216,6 +246,7 @@ STEP(abort_later)
         OK(nc_redef(ncid));
         OK(nc_def_var(ncid, "ua", NC_FLOAT, 2, (int[]){0, 1}, &varid));
         OK(nc_put_att_text(ncid, NC_GLOBAL, "title", 7, "aborted"));
+        CHECK_EQ(nc_del_att(ncid, NC_GLOBAL, "absent"), NC_ENOTATT);
     }
     OK(nc_abort(ncid));
     observe_reopened();
@@ -225,6 +256,19 @@ TEST(an_abort_keeps_the_values_and_takes_back_a_redefinition)
 {
     AS_ON_A_CLASSIC_FILE(abort_later, "in data mode");
     AS_ON_A_CLASSIC_FILE(abort_later, "in a redefinition");
+}
+
+TEST(an_abort_loses_no_attribute_that_was_renamed)
+{
+    setenv("NCGDS_COMPRESS", "*", 1);
+    int ncid = model_define("a.nc", NC_CLOBBER), attributes;
+    OK(nc_put_att_text(ncid, TA, "unit", 1, "K"));
+    OK(nc_enddef(ncid));
+    OK(nc_redef(ncid));
+    OK(nc_rename_att(ncid, TA, "unit", "units"));
+    OK(nc_abort(ncid));
+    OK(nc_inq_varnatts(model_open("a.nc", NC_NOWRITE), TA, &attributes));
+    CHECK_EQ(attributes, 1);
 }
 
 TEST(an_abort_of_a_new_file_deletes_it)

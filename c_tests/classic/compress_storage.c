@@ -85,7 +85,7 @@ TEST(a_file_that_no_pattern_names_stays_classic)
 {
     setenv("NCGDS_COMPRESS", "history_*", 1);
     becomes(NC_64BIT_OFFSET, NC_FORMAT_64BIT_OFFSET, 0);
-    CHECK(report_has_note("a.nc", "/ta", "not compressed"));
+    CHECK(report_pipeline("a.nc", "/ta", "written") > 0);
 }
 
 TEST(a_file_with_nc_share_stays_classic)

@@ -125,3 +125,35 @@ TEST(a_cancelled_writer_ends_and_the_file_closes)
     }
     check_ledgers();
 }
+
+static _Atomic bool has_inquired;
+
+static void *inquire_while_cancelled(void *unused)
+{
+    pthread_cancel(pthread_self());
+    has_inquired = nc_inq_dimlen(ledger->ncid, 0, &(size_t){0}) == NC_NOERR;
+    pthread_testcancel();
+    return unused;
+}
+
+TEST(a_thread_is_not_cancelled_while_an_inquiry_waits_for_a_writer)
+{
+    kill_if_hung();
+    /* Calls that are counted for the report take the lock in another way. */
+    unsetenv("NCGDS_REPORT");
+    const struct loop loop = {"rows", 1000, 4, false};
+    ledger = ledger_new("a.nc", loop.width, loop.records);
+    start_file(&loop);
+    pthread_t writer, inquirer;
+    CHECK_EQ(pthread_create(&writer, NULL, put_forever, (void *)&loop), 0);
+    for (int round = 0; round < 20; round++) {
+        for (size_t until = ledger->returned + 2000; ledger->returned < until;)
+            usleep(100);
+        has_inquired = false;
+        CHECK_EQ(pthread_create(&inquirer, NULL, inquire_while_cancelled, NULL), 0);
+        CHECK_EQ(pthread_join(inquirer, NULL), 0);
+        CHECK(has_inquired);
+    }
+    CHECK_EQ(pthread_cancel(writer), 0);
+    CHECK_EQ(pthread_join(writer, NULL), 0);
+}

@@ -57,9 +57,7 @@ fn close_now(
     };
     let disk = files.get(key).and_then(|file| file.disk().cloned());
     drop(files);
-    if is_nc_close {
-        compress::before_close(lock, stack, ncid);
-    }
+    let defined = if is_nc_close { compress::before_close(lock, stack, ncid) } else { Ok(()) };
     match &disk {
         Some(disk) if disk.is_closed() => pipeline::forget_closed(lock),
         Some(disk) => pipeline::drain_file(lock, disk, true),
@@ -108,7 +106,8 @@ fn close_now(
         // Fresh buffers would cost the next small classic file more than its values do.
         pipeline::release_memory(lock, !session::has_pipeline() && classic.is_none());
     }
-    written.and(Error::check(status)).and(classic.map_or(Ok(()), |file| file.outcome_of_close()))
+    let closed = classic.map_or(Ok(()), |file| file.outcome_of_close());
+    written.and(Error::check(status)).and(defined).and(closed)
 }
 
 /// Lets go of a closed file. Gives the error that kept data from it, if there was one.

@@ -125,6 +125,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
 
     // What another open has yet to write must not reach the new file.
     if create
+        && mode & mode::NOCLOBBER == 0
         && session.files.borrow_mut().all().any(|file| file.writable && file.classic().is_some())
     {
         share_classic_file(session, file_id(path), true);

@@ -31,6 +31,7 @@ pub mod mode {
     use std::ffi::c_int;
 
     pub const WRITE: c_int = 0x1;
+    pub const NOCLOBBER: c_int = 0x4;
     pub const DISKLESS: c_int = 0x8;
     pub const MMAP: c_int = 0x10;
     pub const DATA_64BIT: c_int = 0x20;

@@ -30,6 +30,9 @@ pub struct VariableReport {
     pub(super) notes: Vec<String>,
     #[serde(skip)]
     typed_notes: Vec<Note>,
+    /// That has a remedy, but is no note: it says nothing about the path that the values took.
+    #[serde(skip)]
+    is_uncompressed: bool,
     #[serde(skip)]
     is_for_writer: bool,
     #[serde(skip)]
@@ -41,13 +44,16 @@ pub struct VariableReport {
 impl VariableReport {
     /// A variable `is_beyond_help` if it would be left to libnetcdf in any file.
     pub fn new(name: &[u8], tally: &Tally, is_beyond_help: bool, is_for_writer: bool) -> Self {
-        let typed_notes = tally.notes();
+        let mut typed_notes = tally.notes();
+        let is_uncompressed =
+            typed_notes.extract_if(.., |it| *it == Note::Uncompressed).count() > 0;
         Self {
             name: text(name),
             written: tally.counts(Direction::Put),
             read: tally.counts(Direction::Get),
             notes: typed_notes.iter().map(|note| note.text(is_for_writer)).collect(),
             typed_notes,
+            is_uncompressed,
             is_for_writer,
             stages_for_libnetcdf: tally.stages_for_libnetcdf(),
             is_beyond_help,
@@ -60,14 +66,13 @@ impl VariableReport {
 
     /// What was written, if `NCGDS_COMPRESS` would have compressed it.
     pub(super) fn uncompressed_bytes(&self) -> u64 {
-        if self.typed_notes.contains(&Note::Uncompressed) { self.written.total() } else { 0 }
+        if self.is_uncompressed { self.written.total() } else { 0 }
     }
 
     /// Each note whose remedy can save time, with the bytes that it would speed up.
     pub(super) fn remedies(&self) -> impl Iterator<Item = (&str, u64)> {
         let Counts { cufile, staged, host, stock } = self.moved();
         let bytes_helped = move |note: &Note| match note.helps(self.is_for_writer) {
-            _ if *note == Note::Uncompressed => 0,
             None => 0,
             Some(Helps::SlowerPaths) => staged + stock,
             Some(Helps::Staged) => staged,
@@ -85,10 +90,7 @@ impl VariableReport {
         match self.is_beyond_help {
             true => Some(("strings and vlens are always left to libnetcdf".into(), bytes)),
             false if self.remedies().next().is_some() => None,
-            false => {
-                let why = self.typed_notes.iter().rfind(|&note| *note != Note::Uncompressed)?;
-                Some((why.cause(), bytes))
-            }
+            false => Some((self.typed_notes.last()?.cause(), bytes)),
         }
     }
 }

@@ -7,13 +7,13 @@
 //! thread ends the bias, has the system make every thread's memory accesses visible, and then waits
 //! for the favourite to come out.
 
-use super::futex::Futex;
+use super::futex;
 use super::library_lock::Pthread;
-use lock_api::{GetThreadId, ReentrantMutex, ReentrantMutexGuard};
-use std::cell::Cell;
+use super::owned_lock::{Hold, OwnedLock};
+use lock_api::GetThreadId;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 use std::time::Duration;
 
 /// The bias is given after so many turns in a row, which have cost more than it does to end it.
@@ -27,9 +27,6 @@ const QUERY: c_int = 0;
 const ON_ALL_THREADS: c_int = 1 << 3;
 const REGISTER: c_int = 1 << 4;
 
-/// The thread that has had the last turns at the mutex, and how many in a row.
-pub struct Streak(Cell<(usize, usize)>);
-
 /// A thread keeps its seat for good. Long after its bias has ended, it may still say that it is inside,
 /// only to find that it is not.
 pub struct Seat {
@@ -38,7 +35,9 @@ pub struct Seat {
 }
 
 pub struct BiasedLock {
-    mutex: ReentrantMutex<Futex, Pthread, Streak>,
+    mutex: OwnedLock,
+    /// The thread that has had the last turns at the mutex, and how many in a row.
+    streak: (AtomicUsize, AtomicUsize),
     seats: [Seat; SEATS],
     /// The index of the favourite's seat.
     bias: AtomicUsize,
@@ -57,12 +56,17 @@ impl Drop for Inside<'_> {
     }
 }
 
-/// None if the thread was inside already, as the favourite.
-pub type Turn<'a> = Option<ReentrantMutexGuard<'a, Futex, Pthread, Streak>>;
+/// None if the thread had the lock already.
+pub type Turn<'a> = Option<Hold<'a>>;
 
 fn membarrier(command: c_int) -> libc::c_long {
     // SAFETY: it takes no pointer.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }
+}
+
+/// The thread cannot be cancelled in it.
+fn sleep(time: Duration) {
+    futex::sleep_while(&AtomicU32::new(0), 0, Some(time));
 }
 
 #[inline]
@@ -74,7 +78,8 @@ impl BiasedLock {
     #[expect(clippy::new_without_default, reason = "it is only for statics")]
     pub const fn new() -> Self {
         Self {
-            mutex: ReentrantMutex::new(Streak(Cell::new((0, 0)))),
+            mutex: OwnedLock::new(),
+            streak: (AtomicUsize::new(0), AtomicUsize::new(0)),
             seats: [const { Seat { thread: AtomicUsize::new(0), is_inside: AtomicBool::new(false) } };
                 SEATS],
             bias: AtomicUsize::new(NO_BIAS),
@@ -104,16 +109,16 @@ impl BiasedLock {
         }) {
             return None;
         }
-        let guard = self.mutex.lock();
-        let (last, turns) = guard.0.get();
-        let turns = if last == thread { turns + 1 } else { 1 };
-        guard.0.set((thread, turns));
+        let (hold, (last, streak)) = (self.mutex.take(thread), &self.streak);
+        let turns = if last.load(Relaxed) == thread { streak.load(Relaxed) + 1 } else { 1 };
+        last.store(thread, Relaxed);
+        streak.store(turns, Relaxed);
         match self.seats.get(self.bias.load(Relaxed)) {
             Some(favourite) if favourite.thread.load(Relaxed) != thread => self.end_bias(favourite),
             None if turns == TURNS_FOR_A_BIAS => self.give_bias(thread),
             _ => {}
         }
-        Some(guard)
+        hold
     }
 
     /// The thread's own, or else the first that is free.
@@ -139,10 +144,10 @@ impl BiasedLock {
         // Only a filter on system calls that has come since the query can refuse. No processor keeps a
         // store to itself for this long.
         if membarrier(REGISTER) != 0 || membarrier(ON_ALL_THREADS) != 0 {
-            std::thread::sleep(Duration::from_millis(10));
+            sleep(Duration::from_millis(10));
         }
         while favourite.is_inside.load(Acquire) {
-            std::thread::sleep(Duration::from_micros(20));
+            sleep(Duration::from_micros(20));
         }
     }
 

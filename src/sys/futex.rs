@@ -39,35 +39,49 @@ impl Drop for ShortTurnGuard<'_> {
     }
 }
 
+fn call(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
+    let timeout = timeout.map(|it| libc::timespec {
+        tv_sec: it.as_secs() as libc::time_t,
+        tv_nsec: it.subsec_nanos().into(),
+    });
+    let (word, operation) = (word.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: the word and the time outlive the call. Any way in which a wait ends is fine.
+    unsafe { libc::syscall(libc::SYS_futex, word, operation, value, timeout.as_ref()) };
+}
+
+/// It may return early. Unlike in the C library's sleeps, the thread cannot be cancelled.
+pub fn sleep_while(word: &AtomicU32, value: u32, timeout: Option<Duration>) {
+    call(word, libc::FUTEX_WAIT, value, timeout);
+}
+
+pub fn wake_one(word: &AtomicU32) {
+    call(word, libc::FUTEX_WAKE, 1, None);
+}
+
+/// Tries for a moment to take a lock. Most holders are done sooner than a thread can be put to sleep
+/// and woken.
+pub fn spin_until(is_taken: impl Fn() -> bool) -> bool {
+    (0..200).any(|_| {
+        std::hint::spin_loop();
+        is_taken()
+    })
+}
+
 pub struct Futex(AtomicU32);
 
 impl Futex {
-    fn call(&self, operation: i32, value: u32, timeout: Option<Duration>) {
-        let timeout = timeout.map(|it| libc::timespec {
-            tv_sec: it.as_secs() as libc::time_t,
-            tv_nsec: it.subsec_nanos().into(),
-        });
-        let (word, operation) = (self.0.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG);
-        // SAFETY: the word and the time outlive the call. Any way in which a wait ends is fine.
-        unsafe { libc::syscall(libc::SYS_futex, word, operation, value, timeout.as_ref()) };
-    }
-
     /// False if the `deadline` came before the lock.
     #[cold]
     fn wait(&self, deadline: Option<Instant>) -> bool {
-        // Most holders are done sooner than a thread can be put to sleep and woken.
-        for _ in 0..200 {
-            if self.0.load(Relaxed) == FREE && self.try_lock() {
-                return true;
-            }
-            std::hint::spin_loop();
+        if spin_until(|| self.0.load(Relaxed) == FREE && self.try_lock()) {
+            return true;
         }
         while self.0.swap(WANTED, Acquire) != FREE {
             let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
             if left == Some(Duration::ZERO) {
                 return false;
             }
-            self.call(libc::FUTEX_WAIT, WANTED, left);
+            sleep_while(&self.0, WANTED, left);
         }
         true
     }
@@ -108,7 +122,7 @@ unsafe impl RawMutex for Futex {
     #[inline]
     unsafe fn unlock(&self) {
         if self.0.swap(FREE, Release) == WANTED {
-            self.call(libc::FUTEX_WAKE, 1, None);
+            wake_one(&self.0);
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod limits;
 pub mod loader;
 pub mod loading;
 pub mod memory;
+mod owned_lock;
 mod pool;
 pub mod process;
 pub mod scoped;

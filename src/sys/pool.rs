@@ -71,6 +71,8 @@ struct State {
     is_awaited: bool,
     /// Until then, the threads start no job behind the program's back, so as to be free to help it.
     reserved_until: Option<Instant>,
+    /// Threads that wait for a job to be done. There is no reservation meanwhile.
+    waiting: usize,
     /// Threads that sleep only until then.
     napping: usize,
     /// The thread that gave the last of those jobs.
@@ -96,12 +98,17 @@ impl State {
             + self.helpers
             + self.ahead.min(beside_caller.saturating_sub(self.helpers).max(1));
         let wanted = match self.reserved_until {
-            // One thread must be there to see the time run out.
-            Some(_) => for_caller.max(usize::from(self.unawaited() > 0 && self.napping == 0)),
+            Some(_) if self.needs_a_timekeeper() => self.threads - self.sleeping + 1,
+            Some(_) => for_caller,
             None if self.is_awaited => for_caller + self.unawaited(),
             None => for_caller + self.unawaited().min(beside_caller),
         };
         self.threads - self.sleeping < wanted.min(self.most)
+    }
+
+    /// Whether jobs wait for the reservation's end, and no thread is going to see that.
+    fn needs_a_timekeeper(&self) -> bool {
+        self.unawaited() > 0 && self.napping + self.helpers + self.woken + self.starting == 0
     }
 
     /// How much longer the threads are reserved, if they are.
@@ -109,7 +116,8 @@ impl State {
         let until = self.reserved_until?;
         let left = match self.helpers {
             0 => until.checked_duration_since(Instant::now()),
-            _ => Some(BETWEEN_PUTS),
+            // A helper may wait for a job that it overtakes, so one thread must be left for that.
+            helpers => (helpers < self.threads).then_some(BETWEEN_PUTS),
         };
         self.reserved_until = self.reserved_until.filter(|_| left.is_some());
         left
@@ -125,10 +133,7 @@ impl State {
     fn add_job(&mut self, kind: JobKind, job: Job) {
         match kind {
             JobKind::Background => self.background += 1,
-            JobKind::Helper => {
-                self.helpers += 1;
-                return self.queue.push_front((kind, job));
-            }
+            JobKind::Helper => self.helpers += 1,
             JobKind::Ahead => self.ahead += 1,
             JobKind::Behind => self.behind += 1,
             JobKind::Write(file) => {
@@ -233,6 +238,7 @@ impl Pool {
             is_crowded: false,
             is_awaited: false,
             reserved_until: None,
+            waiting: 0,
             napping: 0,
             caller: None,
             cpus: None,
@@ -271,6 +277,10 @@ impl Pool {
             return Err(job);
         }
         state.add_job(kind, job);
+        if state.reserved_until.is_some() && state.threads <= state.helpers {
+            self.start_thread(&mut state);
+            state.look_at_reservation();
+        }
         if let JobKind::Ahead | JobKind::Behind | JobKind::Write(_) = kind {
             if !IS_BESIDE_PROGRAM.get() {
                 state.is_crowded = state.cpus.as_deref().is_some_and(|cpus| is_crowded(cpus, most));
@@ -290,11 +300,21 @@ impl Pool {
     /// Keeps the threads from starting jobs behind the program's back, until it has gone on without
     /// their help for a moment, or somebody waits for a job.
     pub fn reserve(&self) {
-        lock(&self.state).reserved_until = Some(Instant::now() + BETWEEN_PUTS);
+        let mut state = lock(&self.state);
+        state.reserved_until = (state.waiting == 0).then(|| Instant::now() + BETWEEN_PUTS);
+    }
+
+    /// Runs `sleep`, which waits for a job.
+    pub fn wait_for_job<R>(&'static self, sleep: impl FnOnce() -> R) -> R {
+        lock(&self.state).waiting += 1;
+        self.hurry();
+        let woken = sleep();
+        lock(&self.state).waiting -= 1;
+        woken
     }
 
     /// Call before waiting for a job. The CPU that this frees can then be a worker's.
-    pub fn hurry(&'static self) {
+    fn hurry(&'static self) {
         let mut state = lock(&self.state);
         state.reserved_until = None;
         if state.unawaited() > 0 && !RETIRED.get() && !IS_BESIDE_PROGRAM.get() {
@@ -404,11 +424,12 @@ impl Pool {
 
     /// Returns once no job is queued or running.
     pub fn quiesce(&'static self) {
-        self.hurry();
-        let mut state = lock(&self.state);
-        state.quiescing += 1;
-        let quiet = self.is_quiet.wait_while(state, |state| state.jobs() > 0);
-        quiet.unwrap_or_else(PoisonError::into_inner).quiescing -= 1;
+        self.wait_for_job(|| {
+            let mut state = lock(&self.state);
+            state.quiescing += 1;
+            let quiet = self.is_quiet.wait_while(state, |state| state.jobs() > 0);
+            quiet.unwrap_or_else(PoisonError::into_inner).quiescing -= 1;
+        });
     }
 }
 
@@ -466,6 +487,24 @@ mod tests {
         assert_eq!(starts.recv(), Ok("helper"));
         drop(closed);
         assert_eq!(starts.recv_timeout(Duration::from_secs(60)), Ok("behind"));
+    }
+
+    #[test]
+    fn a_reservation_does_not_hold_up_a_helper_that_waits_for_a_job() {
+        let (pool, threads) = crowded();
+        let ((done, is_done), (ended, has_ended)) = (mpsc::channel(), mpsc::channel());
+        lock(&pool.state).reserved_until = Some(Instant::now() + Duration::from_secs(3600));
+        let behind = move || done.send(()).unwrap();
+        assert!(pool.submit(threads, JobKind::Behind, Box::new(behind)).is_ok());
+        let helper = move || {
+            pool.wait_for_job(|| {
+                pool.reserve();
+                is_done.recv().unwrap();
+            });
+            ended.send(()).unwrap();
+        };
+        assert!(pool.submit(threads, JobKind::Helper, Box::new(helper)).is_ok());
+        assert_eq!(has_ended.recv_timeout(Duration::from_secs(60)), Ok(()));
     }
 
     #[test]

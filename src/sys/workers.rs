@@ -195,7 +195,7 @@ impl<T> Watch<T> {
 /// Runs `job` on every item and returns the results in order, or the first error.
 ///
 /// The calling thread does the work, and up to `threads - 1` workers join in as they become free.
-/// So the call never waits behind background jobs, and may be made from a worker.
+/// So it need not wait for a free worker, and may be called from one.
 pub fn map<I: Send, T: Send>(
     items: Vec<I>,
     threads: usize,
@@ -238,13 +238,10 @@ fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
     }
     work();
     // The helpers are about to end, so this is no time to wake others.
-    shared.wait_after(
-        || (),
-        |s| {
-            s.work = None;
-            (s.running == 0).then_some(())
-        },
-    );
+    shared.wait_with(false, |s| {
+        s.work = None;
+        (s.running == 0).then_some(())
+    });
 }
 
 /// A value that threads can wait on.
@@ -271,18 +268,18 @@ impl<T> Signal<T> {
 
     /// Blocks until `ready` gives a value.
     pub fn wait<R>(&self, ready: impl FnMut(&mut T) -> Option<R>) -> R {
-        self.wait_after(|| Pool::get().hurry(), ready)
+        self.wait_with(true, ready)
     }
 
-    fn wait_after<R>(&self, before_sleep: fn(), mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
+    fn wait_with<R>(&self, hurry: bool, mut ready: impl FnMut(&mut T) -> Option<R>) -> R {
         let mut state = lock(&self.state);
         loop {
             if let Some(result) = ready(&mut state) {
                 return result;
             }
-            before_sleep();
             self.waiters.fetch_add(1, Relaxed);
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            let sleep = || self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = if hurry { Pool::get().wait_for_job(sleep) } else { sleep() };
             self.waiters.fetch_sub(1, Relaxed);
         }
     }

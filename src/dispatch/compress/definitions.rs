@@ -111,8 +111,9 @@ fn as_on_classic_file(file: &mut Adapter, definition: Definition, real: Change) 
         }
         Definition::Attribute(attribute) => attributes::put(file, attribute),
         Definition::AttributeName => {
+            real()?;
             (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
-            real()
+            Ok(())
         }
         Definition::Dimension { name } => renames::define_dimension(file, name, real),
         Definition::DimensionName { dimid, name } => {
@@ -143,15 +144,15 @@ fn end(file: &mut Adapter, real: Change) -> Result<()> {
 }
 
 /// A close ends the definitions of a classic file.
-pub fn before_close(lock: &LibraryLock, stack: &'static Stack, ncid: c_int) {
+pub fn before_close(lock: &LibraryLock, stack: &'static Stack, ncid: c_int) -> Result<()> {
     let netcdf = &stack.netcdf;
-    with_compression(lock, stack, ncid, |compression, disk| {
+    let outcome = with_compression(lock, stack, ncid, |compression, disk| {
         let mut classic = compression.as_classic.take_if(|classic| classic.is_in_define_mode)?;
         let file =
             &mut Adapter { lock, stack, netcdf, ncid, disk, compression, classic: &mut classic };
-        // The close itself tells of any failure.
-        file.write_definitions().and_then(|_| end(file, &|| Ok(()))).ok()
+        Some(file.write_definitions().and_then(|_| end(file, &|| Ok(()))))
     });
+    outcome.flatten().unwrap_or(Ok(()))
 }
 
 /// A classic file keeps what was changed in data mode. And netCDF-4 cannot take back a change for

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ncgds::config::Vfd;
-use ncgds::note::Note;
 use serde::Serialize;
 
 use super::step::{Kind, Libraries, Step};
@@ -70,9 +69,6 @@ impl Trial<'_> {
                 variable.notes.dedup();
             }
         }
-        // One variable is uncompressed on purpose.
-        let advice = Note::Uncompressed.to_string();
-        variables.iter_mut().for_each(|variable| variable.notes.retain(|note| *note != advice));
         ensure!(
             *self.vfd == Vfd::Off || !variables.is_empty(),
             "the round trip bypassed ncgds; check that this system allows LD_PRELOAD"
