@@ -17,7 +17,6 @@ pub struct OwnedLock {
 pub struct Hold<'a>(&'a OwnedLock);
 
 impl OwnedLock {
-    #[expect(clippy::new_without_default, reason = "it is only for statics")]
     pub const fn new() -> Self {
         Self { owner: AtomicUsize::new(NOBODY), is_wanted: AtomicU32::new(0) }
     }
