@@ -64,21 +64,21 @@ TEST(files_without_the_flag_are_left_to_stock)
     expect_open("0.nc", NC_NOWRITE, "stock");
 }
 
-TEST(classic_and_diskless_files_are_left_to_stock_even_with_the_flag)
+TEST(the_flag_on_an_open_takes_a_classic_file_but_no_diskless_one)
 {
     expect_create(NC_64BIT_OFFSET, NC_FORMAT_64BIT_OFFSET, "stock");
-    expect_open("0.nc", NC_HDF5GDS, "stock");
+    expect_open("0.nc", NC_HDF5GDS, "gds");
     expect_create(GDS | NC_DISKLESS | NC_PERSIST, NC_FORMAT_NETCDF4, "stock");
     expect_open("1.nc", NC_HDF5GDS | NC_DISKLESS, "stock");
 }
 
-TEST(ncgds_vfd_opts_in_every_netcdf4_file)
+TEST(ncgds_vfd_opts_in_every_file_on_disk)
 {
     setenv("NCGDS_VFD", "gds", 1);
     expect_create(NC_NETCDF4, NC_FORMAT_NETCDF4, "gds");
-    expect_create(NC_CLOBBER, NC_FORMAT_CLASSIC, "stock");
+    expect_create(NC_CLOBBER, NC_FORMAT_CLASSIC, "gds");
     expect_open("0.nc", NC_NOWRITE, "gds");
-    expect_open("1.nc", NC_NOWRITE, "stock");
+    expect_open("1.nc", NC_NOWRITE, "gds");
 
     size_t size;
     char *image = read_file("0.nc", &size);

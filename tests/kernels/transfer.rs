@@ -285,6 +285,7 @@ fn what_a_kernel_would_get_wrong_is_refused_untouched() {
 }
 
 #[test]
+#[ignore = "needs a GPU or the simulator"]
 fn a_real_that_fits_is_out_of_range_from_the_magnitude_that_is_asked_for() {
     for (file, from) in [(Number::F64, f32::INFINITY), (Number::I64, 2f32.powi(63))] {
         let plain = between(Number::F32, file);
