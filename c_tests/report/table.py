@@ -38,10 +38,9 @@ class OnHost(TestCase):
         self.assertEqual(read, [advice.split("; ")[0]])
         self.assertIn(f": {read[0]}\n", chores("open get-all close", NCGDS_REPORT="stderr"))
 
-    def test_only_the_writer_of_uncompressed_values_is_told_of_the_setting(self):
-        chores("classic=1 close open get-all close raw=1 close deflated=1 close", NCGDS_VFD="gds")
-        self.assertEqual(["NCGDS_COMPRESS" in str(line["variables"]) for line in report()],
-                         [True, False, True, False])
+    def test_uncompressed_values_on_the_fast_path_have_no_note(self):
+        chores("classic=1 close open get-all close raw=1 close", NCGDS_VFD="gds")
+        self.assertEqual([line["variables"][0]["notes"] for line in report()], [[], [], []])
 
 
 class OnDevice(TestCase):
