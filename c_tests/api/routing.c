@@ -4,14 +4,15 @@
 #include <netcdf_mem.h>
 #include <unistd.h>
 
-static const struct layout small = {.width = 1000};
+/* A smaller call on a classic file would be left to libnetcdf. */
+static const struct layout small = {.width = 5000};
 
 static void expect_route(const char *path, const char *driver, const char *direction)
 {
     if (strcmp(report_driver(path), driver) != 0)
         FAIL("%s has the driver \"%s\", not \"%s\"", path, report_driver(path), driver);
     bool ours = strcmp(driver, "gds") == 0;
-    CHECK_EQ(report_bytes(path, "/ta", direction, ours ? "host" : "stock"), 4000);
+    CHECK_EQ(report_bytes(path, "/ta", direction, ours ? "host" : "stock"), 20000);
     CHECK_EQ(report_bytes(path, "/ta", direction, ours ? "stock" : "host"), 0);
 }
 

@@ -1,5 +1,5 @@
 /* A call on a classic file takes that file's lock and no other, also when it is counted for the
- * report or staged from a GPU. This program replaces libc's read, to hold a get inside it. */
+ * report or staged from a GPU. This program replaces libc's pread, to hold a get inside it. */
 #include "support.h"
 
 #include <pthread.h>
@@ -13,14 +13,14 @@ enum { VALUES = 1 << 16, BYTES = VALUES * sizeof(float) };
 static _Thread_local bool hold_next_read;
 static sem_t is_held, may_go_on;
 
-ssize_t read(int fd, void *bytes, size_t size)
+ssize_t pread64(int fd, void *bytes, size_t size, off64_t offset)
 {
     if (hold_next_read) {
         hold_next_read = false;
         sem_post(&is_held);
         sem_wait(&may_go_on);
     }
-    return syscall(SYS_read, fd, bytes, size);
+    return syscall(SYS_pread64, fd, bytes, size, offset);
 }
 
 static int create_classic(const char *path)
@@ -56,6 +56,9 @@ static void *get_slowly(void *ncid)
 TEST(other_files_go_on_while_a_get_waits_for_the_disk)
 {
     kill_if_hung();
+    /* So the get's own thread makes its reads, and makes them through the C library. */
+    setenv("NCGDS_THREADS", "1", 1);
+    setenv("NCGDS_CUFILE", "off", 1);
     int slow = create_classic("slow.nc"), other = create_classic("other.nc");
     struct series series = series_create("hdf5.nc", GDS, (struct layout){.width = 100});
     pthread_t held, newcomer;
@@ -72,7 +75,7 @@ TEST(other_files_go_on_while_a_get_waits_for_the_disk)
     sem_post(&may_go_on);
     CHECK_EQ(pthread_join(held, NULL), 0);
     OK(nc_close(slow));
-    const char *route = on_device() ? "staged" : "stock";
+    const char *route = on_device() ? "staged" : "host";
     CHECK_EQ(report_bytes("slow.nc", "/v", "read", route), 2 * BYTES);
     CHECK_EQ(report_bytes("other.nc", "/v", "read", route), BYTES);
 }
