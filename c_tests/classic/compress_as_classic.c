@@ -126,6 +126,8 @@ STEP(delete_a_new_fill_value_and_close)
 {
     int ncid = start(arg), varid;
     OK(nc_redef(ncid));
+    if (strstr(arg, "unfilled"))
+        OK(nc_set_fill(ncid, NC_NOFILL, NULL));
     OK(nc_def_var(ncid, "ice", NC_FLOAT, 1, (int[]){1}, &varid));
     OK(nc_def_var_fill(ncid, varid, NC_FILL, &(float){7}));
     OK(nc_del_att(ncid, varid, "_FillValue"));
@@ -135,6 +137,7 @@ STEP(delete_a_new_fill_value_and_close)
 TEST(a_close_in_define_mode_fills_as_nc_enddef_would)
 {
     AS_ON_A_CLASSIC_FILE(delete_a_new_fill_value_and_close, "");
+    AS_ON_A_CLASSIC_FILE(delete_a_new_fill_value_and_close, "in an unfilled file");
 }
 
 STEP(get_records_into_one_element)

@@ -136,8 +136,8 @@ fn end(file: &mut Adapter, real: Change) -> Result<()> {
     let new = classic.first_new_variable..netcdf.overview(ncid)?.0;
     (classic.is_in_define_mode, classic.is_new) = (false, false);
     (classic.first_new_variable, classic.to_refill) = (new.end, None);
-    let to_fill = if classic.is_filling { with_other_fill(netcdf, ncid, new)? } else { Vec::new() };
-    to_fill.iter().try_for_each(|(info, fill)| {
+    // Under `NC_NOFILL` too, since `nc_def_var_fill` overrides that for its variable.
+    with_other_fill(netcdf, ncid, new)?.iter().try_for_each(|(info, fill)| {
         let records = netcdf.shape(info)?.first().copied().unwrap_or(0);
         put_everywhere(file.lock, file.stack, info, fill, 0..records)
     })
