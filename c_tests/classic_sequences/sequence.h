@@ -5,6 +5,7 @@
 #ifndef CLASSIC_SEQUENCE_H
 #define CLASSIC_SEQUENCE_H
 
+#include "../random/trace.h"
 #include "../random/values.h"
 #include "differences.h"
 
@@ -99,14 +100,6 @@ static inline int varid_of(const struct file *file, const struct var *var)
     return var - file->vars;
 }
 
-/* ../random/trace.c: the record of calls and results. */
-void trace_begin(unsigned seed, bool recording);
-void trace_end(void);
-void trace(const char *format, ...) PRINTF_LIKE(1);
-const char *list(const void *values, int count);
-/* These record a result, or compare it with the record. */
-int same_status(int status);
-void same_values(const void *values, size_t count, size_t size);
 /* A call on `file`, with the arguments of a printf that describes it. */
 #define TRACED(file, call, ...) \
     (trace("%s%d: ", (file)->handle, (file)->number), trace(__VA_ARGS__), same_status(call))

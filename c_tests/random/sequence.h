@@ -5,6 +5,7 @@
 #define SEQUENCE_H
 
 #include "old_stock.h"
+#include "trace.h"
 #include "values.h"
 
 enum { MAX_RANK = 4, MAX_DIMS = 16, MAX_VARS = 16, MAX_GROUPS = 4, MAX_VALUE_SIZE = 24 };
@@ -75,14 +76,7 @@ static inline bool is_enhanced(const struct file *file)
     return file->format == NC_NETCDF4;
 }
 
-/* trace.c: the record of calls and results. */
-void trace_begin(unsigned seed, bool recording);
-void trace_end(void);
-void trace(const char *format, ...) PRINTF_LIKE(1);
-const char *list(const void *values, int count);
-/* These record a result, or compare it with the record. */
-int same_status(int status);
-void same_values(const void *values, size_t count, size_t size);
+/* A call, with the arguments of a printf that describes it. */
 #define TRACED(call, ...) (trace(__VA_ARGS__), same_status(call))
 
 /* define.c */
