@@ -1,19 +1,9 @@
 /* Opening and closing classic files, in any way, leaves no descriptor and no memory behind. */
 #include "model.h"
 
-#include <glob.h>
 #include <malloc.h>
 
 #pragma weak ncgds_wait
-
-static size_t open_descriptors(void)
-{
-    glob_t found;
-    CHECK_EQ(glob("/proc/self/fd/*", 0, NULL, &found), 0);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
 
 static void use_files_in_every_way(void)
 {

@@ -1,7 +1,6 @@
 /* What we hold on the GPU does not grow from file to file, and a forked child spares it. */
 #include "leaks.h"
 
-#include <glob.h>
 #include <unistd.h>
 
 static const struct field fields[] = {
@@ -11,15 +10,6 @@ static const struct field fields[] = {
     {.records = 3, .rows = 60, .columns = 50, .mode = NC_NETCDF4},
     {.records = 3, .rows = 60, .columns = 50, .mode = NC_64BIT_OFFSET},
 };
-
-static size_t open_descriptors(void)
-{
-    glob_t found;
-    CHECK_EQ(glob("/proc/self/fd/*", 0, NULL, &found), 0);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
 
 /* The arena is so small that a buffer which was never given back would soon show as staging. */
 static void every_close_leaves_nothing(void)

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <time.h>
@@ -130,6 +131,15 @@ void kill_if_hung(void)
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     CHECK_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
     CHECK_EQ(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 60}, NULL), 0);
+}
+
+size_t open_descriptors(void)
+{
+    glob_t found;
+    CHECK_EQ(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
 }
 
 size_t process_bytes(const char *field)

@@ -67,6 +67,7 @@ const char *captured_stderr(void);
 void kill_if_hung(void);
 /* A size in /proc/self/status, such as "VmHWM". */
 size_t process_bytes(const char *field);
+size_t open_descriptors(void);
 /* The loaded libnetcdf's version: 40903 for 4.9.3. */
 int netcdf_version(void);
 
