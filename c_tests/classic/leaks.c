@@ -29,7 +29,8 @@ static void nothing_grows(int rounds)
 {
     const char damaged[32] = "CDF\1\0\0\0\0\0\0\0\77\0\0\0\1";
     write_file("damaged.nc", damaged, sizeof damaged);
-    for (int round = 0; round < 10; round++)
+    /* The caches of malloc and of our buffers take many rounds to fill. */
+    for (int round = 0; round < 2 * rounds; round++)
         use_files_in_every_way();
     size_t descriptors = open_descriptors(), heap = mallinfo2().uordblks;
     size_t resident = process_bytes("RssAnon");
@@ -41,7 +42,7 @@ static void nothing_grows(int rounds)
     CHECK_EQ(open_descriptors(), descriptors);
     CHECK(heap_growth < 32 << 10);
     CHECK(resident_growth < 4 << 20);
-    CHECK_EQ(report_bytes("a.nc", "/ta", "written", "host"), (10LL + rounds) * FIELD_BYTES);
+    CHECK_EQ(report_bytes("a.nc", "/ta", "written", "host"), 3LL * rounds * FIELD_BYTES);
 }
 
 TEST(in_the_foreground)
