@@ -95,7 +95,7 @@ notes! {
     FilterSettings =>
         "the filter has unusual parameters, chunks of over 512 MiB, or a BLOSC_ variable set for it", None;
 
-    // A call on a classic file is left to libnetcdf.
+    // A call is left to libnetcdf.
     SmallCall => "small calls on a classic file are left to libnetcdf", None;
     AwkwardCall => "the map names an element twice, or the records are short and of uneven size", None;
     OutOfRange => "libnetcdf converts values that are out of range for a classic file", None;

@@ -147,12 +147,45 @@ STEP(get_records_into_one_element)
     OK(model_put(ncid, TIME, 2));
     OK(nc_get_varm_float(ncid, TA, SIZES(0, 0), SIZES(3, 2), NULL, STRIDES(0, 1), found));
     CHECK(found[0] == NC_FILL_FLOAT && found[1] == NC_FILL_FLOAT);
+    double wider[2] = {0};
+    OK(nc_get_varm_double(ncid, TA, SIZES(0, 0), SIZES(3, 2), NULL, STRIDES(0, 1), wider));
+    CHECK(wider[0] == NC_FILL_FLOAT && wider[1] == NC_FILL_FLOAT);
+    short narrower[2];
+    CHECK_EQ(nc_get_varm_short(ncid, TA, SIZES(0, 0), SIZES(3, 2), NULL, STRIDES(0, 1), narrower),
+             NC_ERANGE);
     observe_and_close(ncid);
 }
 
 TEST(an_element_that_a_map_names_twice_gets_the_last_value_even_if_that_is_fill)
 {
     AS_ON_A_CLASSIC_FILE(get_records_into_one_element, "");
+}
+
+STEP(remove_rewritten_attributes)
+{
+    int ncid = start(arg);
+    const int owners[] = {NC_GLOBAL, TA};
+    for (int pass = 0; pass < 2; pass++) {
+        OK(nc_redef(ncid));
+        for (size_t i = 0; i < LENGTH(owners); i++) {
+            OK(nc_put_att_text(ncid, owners[i], "deleted", 1, pass ? "b" : "a"));
+            OK(nc_put_att_text(ncid, owners[i], "renamed", 1, pass ? "b" : "a"));
+            if (pass == 1) {
+                OK(nc_del_att(ncid, owners[i], "deleted"));
+                OK(nc_rename_att(ncid, owners[i], "renamed", "new"));
+            }
+        }
+        OK(nc_enddef(ncid));
+    }
+    OK(nc_put_att_text(ncid, NC_GLOBAL, "new", 1, "c"));
+    OK(nc_rename_att(ncid, NC_GLOBAL, "new", "end"));
+    observe_and_close(ncid);
+}
+
+TEST(an_attribute_that_is_rewritten_and_then_deleted_or_renamed_does_not_come_back)
+{
+    AS_ON_A_CLASSIC_FILE(remove_rewritten_attributes, "");
+    AS_ON_A_CLASSIC_FILE(remove_rewritten_attributes, "reopened");
 }
 
 STEP(add_a_fill_value_in_data_mode)

@@ -21,6 +21,7 @@ enum Form {
     VariableFill,
     /// `nc_put_att_text` and `nc_put_att_string` take no type.
     Attribute(Option<c_int>),
+    AttributeName,
     Dimension,
     DimensionName,
     VariableName,
@@ -87,6 +88,7 @@ unsafe fn define(stack: &'static Stack, real: usize, args: Args, form: Form) -> 
                     xtype.map_or((args[3] as c_int, args[4]), |xtype| (xtype, args[3]));
                 Definition::Attribute(Attribute { varid, name, xtype, len, put_as: &with_name })
             }),
+            Form::AttributeName => name().map(|name| Definition::AttributeName { varid, name }),
             Form::Dimension => text_at(1).map(|name| Definition::Dimension { name }),
             Form::DimensionName => {
                 name().map(|name| Definition::DimensionName { dimid: args[1] as c_int, name })
@@ -108,7 +110,7 @@ macro_rules! definitions {
 
 definitions!(Some(Barrier::ChangeInMemory), Form::Plain(Definition::Begin); "nc_redef");
 definitions!(Some(Barrier::EndDefinitions), Form::Plain(Definition::End); "nc_enddef" "nc__enddef");
-definitions!(Some(Barrier::Change), Form::Plain(Definition::AttributeName); "nc_rename_att" "nc_del_att");
+definitions!(Some(Barrier::Change), Form::AttributeName; "nc_rename_att" "nc_del_att");
 definitions!(Some(Barrier::Change), Form::Dimension; "nc_def_dim");
 definitions!(Some(Barrier::Change), Form::DimensionName; "nc_rename_dim");
 definitions!(Some(Barrier::Change), Form::VariableName; "nc_rename_var");

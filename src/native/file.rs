@@ -57,6 +57,18 @@ impl Hdf5File {
         }
     }
 
+    /// `owner` is a link of the root group, or `.` for that group.
+    pub fn has_attribute(&self, owner: &CStr, name: &CStr) -> bool {
+        let ask =
+            || call!(self.hdf5, H5Aexists_by_name(self.id, owner.as_ptr(), name.as_ptr(), DEFAULT));
+        self.hdf5.quietly(ask).is_ok_and(|exists| exists > 0)
+    }
+
+    pub fn delete_attribute(&self, owner: &CStr, name: &CStr) -> Result<()> {
+        call!(self.hdf5, H5Adelete_by_name(self.id, owner.as_ptr(), name.as_ptr(), DEFAULT))
+            .map(drop)
+    }
+
     /// The same id, for one more `H5Fclose`.
     pub fn share(&self) -> Result<Hid> {
         call!(self.hdf5, H5Iinc_ref(self.id)).map(|_| self.id)

@@ -2,12 +2,13 @@
 
 use super::storage;
 use crate::disk::DiskFile;
+use crate::dispatch::interception::file_key;
 use crate::dispatch::routes::gds;
 use crate::dispatch::session;
 use crate::dispatch::session::compression::{AsClassic, Compression};
 use crate::error::{Result, code};
-use crate::native::Stack;
 use crate::native::netcdf::Netcdf;
+use crate::native::{Hdf5File, Stack};
 use crate::pipeline;
 use crate::sys::library_lock::LibraryLock;
 use std::ffi::{CStr, c_int};
@@ -34,6 +35,11 @@ impl Adapter<'_> {
     /// Whether libnetcdf has yet to make the variable's dataset.
     pub fn is_new(&self, varid: c_int) -> bool {
         varid >= self.compression.decided.get(&self.ncid).copied().unwrap_or(0)
+    }
+
+    pub fn in_hdf5(&self) -> Option<Hdf5File> {
+        let mut files = session::get(self.lock).files.borrow_mut();
+        files.get(file_key(self.stack, self.ncid))?.in_hdf5
     }
 
     /// libnetcdf reads a variable's dimensions when it is first used. That fails once one of them has

@@ -1,6 +1,6 @@
-//! Attributes that a classic file takes, and that netCDF-4 refuses.
+//! Changes of attributes that a classic file takes, and that netCDF-4 refuses or loses.
 
-use super::adapter::{Adapter, STAND_IN};
+use super::adapter::{Adapter, Change, STAND_IN};
 use crate::error::{Error, Result, code};
 use crate::native::netcdf::{FILL_VALUE, NcType, type_bytes};
 use std::ffi::{CStr, c_int};
@@ -54,4 +54,24 @@ pub fn put(
         }
         outcome => outcome,
     }
+}
+
+/// Runs `real`, which deletes or renames an attribute.
+///
+/// If the attribute has been put again since it was stored, libnetcdf takes it for one that is not in
+/// the file yet. It would leave the stored one there, for the next open to find.
+pub fn remove(file: &mut Adapter, varid: c_int, name: &CStr, real: Change) -> Result<()> {
+    real()?;
+    (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
+    let is_in_root_group = file.ncid & 0xffff == 0;
+    let Some(in_hdf5) = file.in_hdf5().filter(|_| is_in_root_group && !file.is_new(varid)) else {
+        return Ok(());
+    };
+    let owner = if varid < 0 { c".".into() } else { file.netcdf.link_name(file.ncid, varid)? };
+    if !in_hdf5.has_attribute(&owner, name) {
+        return Ok(());
+    }
+    file.disk.expect_freeing();
+    file.disk.set_half_defined(true);
+    in_hdf5.delete_attribute(&owner, name)
 }

@@ -40,8 +40,11 @@ pub enum Definition<'a> {
         put_as: Option<&'a dyn Fn(&CStr) -> c_int>,
     },
     Attribute(Attribute<'a>),
-    /// An attribute is deleted or renamed.
-    AttributeName,
+    /// An attribute is deleted, or loses this name.
+    AttributeName {
+        varid: c_int,
+        name: &'a CStr,
+    },
     Dimension {
         name: &'a CStr,
     },
@@ -110,11 +113,7 @@ fn as_on_classic_file(file: &mut Adapter, definition: Definition, real: Change) 
             }
         }
         Definition::Attribute(attribute) => attributes::put(file, attribute),
-        Definition::AttributeName => {
-            real()?;
-            (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
-            Ok(())
-        }
+        Definition::AttributeName { varid, name } => attributes::remove(file, varid, name, real),
         Definition::Dimension { name } => renames::define_dimension(file, name, real),
         Definition::DimensionName { dimid, name } => {
             renames::rename_dimension(file, dimid, name, real)

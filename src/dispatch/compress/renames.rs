@@ -4,8 +4,6 @@
 //! coordinate variable gets a new dataset, which is empty and comes last.
 
 use super::adapter::{Adapter, Change, STAND_IN};
-use crate::dispatch::interception::file_key;
-use crate::dispatch::session;
 use crate::error::{Error, ErrorKind, Result, code, printable};
 use crate::model::{Dims, Direction, Slab};
 use crate::native::netcdf::{VariableInfo, types};
@@ -119,11 +117,7 @@ fn keeping_values(
     file.classic.to_refill = None;
 
     // The next open numbers the variables by the age of their links.
-    let in_hdf5 = session::get(file.lock)
-        .files
-        .borrow_mut()
-        .get(file_key(file.stack, ncid))
-        .and_then(|it| it.in_hdf5);
+    let in_hdf5 = file.in_hdf5();
     for later in variable.varid + 1..netcdf.overview(ncid)?.0 {
         let name = netcdf.link_name(ncid, later)?;
         in_hdf5.map_or(Ok(()), |it| {

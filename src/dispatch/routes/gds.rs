@@ -347,16 +347,18 @@ impl<'a> Admitting<'_, 'a> {
 
     /// A variable can be shorter than its unlimited dimension. What lies between is fill.
     fn admit_get(mut self, slab: Slab, mut buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
-        let may_alias = slab.may_alias();
         let ((inside, outside), fill) = match self.admit(&slab.start())? {
-            Probed::Dataset(dataset, _) => (slab.clip(&dataset.extent()?), None),
+            Probed::Dataset(dataset, _) => {
+                let extent = dataset.extent()?;
+                let (inside, outside) = slab.clip(&extent);
+                if inside.is_some() && !outside.is_empty() && slab.may_alias() {
+                    let range = self.via_libnetcdf()?.get_in_order(&slab, &extent, &mut buffer)?;
+                    return Ok(Admitted::Over(Outcome::Done(range)));
+                }
+                ((inside, outside), None)
+            }
             Probed::Fill(value) => ((None, vec![slab]), value),
         };
-        // Where values and fill share an element of the buffer, their order decides.
-        if !outside.is_empty() && inside.is_some() && may_alias {
-            self.call.take_back(buffer);
-            return Ok(Admitted::Over(Outcome::Forward));
-        }
         let mut range = RangeStatus::InRange;
         for rest in &outside {
             range |= self.via_libnetcdf()?.fill(rest, fill.as_deref(), &mut buffer)?;

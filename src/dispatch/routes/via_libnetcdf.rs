@@ -79,6 +79,27 @@ impl ViaLibnetcdf<'_> {
         Ok(range)
     }
 
+    /// Gets a slab that runs past the variable's `extent`, a row at a time. Where a map gives values
+    /// and fill the same element of the buffer, their order decides.
+    pub fn get_in_order(
+        &self,
+        slab: &Slab,
+        extent: &[usize],
+        buffer: &mut CallerBuffer,
+    ) -> Result<RangeStatus> {
+        let mut range = RangeStatus::InRange;
+        for row in slab.pieces(slab.axes.last().map_or(1, |axis| axis.count), false) {
+            let (inside, outside) = row.clip(extent);
+            if let Some(inside) = inside {
+                range |= self.transfer(&inside, buffer, Note::AwkwardCall)?;
+            }
+            for rest in &outside {
+                range |= self.fill(rest, None, buffer)?;
+            }
+        }
+        Ok(range)
+    }
+
     /// The real call on packed values. If they are `quantized`, libnetcdf's own attempt is dropped.
     fn real(&self, piece: &Slab, bytes: &mut [u8], quantized: bool) -> Result<()> {
         let Self { lock, netcdf, direction, info, .. } = *self;

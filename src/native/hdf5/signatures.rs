@@ -36,6 +36,8 @@ functions!(Functions {
     H5FDopen(*const c_char, c_uint, Hid, u64) -> Any,
     H5FDclose(Any) -> Herr,
     H5FDregister(*const c_void) -> Hid,
+    H5Adelete_by_name(Hid, *const c_char, *const c_char, Hid) -> Herr,
+    H5Aexists_by_name(Hid, *const c_char, *const c_char, Hid) -> c_int,
     H5Dwrite(Hid, Hid, Hid, Hid, Hid, Any) -> Herr,
     H5Dread(Hid, Hid, Hid, Hid, Hid, Any) -> Herr,
     H5Dcreate2(Hid, *const c_char, Hid, Hid, Hid, Hid, Hid) -> Hid,
