@@ -41,6 +41,10 @@ enum simgpu_counter {
     SIMGPU_CUFILE_EXTENDING_WRITES,
     SIMGPU_HIGH_PRIORITY_STREAMS_MADE,
     SIMGPU_LAUNCHES,
+    /* The PTX instructions that all threads have executed */
+    SIMGPU_INSTRUCTIONS,
+    /* The same for the longest thread of each block, added up over the blocks */
+    SIMGPU_INSTRUCTIONS_OF_LONGEST_THREADS,
     SIMGPU_FAULTS_INJECTED,
     /* What exists now */
     SIMGPU_DEVICE_BYTES,

@@ -15,6 +15,13 @@ const ADLER: usize = 4;
 const STORED_HEADER: usize = 5;
 const SEGMENT: usize = SEGMENT_BYTES as usize;
 
+/// Is asked before each launch of the compressor, when the one before it has ended. It may wait, and
+/// gives the most blocks that the launch may have.
+pub type Pace<'a> = &'a dyn Fn() -> usize;
+
+/// All the work in one launch.
+pub const AT_ONCE: Pace = &|| usize::MAX;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Checksum {
     BeforeShuffle,
@@ -64,7 +71,12 @@ impl Chain {
         buffers.iter().chain(&[size_of::<Chunk>()]).map(|&len| DeviceBuffer::cost(len)).sum()
     }
 
-    pub fn encode(&self, mut queue: Queue, chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
+    pub fn encode(
+        &self,
+        mut queue: Queue,
+        chunks: &[DeviceSpan],
+        pace: Pace,
+    ) -> Result<Vec<DeviceBuffer>> {
         let Some(data_bytes) = chunks.first().map(DeviceSpan::len) else { return Ok(Vec::new()) };
         let bytes = self.stream_bytes(data_bytes);
         let target_bytes = if self.deflate.is_some() { slots_for(bytes) } else { bytes };
@@ -83,7 +95,7 @@ impl Chain {
             launch_tiled(&queue, Kernel::Checksum, summed, summed.bytes, CHECKSUM_TILE)?;
         }
         if let Some(level) = self.deflate {
-            return deflate(&mut queue, stream, level);
+            return deflate(&mut queue, stream, level, pace);
         }
         launch_tiled(&queue, Kernel::Shuffle, stream, stream.plane_bytes, SHUFFLE_TILE)?;
         queue.stream.synchronize().map(|()| targets)
@@ -131,6 +143,7 @@ fn batch_of(
         bytes,
         planes: 1,
         plane_bytes: bytes,
+        ..Batch::default()
     };
     Ok((batch, targets))
 }
@@ -167,7 +180,7 @@ pub fn impossible_length() -> Error {
     Error::because(ErrorKind::Internal, "the GPU deflate encoder reported an impossible length")
 }
 
-fn deflate(queue: &mut Queue, batch: Batch, level: u32) -> Result<Vec<DeviceBuffer>> {
+fn deflate(queue: &mut Queue, batch: Batch, level: u32, pace: Pace) -> Result<Vec<DeviceBuffer>> {
     let bytes = batch.bytes as usize;
     let segments = segments_in(bytes);
     let batch = Batch { blocks_per_chunk: segments as u32, ..batch };
@@ -180,7 +193,16 @@ fn deflate(queue: &mut Queue, batch: Batch, level: u32) -> Result<Vec<DeviceBuff
         depth: if level == 0 { 0 } else { 4 + 4 * level.min(9) },
         header: u16::from_be_bytes(ZLIB_HEADER).into(),
     };
-    queue.launch(Kernel::Deflate, batch.blocks(), DEFLATE_THREADS, &job)?;
+    let mut done = 0;
+    while done < batch.blocks() {
+        if done > 0 {
+            queue.stream.synchronize()?;
+        }
+        let blocks = pace().clamp(1, batch.blocks() - done);
+        let wave = DeflateJob { batch: Batch { blocks_before: narrow(done)?, ..batch }, ..job };
+        queue.launch(Kernel::Deflate, blocks, DEFLATE_THREADS, &wave)?;
+        done += blocks;
+    }
     queue.stream.download(&table, bytemuck::cast_slice_mut(&mut lengths))?;
 
     let mut results = Vec::new();

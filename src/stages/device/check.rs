@@ -183,7 +183,7 @@ fn filters(gpu: &Gpu, filters: &[Filter]) -> Result<bool> {
     let mut chunk = Buffer::new(FILTER_BYTES)?;
     chunk.copy_from_slice(&samples::noise(FILTER_BYTES));
     let (queue, chunks) = uploading(gpu, &chunk)?;
-    let results = Chain::of(filters)?.encode(queue, &chunks)?;
+    let results = Chain::of(filters)?.encode(queue, &chunks, chain::AT_ONCE)?;
     holds(&results[0].span(), &host::encode(filters, chunk, 1)?)
 }
 
@@ -203,7 +203,7 @@ fn deflates(gpu: &Gpu) -> Result<bool> {
     let mut chunk = vec![0; stream.len()];
     host::unshuffle(4, &stream, &mut chunk);
     let (queue, chunks) = uploading(gpu, &chunk)?;
-    let results = match Chain::of(&filters)?.encode(queue, &chunks) {
+    let results = match Chain::of(&filters)?.encode(queue, &chunks, chain::AT_ONCE) {
         Err(error) if error == chain::impossible_length() => return Ok(false),
         other => other?,
     };

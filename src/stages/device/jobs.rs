@@ -64,6 +64,8 @@ shared_with_kernels! {
         bytes: u32,
         planes: u32,
         plane_bytes: u32,
+        blocks_before: u32,
+        unused: u32,
     }
     DeflateJob { batch: Batch, results: u64, lengths: u64, depth: u32, header: u32 }
 }

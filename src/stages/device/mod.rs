@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu};
 use crate::model::{Conversion, Filter, RangeStatus, Window};
 use chain::Chain;
+pub use chain::{AT_ONCE, Pace};
 use check::Check;
 use launch::Queue;
 use transfer::{Direction, Transfer};
@@ -77,9 +78,19 @@ impl Stages {
     /// Turns chunks of one length into the bytes to store, and leaves them as they are. Only
     /// lengths come to the host.
     pub fn encode(&self, filters: &[Filter], chunks: &[DeviceSpan]) -> Result<Vec<DeviceBuffer>> {
+        self.encode_at(AT_ONCE, filters, chunks)
+    }
+
+    /// [`Self::encode`], with the same result at any `pace`.
+    pub fn encode_at(
+        &self,
+        pace: Pace,
+        filters: &[Filter],
+        chunks: &[DeviceSpan],
+    ) -> Result<Vec<DeviceBuffer>> {
         let chain = Chain::of(filters)?;
         Check::of_chain(&chain).try_for_each(|check| check.require(&self.gpu))?;
-        chain.encode(Queue::in_background(&self.gpu)?, chunks)
+        chain.encode(Queue::in_background(&self.gpu)?, chunks, pace)
     }
 
     /// Undoes the shuffle of elements of `size` bytes, for chunks of one length.

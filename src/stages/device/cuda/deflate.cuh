@@ -142,6 +142,6 @@ KERNEL(DEFLATE_THREADS) ncgds_deflate(DeflateJob job) {
         length = store_segment(shared.text, slot, bytes, last);
     }
     if (threadIdx.x == 0) {
-        view<u32>(job.lengths)[blockIdx.x] = length;
+        view<u32>(job.lengths)[number_of_block(job.batch)] = length;
     }
 }

@@ -23,15 +23,23 @@ struct Batch {
     // The shuffled part is `planes` planes of `plane_bytes` each. Bytes after it stay in place.
     u32 planes;
     u32 plane_bytes;
+    // A batch may take several launches. These are the blocks of the earlier ones.
+    u32 blocks_before;
+    u32 unused;
 };
 
+// This block's number within the batch.
+DEVICE u32 number_of_block(const Batch &batch) {
+    return batch.blocks_before + blockIdx.x;
+}
+
 DEVICE Chunk &chunk_of_block(const Batch &batch) {
-    return view<Chunk>(batch.chunks)[blockIdx.x / batch.blocks_per_chunk];
+    return view<Chunk>(batch.chunks)[number_of_block(batch) / batch.blocks_per_chunk];
 }
 
 // This block's number within its chunk.
 DEVICE u32 piece_of_block(const Batch &batch) {
-    return blockIdx.x % batch.blocks_per_chunk;
+    return number_of_block(batch) % batch.blocks_per_chunk;
 }
 
 // HDF5 folds its sums with an end-around carry, which gives 0 only if every byte is 0.
