@@ -24,7 +24,8 @@ install(CODE "
     endif()")
 install(TARGETS ncgds_plugin LIBRARY DESTINATION "${plugindir}")
 install(FILES include/netcdf_gds.h TYPE INCLUDE)
-install(FILES fortran/netcdf_gds.f90 fortran/netcdf_gds_layout.inc DESTINATION "${fortrandir}")
+install(FILES fortran/netcdf_gds.f90 fortran/netcdf_gds_interfaces.inc
+    fortran/netcdf_gds_procedures.inc DESTINATION "${fortrandir}")
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 

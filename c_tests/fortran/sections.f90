@@ -34,6 +34,7 @@ program sections
     call section('upside_down', [1, 1, nz], [nx, ny, 1], [1, 1, -1])
     call section('mirrored', [nx, 2, 1], [1, ny, nz], [-1, 1, 1])
     call counts_and_strides()
+    call components()
     call misfits()
     call every_type()
     call ok(nf90_close(ncid))
@@ -83,12 +84,31 @@ contains
         call expect(one == host(2, 3, 4), 'a scalar')
     end subroutine
 
+    !> On the host only, because gfortran copies such an array there.
+    subroutine components()
+        type :: pair
+            integer :: first, second
+        end type
+        type(pair) :: pairs(nx)
+        integer :: row(nx)
+
+        pairs%first = -1
+        pairs%second = host(:, 1, 1)
+        call ok(nf90_def_var(ncid, 'components', NF90_INT, dims(1), v))
+        call ok(ncgds_put_var(ncid, v, pairs%second))
+        call ok(nf90_get_var(ncid, v, row))
+        call expect(all(row == host(:, 1, 1)), 'a component was put wrongly')
+        call ok(ncgds_get_var(ncid, v, pairs%first))
+        call expect(all(pairs%first == row .and. pairs%second == row), 'one was got wrongly')
+    end subroutine
+
     subroutine misfits()
         call ok(nf90_def_var(ncid, 'untouched', NF90_INT, dims(1:2), v))
         call ok(ncgds_put_var(ncid, v, a(1:0, :, 1)))
         call expect(ncgds_put_var(ncid, v, a) == NF90_EINVAL, 'too many dimensions')
         call expect(ncgds_put_var(ncid, v, a(:, 1, 1), count=[nx, 2]) == NF90_EINVAL, 'too small')
         call expect(ncgds_put_var(ncid, v, a(1:3, 1:2, 1), count=[2, 3]) == NF90_EINVAL, 'shape')
+        call expect(ncgds_put_var(ncid, v, a(:, 1:0, 1), count=[nx, 1]) == NF90_EINVAL, 'empty')
         call expect(ncgds_get_var(ncid, v, b, count=[-1, 1]) == NF90_EINVAL, 'negative count')
         call expect(ncgds_put_var(ncid, v, a(:, :, 1), start=[2, 1]) == NF90_EEDGE, 'the edge')
         call expect(ncgds_put_var(ncid, 999, a) == NF90_ENOTVAR, 'no such variable')
