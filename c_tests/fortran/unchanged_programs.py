@@ -33,5 +33,16 @@ class UnchangedPrograms(TestCase):
                     run("same_files", "stock.nc", "ours.nc")
                     self.assertCarried("written", 6 * RECORD)
 
+    def test_a_classic_file_is_compressed_and_keeps_its_values(self):
+        run("classic_file", "stock.nc")
+        self.assertEqual(run("ncdump", "-k", "stock.nc").stdout, "classic\n")
+        done = run("ncgds", "run", "classic_file", "ours.nc", NCGDS_COMPRESS="*")
+        self.assertEqual(done.stderr, "")
+        run("same_files", "--values", "stock.nc", "ours.nc")
+        header = run("ncdump", "-hs", "ours.nc").stdout
+        for words in ("netCDF-4 classic model", "t:_DeflateLevel", "mask:_DeflateLevel"):
+            self.assertIn(words, header)
+        self.assertCarried("written", 3 * RECORD, variable="/t")
+
 
 unittest.main()
