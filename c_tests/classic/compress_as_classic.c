@@ -283,6 +283,8 @@ STEP(abort_later)
         OK(nc_def_var(ncid, "ua", NC_FLOAT, 2, (int[]){0, 1}, &varid));
         OK(nc_put_att_text(ncid, NC_GLOBAL, "title", 7, "aborted"));
         CHECK_EQ(nc_del_att(ncid, NC_GLOBAL, "absent"), NC_ENOTATT);
+        OK(nc_put_att_text(ncid, varid, "units", 3, "m/s"));
+        OK(nc_del_att(ncid, varid, "units"));
     }
     OK(nc_abort(ncid));
     observe_reopened();

@@ -213,8 +213,11 @@ static int overlook_differences(int status, const struct var *var, const struct 
     if (status == NC_EINDEFINE && call->form >= VARS && value_count(var, call) == 0 &&
         differs(EMPTY_CALL_IN_DEFINE_MODE))
         return NC_NOERR;
-    if (status == NC_EINDEFINE && call->bad_varid && differs(BAD_VARIABLE_IN_DEFINE_MODE))
-        return NC_ENOTVAR;
+    bool mixes_text = call->api->type != NC_NAT &&
+                      (call->api->type == NC_CHAR) != (var->type == NC_CHAR);
+    if (status == NC_EINDEFINE && (call->bad_varid || mixes_text) &&
+        differs(BAD_CALL_IN_DEFINE_MODE))
+        return call->bad_varid ? NC_ENOTVAR : NC_ECHAR;
     nc_type from = call->put ? call->api->type : var->type;
     nc_type to = call->put ? var->type : call->api->type;
     bool is_doubtful = (call->put && to == NC_DOUBLE && differs(INFINITE_FLOAT_TO_DOUBLE)) ||

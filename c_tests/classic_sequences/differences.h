@@ -33,8 +33,10 @@
     X(CDF5_CHANGES_MODE_BY_ITSELF)                                                                 \
     /* In define mode, a strided call of no values is refused like any other. */                   \
     X(EMPTY_CALL_IN_DEFINE_MODE)                                                                   \
-    /* In define mode, a call on a variable that does not exist gives NC_ENOTVAR. */               \
-    X(BAD_VARIABLE_IN_DEFINE_MODE)                                                                 \
+    /* In define mode, a call with a bad id or type gives the error for that. */                   \
+    X(BAD_CALL_IN_DEFINE_MODE)                                                                     \
+    /* In data mode, a name that has been shortened cannot grow back to its old length. */         \
+    X(SHORTENED_NAME_LOSES_ITS_ROOM)                                                               \
     /* In data mode, a dimension can be given a longer name. */                                    \
     X(LONGER_DIMENSION_NAME)                                                                       \
     /* An attribute that is replaced or renamed can move to the end of the list. */                \

@@ -40,6 +40,14 @@ static void put_attribute(struct file *file, int varid, const char *name, bool d
     free(values);
 }
 
+static bool may_rename_in_data_mode(struct file *file, const char *old, const char *name)
+{
+    file->has_shortened_name |= strlen(name) < strlen(old);
+    return strlen(name) <= strlen(old) ||
+           (refuses_wrong_mode(file) &&
+            !(file->has_shortened_name && differs(SHORTENED_NAME_LOSES_ITS_ROOM)));
+}
+
 void change_attribute(struct file *file, bool defining)
 {
     int varid = random_owner(file);
@@ -47,7 +55,7 @@ void change_attribute(struct file *file, bool defining)
     const char *other = random_attribute_name();
     bool exists = nc_inq_att(file->ncid, varid, name, NULL, NULL) == NC_NOERR;
     bool may_rename = (exists || !differs(STATUS_OF_BAD_RENAME)) &&
-                      (defining || strlen(other) <= strlen(name) || refuses_wrong_mode(file));
+                      (defining || may_rename_in_data_mode(file, name, other));
     int choice = below(100);
     if (choice < 75 || (file->will_abort && differs(ABORT_KEEPS_REMOVED_NAME)))
         put_attribute(file, varid, name, defining);
@@ -68,8 +76,8 @@ void rename_something(struct file *file, bool defining)
     char old[NC_MAX_NAME + 1];
     OK((is_dim ? nc_inq_dimname : nc_inq_varname)(ncid, id, old));
     const char *name = new_name();
-    bool needs_room = !defining && strlen(name) > strlen(old);
-    if (needs_room && (!refuses_wrong_mode(file) || (is_dim && differs(LONGER_DIMENSION_NAME))))
+    if (!defining && (!may_rename_in_data_mode(file, old, name) ||
+                      (is_dim && strlen(name) > strlen(old) && differs(LONGER_DIMENSION_NAME))))
         return;
     TRACED(file, (is_dim ? nc_rename_dim : nc_rename_var)(ncid, id, name), "nc_rename_%s(%d, %s)",
            is_dim ? "dim" : "var", id, name);

@@ -49,6 +49,7 @@ struct file {
     bool writable, may_add_records, no_fill;
     bool has_unfilled_bytes; /* it has had NC_NOFILL, or may get it */
     bool has_wrong_fill_value;
+    bool has_shortened_name; /* in data mode */
     bool will_abort;         /* the definitions now being made */
     bool was_aborted;        /* its last writable open ended with nc_abort */
 

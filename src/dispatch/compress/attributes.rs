@@ -20,6 +20,11 @@ fn words(xtype: NcType, len: usize) -> usize {
     type_bytes(xtype).saturating_mul(len).div_ceil(4)
 }
 
+fn note_removal(file: &mut Adapter, varid: c_int) {
+    file.classic.to_refill = None;
+    file.classic.has_removed_attribute |= !file.is_new(varid);
+}
+
 pub fn put(
     file: &mut Adapter,
     Attribute { varid, name, xtype, len, put_as }: Attribute,
@@ -40,7 +45,7 @@ pub fn put(
             netcdf.variable_name(ncid, varid)?;
             return Err(Error::from_status(code::ENOTINDEFINE));
         }
-        (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
+        note_removal(file, varid);
         file.let_queue_go_first();
         // libnetcdf refuses a put of this attribute, but not a rename.
         return file.in_define_mode(&|| {
@@ -62,7 +67,7 @@ pub fn put(
 /// the file yet. It would leave the stored one there, for the next open to find.
 pub fn remove(file: &mut Adapter, varid: c_int, name: &CStr, real: Change) -> Result<()> {
     real()?;
-    (file.classic.to_refill, file.classic.has_removed_attribute) = (None, true);
+    note_removal(file, varid);
     let is_in_root_group = file.ncid & 0xffff == 0;
     let Some(in_hdf5) = file.in_hdf5().filter(|_| is_in_root_group && !file.is_new(varid)) else {
         return Ok(());

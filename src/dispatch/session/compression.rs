@@ -23,7 +23,7 @@ pub struct AsClassic {
     pub is_new: bool,
     /// The variables from this id on were defined since it last did.
     pub first_new_variable: c_int,
-    /// In this define mode, an attribute has been deleted or renamed.
+    /// In this define mode, an attribute that may be stored has been deleted or renamed.
     pub has_removed_attribute: bool,
     pub is_filling: bool,
     /// The record variables whose datasets have another fill value than this one. None if a
