@@ -24,7 +24,7 @@ simgpu_library(simgpu_system . simgpu_system pages.c system.c)
 
 simgpu_library(simgpu_absent driver simgpu_absent driver/absent.c)
 simgpu_library(simgpu_driver driver cuda
-    driver/context.c driver/control.c driver/copy.c driver/device.c driver/event.c
+    driver/capture.c driver/context.c driver/control.c driver/copy.c driver/device.c driver/event.c
     driver/mapping.c driver/memory.c driver/module.c driver/pointer.c driver/stream.c)
 set_target_properties(simgpu_driver PROPERTIES SOVERSION 1)
 add_subdirectory(ptx)

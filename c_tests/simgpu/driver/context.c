@@ -58,10 +58,19 @@ static CUresult push(CUcontext context)
     return CUDA_SUCCESS;
 }
 
+static CUresult check_room_for_context(CUdevice device)
+{
+    for (int i = 0; i < MOST_CONTEXTS && number_setting("EXCLUSIVE", 0); i++)
+        REQUIRE(!contexts[i].id || contexts[i].device != device, CUDA_ERROR_DEVICE_UNAVAILABLE);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     API(INIT);
     TRY(check_device(device));
+    if (!contexts[device].id)
+        TRY(check_room_for_context(device));
     CUcontext primary = *context = &contexts[device];
     primary->device = device;
     primary->retained++;
@@ -109,6 +118,7 @@ CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device)
 {
     API(INIT);
     TRY(check_device(device));
+    TRY(check_room_for_context(device));
     for (int i = MOST_DEVICES; i < MOST_CONTEXTS; i++) {
         if (!contexts[i].id) {
             contexts[i] = (struct CUctx_st){.id = ++last_id, .device = device, .flags = flags};
@@ -204,6 +214,8 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
 CUresult cuCtxSynchronize(void)
 {
     API(CONTEXT);
+    TRY(forbidden_during_capture_in(current_context()));
+    note_spin();
     finish_context(current_context());
     return CUDA_SUCCESS;
 }

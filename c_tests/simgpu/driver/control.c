@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static long long counters[SIMGPU_COUNTERS];
@@ -51,6 +52,11 @@ void simgpu_add(enum simgpu_counter counter, long long amount)
         counters[SIMGPU_PEAK_DEVICE_BYTES] = counters[SIMGPU_DEVICE_BYTES];
 }
 
+void note_spin(void)
+{
+    simgpu_add(SIMGPU_SPINS_OF_OTHER_THREADS, gettid() != getpid());
+}
+
 static long long count(enum simgpu_counter counter)
 {
     SIMGPU_LOCKED;
@@ -66,7 +72,7 @@ static struct setting {
 } settings[] = {
     {.name = "FAIL"},       {.name = "SHORT"}, {.name = "DEVICES"}, {.name = "MEMORY"},
     {.name = "CAPABILITY"}, {.name = "RDMA"},  {.name = "CUFILE"},  {.name = "SKIP_KERNEL"},
-    {.name = "HOLD"},
+    {.name = "HOLD"},       {.name = "EXCLUSIVE"}, {.name = "PAGEABLE"},
 };
 
 static void assign(struct setting *setting, const char *value)
@@ -189,4 +195,5 @@ __attribute__((visibility("default"))) const struct simgpu simgpu_controls = {
     .calls = calls,
     .function = function_at,
     .set = set,
+    .launches = launches_of,
 };

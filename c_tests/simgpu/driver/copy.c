@@ -46,6 +46,7 @@ static char *view_of(const struct copy *copy, struct end end)
 static void run_copy(void *data)
 {
     const struct copy *copy = data;
+    migrate_to_device(region_at(copy->to.address));
     char *to = view_of(copy, copy->to);
     const char *from = view_of(copy, copy->from);
     for (size_t row = 0; row < copy->height; row++)
@@ -55,6 +56,8 @@ static void run_copy(void *data)
 static CUresult submit(struct copy copy, CUstream stream, enum mode mode)
 {
     TRY(resolve_stream(&stream));
+    if (mode == BLOCKS)
+        TRY(unsafe_during_capture());
     if (!copy.width || !copy.height)
         return CUDA_SUCCESS;
     TRY(locate(&copy, &copy.to));
@@ -81,8 +84,10 @@ static CUresult submit(struct copy copy, CUstream stream, enum mode mode)
     /* The host can look at managed and pinned memory as soon as a blocking call returns. */
     struct region *to = region_at(copy.to.address);
     bool from_pinned = copy.from.side == HOST && !from_pageable;
-    if (!to || (mode == BLOCKS && (to->kind >= MANAGED || from_pinned)))
+    if (!to || (mode == BLOCKS && (to->kind >= MANAGED || from_pinned))) {
+        note_spin();
         finish_stream(stream);
+    }
     return CUDA_SUCCESS;
 }
 
@@ -164,6 +169,26 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream)
     return rectangle(copy, stream, ASYNC);
 }
 
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *c, CUstream stream)
+{
+    API(CONTEXT);
+    VALID(!c->srcLOD && !c->dstLOD && !c->reserved0 && !c->reserved1);
+    VALID(c->srcPitch >= c->WidthInBytes && c->dstPitch >= c->WidthInBytes);
+    VALID(c->srcPitch <= INT32_MAX && c->dstPitch <= INT32_MAX);
+    VALID(c->srcHeight >= c->Height && c->dstHeight >= c->Height);
+    for (size_t z = 0; z < c->Depth; z++) {
+        const CUDA_MEMCPY2D plane = {
+            c->srcXInBytes, c->srcY + (c->srcZ + z) * c->srcHeight, c->srcMemoryType,
+            c->srcHost, c->srcDevice, NULL, c->srcPitch,
+            c->dstXInBytes, c->dstY + (c->dstZ + z) * c->dstHeight, c->dstMemoryType,
+            c->dstHost, c->dstDevice, NULL, c->dstPitch,
+            c->WidthInBytes, c->Height,
+        };
+        TRY(rectangle(&plane, stream, ASYNC));
+    }
+    return CUDA_SUCCESS;
+}
+
 struct fill {
     CUdeviceptr to;
     unsigned value;
@@ -175,6 +200,7 @@ static void run_fill(void *data)
     const struct fill *fill = data;
     if (!region_at(fill->to))
         SIMGPU_FATAL("%#llx was freed while a fill was queued", fill->to);
+    migrate_to_device(region_at(fill->to));
     size_t size = fill->element * fill->count;
     char *to = memcpy(simgpu_view(fill->to, size), &fill->value, fill->element);
     for (size_t done = fill->element; done < size; done *= 2)

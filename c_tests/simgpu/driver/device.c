@@ -117,7 +117,12 @@ static int attribute_of(CUdevice device, int attribute)
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
         return 32;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return 4;
+        return 132;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+        return number_setting("EXCLUSIVE", 0) ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+                                              : CU_COMPUTEMODE_DEFAULT;
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+        return (int)number_setting("PAGEABLE", 0);
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
         return device + 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:

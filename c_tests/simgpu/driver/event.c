@@ -6,7 +6,7 @@
 struct CUevent_st {
     CUevent next;
     struct mark mark;
-    bool pending;
+    bool pending, sleeps;
     struct timespec reached;
 };
 
@@ -25,9 +25,9 @@ static CUevent *link_to(CUevent event)
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
-    (void)flags;
     API(CONTEXT);
     *event = zeroed(sizeof **event);
+    (*event)->sleeps = flags & CU_EVENT_BLOCKING_SYNC;
     (*event)->next = events;
     events = *event;
     simgpu_add(SIMGPU_EVENTS, 1);
@@ -71,7 +71,10 @@ CUresult cuEventQuery(CUevent event)
 {
     API(INIT);
     EXISTS(event);
+    TRY(unsafe_during_capture());
     CUresult status = event->pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+    if (event->pending)
+        note_spin();
     finish_until(event->mark);
     return status;
 }
@@ -80,6 +83,9 @@ CUresult cuEventSynchronize(CUevent event)
 {
     API(INIT);
     EXISTS(event);
+    TRY(unsafe_during_capture());
+    if (!event->sleeps)
+        note_spin();
     finish_until(event->mark);
     return CUDA_SUCCESS;
 }

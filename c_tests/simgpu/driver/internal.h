@@ -69,6 +69,14 @@ struct mark {
 struct mark mark_of(CUstream stream);
 void finish_until(struct mark mark);
 
+/* Call for a wait that keeps a core busy. */
+void note_spin(void);
+/* Call for a wait or an allocation. It fails, and breaks a capture, unless the thread's mode allows it. */
+CUresult unsafe_during_capture(void);
+/* The same, for a call that no mode allows. */
+CUresult forbidden_during_capture_in(CUcontext context);
+struct simgpu_launches launches_of(const char *kernel);
+
 /* Memory that the driver knows. The simulator touches `view`, and the program has `address`. */
 struct region {
     enum kind { DEVICE, POOL, MAPPED, MANAGED, PINNED, REGISTERED } kind;
@@ -83,6 +91,8 @@ struct region {
 struct region *region_at(CUdeviceptr address);
 /* The region in which these bytes start, if it, or mappings that follow it, hold them all. */
 struct region *region_holding(CUdeviceptr address, size_t size);
+/* The GPU uses a region. If that is managed, its pages leave the host until that touches them. */
+void migrate_to_device(const struct region *region);
 void add_region(struct region region);
 void remove_region(struct region *region);
 struct region *first_region_of(CUcontext context);

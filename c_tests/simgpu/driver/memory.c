@@ -1,5 +1,8 @@
 /* Allocations. A device address lies in pages that fault when the host touches them, and the bytes
- * are elsewhere. New memory is poisoned, and freed memory is unmapped. */
+ * are elsewhere. New memory is poisoned, and freed memory is unmapped.
+ *
+ * Managed memory is mapped twice. As under the real driver, the program's mapping has page table
+ * entries only for what the host has touched since the GPU last used it. */
 #include "internal.h"
 
 #include <sys/mman.h>
@@ -23,7 +26,7 @@ static void release(struct region *region)
     size_t offset = offset_in_page(region->kind, region->size);
     if (region->kind != REGISTERED)
         munmap(region->view - offset, offset + region->size + PAGE);
-    if (region->kind <= POOL)
+    if (is_on_device(region))
         munmap((char *)region->address - offset, offset + region->size + PAGE);
     if (is_on_device(region))
         return_device_memory(region->device, region->size);
@@ -32,17 +35,34 @@ static void release(struct region *region)
     remove_region(region);
 }
 
+static bool map_twice(char *first, char *second, size_t size)
+{
+    int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+    return mmap(first, size, PROT_READ | PROT_WRITE, flags, -1, 0) == first &&
+           mremap(first, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, second) == second;
+}
+
+void migrate_to_device(const struct region *region)
+{
+    if (region && region->kind == MANAGED)
+        madvise((void *)region->address, region->size, MADV_DONTNEED);
+}
+
 static CUresult allocate(enum kind kind, CUdevice device, size_t size, CUdeviceptr *address)
 {
     VALID(address && size);
+    if (kind != POOL)
+        TRY(unsafe_during_capture());
     if (kind == PINNED)
         simgpu_add(SIMGPU_PINNED_ALLOCATIONS, 1);
     else
         TRY(claim_device_memory(device, size));
     size_t offset = offset_in_page(kind, size);
     char *view = reserve(NULL, offset + size + PAGE);
-    char *start = kind <= POOL ? reserve(NULL, offset + size + PAGE) : view;
-    if (!view || !start || mprotect(view, offset + size, PROT_READ | PROT_WRITE) != 0)
+    char *start = kind <= MANAGED ? reserve(NULL, offset + size + PAGE) : view;
+    if (!view || !start ||
+        !(kind == MANAGED ? map_twice(view, start, size)
+                          : mprotect(view, offset + size, PROT_READ | PROT_WRITE) == 0))
         SIMGPU_FATAL("the host has no room for %zu bytes; lower SIMGPU_MEMORY", size);
     memset(view + offset, POISON, size);
     *address = (CUdeviceptr)(start + offset);
@@ -61,6 +81,7 @@ static struct region *region_starting(CUdeviceptr address)
 /* Freeing waits for the whole context, which may itself free things. */
 static CUresult wait_and_release(CUdeviceptr address)
 {
+    TRY(unsafe_during_capture());
     CUcontext owner = region_at(address)->context;
     finish_context(owner ? owner : current_context());
     VALID(region_starting(address));
@@ -96,13 +117,31 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
     return allocate(MANAGED, current_context()->device, size, address);
 }
 
+struct prefetch {
+    CUdeviceptr address;
+    size_t size;
+    CUdevice device;
+};
+
+static void run_prefetch(void *data)
+{
+    const struct prefetch *prefetch = data;
+    const struct region *region = region_at(prefetch->address);
+    if (prefetch->device != CU_DEVICE_CPU)
+        migrate_to_device(region);
+    for (size_t at = 0; region && prefetch->device == CU_DEVICE_CPU && at < prefetch->size; at += PAGE)
+        (void)*(volatile char *)(prefetch->address + at);
+}
+
 CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUdevice device, CUstream stream)
 {
-    (void)device;
     API(CONTEXT);
     struct region *region = region_holding(address, size);
     VALID(region && region->kind == MANAGED);
-    return resolve_stream(&stream);
+    TRY(resolve_stream(&stream));
+    struct prefetch *prefetch = enqueue(stream, run_prefetch, sizeof *prefetch);
+    *prefetch = (struct prefetch){address, size, device};
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address)

@@ -20,6 +20,7 @@ static CUmodule modules;
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     API(CONTEXT);
+    TRY(unsafe_during_capture());
     const char *target = strstr(image, ".target sm_");
     REQUIRE(target, CUDA_ERROR_INVALID_IMAGE);
     REQUIRE(atoi(strchr(target, '_') + 1) <= number_setting("CAPABILITY", 80),
@@ -113,6 +114,7 @@ static const char *find_buffer(uint64_t address, size_t size, struct ptx_buffer 
                                    : region->device != running_context->device;
     if (foreign && region->kind < MANAGED)
         return "belong to another context";
+    migrate_to_device(region);
     *buffer = (struct ptx_buffer){region->address, region->size, region->view};
     return NULL;
 }
@@ -122,6 +124,38 @@ static void run_kernel(void *data)
     struct launch *launch = data;
     running_context = launch->context;
     ptx_run(&launch->ptx);
+}
+
+/* Ended by an unused entry. */
+static struct tally {
+    const char *kernel;
+    struct simgpu_launches launches;
+} tallies[MOST_KERNELS + 1];
+
+static struct tally *tally_of(const char *kernel)
+{
+    struct tally *tally = tallies;
+    while (tally->kernel && strcmp(tally->kernel, kernel) != 0)
+        tally++;
+    return tally;
+}
+
+struct simgpu_launches launches_of(const char *kernel)
+{
+    SIMGPU_LOCKED;
+    return tally_of(kernel)->launches;
+}
+
+static void count_launch(const char *kernel, long long blocks)
+{
+    simgpu_add(SIMGPU_LAUNCHES, 1);
+    struct tally *tally = tally_of(kernel);
+    if (tally == &tallies[MOST_KERNELS])
+        return;
+    tally->kernel = kernel;
+    tally->launches.count++;
+    if (blocks > tally->launches.most_blocks)
+        tally->launches.most_blocks = blocks;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -139,7 +173,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     REQUIRE(shared_bytes == 0 && !extra, CUDA_ERROR_NOT_SUPPORTED);
     VALID(params || !kernel->param_count);
 
-    simgpu_add(SIMGPU_LAUNCHES, 1);
+    count_launch(kernel->name, (long long)grid_x * grid_y * grid_z);
     const char *skipped = simgpu_setting("SKIP_KERNEL", "");
     if (strcmp(skipped, "*") == 0 || strcmp(skipped, kernel->name) == 0)
         return CUDA_SUCCESS;

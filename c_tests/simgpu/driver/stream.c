@@ -198,8 +198,10 @@ CUresult cuStreamQuery(CUstream stream)
 {
     API(INIT);
     TRY(resolve_stream(&stream));
+    TRY(unsafe_during_capture());
     if (!stream->first)
         return CUDA_SUCCESS;
+    note_spin();
     run_until(stream, stream->first->order);
     return CUDA_ERROR_NOT_READY;
 }
@@ -208,6 +210,8 @@ CUresult cuStreamSynchronize(CUstream stream)
 {
     API(INIT);
     TRY(resolve_stream(&stream));
+    TRY(unsafe_during_capture());
+    note_spin();
     finish_stream(stream);
     return CUDA_SUCCESS;
 }

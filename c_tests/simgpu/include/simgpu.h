@@ -6,6 +6,8 @@
  *   MEMORY       the bytes of memory of each (16 GiB)
  *   CAPABILITY   the compute capability (80)
  *   RDMA         0 for a GPU without GPUDirect RDMA (1)
+ *   EXCLUSIVE    1 for exclusive-process mode, in which a GPU has one context at most (0)
+ *   PAGEABLE     1 for a GPU whose kernels can reach all host memory, as a GH200's can (0)
  *   CUFILE       dma, compatibility, broken, or another mode that ../cufile.c lists (dma)
  *   SKIP_KERNEL  a kernel's name, or *: its launches succeed and do nothing
  *   FAIL         FUNCTION:N[+][=STATUS]: the Nth call from now fails, and with + every later one.
@@ -46,6 +48,8 @@ enum simgpu_counter {
     /* The same for the longest thread of each block, added up over the blocks */
     SIMGPU_INSTRUCTIONS_OF_LONGEST_THREADS,
     SIMGPU_FAULTS_INJECTED,
+    /* Waits for which the real driver spins, on any thread but the process's first */
+    SIMGPU_SPINS_OF_OTHER_THREADS,
     /* What exists now */
     SIMGPU_DEVICE_BYTES,
     SIMGPU_DEVICE_ALLOCATIONS,
@@ -62,6 +66,10 @@ enum simgpu_counter {
     SIMGPU_COUNTERS
 };
 
+struct simgpu_launches {
+    long long count, most_blocks;
+};
+
 struct simgpu {
     long long (*count)(enum simgpu_counter counter);
     /* How often FUNCTION, written as for FAIL, has been called. */
@@ -70,6 +78,7 @@ struct simgpu {
     const char *(*function)(size_t index);
     /* A null value restores the default. */
     void (*set)(const char *setting, const char *value);
+    struct simgpu_launches (*launches)(const char *kernel);
 };
 
 /* The simulator, or null if the driver that is loaded is a real one or there is none. */
