@@ -20,9 +20,10 @@ extern "C" {
 /**
  * Makes this thread's later puts and gets wait for one stream, whatever memory their buffer is in.
  *
- * By default a call on device memory waits for all work queued on the buffer's context, and one on
- * host memory, pinned or not, waits for nothing. `stream` is a `CUstream` or a `cudaStream_t`, and
- * must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
+ * By default a call on device memory waits for all work queued on the buffer's context. One on host
+ * memory, pinned or not, waits only if its file has `NC_HDF5GDS` and kernels can reach all host
+ * memory, as on a GH200. `stream` is a `CUstream` or a `cudaStream_t`, and must stay valid until it
+ * is replaced or cleared. Returns `NC_NOERR`.
  */
 int ncgds_set_stream(void *stream);
 

@@ -10,7 +10,8 @@ DATA_CALL = r"nc_(put|get)_(var[1asm]?(_[a-z]+)?|rec)|nc(var(put|get)[1sg]?|rec(
 FILE_CALL = r"nc_*(create|open|close|abort|sync).*"
 OURS = {"ncgds_set_stream", "ncgds_clear_stream", "ncgds_version", "ncgds_hdf5_driver_class",
         "ncgds_python_enable", "ncgds_python_stack", "ncgds_python_transfer",
-        "ncgds_python_wait_if_on_host", "ncgds_python_allow_deferring", "ncgds_wait"}
+        "ncgds_python_wait_if_on_host", "ncgds_python_allow_deferring", "ncgds_wait",
+        "ncgds_fortran_wait"}
 PLUGIN = LIBRARY.parent / "ncgds/plugin/libncgds.so"
 
 

@@ -13,6 +13,8 @@ endfunction()
 field_test(device_to_file MEMORY device)
 field_test(kinds_of_memory STACKS system MEMORY device)
 field_test(streams STACKS system MEMORY device)
+field_test(beside_a_model STACKS system MEMORY device ENV NCGDS_THREADS=2)
+field_test(frames STACKS system MEMORY device ENV NCGDS_THREADS=2)
 field_test(fallbacks STACKS system MEMORY simulator)
 field_test(device_writes STACKS system MEMORY simulator ENV NCGDS_THREADS=2 TIMEOUT 600)
 ncgds_test(device_writes_with_large_pages PROGRAM device_writes STACKS system MEMORY simulator

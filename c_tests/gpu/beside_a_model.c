@@ -1,11 +1,11 @@
 /* What real programs do with their GPU: graph captures, contexts of their own, and shared memory. */
 #include "field.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* Large enough to be written by a worker. */
+/* Large enough to be written by a worker. The chunks of the first stay incomplete until the close. */
 static const struct field fields[] = {
+    {.records = 2, .rows = 400, .columns = 300, .chunks = {3, 200, 200}, .compressed = true},
     {.records = 2, .rows = 400, .columns = 300, .compressed = true},
     {.records = 2, .rows = 400, .columns = 300, .doubles = true},
     {.records = 2, .rows = 400, .columns = 300, .mode = NC_64BIT_OFFSET},
@@ -19,13 +19,6 @@ static const char *new_path(void)
 }
 
 /* Graph captures */
-
-static void wait_until_larger(const char *path, size_t bytes)
-{
-    kill_if_hung();
-    for (struct stat about; stat(path, &about) != 0 || (size_t)about.st_size < bytes;)
-        usleep(1000);
-}
 
 static void end_capture(CUstream stream)
 {
@@ -47,7 +40,8 @@ TEST(a_capture_that_follows_the_puts_survives_the_work_that_they_have_left)
         OK(field_put(ncid, fields[i], buffer));
         CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
         OK(nc_close(ncid));
-        wait_until_larger(path, 50000);
+        /* Leaves the work to ncgds's threads. */
+        usleep(200000);
         OK(EXTENSION(ncgds_wait)());
         end_capture(stream);
         field_check_with_stock(path, fields[i]);
@@ -58,7 +52,6 @@ TEST(a_capture_that_follows_the_puts_survives_the_work_that_they_have_left)
 TEST(the_capturing_thread_may_sync_and_close_and_keeps_its_mode)
 {
     struct field field = fields[0];
-    field.chunks[0] = 3, field.chunks[1] = field.chunks[2] = 200;
     use_device(0);
     CUstream stream = new_stream();
     int ncid = field_create("a.nc", field), mode = CU_STREAM_CAPTURE_MODE_GLOBAL;

@@ -42,4 +42,28 @@ static inline long long counted(enum simgpu_counter counter)
     return simgpu_present() ? simgpu()->count(counter) : 0;
 }
 
+/* How often a function has been called, or all whose names start as FUNCTION* does. */
+static inline long long calls(const char *function)
+{
+    return simgpu_present() ? simgpu()->calls(function) : 0;
+}
+
+static inline long long waits(void)
+{
+    return calls("cuStreamSynchronize") + calls("cuCtxSynchronize") + calls("cuEventSynchronize");
+}
+
+static inline void need_the_simulator(void)
+{
+    if (!simgpu_present())
+        skip("only the simulator can be steered and counted");
+}
+
+static inline CUstream new_stream(void)
+{
+    CUstream stream;
+    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    return stream;
+}
+
 #endif

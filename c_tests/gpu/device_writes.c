@@ -3,16 +3,6 @@
 
 #include <sched.h>
 
-static long long calls(const char *function)
-{
-    return simgpu()->calls(function);
-}
-
-static long long waits(void)
-{
-    return calls("cuStreamSynchronize") + calls("cuCtxSynchronize") + calls("cuEventSynchronize");
-}
-
 static void check_whole_pages(const char *path, struct field field)
 {
     CHECK_ROUTE(path, field, "written", "cufile");

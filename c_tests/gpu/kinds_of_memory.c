@@ -257,7 +257,7 @@ TEST(a_map_with_gaps_that_runs_backwards_in_a_context_of_the_programs_own)
     CHECK_BYTES(found, laid_out, sizeof found);
     field_check_with_stock("a.nc", field);
     CHECK_ROUTE("a.nc", field, "written", "cufile");
-    CHECK(report_has_note("a.nc", "/ta", "primary context"));
+    CHECK_ROUTE("a.nc", field, "read", "cufile");
 }
 
 TEST(a_reset_that_takes_unwritten_values_is_an_error)

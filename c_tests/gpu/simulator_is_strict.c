@@ -1,6 +1,7 @@
 /* The other tests prove something only if the simulator punishes mistakes. */
 #include "cuda_support.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -159,4 +160,75 @@ TEST(the_handle_of_a_primary_context_survives_a_reset)
     CHECK(use_device(0) == context);
     CU(cuCtxGetId(context, &after));
     CHECK(after != before);
+}
+
+static void *allocate_in_mode(void *mode)
+{
+    use_device(0);
+    CU(cuThreadExchangeStreamCaptureMode(mode));
+    cuMemAlloc(&memory, 1);
+    return NULL;
+}
+
+static CUresult capture_while_a_thread_allocates(int mode_of_thread)
+{
+    pthread_t thread;
+    CUgraph graph;
+    CUstream stream = new_stream();
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK_EQ(pthread_create(&thread, NULL, allocate_in_mode, &mode_of_thread), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    return cuStreamEndCapture(stream, &graph);
+}
+
+TEST(another_thread_breaks_a_capture_unless_it_is_relaxed)
+{
+    start();
+    CHECK_EQ(capture_while_a_thread_allocates(CU_STREAM_CAPTURE_MODE_GLOBAL),
+             CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    CU(capture_while_a_thread_allocates(CU_STREAM_CAPTURE_MODE_RELAXED));
+}
+
+TEST(waiting_for_the_context_breaks_a_capture_in_any_mode)
+{
+    CUgraph graph;
+    start();
+    CUstream stream = new_stream();
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CHECK_EQ(cuCtxSynchronize(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    CHECK_EQ(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+static void *wait_in_each_way(void *unused)
+{
+    CUevent event;
+    use_device(0);
+    CU(cuEventCreate(&event, CU_EVENT_BLOCKING_SYNC));
+    CU(cuEventRecord(event, NULL));
+    CU(cuEventSynchronize(event));
+    CHECK_EQ(counted(SIMGPU_SPINS_OF_OTHER_THREADS), 0);
+    CU(cuStreamSynchronize(NULL));
+    CU(cuMemcpyDtoHAsync(words, memory, sizeof words, NULL));
+    CHECK_EQ(counted(SIMGPU_SPINS_OF_OTHER_THREADS), 2);
+    return unused;
+}
+
+TEST(only_a_blocking_event_lets_a_thread_sleep)
+{
+    pthread_t thread;
+    start();
+    CHECK_EQ(pthread_create(&thread, NULL, wait_in_each_way, NULL), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+TEST(an_exclusive_gpu_has_one_context)
+{
+    CUcontext own, primary;
+    simgpu()->set("EXCLUSIVE", "1");
+    CU(cuInit(0));
+    CU(cuCtxCreate(&own, 0, 0));
+    CHECK_EQ(cuDevicePrimaryCtxRetain(&primary, 0), CUDA_ERROR_DEVICE_UNAVAILABLE);
+    CU(cuCtxDestroy(own));
+    CU(cuDevicePrimaryCtxRetain(&primary, 0));
+    CHECK_EQ(cuCtxCreate(&own, 0, 0), CUDA_ERROR_DEVICE_UNAVAILABLE);
 }

@@ -10,13 +10,6 @@ static const struct field fields[] = {
     {.records = 1, .rows = 99, .columns = 99, .mode = NC_64BIT_OFFSET},
 };
 
-static CUstream new_stream(void)
-{
-    CUstream stream;
-    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    return stream;
-}
-
 /* The values are still on their way at the put, and so is an erasure at the get. */
 static void round_trips_behind(CUstream stream, void *buffer)
 {
@@ -143,8 +136,7 @@ TEST(host_memory_waits_for_nothing_unless_a_stream_is_named)
 
 TEST(a_host_buffer_is_not_written_if_its_stream_fails)
 {
-    if (!simgpu_present())
-        skip("only the simulator can fail on demand");
+    need_the_simulator();
     use_device(0);
     OK(EXTENSION(ncgds_set_stream)(new_stream()));
     simgpu()->set("FAIL", "cuStreamSynchronize:1+=700");

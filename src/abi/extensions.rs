@@ -1,4 +1,4 @@
-//! What `netcdf_gds.h` declares, and the export that our HDF5 plugin calls.
+//! What `netcdf_gds.h` declares, and the exports that our HDF5 plugin and Fortran module call.
 
 use super::entry::guard;
 use crate::dispatch;
@@ -7,6 +7,7 @@ use crate::gpu;
 use crate::native::netcdf::mode;
 use crate::report::clock;
 use crate::store::hdf5::driver;
+use crate::sys::signals::Section;
 use std::ffi::{c_char, c_int, c_void};
 
 /// For the mode of `nc_create` and `nc_open`: the file takes the gds route.
@@ -18,9 +19,10 @@ const _: () = assert!(NC_HDF5GDS == mode::HDF5GDS);
 
 /// Makes this thread's later puts and gets wait for one stream, whatever memory their buffer is in.
 ///
-/// By default a call on device memory waits for all work queued on the buffer's context, and one on
-/// host memory, pinned or not, waits for nothing. `stream` is a `CUstream` or a `cudaStream_t`, and
-/// must stay valid until it is replaced or cleared. Returns `NC_NOERR`.
+/// By default a call on device memory waits for all work queued on the buffer's context. One on host
+/// memory, pinned or not, waits only if its file has `NC_HDF5GDS` and kernels can reach all host
+/// memory, as on a GH200. `stream` is a `CUstream` or a `cudaStream_t`, and must stay valid until it
+/// is replaced or cleared. Returns `NC_NOERR`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ncgds_set_stream(stream: *mut c_void) -> c_int {
     gpu::set_caller_stream(Some(stream as usize));
@@ -46,6 +48,18 @@ pub extern "C" fn ncgds_wait() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn ncgds_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// The Fortran module calls this before it puts or gets `array`, on whichever file.
+///
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+extern "C" fn ncgds_fortran_wait(array: *const c_void) -> c_int {
+    guard(|| {
+        // The driver takes locks that a signal handler would need to close our files.
+        let _section = Section::enter();
+        clock::timed(|| gpu::wait_if_kernels_can_reach(array)).map(|()| code::NOERR)
+    })
 }
 
 /// The file driver's `H5FD_class_t`, for `src/plugin/hdf5_plugin.c` alone.

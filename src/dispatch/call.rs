@@ -3,6 +3,7 @@
 //! This is where the caller's promise about its pointers is kept. The buffer is lent once, for just
 //! the values that the call's own arguments name.
 
+use super::interception;
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::{self, DeviceSpan};
 use crate::model::{Dims, Direction, Element, RangeStatus, Reach, Slab};
@@ -202,8 +203,8 @@ impl<'a> Call<'a> {
         Error::check((self.real)(bytes[before..].as_mut_ptr().cast()))
     }
 
-    /// The start of the buffer, if it is device memory. Host memory is ready for use on return: a
-    /// stream that the thread has named, which may be reading or writing it, has been waited for.
+    /// The start of the buffer, if it is device memory. Host memory is ready for use on return, as far as
+    /// the program has asked for that by naming a stream or by the flag. So is managed memory.
     pub fn locate_buffer(&self) -> Result<Option<DeviceSpan>> {
         if !gpu::cuda_is_loaded() {
             return Ok(None);
@@ -211,7 +212,12 @@ impl<'a> Call<'a> {
         // The driver takes locks that a signal handler would need to close our files.
         let _section = Section::enter();
         match gpu::classify(self.buffer)? {
+            None if interception::has_flag(self.stack, self.ncid) => {
+                gpu::wait_for_named_stream()?;
+                gpu::wait_if_kernels_can_reach(self.buffer).map(|()| None)
+            }
             None => gpu::wait_for_named_stream().map(|()| None),
+            Some(span) if span.is_managed() => span.gpu().wait_for_caller().map(|()| Some(span)),
             device => Ok(device),
         }
     }
@@ -306,6 +312,21 @@ impl<'a> Call<'a> {
         info.memory_element(if as_signed { types::BYTE } else { self.memory })
     }
 
+    /// [`Self::buffer`], but managed memory whose pages are on the host is lent as host memory.
+    #[inline]
+    pub fn buffer_where_it_lies(
+        &self,
+        request: &mut Request,
+        device: Option<&DeviceSpan>,
+    ) -> Result<CallerBuffer<'a>> {
+        match (self.buffer(request, device)?, request.reach) {
+            (CallerBuffer::Device(span), Some(reach)) if span.is_managed_and_on_host() => {
+                Ok(self.lend_on_host(reach))
+            }
+            (buffer, _) => Ok(buffer),
+        }
+    }
+
     /// Anchors a request that is not empty, and lends the buffer if it is fit for it.
     #[inline]
     pub fn buffer(
@@ -329,15 +350,21 @@ impl<'a> Call<'a> {
             }
             return start.extend(before, after).map(CallerBuffer::Device);
         }
+        Ok(self.lend_on_host(Reach { before, after }))
+    }
+
+    /// `Reach` is that of the call's anchored request.
+    #[inline]
+    fn lend_on_host(&self, Reach { before, after }: Reach) -> CallerBuffer<'a> {
         assert!(!self.is_lent.replace(true));
         let (start, len) = (self.buffer.cast::<u8>().wrapping_sub(before), before + after);
         // SAFETY: the caller has promised these bytes, and they are lent to nobody else.
-        Ok(unsafe {
+        unsafe {
             match self.direction {
                 Direction::Put => CallerBuffer::Source(HostSpan::from_raw(start, len)),
                 Direction::Get => CallerBuffer::Destination(HostSpanMut::from_raw(start, len)),
             }
-        })
+        }
     }
 
     /// Ends the loan of the buffer.

@@ -3,12 +3,11 @@
 use super::call::{Call, Shape, range_status};
 use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
-use super::lifecycle;
 use super::routes::gds::{self, Outcome};
 use super::routes::stock::Stock;
 use super::routes::{classic, parallel};
 use super::session::{self, Route};
-use super::{background, compress};
+use super::{background, compress, gpu_thread, lifecycle};
 use crate::error::Result;
 use crate::gpu::{self, DeviceSpan};
 use crate::model::Direction;
@@ -92,6 +91,12 @@ fn route(call: &Call, interception: Interception, device: Option<DeviceSpan>) ->
     lifecycle::watch_exit_again();
     let _traps = FloatEnv::mask_traps();
     let _gpu = device.as_ref().map(|_| lifecycle::WatchGpu);
+    if device.is_some()
+        && call.direction == Direction::Put
+        && interception == Interception::Pipeline
+    {
+        gpu_thread::prepare(&lock, call.stack);
+    }
     if compress::are_there_any() {
         compress::before_transfer(&lock, call)?;
     }

@@ -25,7 +25,7 @@ pub fn prepare(lock: &LibraryLock, file: &File) {
         }
         (_, Some((disk, in_hdf5))) if !other_users::are_there_any(lock, in_hdf5.hdf5) => {
             unloading::keep_all();
-            other_users::watch(lock, in_hdf5.hdf5, finish_all);
+            other_users::watch(lock, in_hdf5.hdf5, leave_hdf5);
             disk.put_in_background();
         }
         _ => return,
@@ -38,6 +38,13 @@ pub fn prepare(lock: &LibraryLock, file: &File) {
 /// Returns once every deferred call has been made. A handler that has interrupted us cannot wait.
 pub fn finish_all() {
     if background::are_there_any() && !signals::in_section() {
+        background::finish_all(&mut LibraryLock::take_urgently());
+    }
+}
+
+/// Returns once no thread of ours is in HDF5, nor has to go there.
+pub fn leave_hdf5() {
+    if !signals::in_section() {
         background::finish_all(&mut LibraryLock::take_urgently());
     }
 }
@@ -115,7 +122,8 @@ pub fn try_to_defer(
     true
 }
 
-fn lasting_obstacle(lock: &LibraryLock, file: &File) -> Option<Note> {
+/// Why no thread of ours may call HDF5 for this file while the program runs.
+pub fn lasting_obstacle(lock: &LibraryLock, file: &File) -> Option<Note> {
     match (&file.route, file.in_hdf5) {
         (Route::Parallel(_), _) => Some(Note::SharedInForeground),
         (Route::Gds(disk), Some(in_hdf5)) => {

@@ -8,6 +8,9 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 static FILES: [[AtomicU8; 1 << 16]; MAX_STACKS] =
     [const { [const { AtomicU8::new(0) }; 1 << 16] }; MAX_STACKS];
 
+/// In a file's slot: it was created or opened with `NC_HDF5GDS`.
+const FLAGGED: u8 = 0x80;
+
 /// A file by its stack and the upper half of its ncid.
 pub type FileKey = (usize, c_int);
 
@@ -51,7 +54,7 @@ fn slot(stack: &Stack, ncid: c_int) -> &'static AtomicU8 {
 
 #[inline]
 pub fn of(stack: &Stack, ncid: c_int) -> Interception {
-    match slot(stack, ncid).load(Relaxed) {
+    match slot(stack, ncid).load(Relaxed) & !FLAGGED {
         0 => Interception::Forward,
         1 => Interception::Classic,
         2 => Interception::ClassicRoute,
@@ -61,6 +64,12 @@ pub fn of(stack: &Stack, ncid: c_int) -> Interception {
     }
 }
 
-pub fn set(stack: &Stack, ncid: c_int, interception: Interception) {
-    slot(stack, ncid).store(interception as u8, Relaxed);
+pub fn set(stack: &Stack, ncid: c_int, interception: Interception, has_flag: bool) {
+    slot(stack, ncid).store(interception as u8 | if has_flag { FLAGGED } else { 0 }, Relaxed);
+}
+
+/// Whether the program has asked for the file with `NC_HDF5GDS`, and so knows about GPUs.
+#[inline]
+pub fn has_flag(stack: &Stack, ncid: c_int) -> bool {
+    slot(stack, ncid).load(Relaxed) & FLAGGED != 0
 }

@@ -10,6 +10,8 @@ mod unloading;
 mod barrier;
 mod closing;
 
+mod gpu_thread;
+
 mod deferral;
 
 mod select;

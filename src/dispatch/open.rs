@@ -227,6 +227,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         driver: if has_driver { driver } else { Driver::Stock },
         route,
         writable,
+        has_flag: flagged,
         wants_background: is_ours && may_be_in_background && settings.background.matches(path),
         may_be_in_define_mode: create,
         compression: None,

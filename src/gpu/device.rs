@@ -3,12 +3,13 @@
 //! `memory` and `stream` add the methods that give out their own types.
 
 use super::pools::{Arena, Function, ModuleCache, PinnedPool, StreamPool};
-use super::vendor::cuda::{Context, CudaResult, Driver, begin_use, forked};
+use super::vendor::cuda::{Context, CudaResult, Driver, Handle, begin_use, forked, is_active};
 use super::wait::wait_for_device_buffer;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::lock;
 use std::ffi::c_int;
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 static GPUS: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
@@ -59,16 +60,58 @@ impl Gpu {
             gpus.remove(index);
         }
         let context = Context::retain(cuda, cuda.device(ordinal)?)?;
-        let gpu = Self(Arc::new(Resources {
+        let gpu = Self::new(context, ordinal);
+        gpus.push(gpu.clone());
+        Ok(gpu)
+    }
+
+    /// [`Self::find`] for memory of the context `owner`, or of none. If the primary context cannot be
+    /// started, as in exclusive-process mode, it borrows the program's.
+    ///
+    /// # Safety
+    /// The result is not used after the program's call, unless it has the primary context.
+    pub(super) unsafe fn for_memory(
+        cuda: &'static Driver,
+        ordinal: c_int,
+        owner: Handle,
+    ) -> CudaResult<Self> {
+        /// The context beside which that has last failed. It may take long to fail.
+        static CROWDING_OUT: AtomicU64 = AtomicU64::new(0);
+        // SAFETY: the memory would have gone with its context, and the caller promises the rest.
+        let borrow = || unsafe { Context::borrow(cuda, cuda.device(ordinal)?, owner) };
+        let known = CROWDING_OUT.load(Relaxed);
+        if known != 0
+            && let Some(context) = borrow().ok().filter(|it| it.id == known)
+        {
+            return Ok(Self::new(context, ordinal));
+        }
+        Self::find(cuda, ordinal).or_else(|failure| {
+            let is_instead = |it: &Context| matches!(is_active(cuda, it.device), Ok(false));
+            let context = borrow().ok().filter(is_instead).ok_or(failure)?;
+            CROWDING_OUT.store(context.id, Relaxed);
+            Ok(Self::new(context, ordinal))
+        })
+    }
+
+    fn new(context: Context, ordinal: c_int) -> Self {
+        Self(Arc::new(Resources {
             context,
             ordinal,
             arena: Arc::new(Arena::new(context)),
             pinned: PinnedPool::new(context),
             streams: StreamPool::new(context),
             modules: ModuleCache::new(context),
-        }));
-        gpus.push(gpu.clone());
-        Ok(gpu)
+        }))
+    }
+
+    /// Scratch memory, kernels and cuFile all outlast a call, so a borrowed context can have none.
+    pub fn require_primary_context(&self) -> Result<()> {
+        let cause = "the GPU has no room for its primary context beside the program's own; take it out of \
+                     exclusive-process mode, or allocate the buffer in the primary context";
+        match self.context().is_borrowed {
+            true => Err(Error::because(ErrorKind::Unavailable, cause)),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn context(&self) -> Context {
@@ -103,6 +146,13 @@ impl Gpu {
 
     pub fn compute_capability(&self) -> Result<(u32, u32)> {
         Ok(self.context().cuda.compute_capability(self.context().device)?)
+    }
+
+    /// 0 if the driver does not say.
+    pub fn multiprocessors(&self) -> usize {
+        const MULTIPROCESSOR_COUNT: c_int = 16;
+        let Context { cuda, device, .. } = self.context();
+        cuda.attribute(device, MULTIPROCESSOR_COUNT).map_or(0, |count| count as usize)
     }
 
     /// Waits until the program's work on a buffer of this device is done: for the stream that

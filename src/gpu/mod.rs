@@ -18,6 +18,12 @@ mod survey;
 // Transfers between device memory and a file.
 mod io;
 
+// Memory that both the host and a GPU use.
+mod shared_memory;
+
+// Copies that need no kernel.
+mod copies;
+
 // Our streams, with the kernels and copies that we queue on them.
 mod stream;
 
@@ -36,12 +42,14 @@ mod wait;
 // NVIDIA's libraries: the CUDA driver and cuFile.
 mod vendor;
 
+pub use copies::{Copier, Origin, copy_each};
 pub use device::{Gpu, trim_arenas};
 pub use io::{CufilePolicy, DeviceFile, Placed, TransferError, Transport, in_loads};
 pub use memory::{DeviceBuffer, DeviceSpan, Flag, classify, host_can_read};
 pub use pools::{DeviceLimit, Function, Need, Priority, Promise, set_device_limit};
+pub use shared_memory::wait_if_kernels_can_reach;
 pub use stream::Stream;
 pub use survey::{GpuSurvey, Survey, SurveyedTransfer, SurveyedTransport, survey};
 pub use vendor::cuda::{cuda_is_loaded, forget_after_fork};
-pub use vendor::cufile::{PathCounts, cufile_is_open};
+pub use vendor::cufile::{MIN_TRANSFER_BYTES as SHORTEST_FOR_CUFILE, PathCounts, cufile_is_open};
 pub use wait::{set_caller_stream, wait_for_host_array, wait_for_named_stream};

@@ -2,9 +2,10 @@
 
 use super::device::Gpu;
 use super::memory::DeviceSpan;
-use super::pools::{Function, Priority};
+use super::pools::{Function, Priority, StreamHandles};
 use super::vendor::cuda::{CudaResult, Driver, Handle, forked};
 use crate::error::Result;
+use crate::sys::workers;
 use std::cell::{Cell, RefCell};
 
 /// The most that CUDA 12.0 lets a kernel's parameters take.
@@ -19,24 +20,9 @@ impl Gpu {
 
     /// An idle stream, which is ordered with none of the program's.
     pub fn stream_with(&self, priority: Priority) -> Result<Stream> {
-        let handle = self.stream_pool().take(priority)?;
+        let handles = self.stream_pool().take(priority)?;
         let (busy, uploads) = Default::default();
-        Ok(Stream { gpu: self.clone(), handle, priority, busy, uploads })
-    }
-}
-
-impl DeviceSpan {
-    /// Fills `to`, which is as long as the span. It does not wait for the program's streams.
-    pub fn copy_to_host(&self, to: &mut [u8]) -> Result<()> {
-        self.gpu().stream()?.download(self, to)
-    }
-
-    /// Fills the span from `from`, which is as long. It does not wait for the program's streams.
-    pub fn copy_from_host(&self, from: &[u8]) -> Result<()> {
-        let stream = self.gpu().stream()?;
-        // SAFETY: the stream has finished before `from` is given back, after a failure too.
-        unsafe { stream.queue_upload(self, from) }?;
-        stream.synchronize()
+        Ok(Stream { gpu: self.clone(), handles, priority, busy, uploads })
     }
 }
 
@@ -46,7 +32,7 @@ impl DeviceSpan {
 /// that work: declare the stream after them, so that it is dropped first, or call `synchronize`.
 pub struct Stream {
     gpu: Gpu,
-    handle: Handle,
+    handles: StreamHandles,
     priority: Priority,
     busy: Cell<bool>,
     /// The sources of the uploads that are under way.
@@ -58,9 +44,9 @@ impl Stream {
         &self.gpu
     }
 
-    fn queue(&self, work: impl FnOnce(&Driver) -> CudaResult) -> Result<()> {
+    pub(super) fn queue(&self, work: impl FnOnce(&Driver, Handle) -> CudaResult) -> Result<()> {
         self.busy.set(true);
-        self.gpu.context().run(work).map_err(|failure| {
+        self.gpu.context().run(|cuda| work(cuda, self.handles.stream)).map_err(|failure| {
             let _ = self.synchronize();
             failure.into()
         })
@@ -89,8 +75,8 @@ impl Stream {
         let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
         let (kernel, params, extra) = (function.handle, params.as_ptr(), std::ptr::null());
         // SAFETY: the parameters are copied during the call, from memory that is large enough.
-        self.queue(|cuda| unsafe {
-            cuda.cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, 0, self.handle, params, extra)
+        self.queue(|cuda, stream| unsafe {
+            cuda.cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, 0, stream, params, extra)
         })
     }
 
@@ -104,27 +90,20 @@ impl Stream {
         Ok(())
     }
 
-    /// Finishes the queued work, and fills `to` from `from`, which is as long.
-    pub fn download(&self, from: &DeviceSpan, to: &mut [u8]) -> Result<()> {
-        // SAFETY: the stream has finished before `to` is given back, after a failure too.
-        unsafe { self.queue_download(from, to) }?;
-        self.synchronize()
-    }
-
     /// Queues a copy between spans of one length.
     pub fn copy(&self, from: &DeviceSpan, to: &DeviceSpan) -> Result<()> {
         assert_eq!(from.len(), to.len(), "a copy between different lengths");
         // SAFETY: both are device memory of that length.
-        self.queue(|cuda| unsafe {
-            cuda.cuMemcpyDtoDAsync_v2(to.address(), from.address(), to.len(), self.handle)
+        self.queue(|cuda, stream| unsafe {
+            cuda.cuMemcpyDtoDAsync_v2(to.address(), from.address(), to.len(), stream)
         })
     }
 
     /// Queues setting every byte of `to`.
     pub fn fill(&self, to: &DeviceSpan, byte: u8) -> Result<()> {
         // SAFETY: the span is device memory of that length.
-        self.queue(|cuda| unsafe {
-            cuda.cuMemsetD8Async(to.address(), byte, to.len(), self.handle)
+        self.queue(|cuda, stream| unsafe {
+            cuda.cuMemsetD8Async(to.address(), byte, to.len(), stream)
         })
     }
 
@@ -133,8 +112,8 @@ impl Stream {
     pub(super) unsafe fn queue_upload(&self, to: &DeviceSpan, from: &[u8]) -> Result<()> {
         assert_eq!(to.len(), from.len(), "a copy between different lengths");
         // SAFETY: both sides have that length, and the caller keeps the source.
-        self.queue(|cuda| unsafe {
-            cuda.cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr(), to.len(), self.handle)
+        self.queue(|cuda, stream| unsafe {
+            cuda.cuMemcpyHtoDAsync_v2(to.address(), from.as_ptr(), to.len(), stream)
         })
     }
 
@@ -143,19 +122,28 @@ impl Stream {
     pub(super) unsafe fn queue_download(&self, from: &DeviceSpan, to: &mut [u8]) -> Result<()> {
         assert_eq!(to.len(), from.len(), "a copy between different lengths");
         // SAFETY: both sides have that length, and the caller keeps the destination.
-        self.queue(|cuda| unsafe {
-            cuda.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from.address(), from.len(), self.handle)
+        self.queue(|cuda, stream| unsafe {
+            cuda.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from.address(), from.len(), stream)
         })
     }
 
-    /// Waits for the queued work.
+    /// Waits for the queued work. The program's threads wait as it has set CUDA to, usually by spinning,
+    /// which is quickest. Ours sleep, since their cores are the program's.
     pub fn synchronize(&self) -> Result<()> {
         if !self.busy.get() {
             return Ok(());
         }
         let context = self.gpu.context();
-        // SAFETY: the stream is ours.
-        let result = context.run(|cuda| unsafe { cuda.cuStreamSynchronize(self.handle) });
+        let StreamHandles { stream, event } = self.handles;
+        // SAFETY: the stream and the event are ours.
+        let result = context.run(|cuda| unsafe {
+            match workers::is_own_thread() {
+                true => {
+                    cuda.cuEventRecord(event, stream).and_then(|()| cuda.cuEventSynchronize(event))
+                }
+                false => cuda.cuStreamSynchronize(stream),
+            }
+        });
         if result.is_err() {
             // Buffers are about to be reused. If this fails too, the context runs nothing more.
             // SAFETY: takes no pointer.
@@ -171,7 +159,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         if !forked() {
             let _ = self.synchronize();
-            self.gpu.stream_pool().give_back(self.priority, self.handle);
+            self.gpu.stream_pool().give_back(self.priority, self.handles);
         }
     }
 }

@@ -23,14 +23,17 @@ pub fn set_caller_stream(stream: Option<usize>) -> Option<usize> {
     CALLER_STREAM.replace(stream)
 }
 
+pub(super) fn has_named_stream() -> bool {
+    CALLER_STREAM.get().is_some()
+}
+
 /// Whether this thread has named a stream that the program created. Unlike a default stream, that
 /// is the same one whichever context is current.
 fn named_stream_is_explicit() -> bool {
     CALLER_STREAM.get().is_some_and(|it| it > LAST_DEFAULT_STREAM)
 }
 
-/// Waits for the stream that this thread has named, if it has. That is all the waiting that a host
-/// buffer gets.
+/// Waits for the stream that this thread has named, if it has.
 pub fn wait_for_named_stream() -> Result<()> {
     CALLER_STREAM.get().map_or(Ok(()), |_| wait_for_current_context())
 }
@@ -108,7 +111,7 @@ pub(super) fn wait_unless_already_current(cuda: &Driver, entered: &ContextGuard)
     if entered.was_already_current() { Ok(()) } else { wait(cuda) }
 }
 
-/// Waits for the program's work on a buffer of the device whose primary `context` this is.
+/// Waits for the program's work on a buffer of the device on which we work in `context`.
 pub(super) fn wait_for_device_buffer(context: Context) -> Result<()> {
     let Context { cuda, handle, .. } = context;
     let callers = current_context(cuda)?;

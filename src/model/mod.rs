@@ -2,6 +2,7 @@
 
 mod element;
 mod filter;
+mod footprint;
 mod plan;
 mod range;
 mod slab;
@@ -9,6 +10,7 @@ mod window;
 
 pub use element::{Conversion, Element, Number, Quantize, QuantizeMode};
 pub use filter::{Filter, FilterParameters};
+pub use footprint::{Cuboid, Footprint};
 pub use plan::{Key, Plan};
 pub use range::RangeStatus;
 pub use slab::{Part, Reach, Slab, SlabAxis};

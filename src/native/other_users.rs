@@ -45,11 +45,15 @@ fn is_user(path: &CStr, hdf5: &Hdf5) -> bool {
     })
 }
 
+pub fn is_watched(hdf5: &Hdf5) -> bool {
+    REAL_H5OPEN[hdf5.stack].load(SeqCst) != 0
+}
+
 /// A module that is loaded later, or a caller through `dlsym`, starts with `H5open`, as HDF5's own
 /// macros see to. The first `listener` is called before it goes on. The library must stay loaded.
 pub fn watch(_: &LibraryLock, hdf5: &Hdf5, listener: fn()) {
     LISTENER.get_or_init(|| Box::new(listener));
-    if REAL_H5OPEN[hdf5.stack].load(SeqCst) == 0
+    if !is_watched(hdf5)
         && let Some(from) = hdf5.own_function("H5open")
     {
         REAL_H5OPEN[hdf5.stack].store(from, SeqCst);

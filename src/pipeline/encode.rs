@@ -6,7 +6,7 @@ use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Promise};
 use crate::model::{Direction, Filter, Plan};
 use crate::note::Note;
 use crate::report::{Path, Tally, meters};
-use crate::stages::device::Stages;
+use crate::stages::device::{AT_ONCE, Pace, Stages};
 use crate::stages::host;
 use crate::sys::memory::{self, Buffer};
 use crate::sys::workers;
@@ -41,6 +41,8 @@ impl CufileByteCount {
         }
     }
 }
+
+pub type Encoding = (Vec<Encoded>, CufileByteCount);
 
 /// A chunk as it is to be stored.
 pub enum Encoded {
@@ -118,27 +120,40 @@ pub fn encode(
         Unencoded::Host(chunks) => {
             chunks.into_iter().map(|chunk| chunk.encode(plan).map(Encoded::Host)).collect()
         }
-        Unencoded::Device(chunks) => encode_on_device(plan, chunks, counted).inspect(|encoded| {
-            encoded.iter().for_each(|chunk| meters::count_chunk(Direction::Put, plan, chunk.len()))
-        }),
+        Unencoded::Device(chunks) => {
+            encode_on_device(plan, chunks, AT_ONCE, &mut |why| counted.demote(why))
+        }
     }
 }
 
-/// Runs as much of the chain as it can on the GPU, and the rest on the host.
-fn encode_on_device(
+/// Runs as much of the chain as it can on the GPU, and the rest on the host. `on_staged` hears if the
+/// GPU has failed to do its part.
+pub fn encode_on_device(
+    plan: &Plan,
+    chunks: Vec<DeviceBuffer>,
+    pace: Pace,
+    on_staged: &mut dyn FnMut(Note),
+) -> Result<Vec<Encoded>> {
+    let encoded = run_filters(plan, chunks, pace, on_staged)?;
+    encoded.iter().for_each(|chunk| meters::count_chunk(Direction::Put, plan, chunk.len()));
+    Ok(encoded)
+}
+
+fn run_filters(
     plan: &Plan,
     mut chunks: Vec<DeviceBuffer>,
-    counted: &mut CufileByteCount,
+    pace: Pace,
+    on_staged: &mut dyn FnMut(Note),
 ) -> Result<Vec<Encoded>> {
     let mut done = device_filters(&plan.filters);
     if done > 0 {
         let spans: Vec<_> = chunks.iter().map(DeviceBuffer::span).collect();
         match Stages::of(spans[0].gpu())
-            .and_then(|stages| stages.encode(&plan.filters[..done], &spans))
+            .and_then(|stages| stages.encode_at(pace, &plan.filters[..done], &spans))
         {
             Ok(encoded) => chunks = encoded,
             Err(error) => {
-                counted.demote(Note::of_gpu_failure(&error));
+                on_staged(Note::of_gpu_failure(&error));
                 done = 0;
             }
         }

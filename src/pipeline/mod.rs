@@ -42,7 +42,7 @@ mod transfer;
 mod view;
 
 pub use call::{transfer, transfer_if_cached};
-pub use queue::allow_background_memory;
+pub use queue::{allow_background_memory, allow_gpu_thread, encode_in_next_pause, place_encoded};
 pub use registry::{
     attach, before_extending, detach, drain_file, expect_freeing_after_queue, forget_closed,
     forget_file, is_attached, let_queue_go_first, prepare_fork, queue_dirty_chunks, yield_to,

@@ -4,7 +4,7 @@ use super::chunk::verbatim;
 use super::transfer::{CallerBuffer, Transfer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceSpan;
-use crate::model::{Axis, Conversion, Direction, RangeStatus, Slab, Window};
+use crate::model::{Conversion, Direction, Footprint, RangeStatus, Slab, Window};
 use crate::stages::device::Stages;
 use crate::stages::host;
 use crate::sys::memory::{self, Buffer};
@@ -78,21 +78,30 @@ pub fn pack_all(
         let range = Stages::of(user.gpu())?.gather(conversion, user, &parts)?;
         scratch.copy_to_host(packed).map(|()| range)
     };
-    by_kernel()
-        .or_else(|_| windows.iter().map(|it| pack_by_rows(conversion, user, it, packed)).collect())
+    by_kernel().or_else(|_| {
+        windows.iter().map(|it| pack_by_copies(conversion, user, it, packed)).collect()
+    })
 }
 
 /// [`pack`] with nothing but plain copies from the GPU.
-pub(super) fn pack_by_rows(
+pub(super) fn pack_by_copies(
     conversion: &Conversion,
     user: &DeviceSpan,
     window: &Window,
     packed: &mut [u8],
 ) -> Result<RangeStatus> {
-    by_rows(conversion, user, window, |row, span, bytes| {
-        span.copy_to_host(bytes)?;
-        Ok(host::gather(conversion, HostSpan::reading(bytes), row, packed))
-    })
+    let size = conversion.memory.size();
+    if window.values() > piece_values(size).max(1) {
+        return window
+            .halves()
+            .iter()
+            .map(|half| pack_by_copies(conversion, user, half, packed))
+            .collect();
+    }
+    let (shape, starts) = Footprint::of(window).cuboids(size);
+    let mut bytes = Buffer::new(window.values() * size)?;
+    user.copy_cuboids_to_host(&shape, &starts, &mut bytes)?;
+    Ok(host::gather(conversion, HostSpan::reading(&bytes), &window.on_packed_cuboids(), packed))
 }
 
 /// [`host::scatter`] to either kind of memory.
@@ -138,45 +147,29 @@ pub fn unpack_all(
         Stages::of(user.gpu())?.scatter(conversion, user, &parts)
     };
     by_kernel().or_else(|_| {
-        windows.iter().map(|it| unpack_by_rows(conversion, packed, it, user)).collect()
+        windows.iter().map(|it| unpack_by_copies(conversion, packed, it, user)).collect()
     })
 }
 
 /// [`unpack`] with nothing but plain copies to the GPU.
-pub(super) fn unpack_by_rows(
+pub(super) fn unpack_by_copies(
     conversion: &Conversion,
     packed: &[u8],
     window: &Window,
     user: &DeviceSpan,
 ) -> Result<RangeStatus> {
-    by_rows(conversion, user, window, |row, span, bytes| {
-        let range = host::scatter(conversion, packed, row, &mut HostSpanMut::writing(bytes));
-        span.copy_from_host(bytes).map(|()| range)
-    })
-}
-
-/// The way without kernels: visits each run of adjacent values of the caller's, with a host buffer
-/// of its size and its window on that buffer.
-fn by_rows(
-    conversion: &Conversion,
-    user: &DeviceSpan,
-    window: &Window,
-    mut visit: impl FnMut(&Window, DeviceSpan, &mut [u8]) -> Result<RangeStatus>,
-) -> Result<RangeStatus> {
-    let (row, size) = (window.row(), conversion.memory.size());
-    let most = if row.user_step == 1 { piece_values(size).clamp(1, row.count) } else { 1 };
-    let mut bytes = Buffer::new(most * size)?;
-    let mut result = Ok(RangeStatus::InRange);
-    window.for_each_row(|at, chunk, odd| {
-        for skip in (0..row.count).step_by(most) {
-            let Ok(earlier) = result else { return };
-            let count = most.min(row.count - skip);
-            let odd = odd ^ (row.flips && skip % 2 == 1);
-            let run = Window::new(0, chunk + skip * row.chunk_step, odd, [Axis { count, ..row }]);
-            let span = user
-                .slice(at.wrapping_add_signed(row.user_step * skip as isize) * size, count * size);
-            result = visit(&run, span, &mut bytes[..count * size]).map(|now| earlier | now);
-        }
-    });
-    result
+    let (size, footprint) = (conversion.memory.size(), Footprint::of(window));
+    // Of several values for one element, the last must be copied last.
+    if window.values() > piece_values(size).max(1) || footprint.may_overlap() {
+        return window
+            .halves()
+            .iter()
+            .map(|half| unpack_by_copies(conversion, packed, half, user))
+            .collect();
+    }
+    let mut bytes = Buffer::new(window.values() * size)?;
+    let target = &mut HostSpanMut::writing(&mut bytes);
+    let range = host::scatter(conversion, packed, &window.on_packed_cuboids(), target);
+    let (shape, starts) = footprint.cuboids(size);
+    user.copy_cuboids_from_host(&shape, &starts, &bytes).map(|()| range)
 }

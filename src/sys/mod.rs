@@ -21,6 +21,7 @@ pub mod memory;
 mod owned_lock;
 mod pool;
 pub mod process;
+pub mod residence;
 pub mod scoped;
 mod shared_log;
 pub mod shared_words;

@@ -189,6 +189,8 @@ thread_local! {
     static RETIRED: Cell<bool> = const { Cell::new(false) };
     /// This thread gives the workers jobs, but is not one of the program's.
     static IS_BESIDE_PROGRAM: Cell<bool> = const { Cell::new(false) };
+    /// We have started this thread, as a worker or not.
+    pub static IS_OWN: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Puts the workers on `cpus`. One that is running moves before its next job.
@@ -212,6 +214,10 @@ fn spawn(name: &str, cpus: Option<&CpuSet>, work: impl FnOnce() + Send + 'static
     if limits::spare_address_space().is_some_and(|spare| spare < ADDRESSES_FOR_A_THREAD) {
         return false;
     }
+    let work = || {
+        IS_OWN.set(true);
+        work();
+    };
     let started =
         signals::all_blocked(|| std::thread::Builder::new().name(name.into()).spawn(work));
     if let (Ok(thread), Some(cpus)) = (&started, cpus) {

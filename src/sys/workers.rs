@@ -27,6 +27,16 @@ pub fn allow_sleeper(allowed: bool) {
     ONE_MAY_SLEEP.store(allowed, Relaxed);
 }
 
+/// Whether work that mostly waits for a device may have a thread.
+pub fn may_have_sleeper() -> bool {
+    threads() > 1 || ONE_MAY_SLEEP.load(Relaxed)
+}
+
+/// False on the program's threads.
+pub fn is_own_thread() -> bool {
+    pool::IS_OWN.get()
+}
+
 /// How many workers have nothing to do.
 pub fn idle() -> usize {
     threads().saturating_sub(Pool::get().jobs())
@@ -124,7 +134,7 @@ impl Job {
     /// [`Self::spawn`] for a job that mostly waits for a device, and so needs no CPU of its own.
     #[must_use]
     pub fn spawn_to_sleep(self) -> Option<Self> {
-        Self { needs_worker: self.needs_worker || ONE_MAY_SLEEP.load(Relaxed), ..self }.spawn()
+        Self { needs_worker: self.needs_worker || may_have_sleeper(), ..self }.spawn()
     }
 
     pub fn run(self) {
@@ -144,7 +154,32 @@ pub struct Task<T>(Arc<Signal<Progress<T>>>);
 /// A way to wait for a task that somebody else has.
 pub struct Watch<T>(Arc<Signal<Progress<T>>>);
 
+/// The duty to give a task its result. Dropping it gives an error.
+pub struct Pledge<T>(Arc<Signal<Progress<T>>>);
+
+impl<T> Pledge<T> {
+    pub fn keep(self, result: Result<T>) {
+        self.0.update(|slot| *slot = Progress::Done(result));
+    }
+}
+
+impl<T> Drop for Pledge<T> {
+    fn drop(&mut self) {
+        self.0.update(|slot| {
+            if let Progress::Unfinished = slot {
+                *slot = Progress::Done(Err(Error::new(ErrorKind::Internal)));
+            }
+        });
+    }
+}
+
 impl<T: Send + 'static> Task<T> {
+    /// A task whose work is not a job of its own.
+    pub fn pledged() -> (Self, Pledge<T>) {
+        let slot = Arc::new(Signal::new(Progress::Unfinished));
+        (Self(slot.clone()), Pledge(slot))
+    }
+
     pub fn prepare(work: impl FnOnce() -> Result<T> + Send + 'static) -> (Self, Job) {
         let slot = Arc::new(Signal::new(Progress::Unfinished));
         let task = Self(slot.clone());

@@ -5,8 +5,8 @@ use cudarc::cufile::sys::{
     CUfileFileHandleType::*, CUfileOpError::*,
 };
 use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CUdevice_attribute::*, CUmemorytype::*, CUpointer_attribute::*,
-    CUresult::*, CUstream_flags::*,
+    CU_MEMHOSTALLOC_DEVICEMAP, CUdevice_attribute::*, CUevent_flags::*, CUmemorytype::*,
+    CUpointer_attribute::*, CUresult::*, CUstream_flags::*, CUstreamCaptureMode::*,
 };
 
 /// NVIDIA's value for a constant of ours.
@@ -26,6 +26,14 @@ fn vendors(name: &str) -> i64 {
         "GPU_DIRECT_RDMA_SUPPORTED" => CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED as _,
         "MAPPED" => CU_MEMHOSTALLOC_DEVICEMAP as _,
         "DEVICE" => CU_MEMORYTYPE_DEVICE as _,
+        "HOST" => CU_MEMORYTYPE_HOST as _,
+        "UNIFIED" => CU_MEMORYTYPE_UNIFIED as _,
+        "MULTIPROCESSOR_COUNT" => CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as _,
+        "PAGEABLE_MEMORY_ACCESS" => CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS as _,
+        "CONCURRENT_MANAGED_ACCESS" => CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS as _,
+        "BLOCKING_SYNC" => CU_EVENT_BLOCKING_SYNC as _,
+        "DISABLE_TIMING" => CU_EVENT_DISABLE_TIMING as _,
+        "RELAXED" => CU_STREAM_CAPTURE_MODE_RELAXED as _,
         "NON_BLOCKING" => CU_STREAM_NON_BLOCKING as _,
 
         "ALREADY_OPEN" => CU_FILE_DRIVER_ALREADY_OPEN as _,

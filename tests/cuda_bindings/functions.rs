@@ -41,6 +41,8 @@ impl Kind {
             "Description" => Self::of("CUfileDescr_t", module),
             "Properties" => Self::of("CUfileDrvProps_t", module),
             "Statistics" => Self::of("CUfileStatsLevel3_t", module),
+            // A test beside it checks this one.
+            "CuboidCopy" => Self::of("CUDA_MEMCPY3D", module),
             name => Self::named(name, module),
         }
     }

@@ -138,7 +138,7 @@ fn take(
     if !outweighs(block_bytes.min(LARGE_BLOCK_BYTES), info, &request) {
         return Ok(Some(Note::SmallCall));
     }
-    let Ok(mut buffer) = call.buffer(&mut request, device) else {
+    let Ok(mut buffer) = call.buffer_where_it_lies(&mut request, device) else {
         return Ok(Some(Note::SmallCall));
     };
     let is_at_hand = |layout: &Layout| {

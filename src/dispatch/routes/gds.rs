@@ -304,7 +304,7 @@ impl<'a> Admitting<'_, 'a> {
         if !within && request.check(&call.bounds(info, &request, || self.lengths())?).is_err() {
             return Ok(Admitted::Over(Outcome::Forward));
         }
-        let buffer = call.buffer(&mut request, device)?;
+        let buffer = call.buffer_where_it_lies(&mut request, device)?;
         match (covered, call.direction) {
             (true, _) => self.hand_over(request.into_slab(), buffer, RangeStatus::InRange, false),
             (false, Direction::Put) => self.admit_put(request.into_slab(), buffer),

@@ -47,7 +47,7 @@ impl<'a> RankCall<'a> {
     fn attempt(&self) -> Result<RangeStatus> {
         let Stock { call, info, device, .. } = self.stock;
         let Some(mut slab) = self.request()? else { return Ok(RangeStatus::InRange) };
-        let mut user = call.buffer(&mut slab, device)?;
+        let mut user = call.buffer_where_it_lies(&mut slab, device)?;
         user.wait()?;
         if info.indirect {
             return self.through_copy(&slab, &mut user, |slab, bytes| self.pointers(slab, bytes));

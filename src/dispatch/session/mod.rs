@@ -138,6 +138,8 @@ pub struct File {
     pub driver: Driver,
     pub route: Route,
     pub writable: bool,
+    /// Its mode had `NC_HDF5GDS`.
+    pub has_flag: bool,
     /// It is writable, and `NCGDS_BACKGROUND` names it.
     pub wants_background: bool,
     /// If so, the next real put or get takes space in the file for the new definitions.
@@ -249,7 +251,7 @@ impl Files {
             (_, Format::User, _) | (Route::Forward { .. }, _, None) => Interception::Forward,
             _ => Interception::Counted,
         };
-        interception::set(file.stack, file.ncid, needs);
+        interception::set(file.stack, file.ncid, needs, file.has_flag);
         count(&file, AtomicUsize::fetch_add);
         self.open.insert(file_key(file.stack, file.ncid), file);
     }
@@ -260,7 +262,7 @@ impl Files {
         set_libnetcdf_up_to_date(self.pending_growth.is_empty());
         count(&file, AtomicUsize::fetch_sub);
         self.has_opened_twice &= has_pipeline();
-        interception::set(stack, ncid, Interception::Forward);
+        interception::set(stack, ncid, Interception::Forward, false);
         classic::forget(stack, ncid);
         Some(file)
     }

@@ -5,6 +5,7 @@ use super::pages::{self, Placed};
 use super::registered_file::{Refusal, RegisteredFile};
 use super::staging;
 use crate::error::{Error, ErrorKind, Result};
+use crate::gpu::copies::{Copier, copy_each};
 use crate::gpu::device::Gpu;
 use crate::gpu::memory::DeviceSpan;
 use crate::gpu::vendor::cuda::begin_use;
@@ -98,6 +99,7 @@ impl DeviceFile {
 
     fn register(&self, gpu: &Gpu) -> CufileOrReason<'_> {
         begin_use().map_err(|failure| Note::CufileRefused(failure.to_string().into()))?;
+        gpu.require_primary_context().map_err(|why| Note::CufileRefused(why.to_string().into()))?;
         let registered = match self.registered.get() {
             Some(registered) => registered,
             None => {
@@ -118,19 +120,25 @@ impl DeviceFile {
 
     /// Writes all of `src` at `offset`, and says how.
     pub fn write_at(&self, src: &DeviceSpan, offset: u64) -> TransferResult<Transport> {
-        self.write(&mut [Placed { at: offset, span: src.clone() }], u64::MAX)
+        self.write(&mut [Placed { at: offset, span: src.clone() }], u64::MAX, copy_each)
     }
 
     /// Writes disjoint pieces of one GPU's memory, of which there is at least one, and says how.
     /// From the offset `fresh` on, nobody else writes between the pieces, so a gap may be read and
     /// written back unchanged to join them. Below it, the pieces may be replacing older values.
-    pub fn write(&self, pieces: &mut [Placed], fresh: u64) -> TransferResult<Transport> {
+    /// The `copier` joins them.
+    pub fn write(
+        &self,
+        pieces: &mut [Placed],
+        fresh: u64,
+        copier: Copier,
+    ) -> TransferResult<Transport> {
         pieces.iter().try_for_each(|piece| check_range(piece.at, &piece.span))?;
         let gpu = pieces[0].span.gpu().clone();
         let choice = self
             .choose_cufile(&gpu)?
             .and_then(|registered| registered.unless_failed(Direction::Put));
-        match self.write_packed(choice, pieces, fresh) {
+        match self.write_packed(choice, pieces, fresh, copier) {
             // Try once more, in the way that needs least of the GPU. The put may have returned
             // already, so the program cannot.
             Err(TransferError::Gpu(error)) => {
@@ -146,11 +154,12 @@ impl DeviceFile {
         choice: CufileOrReason<'_>,
         pieces: &mut [Placed],
         fresh: u64,
+        copier: Copier,
     ) -> TransferResult<Transport> {
         // The stream is dropped first, and then has finished with what it packs.
         let mut packed = Vec::new();
         let stream = pieces[0].span.gpu().stream()?;
-        pages::pack(&self.buffered, &stream, pieces, fresh, &mut packed)?;
+        copier(&stream, &pages::pack(&self.buffered, pieces, fresh, &mut packed)?)?;
         let registered = match choice {
             Ok(registered) => registered,
             Err(why) => {

@@ -4,9 +4,9 @@
 //! partial page with no lock, and if that page is the last it then cuts the file short.
 
 use super::error::TransferResult;
+use crate::gpu::copies::Origin;
 use crate::gpu::memory::DeviceSpan;
 use crate::gpu::pools::Need;
-use crate::gpu::stream::Stream;
 use crate::gpu::vendor::cufile;
 use crate::sys::file::read_vec;
 use crate::sys::limits::page_size;
@@ -72,18 +72,18 @@ fn whole_pages(range: Range<u64>, page: usize) -> Option<Range<u64>> {
     (whole.end >= whole.start + cufile::MIN_TRANSFER_BYTES as u64).then_some(whole)
 }
 
-/// Queues copies that join neighbouring pieces, and gives what is to be written once `stream` has
-/// finished. Pieces stay as they are where the arena has no room.
+/// Gives the copies that join neighbouring pieces, and adds to `packed` what is to be written once those
+/// are done. Pieces stay as they are where the arena has no room.
 ///
 /// From `fresh` on, a small gap does not part neighbours. HDF5 puts index nodes and padding between
 /// chunks, and these are written again as `file` has them.
 pub(super) fn pack(
     file: &File,
-    stream: &Stream,
     pieces: &mut [Placed],
     fresh: u64,
     packed: &mut Vec<Placed>,
-) -> TransferResult {
+) -> TransferResult<Vec<(Origin, DeviceSpan)>> {
+    let mut copies = Vec::new();
     pieces.sort_unstable_by_key(|piece| piece.at);
     let widest_gap = (MAX_INDEX_NODE_BYTES + page_size()) as u64;
     let are_neighbours = |first: &Placed, next: &Placed| {
@@ -94,7 +94,7 @@ pub(super) fn pack(
         let (at, end) = (run[0].at, run[run.len() - 1].end());
         let is_worth_a_copy = run.len() > 1 || (run[0].span.is_scratch() && run[0].is_misaligned());
         let room = is_worth_a_copy
-            .then(|| stream.gpu().alloc_like_file(at, (end - at) as usize, Need::Optional));
+            .then(|| run[0].span.gpu().alloc_like_file(at, (end - at) as usize, Need::Optional));
         let Some(Ok(span)) = room else {
             packed.extend_from_slice(run);
             continue;
@@ -104,21 +104,14 @@ pub(super) fn pack(
         let mut done = at;
         for piece in run {
             if done < piece.at {
-                copy_gap(file, stream, &all.part(done..piece.at))?;
+                let gap = all.part(done..piece.at).span;
+                copies.push((Origin::Host(read_vec(file, done, gap.len())?), gap));
             }
-            stream.copy(&piece.span, &all.part(piece.at..piece.end()).span)?;
+            copies.push((Origin::Device(piece.span.clone()), all.part(piece.at..piece.end()).span));
             done = piece.end();
         }
     }
-    Ok(())
-}
-
-fn copy_gap(file: &File, stream: &Stream, gap: &Placed) -> TransferResult {
-    let bytes = read_vec(file, gap.at, gap.span.len())?;
-    if bytes.iter().all(|&byte| byte == 0) {
-        return Ok(stream.fill(&gap.span, 0)?);
-    }
-    Ok(stream.upload(&gap.span, &bytes)?)
+    Ok(copies)
 }
 
 #[cfg(test)]

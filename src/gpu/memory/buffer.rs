@@ -69,6 +69,7 @@ impl Gpu {
 
     fn take(&self, len: usize, alignment: usize, need: Need) -> Result<DeviceSpan> {
         begin_use()?;
+        self.require_primary_context()?;
         let cost = DeviceBuffer::cost(len);
         if cost >= 1 << 60 {
             return Err(Error::new(ErrorKind::GpuMemory));

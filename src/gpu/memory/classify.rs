@@ -36,7 +36,8 @@ fn ask_driver(ptr: *const c_void) -> Result<Option<DeviceSpan>> {
     if !found.is_device_memory() {
         return Ok(None);
     }
-    let gpu = Gpu::find(cuda, found.ordinal.max(0))?;
+    // SAFETY: a span of the program's memory is dropped before its call returns.
+    let gpu = unsafe { Gpu::for_memory(cuda, found.ordinal.max(0), found.context) }?;
     if gpu.context().is_foreign(found.context) {
         // SAFETY: the caller's buffer would have gone with its context.
         let entered = unsafe { ContextGuard::new(cuda, found.context) }?;

@@ -16,4 +16,4 @@ mod streams;
 pub use arena::{Allocation, Arena, DeviceLimit, Need, Promise, set_device_limit};
 pub use modules::{Function, ModuleCache};
 pub use pinned::{PINNED_BYTES, PinnedBuffer, PinnedPool};
-pub use streams::{Priority, StreamPool};
+pub use streams::{Priority, StreamHandles, StreamPool};

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::{Direction, Part, RangeStatus, Window};
 use crate::pipeline::cache::{CachedChunk, Data, Stay};
-use crate::pipeline::direct::{Inbound, TASK_BYTES, place_within, threads_for};
+use crate::pipeline::direct::{Inbound, TASK_BYTES, Uploads, place_within, threads_for};
 use crate::pipeline::sources::Source;
 use crate::pipeline::transfer::{Attempt, Transfer};
 use crate::pipeline::variable::Variable;
@@ -48,13 +48,18 @@ struct DeviceGet<'a> {
     ahead: ReadAhead,
 }
 
-/// Values that are on the GPU, and have yet to reach the caller's buffer.
-#[derive(Default)]
-struct Arrivals {
-    plain: Vec<(DeviceSpan, Window)>,
-    shuffled: Vec<(DeviceSpan, Window)>,
+/// What a piece that has reached the GPU holds.
+enum Content {
+    Plain(Window),
+    /// A whole chunk.
+    Shuffled(Window),
+}
+
+/// Values on their way to the caller's buffer.
+struct Arrivals<'a> {
+    pieces: Uploads<'a, Content>,
     /// Parts of chunks that were never written.
-    missing: Vec<Window>,
+    missing: Mutex<Vec<Window>>,
 }
 
 impl Call for DeviceGet<'_> {
@@ -99,7 +104,9 @@ impl DeviceGet<'_> {
     /// Decodes all the chunks side by side. Those of the first launch go to the GPU as soon as they
     /// are ready, and the others when the launch before theirs is over.
     fn deliver(&self, work: Vec<(Part, Source)>, threads: usize) -> Worked {
-        let (mut worked, arrivals) = (Worked::default(), Mutex::default());
+        let arrivals =
+            Arrivals { pieces: Uploads::new(self.user.gpu()), missing: Mutex::default() };
+        let mut worked = Worked::default();
         let work = work.into_iter().enumerate().collect();
         let decoded = workers::map(work, threads, |(index, (part, source))| {
             let mut chunk = None;
@@ -124,7 +131,7 @@ impl DeviceGet<'_> {
                     self.upload(part, chunk.as_mut(), &arrivals)
                 })?;
             }
-            self.scatter(std::mem::take(&mut *lock(&arrivals)))
+            self.scatter(&arrivals)
         };
         let all_decoded: Result<()> = results.into_iter().collect();
         let launches = chunks.chunks_mut(self.per_launch).enumerate();
@@ -137,16 +144,16 @@ impl DeviceGet<'_> {
         &self,
         Part { key, window }: &Part,
         chunk: Option<&mut CachedChunk>,
-        arrivals: &Mutex<Arrivals>,
+        arrivals: &Arrivals,
     ) -> Result<()> {
         let Some(chunk) = chunk else {
-            lock(arrivals).missing.push(window.broadcast());
+            lock(&arrivals.missing).push(window.broadcast());
             return Ok(());
         };
         let plan = &self.variable.plan;
         chunk.note(Direction::Get, plan, key, window);
         if let Data::Device(cached) = &chunk.data {
-            lock(arrivals).plain.push((cached.span(), window.clone()));
+            arrivals.pieces.add_arrived(cached.span(), Content::Plain(window.clone()));
             return Ok(());
         }
         let (is_last_use, size) = (chunk.stay.is_over(), plan.element.size());
@@ -155,21 +162,24 @@ impl DeviceGet<'_> {
         if !is_last_use && window.values() * size < plan.chunk_bytes() {
             chunk.plain(plan)?;
         }
-        let bytes = match chunk.shuffled {
-            true => &chunk.bytes[..],
-            false => &chunk.bytes[window.chunk * size..][..window.chunk_span() * size],
-        };
-        let span = self.user.gpu().alloc(bytes.len())?.span();
-        span.copy_from_host(bytes)?;
-        match chunk.shuffled {
-            true => lock(arrivals).shuffled.push((span, window.clone())),
-            false => lock(arrivals).plain.push((span, window.rebased())),
+        if chunk.shuffled {
+            return arrivals.pieces.add(&chunk.bytes, Content::Shuffled(window.clone()));
         }
-        Ok(())
+        let bytes = &chunk.bytes[window.chunk * size..][..window.chunk_span() * size];
+        arrivals.pieces.add(bytes, Content::Plain(window.rebased()))
     }
 
-    fn scatter(&self, Arrivals { mut plain, shuffled, missing }: Arrivals) -> Result<RangeStatus> {
+    /// Moves all that has arrived to the caller's buffer.
+    fn scatter(&self, arrivals: &Arrivals) -> Result<RangeStatus> {
         let (plan, gpu) = (&self.variable.plan, self.user.gpu());
+        let (mut plain, mut shuffled) = (Vec::new(), Vec::new());
+        for (span, content) in arrivals.pieces.finish()? {
+            match content {
+                Content::Plain(window) => plain.push((span, window)),
+                Content::Shuffled(window) => shuffled.push((span, window)),
+            }
+        }
+        let missing = std::mem::take(&mut *lock(&arrivals.missing));
         if let Some(fill) = plan.fill.as_ref().filter(|_| !missing.is_empty()) {
             let value = gpu.alloc(fill.len())?.span();
             value.copy_from_host(fill)?;

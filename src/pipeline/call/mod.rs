@@ -14,6 +14,7 @@ mod read_ahead;
 mod batch;
 
 use super::chunk::SMALL;
+use super::queue::DeviceCall;
 use super::staging;
 use super::transfer::{Attempt, CallerBuffer, Interruption, Transfer};
 use super::variable::Variable;
@@ -118,14 +119,15 @@ fn on_device(
     transfer: Transfer,
     user: &DeviceSpan,
 ) -> Attempt<(RangeStatus, Path)> {
-    let gpu = user.gpu();
+    let (gpu, _holds_compression_back) = (user.gpu(), DeviceCall::begin());
     let path = lock.released(|| {
         gpu.wait_for_caller()
             .and_then(|()| transfer.device_path(&variable.plan, &variable.disk, gpu))
     })?;
-    let direct = match transfer.direction {
-        Direction::Put => put_device::put(lock, variable, transfer, user, path),
-        Direction::Get => get_device::get(lock, variable, transfer, user),
+    let direct = match (gpu.require_primary_context(), transfer.direction) {
+        (Err(error), _) => Err(error.into()),
+        (Ok(()), Direction::Put) => put_device::put(lock, variable, transfer, user, path),
+        (Ok(()), Direction::Get) => get_device::get(lock, variable, transfer, user),
     };
     let error = match direct {
         Err(Interruption::Failed(error)) if error.kind != ErrorKind::File => error,

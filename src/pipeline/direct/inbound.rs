@@ -1,9 +1,10 @@
 //! Unfiltered values on their way from the file to a GPU.
 
 use super::runs::{Runs, move_span, threads_for};
-use crate::disk::{DiskFile, Place};
+use super::uploads::Uploads;
+use crate::disk::{Access, DiskFile, Place};
 use crate::error::Result;
-use crate::gpu::{DeviceBuffer, DeviceSpan};
+use crate::gpu::{DeviceBuffer, DeviceSpan, SHORTEST_FOR_CUFILE};
 use crate::model::{Direction, RangeStatus, Window};
 use crate::pipeline::chunk::verbatim;
 use crate::pipeline::encode::launch_len;
@@ -11,6 +12,9 @@ use crate::pipeline::transfer::Transfer;
 use crate::stages::device::Stages;
 use crate::sys::workers;
 use std::sync::Arc;
+
+/// So many copies cost less than a launch with its table.
+const FEW_RUNS: usize = 4;
 
 pub struct Inbound<'a> {
     pub disk: &'a Arc<DiskFile>,
@@ -30,17 +34,32 @@ impl Inbound<'_> {
             let offset = verbatim(conversion, window, len(window)).filter(|_| !user.is_managed());
             offset.map(|offset| runs.push(*place, offset, len(window))).is_none()
         });
+        // cuFile is not given short runs, so each would be a copy of its own from the host.
+        if runs.len() > FEW_RUNS {
+            let size = conversion.file.size();
+            ranges.extend(runs.take_shorter(SHORTEST_FOR_CUFILE).into_iter().map(|run| {
+                (run.place, Window { user: run.user / size, ..Window::run(run.len / size) })
+            }));
+        }
         runs.on_device(disk, Direction::Get, user, tally)?;
 
         let each = ranges.iter().map(|(_, window)| DeviceBuffer::cost(len(window))).max();
         let read_some = |some: &[(Place, Window)]| {
             let threads = threads_for(some.iter().map(|(_, window)| len(window)).sum());
-            let parts = workers::map(some.iter().collect(), threads, |(place, window)| {
+            let uploads = Uploads::new(user.gpu());
+            workers::map(some.iter().collect(), threads, |(place, window)| {
+                if len(window) < SHORTEST_FOR_CUFILE {
+                    let (mut bytes, access) =
+                        (vec![0; len(window)], Access { write: false, device: false });
+                    disk.claim(place.at, bytes.len(), access).read(place.at, &mut bytes)?;
+                    return uploads.add(&bytes, window);
+                }
                 let scratch = user.gpu().alloc(len(window))?.span();
                 move_span(disk, Direction::Get, *place, &scratch, tally, transfer.counted(window))?;
-                Ok((scratch, window))
+                uploads.add_arrived(scratch, window);
+                Ok(())
             })?;
-            Stages::of(user.gpu())?.scatter(conversion, user, &parts)
+            Stages::of(user.gpu())?.scatter(conversion, user, &uploads.finish()?)
         };
         ranges.chunks(launch_len(user.gpu(), each.unwrap_or(1))).map(read_some).collect()
     }

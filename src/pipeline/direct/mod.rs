@@ -4,9 +4,11 @@ mod inbound;
 mod outbound;
 
 mod runs;
+mod uploads;
 mod write;
 
 pub use inbound::Inbound;
 pub use outbound::{Outbound, Piece, load_bytes, scratch_for};
 pub use runs::{Runs, TASK_BYTES, piece_bytes, place_within, threads_for};
+pub use uploads::Uploads;
 pub use write::{joined, start_write};

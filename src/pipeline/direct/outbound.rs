@@ -4,13 +4,14 @@ use super::runs::Runs;
 use super::write::start_write;
 use crate::disk::{DiskFile, Place};
 use crate::error::{ErrorKind, Result};
-use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Need, in_loads};
+use crate::gpu::{DeviceBuffer, DeviceSpan, Gpu, Need, Origin, in_loads};
 use crate::model::{Direction, Plan, RangeStatus, Window};
 use crate::pipeline::assemble::gather_on_device;
 use crate::pipeline::chunk::verbatim;
 use crate::pipeline::encode::{CufileByteCount, Encoded};
 use crate::pipeline::transfer::Transfer;
 use crate::report::Path;
+use crate::stages::device::copy_together;
 use crate::sys::workers::Job;
 use std::sync::Arc;
 
@@ -96,9 +97,8 @@ impl Outbound<'_> {
                 copies => copies?,
             };
             let stream = gpu.stream()?;
-            for (run, copy) in load.iter().zip(&copies) {
-                stream.copy(&self.user.slice(run.user, run.len), copy)?;
-            }
+            let origins = load.iter().map(|run| Origin::Device(self.user.slice(run.user, run.len)));
+            copy_together(&stream, &origins.zip(copies.iter().cloned()).collect::<Vec<_>>())?;
             stream.synchronize()?;
             self.write_scratch(load.iter().map(|run| run.place).zip(copies), bytes)?;
         }
@@ -132,7 +132,7 @@ impl Outbound<'_> {
     ) -> Result<()> {
         let pieces = spans.map(|(place, span)| (place, Encoded::on_device(span))).collect();
         let counted = CufileByteCount::new(self.transfer.tally, self.path, counted);
-        let (task, job) = start_write(self.disk, pieces, counted);
+        let (task, job) = start_write(self.disk, pieces, vec![counted]);
         if self.writes_behind {
             job.and_then(Job::spawn_to_sleep).into_iter().for_each(Job::run);
             return Ok(());

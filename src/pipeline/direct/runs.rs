@@ -2,7 +2,7 @@
 
 use crate::disk::{Access, DiskFile, Place, Space};
 use crate::error::Result;
-use crate::gpu::DeviceSpan;
+use crate::gpu::{DeviceSpan, copy_each};
 use crate::model::{Direction, Plan};
 use crate::report::Tally;
 use crate::sys::limits::page_size;
@@ -60,6 +60,15 @@ impl Runs {
             }
             _ => self.0.push(Run { place, user, len }),
         }
+    }
+
+    /// Takes out the runs that are shorter than `len`.
+    pub fn take_shorter(&mut self, len: usize) -> Vec<Run> {
+        self.0.extract_if(.., |run| run.len < len).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// Pieces of about `most` bytes. They end at page boundaries of the file, or as near to them as
@@ -126,7 +135,7 @@ pub fn move_span(
         Access { write: direction == Direction::Put, device: true },
     );
     let staged = match direction {
-        Direction::Put => claim.write_device(&[(place, span.clone())])?,
+        Direction::Put => claim.write_device(&[(place, span.clone())], copy_each)?,
         Direction::Get => claim.read_device(place.at, span)?.why_staged(),
     };
     if let Some(why) = staged {

@@ -2,6 +2,7 @@
 
 use crate::disk::{DiskFile, Place};
 use crate::pipeline::encode::{CufileByteCount, Encoded};
+use crate::stages::device::copy_together;
 use crate::sys::memory::Buffer;
 use crate::sys::workers::{Job, Task};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 pub fn start_write(
     file: &Arc<DiskFile>,
     chunks: Vec<(Place, Encoded)>,
-    mut counted: CufileByteCount,
+    mut counted: Vec<CufileByteCount>,
 ) -> (Task<()>, Option<Job>) {
     let start = chunks.iter().map(|(place, _)| place.at).min().unwrap_or(0);
     let end = chunks.iter().map(|(place, chunk)| place.at + chunk.len() as u64).max().unwrap_or(0);
@@ -32,9 +33,9 @@ pub fn start_write(
             }
         }
         if !spans.is_empty()
-            && let Some(why) = claim.write_device(&spans)?
+            && let Some(why) = claim.write_device(&spans, copy_together)?
         {
-            counted.demote(why);
+            counted.iter_mut().for_each(|it| it.demote(why.clone()));
         }
         Ok(())
     })

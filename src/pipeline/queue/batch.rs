@@ -46,11 +46,15 @@ impl Destination {
         !self.queued.get(lock).is_empty()
     }
 
+    pub(super) fn is_commit_due(&self, lock: &LibraryLock) -> bool {
+        let store = self.store.get(lock);
+        !store.is_closed() && store.is_commit_due()
+    }
+
     /// Call once all that has been placed is written, or has its claim.
     pub fn commit_if_due(&self, lock: &LibraryLock) {
-        let mut store = self.store.get(lock);
-        if !store.is_closed() && store.is_commit_due() {
-            store.commit();
+        if self.is_commit_due(lock) {
+            self.store.get(lock).commit();
         }
     }
 

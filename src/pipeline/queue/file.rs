@@ -2,12 +2,14 @@
 
 use super::backlog::{Load, backlog};
 use super::batch::{Destination, Member, NewBatch};
+use super::gathering;
 use crate::disk::{DiskFile, Place};
-use crate::gpu::DeviceBuffer;
+use crate::error::Result;
+use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::{Direction, Key};
-use crate::pipeline::direct::{TASK_BYTES, start_write};
+use crate::pipeline::direct::{TASK_BYTES, load_bytes, start_write};
 use crate::pipeline::encode::{
-    CufileByteCount, Encoded, Unencoded, device_scratch, encode, visits_host,
+    CufileByteCount, Encoded, Encoding, Unencoded, device_scratch, encode, visits_host,
 };
 use crate::report::meters::{self, Memory};
 use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
@@ -19,8 +21,6 @@ use std::sync::Arc;
 
 pub const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
 
-type Encoding = (Vec<Encoded>, CufileByteCount);
-
 /// Chunks that are being encoded, or wait for their turn to be placed.
 struct Batch {
     /// They count up through the process.
@@ -29,7 +29,35 @@ struct Batch {
     members: Vec<Member>,
     load: Load,
     is_for_worker: bool,
+    /// The GPU that compresses it, together with other batches.
+    gathered_on: Option<Gpu>,
     task: Task<Encoding>,
+}
+
+/// A way to wait until a batch has been encoded.
+pub struct BatchWatch {
+    task: Watch<Encoding>,
+    /// It has not been encoded, and will be only in a pause unless somebody waits for it.
+    pub(super) is_gathered: bool,
+}
+
+impl BatchWatch {
+    pub fn wait(self) {
+        if self.is_gathered {
+            gathering::hurry();
+        }
+        self.task.wait();
+    }
+}
+
+/// Chunks that have their places, and have yet to be written.
+#[derive(Default)]
+struct Placed {
+    chunks: Vec<(Place, Encoded)>,
+    bytes: usize,
+    /// For each batch.
+    counted: Vec<CufileByteCount>,
+    host_memory: usize,
 }
 
 pub struct Queue {
@@ -92,7 +120,7 @@ impl Queue {
         Load { bytes, is_in_background: self.disk.is_in_background() }
     }
 
-    /// Gives the job that encodes the chunks, for [`Queue::start`].
+    /// Gives the job that encodes the chunks, for [`Queue::start`], if they have one of their own.
     pub fn push(
         self: &Arc<Self>,
         lock: &LibraryLock,
@@ -112,11 +140,7 @@ impl Queue {
             false => Buffer::cost(plan.chunk_bytes()),
         };
         let is_for_worker = backlog(lock).note_batch(&plan, members.len());
-        let runner = match is_for_worker {
-            false => Runner::Caller,
-            true if stays_on_device => Runner::IoWorker,
-            true => Runner::Worker,
-        };
+        let runner = if is_for_worker { Runner::Worker } else { Runner::Caller };
         let (memory, mut backlog) = (members.len() * each, backlog(lock));
         backlog.aim_at_chunks_of(&plan);
         backlog.may_use_full_share |= scratch.is_some();
@@ -131,17 +155,28 @@ impl Queue {
         backlog.batches_queued += 1;
         let number = backlog.batches_queued;
         destination.queued.get(lock).extend(members.iter().map(|it| (it.key.clone(), number)));
-        let (task, job) = Task::prepare(move || {
-            let _scratch = scratch;
-            Ok((encode(&plan, chunks, &mut counted)?, counted))
-        });
+        let (task, job, gathered_on) = match (chunks, scratch) {
+            (Unencoded::Device(all), Some(scratch))
+                if stays_on_device && !plan.filters.is_empty() =>
+            {
+                let gpu = all[0].span().gpu().clone();
+                (gathering::add(plan, all, counted, scratch), None, Some(gpu))
+            }
+            (chunks, scratch) => {
+                let (task, job) = Task::prepare(move || {
+                    let _scratch = scratch;
+                    Ok((encode(&plan, chunks, &mut counted)?, counted))
+                });
+                (task, Some(job), None)
+            }
+        };
         if self.is_empty(lock) {
             not_empty(lock).push(self.clone());
         }
         let destination = destination.clone();
-        let batch = Batch { number, destination, members, load, is_for_worker, task };
+        let batch = Batch { number, destination, members, load, is_for_worker, gathered_on, task };
         self.batches.get(lock).push_back(batch);
-        Some(Unstarted(job, runner))
+        job.map(|job| Unstarted(job, runner))
     }
 
     /// The caller runs a job outside the lock, also if there is no worker for it.
@@ -168,9 +203,12 @@ impl Queue {
     }
 
     /// A way to wait until the batch at index len / `parts` has been encoded.
-    pub(super) fn watch(&self, lock: &LibraryLock, parts: usize) -> Option<Watch<Encoding>> {
+    pub(super) fn watch(&self, lock: &LibraryLock, parts: usize) -> Option<BatchWatch> {
         let batches = self.batches.get(lock);
-        batches.get(batches.len() / parts).map(|batch| batch.task.watch())
+        batches.get(batches.len() / parts).map(|Batch { task, gathered_on, .. }| BatchWatch {
+            task: task.watch(),
+            is_gathered: gathered_on.is_some() && !task.is_done(),
+        })
     }
 
     /// Places all that is in the queue now. Other threads may add more meanwhile.
@@ -189,61 +227,76 @@ impl Queue {
         while let Some(oldest) = self.oldest(lock).filter(|&oldest| oldest <= last) {
             if !self.place_if_encoded(lock, oldest == last) {
                 let watch = self.watch(lock, usize::MAX);
-                lock.released(|| meters::waiting_for_encoder(|| watch.map(Watch::wait)));
+                lock.released(|| meters::waiting_for_encoder(|| watch.map(BatchWatch::wait)));
             }
         }
     }
 
-    /// Places the oldest batch and starts writing it. False if it is not ready. A caller that
-    /// `is_waiting` for this very batch writes host chunks itself.
+    /// Places the oldest batch and starts writing it, with those that a GPU has compressed along with it.
+    /// False if it is not ready. A caller that `is_waiting` for this very batch writes host chunks itself.
     pub(super) fn place_if_encoded(&self, lock: &mut LibraryLock, is_waiting: bool) -> bool {
-        let is_encoded = self.batches.get(lock).front().is_some_and(|it| it.task.is_done());
-        let batch = is_encoded.then(|| self.batches.get(lock).pop_front()).flatten();
-        let Some(Batch { number, destination, members, load, is_for_worker, task }) = batch else {
-            return false;
-        };
+        let Some(mut batch) = self.take_if_encoded(lock, |_| true) else { return false };
+        let mut placed = Placed::default();
+        loop {
+            let (destination, gpu) = (batch.destination.clone(), batch.gathered_on.clone());
+            let (number, is_behind) = (batch.number, !is_waiting && batch.is_for_worker);
+            let is_superseded = self.unlist(lock, &batch);
+            if self.disk.has_failed() {
+                return true;
+            }
+            if let Err(error) = placed.add(lock, batch) {
+                self.disk.fail(error);
+            }
+            // A chunk's next version frees its space, which must have been claimed by then.
+            let may_go_on = !is_superseded
+                && gpu.as_ref().is_some_and(|gpu| placed.bytes < load_bytes(gpu))
+                && *self.freeing_after.get(lock) != Some(number)
+                && !destination.is_commit_due(lock);
+            if let Some(next) =
+                self.take_if_encoded(lock, |next| may_go_on && next.gathered_on == gpu)
+            {
+                batch = next;
+                continue;
+            }
+            self.write(lock, placed, (is_waiting, is_behind));
+            destination.commit_if_due(lock);
+            if self.freeing_after.get(lock).take_if(|after| *after == number).is_some() {
+                self.disk.expect_freeing();
+            }
+            return true;
+        }
+    }
+
+    fn take_if_encoded(
+        &self,
+        lock: &LibraryLock,
+        is_wanted: impl Fn(&Batch) -> bool,
+    ) -> Option<Batch> {
+        let batch = self.batches.get(lock).pop_front_if(|it| is_wanted(it) && it.task.is_done())?;
         if self.is_empty(lock) {
             not_empty(lock).retain(|queue| !std::ptr::eq(&**queue, self));
         }
-        let mut queued = destination.queued.get(lock);
-        for Member { key, .. } in &members {
-            if queued.get(key) == Some(&number) {
-                queued.remove(key);
+        backlog(lock).remove(batch.load);
+        Some(batch)
+    }
+
+    /// Notes that a batch has left the queue. True if a later one has any of its chunks.
+    fn unlist(&self, lock: &LibraryLock, batch: &Batch) -> bool {
+        let (mut queued, mut is_superseded) = (batch.destination.queued.get(lock), false);
+        for Member { key, .. } in &batch.members {
+            match queued.get(key) == Some(&batch.number) {
+                true => _ = queued.remove(key),
+                false => is_superseded = true,
             }
         }
-        drop(queued);
-        backlog(lock).remove(load);
-        if self.disk.has_failed() {
-            return true;
-        }
-        let placed = task.wait().and_then(|(chunks, counted)| {
-            Ok((destination.place(lock, &members, chunks)?, counted))
-        });
-        match placed {
-            Ok((chunks, counted)) => {
-                let is_behind = !is_waiting && is_for_worker;
-                self.write(lock, chunks, counted, load.bytes, (is_waiting, is_behind));
-            }
-            Err(error) => drop(self.disk.fail(error)),
-        }
-        destination.commit_if_due(lock);
-        if self.freeing_after.get(lock).take_if(|after| *after == number).is_some() {
-            self.disk.expect_freeing();
-        }
-        true
+        is_superseded
     }
 
     /// Even a small write is left to a worker if its batch `is_behind`, and was encoded by one.
-    fn write(
-        &self,
-        lock: &mut LibraryLock,
-        chunks: Vec<(Place, Encoded)>,
-        counted: CufileByteCount,
-        memory: usize,
-        (is_waiting, is_behind): (bool, bool),
-    ) {
+    fn write(&self, lock: &mut LibraryLock, placed: Placed, (is_waiting, is_behind): (bool, bool)) {
+        let Placed { chunks, counted, host_memory, .. } = placed;
         let total = chunks.len();
-        // A batch on the GPU is packed as a whole.
+        // Chunks on the GPU are packed as a whole.
         let on_device = chunks.iter().any(|(_, chunk)| matches!(chunk, Encoded::Device { .. }));
         let is_stalled = backlog(lock).holds_up_puts() && !self.disk.is_in_background();
         let (mut chunks, mut group, mut bytes) = (chunks.into_iter().peekable(), Vec::new(), 0);
@@ -254,9 +307,9 @@ impl Queue {
             if (bytes < TASK_BYTES || on_device) && !is_last {
                 continue;
             }
-            let share = |whole: usize| (whole * group.len()).div_ceil(total);
-            let (memory, counted) =
-                (share(memory), CufileByteCount { bytes: share(counted.bytes), ..counted.clone() });
+            let memory = (host_memory * group.len()).div_ceil(total);
+            // Only what is written from the GPU can turn out to be staged.
+            let counted = if on_device { counted.clone() } else { Vec::new() };
             let (task, job) = start_write(&self.disk, std::mem::take(&mut group), counted);
             backlog(lock).add(self.load_of(memory));
             backlog(lock).writes.push_back((task, self.load_of(memory)));
@@ -274,5 +327,17 @@ impl Queue {
                 job.run();
             }
         }
+    }
+}
+
+impl Placed {
+    fn add(&mut self, lock: &LibraryLock, batch: Batch) -> Result<()> {
+        let (chunks, counted) = batch.task.wait()?;
+        let chunks = batch.destination.place(lock, &batch.members, chunks)?;
+        self.bytes += chunks.iter().map(|(_, chunk)| chunk.len()).sum::<usize>();
+        self.host_memory += batch.load.bytes;
+        self.chunks.extend(chunks);
+        self.counted.extend(counted.tally.is_some().then_some(counted));
+        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! Write-behind. Each file has one queue, in which chunks take their places in the order of the calls.
 //!
 //! A worker encodes a batch of chunks, some later call has the store place it, and a worker writes it.
+//! Batches that a GPU compresses are encoded together, and written together.
+//!
 //! Nothing else takes space in a file while its queue has a batch. So it does not matter when a step
 //! runs, nor on which thread: moving a queue on, or waiting for it, never changes the file's bytes.
 //!
@@ -12,6 +14,7 @@ mod file;
 
 mod backlog;
 mod batch;
+mod gathering;
 
 mod frame;
 
@@ -21,4 +24,7 @@ pub use backlog::{
 };
 pub use batch::{Destination, NewBatch};
 pub use file::{Queue, WORTH_WRITING_ELSEWHERE, are_all_empty};
-pub use pacing::{finish_all, keep_short, poll, wait_for_device_memory, wait_for_host_memory};
+pub use gathering::{DeviceCall, allow_gpu_thread, encode_in_next_pause};
+pub use pacing::{
+    finish_all, keep_short, place_encoded, poll, wait_for_device_memory, wait_for_host_memory,
+};

@@ -1,7 +1,7 @@
 //! Moving the queues of all files on, and making calls wait when those hold too much.
 
 use super::backlog::backlog;
-use super::file::{Queue, are_all_empty, not_empty};
+use super::file::{BatchWatch, Queue, are_all_empty, not_empty};
 use crate::gpu::Gpu;
 use crate::report::meters::{self, Memory};
 use crate::sys::library_lock::LibraryLock;
@@ -30,6 +30,12 @@ pub fn poll(lock: &mut LibraryLock) {
     backlog(lock).forget_finished_writes();
 }
 
+/// [`poll`] that lets no other thread in. Gives the batch that it has stopped at, if a worker has that.
+pub fn place_encoded(lock: &LibraryLock) -> Option<BatchWatch> {
+    poll(&mut lock.held_throughout());
+    oldest(lock)?.0.watch(lock, usize::MAX).filter(|batch| !batch.is_gathered)
+}
+
 /// Moves on whatever is ready, and waits while the queues are full.
 pub fn keep_short(lock: &mut LibraryLock) {
     poll(lock);
@@ -46,7 +52,7 @@ pub fn keep_short(lock: &mut LibraryLock) {
         }
         // Being woken for each batch would cost the caller more than placing it.
         let further_on = oldest(lock).and_then(|(queue, _)| queue.watch(lock, 4));
-        lock.released(|| meters::waiting_for_encoder(|| further_on.map(Watch::wait)));
+        lock.released(|| meters::waiting_for_encoder(|| further_on.map(BatchWatch::wait)));
         poll(lock);
         if backlog(lock).is_full() {
             wait_for_progress(lock);
@@ -60,7 +66,7 @@ fn wait_for_progress(lock: &mut LibraryLock) {
     // Writes queue up behind the encodes, so an encode is the next to end while there are any.
     if let Some((queue, _)) = oldest(lock) {
         let encode = queue.watch(lock, usize::MAX);
-        lock.released(|| meters::waiting_for_encoder(|| encode.map(Watch::wait)));
+        lock.released(|| meters::waiting_for_encoder(|| encode.map(BatchWatch::wait)));
         queue.place_if_encoded(lock, false);
     } else {
         let write = backlog(lock).writes.front().map(|(task, _)| task.watch());

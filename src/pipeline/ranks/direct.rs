@@ -163,10 +163,10 @@ impl<'a> Direct<'a> {
         let claim = disk.claim(place.at, len, Access { write, device: false });
         if !write {
             claim.read(place.at, &mut bytes)?;
-            return staging::unpack_by_rows(transfer.conversion, &bytes, &window, user);
+            return staging::unpack_by_copies(transfer.conversion, &bytes, &window, user);
         }
         host::fill(&mut bytes, self.plan.background());
-        let range = staging::pack_by_rows(transfer.conversion, user, &window, &mut bytes)?;
+        let range = staging::pack_by_copies(transfer.conversion, user, &window, &mut bytes)?;
         claim.write(place.at, &bytes, place.space).map(|()| range)
     }
 }

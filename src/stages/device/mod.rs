@@ -10,6 +10,7 @@ mod float_mode;
 mod granular;
 mod jobs;
 mod launch;
+mod pack;
 mod relay;
 mod samples;
 mod transfer;
@@ -22,6 +23,7 @@ use chain::Chain;
 pub use chain::{AT_ONCE, Pace};
 use check::Check;
 use launch::Queue;
+pub use pack::copy_together;
 use transfer::{Direction, Transfer};
 
 /// The kernels of one GPU. Each is checked against the host stage before its first use.
@@ -33,6 +35,7 @@ pub struct Stages {
 impl Stages {
     /// Loads the kernels, if they are not loaded yet.
     pub fn of(gpu: &Gpu) -> Result<Self> {
+        gpu.require_primary_context()?;
         launch::load(gpu).map(|()| Self { gpu: gpu.clone() })
     }
 
