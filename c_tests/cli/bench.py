@@ -138,6 +138,18 @@ class OnHost(TestCase):
         self.assertEqual([line.split()[0] for line in lines[3:-2]],
                          ["write-deflate1", "write-deflate4", "read-raw"])
 
+    def test_each_thread_count_is_timed_unless_it_has_too_few_cpus(self):
+        words = ("write-deflate1", "read-raw", "--threads", "1,1024")
+        for row in self.measured(bench(*words, "--json", "--repeats", 2).stdout).values():
+            one, many = row["by_threads"]
+            self.assertEqual((one["threads"], len(one["shim"]["runs"]), one["skipped"]),
+                             (1, 2, None))
+            self.assertEqual((many["threads"], many["shim"]), (1024, None))
+            self.assertIn("needs 1024 CPUs", many["skipped"])
+        self.assertRegex(bench(*words).stdout,
+                         r"\nread-raw .*\n +1 thread +[\d.]+ +[\d.]+x\n1024 threads +skipped: ")
+        self.assertEqual(os.listdir(), [])
+
     def test_a_workload_that_fails_says_why_and_fails_the_command(self):
         Path("junk.nc").write_text("not netCDF")
         row = rows(bench("copy-*", "--json", "--copy", "junk.nc", status=1).stdout)["copy-junk.nc"]
@@ -152,6 +164,7 @@ class OnHost(TestCase):
         done = bench("start", "--field", "fields.nc", "packed", status=1)
         self.assertOneLine(done.stderr, "start", "leave out --field")
         self.assertIn("needs a GPU", bench("device-read-raw").stdout)
+        self.assertOneLine(bench("--kernels", status=1).stderr, "GPU")
 
     def test_bad_arguments_get_one_line(self):
         self.assertOneLine(bench("nonsense", status=1).stderr, "nonsense", "--list")
@@ -168,6 +181,17 @@ class OnDevice(TestCase):
             self.assertEqual(row["routes"]["cufile"] + row["routes"]["staged"], row["bytes"])
         if found["device-write-raw"]["routes"]["cufile"]:
             self.assertEqual(found["device-write-raw"]["bare_kind"], "cufile")
+
+    def test_each_kernel_is_timed_at_three_sizes(self):
+        found = json.loads(bench("--kernels", "--json").stdout)["kernels"]
+        self.assertEqual([row["bytes"] for row in found], [4 << 10, 64 << 10, 512 << 10] * 7)
+        for row in found:
+            self.assertEqual(row["status"], "measured", row)
+            self.assertGreater(row["seconds"]["median"], 0)
+        noise, smooth, masked = ([row["stored_bytes"] / row["bytes"] for row in found
+                                  if row["name"] == f"deflate-{data}"][-1]
+                                 for data in ("noise", "smooth", "masked"))
+        self.assertTrue(noise > 1 > smooth > masked, (noise, smooth, masked))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,19 @@ use anyhow::{Result, anyhow, ensure};
 use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
 use cudarc::driver::{CudaContext, DriverError, result};
 
+fn first_gpu() -> Result<Arc<CudaContext>> {
+    ensure!(
+        // SAFETY: it only loads the driver. Any other call would panic if there is none.
+        unsafe { sys::is_culib_present() },
+        "no CUDA driver: libcuda.so.1 was not found; run this on a GPU node"
+    );
+    CudaContext::new(0).map_err(failed("open the first GPU"))
+}
+
+pub fn first_gpu_name() -> Result<String> {
+    first_gpu()?.name().map_err(failed("get the name of the first GPU"))
+}
+
 /// Memory from `cuMemAlloc`, like that of `cudaMalloc`. cudarc's own slices come from a pool.
 pub struct DeviceArray {
     context: Arc<CudaContext>,
@@ -20,12 +33,7 @@ pub struct DeviceArray {
 impl DeviceArray {
     /// Starts the driver, and copies `values` to the GPU.
     pub fn new(values: &[f32]) -> Result<Self> {
-        ensure!(
-            // SAFETY: it only loads the driver. Any other call would panic if there is none.
-            unsafe { sys::is_culib_present() },
-            "no CUDA driver: libcuda.so.1 was not found; run this on a GPU node"
-        );
-        let context = CudaContext::new(0).map_err(failed("open the first GPU"))?;
+        let context = first_gpu()?;
         // SAFETY: the context is current, and the memory is filled before it is read.
         let start = unsafe { result::malloc_sync(size_of_val(values)) }
             .map_err(failed("allocate device memory"))?;

@@ -32,16 +32,16 @@ pub fn closes(report: &Path) -> Result<Vec<Vec<Variable>>> {
 }
 
 impl Routes {
-    /// The sums of what a report says was written, or read.
-    pub fn read(report: &Path, written: bool) -> Result<Self> {
+    /// The sums of what was written to these files, or read from them.
+    pub fn sum(closes: &[Vec<Variable>], written: bool) -> Self {
         let mut sum = Self::default();
-        for variable in closes(report)?.iter().flatten() {
+        for variable in closes.iter().flatten() {
             let routes = if written { variable.written } else { variable.read };
             sum.cufile += routes.cufile;
             sum.staged += routes.staged;
             sum.host += routes.host;
             sum.stock += routes.stock;
         }
-        Ok(sum)
+        sum
     }
 }

@@ -154,6 +154,10 @@ fn transfer(job: &Job, field: &Field, path: &Path) -> Result<f64> {
         }
         Ok(start.elapsed().as_secs_f64())
     };
+    if job.warm_up().is_some() {
+        pass(true)?;
+        std::fs::remove_file(path)?;
+    }
     let writing = pass(true)?;
     if job.writes { Ok(writing) } else { pass(false) }
 }

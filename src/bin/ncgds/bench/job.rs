@@ -157,6 +157,14 @@ impl Job {
         }
     }
 
+    /// What a job on a GPU does before the clock starts: its first record, as a job of its own.
+    /// Starting cuFile and loading the kernels can take longer than all of the transfers.
+    pub fn warm_up(&self) -> Option<Self> {
+        let mut first_record = *self;
+        first_record.layout.shape[0] = 1;
+        (self.memory == Memory::Device).then_some(first_record)
+    }
+
     /// Whether the file is a classic one with the shim too.
     pub fn stays_classic(&self) -> bool {
         self.layout.is_classic() && !self.is_compressed_by_setting

@@ -10,12 +10,14 @@ mod clock;
 mod dataset;
 mod field;
 mod job;
+mod kernels;
 mod model;
 mod results;
 mod runner;
 mod stdout;
 mod step;
 mod store;
+mod table;
 mod weather;
 mod workloads;
 
@@ -32,10 +34,12 @@ use results::{Machine, Results};
 use runner::Runner;
 use step::Request;
 pub use step::Step;
+use table::Table;
 use workloads::{OwnField, Size, Workload};
 
 /// Compare the shim's speed and file sizes with stock libnetcdf's on this machine
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Args {
     /// Workloads to run; a `*` at the end stands for any ending [default: all]
     #[arg(value_name = "WORKLOAD")]
@@ -49,6 +53,12 @@ pub struct Args {
     /// Also time `nccopy -4 -d1 -s` on these files
     #[arg(long, value_name = "FILE", num_args = 1..)]
     copy: Vec<PathBuf>,
+    /// Also time the shim with each of these thread counts, such as 1,2,4,8
+    #[arg(long, value_name = "COUNTS", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Vec<u16>,
+    /// Time the GPU kernels alone, instead of the workloads
+    #[arg(long, conflicts_with_all = ["names", "list", "field", "copy", "threads"])]
+    kernels: bool,
     /// Runs of each side, of which the median counts
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
@@ -67,10 +77,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    if args.kernels {
+        return kernels::run(args.size, args.repeats, args.json);
+    }
     let chosen = |fields: &[_]| select(&args, fields);
-    let list = |fields: &[_]| {
-        stdout::print(&results::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS)
-    };
+    let list =
+        |fields: &[_]| stdout::print(&table::listing(&chosen(fields)?)).map(|()| ExitCode::SUCCESS);
     if args.list && args.field.is_empty() {
         return list(&[]);
     }
@@ -92,26 +104,33 @@ pub fn run(args: Args) -> Result<ExitCode> {
         workloads.retain(|workload| !workload.needs_gpu());
     }
 
+    // The table grows as the workloads end, so a run that is stopped leaves what it has measured.
+    let table = Table::of(&workloads);
+    let show = |text: String| if args.json { Ok(()) } else { stdout::print(&text) };
+    show(table.heading(&machine, args.repeats))?;
+
     let rounds = u64::from(args.repeats);
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {msg}")?;
     let progress = ProgressBar::new(rounds * workloads.len() as u64)
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
     progress.enable_steady_tick(Duration::from_secs(1));
-    let mut runner = Runner::new(&machine, scratch.path(), args.repeats.into(), &progress);
+    let mut runner =
+        Runner::new(&machine, scratch.path(), args.repeats.into(), &args.threads, &progress);
     let rows = workloads.iter().zip(1..).map(|(workload, done)| {
         progress.set_message(workload.name.clone());
         let row = runner.measure(workload);
         progress.set_position(done * rounds);
-        row
+        progress.suspend(|| show(table.lines(&row))).map(|()| row)
     });
-    let rows = rows.collect();
+    let rows = rows.collect::<Result<_>>()?;
     progress.finish_and_clear();
+    show(table::LEGEND.into())?;
 
     let results = Results { machine, size: args.size, repeats: args.repeats, workloads: rows };
-    let text =
-        if args.json { serde_json::to_string_pretty(&results)? + "\n" } else { results.table() };
-    stdout::print(&text)?;
+    if args.json {
+        stdout::print_json(&results)?;
+    }
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

@@ -1,4 +1,4 @@
-//! The benchmark's findings, as JSON and as a table.
+//! The benchmark's findings, which are also its JSON.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::bare::Kind;
 use super::children::{ask, step};
 use super::step::{Request, Stack};
-use super::workloads::{Size, Workload};
+use super::workloads::Size;
 use crate::report::Routes;
 
 #[derive(Serialize)]
@@ -66,7 +66,8 @@ pub struct Measured {
     pub one_thread: Times,
     pub bare: Times,
     pub bare_kind: Option<Kind>,
-    ratio: f64,
+    pub ratio: f64,
+    pub by_threads: Vec<WithThreads>,
     /// Of a compressed write with the shim: the CPU time of the thread that makes the calls, that of
     /// all threads, and the time of a plain write of a file as large.
     pub caller_cpu: Times,
@@ -75,8 +76,17 @@ pub struct Measured {
     /// The bytes of the caller's buffers.
     pub bytes: Option<u64>,
     pub routes: Option<Routes>,
-    stock_file_bytes: Option<u64>,
-    shim_file_bytes: Option<u64>,
+    pub stock_file_bytes: Option<u64>,
+    pub shim_file_bytes: Option<u64>,
+}
+
+/// The runs with one of the counts of `--threads`.
+#[derive(Default, Serialize)]
+pub struct WithThreads {
+    pub threads: u16,
+    pub shim: Times,
+    /// Why there were none.
+    pub skipped: Option<String>,
 }
 
 /// The seconds of each run.
@@ -102,7 +112,7 @@ impl Times {
         self.0.push(seconds);
     }
 
-    fn median(&self) -> Option<f64> {
+    pub fn median(&self) -> Option<f64> {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
         Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
@@ -118,6 +128,10 @@ impl Serialize for Times {
 }
 
 impl Measured {
+    pub fn set_routes(&mut self, bytes: u64, routes: Routes) {
+        (self.bytes, self.routes) = (Some(bytes), Some(routes));
+    }
+
     pub fn set_sizes(&mut self, stock: u64, shim: u64) {
         (self.stock_file_bytes, self.shim_file_bytes) = (Some(stock), Some(shim));
     }
@@ -126,70 +140,10 @@ impl Measured {
         let [baseline, shim] = [&self.baseline, &self.shim].map(|t| t.median().unwrap_or(f64::NAN));
         Self { ratio: baseline / shim, ..self }
     }
-
-    fn cells(&self) -> [String; 8] {
-        let time = |times: &Times| times.median().map(|seconds| format!("{:.1}", 1e3 * seconds));
-        let cpu = self.caller_cpu.median().zip(self.all_cpu.median());
-        let sizes =
-            self.stock_file_bytes.zip(self.shim_file_bytes).map(|(a, b)| (a as f64, b as f64));
-        [
-            time(&self.baseline),
-            time(&self.shim),
-            Some(format!("{:.2}x", self.ratio)),
-            time(&self.one_thread),
-            cpu.map(|(caller, all)| format!("{:.0}%", 100.0 * caller / all)),
-            time(&self.bare),
-            sizes.map(|(stock, _)| format!("{:.2}", stock / 1e6)),
-            sizes.map(|(stock, shim)| {
-                format!("{:.2} {:+5.1}%", shim / 1e6, 100.0 * (shim / stock - 1.0))
-            }),
-        ]
-        .map(Option::unwrap_or_default)
-    }
 }
 
 impl Results {
     pub fn has_failures(&self) -> bool {
         self.workloads.iter().any(|row| matches!(row.outcome, Outcome::Failed { .. }))
     }
-
-    pub fn table(&self) -> String {
-        const HEADS: [&str; 8] = [
-            "stock ms", "ncgds ms", "ratio", "1 thread", "caller", "bare ms", "stock MB",
-            "ncgds MB",
-        ];
-        const WIDTHS: [usize; 8] = [9, 9, 8, 9, 7, 8, 9, 14];
-        let Machine { cpu, threads, stack, gpu, .. } = &self.machine;
-        let (netcdf, hdf5, repeats) = (&stack.netcdf_version, &stack.hdf5_version, self.repeats);
-        let mut lines = vec![format!(
-            "netCDF {netcdf}, HDF5 {hdf5}; {threads} threads of {cpu}; medians of {repeats}"
-        )];
-        if let Some(Device { name, transport }) = gpu {
-            let transport = format!("{transport:?}").to_lowercase();
-            lines.push(format!("{name}, transport: {transport}; stock copies through host memory"));
-        }
-        let width = self.workloads.iter().map(|row| row.name.len()).max().unwrap_or(0);
-        let line = |name: &str, cells: [String; 8]| {
-            let cells = cells.iter().zip(WIDTHS).map(|(cell, width)| format!(" {cell:>width$}"));
-            format!("{name:width$}{}", cells.collect::<String>().trim_end())
-        };
-        lines.extend([String::new(), line("", HEADS.map(String::from))]);
-        lines.extend(self.workloads.iter().map(|Row { name, outcome, .. }| match outcome {
-            Outcome::Measured(measured) => line(name, measured.cells()),
-            Outcome::Skipped { reason } => format!("{name:width$}  skipped: {reason}"),
-            Outcome::Failed { reason } => format!("{name:width$}  FAILED: {reason}"),
-        }));
-        lines.push(
-            "\ncaller: its share of the CPU time; bare: one thread's codec, raw I/O or (wait, model) copy\n".into(),
-        );
-        lines.join("\n")
-    }
-}
-
-pub fn listing(workloads: &[Workload]) -> String {
-    let width = workloads.iter().map(|workload| workload.name.len()).max().unwrap_or(0);
-    workloads
-        .iter()
-        .map(|Workload { name, title, .. }| format!("{name:width$}  {title}\n"))
-        .collect()
 }

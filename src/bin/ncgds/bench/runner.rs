@@ -17,11 +17,11 @@ use super::children::{ask, step, stock_command, time_command};
 use super::clock::Timing;
 use super::job::{Access, Codec, Job, Layout, Memory};
 use super::model;
-use super::results::{Machine, Measured, Outcome, Row};
+use super::results::{Machine, Measured, Outcome, Row, WithThreads};
 use super::step::{Request, Stack};
 use super::workloads::{Task, Workload};
 use crate::locate;
-use crate::report::Routes;
+use crate::report::{self, Routes};
 
 /// Starting a program is so quick that each round does it this many times.
 const STARTS: usize = 20;
@@ -33,6 +33,8 @@ const SMALL_CLASSIC_CALL: usize = 256 << 10;
 enum Side {
     Stock,
     Shim,
+    /// As `Shim`, with this many threads.
+    Threads(u16),
     /// As `Unreported`, with one thread.
     OneThread,
     /// Without the report, for which the shim would count and time every call.
@@ -49,14 +51,22 @@ pub struct Runner<'a> {
     machine: &'a Machine,
     dir: &'a Path,
     repeats: usize,
+    /// The further thread counts to time each job with.
+    thread_counts: &'a [u16],
     progress: &'a ProgressBar,
     /// What stock last wrote for the reads.
     input: Option<Layout>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(machine: &'a Machine, dir: &'a Path, repeats: usize, bar: &'a ProgressBar) -> Self {
-        Self { machine, dir, repeats, progress: bar, input: None }
+    pub fn new(
+        machine: &'a Machine,
+        dir: &'a Path,
+        repeats: usize,
+        thread_counts: &'a [u16],
+        progress: &'a ProgressBar,
+    ) -> Self {
+        Self { machine, dir, repeats, thread_counts, progress, input: None }
     }
 
     pub fn measure(&mut self, workload: &Workload) -> Row {
@@ -154,12 +164,31 @@ impl<'a> Runner<'a> {
             self.time(Side::Shim, job, ours)?;
         }
         measured.bare_kind = bare;
-        self.check_job(job, ours, &mut measured)?;
+        measured.set_routes(job.bytes() as u64, self.check_job(job, ours)?);
         if job.writes {
             measured.set_sizes(take_size(stock)?, take_size(ours)?);
+        }
+        for &threads in self.thread_counts {
+            let runs = self.time_with_threads(threads, job, ours);
+            measured.by_threads.push(runs.with_context(|| format!("at --threads {threads}"))?);
+        }
+        if job.writes {
             remove_output(job, stock).and(remove_output(job, ours))?;
         }
         Ok(measured)
+    }
+
+    fn time_with_threads(&self, threads: u16, job: &Job, file: &Path) -> Result<WithThreads> {
+        let mut runs = WithThreads { threads, ..WithThreads::default() };
+        let cpus = std::thread::available_parallelism()?.get();
+        if usize::from(threads) > cpus {
+            runs.skipped = Some(format!("it needs {threads} CPUs, and we have {cpus}"));
+            return Ok(runs);
+        }
+        for _ in 0..self.repeats {
+            runs.shim.push(self.time(Side::Threads(threads), job, file)?.wall);
+        }
+        self.check_job(job, file).map(|_| runs)
     }
 
     fn compare_longer(&self, job: &Job, factor: usize) -> Result<Measured> {
@@ -170,14 +199,16 @@ impl<'a> Runner<'a> {
             measured.shim.push(self.time(Side::Shim, &longer, &file)?.wall);
             Ok(())
         })?;
-        self.check_job(&longer, &file, &mut measured)?;
+        measured.set_routes(longer.bytes() as u64, self.check_job(&longer, &file)?);
         remove(&file)?;
         Ok(measured)
     }
 
     /// After our side's run: the report must show our path, and stock must read what we wrote.
-    fn check_job(&self, job: &Job, file: &Path, measured: &mut Measured) -> Result<()> {
-        let (routes, bytes) = (Routes::read(&self.report(), job.writes)?, job.bytes() as u64);
+    fn check_job(&self, job: &Job, file: &Path) -> Result<Routes> {
+        let closes = report::closes(&self.report())?;
+        let timed = closes.get(usize::from(job.warm_up().is_some())..).unwrap_or_default();
+        let (routes, bytes) = (Routes::sum(timed, job.writes), job.bytes() as u64);
         let ours =
             if job.memory == Memory::Device { routes.cufile + routes.staged } else { routes.host };
         let expected = if job.is_opted_in { bytes } else { 0 };
@@ -186,14 +217,13 @@ impl<'a> Runner<'a> {
         let counted = ours + if may_be_left { routes.stock } else { 0 };
         ensure!(counted == expected, "the shim carried {ours} bytes, not {expected}");
         ensure!(is_classic(file)? == job.stays_classic(), "the file has the wrong format");
-        (measured.bytes, measured.routes) = (Some(bytes), Some(routes));
         if job.writes {
             for file in model::earlier_files(job, file).iter().map(PathBuf::as_path).chain([file]) {
                 self.time(Side::Stock, &Job::plain(job.layout_of_last_file(), false), file)
                     .context("reading back what the shim wrote")?;
             }
         }
-        Ok(())
+        Ok(routes)
     }
 
     fn compare_copy(&self, source: &Path) -> Result<Measured> {
@@ -209,10 +239,10 @@ impl<'a> Runner<'a> {
             measured.shim.push(copy(Side::Shim, &ours)?);
             Ok(())
         })?;
-        let routes = Routes::read(&self.report(), true)?;
+        let routes = Routes::sum(&report::closes(&self.report())?, true);
         ensure!(routes.host > 0, "the shim carried none of the data");
         ensure!(self.digest(&stock)? == self.digest(&ours)?, "the two copies hold other values");
-        (measured.bytes, measured.routes) = (Some(routes.host + routes.stock), Some(routes));
+        measured.set_routes(routes.host + routes.stock, routes);
         measured.set_sizes(take_size(&stock)?, take_size(&ours)?);
         Ok(measured)
     }
@@ -261,6 +291,9 @@ impl<'a> Runner<'a> {
         }
         if side == Side::OneThread {
             command.env(name::THREADS, "1");
+        }
+        if let Side::Threads(threads) = side {
+            command.env(name::THREADS, threads.to_string());
         }
         Ok(command)
     }

@@ -70,7 +70,15 @@ impl Step {
                 std::fs::write(field::saved(&self.file, index), values)?;
                 json!((source, shape))
             }
-            Request::Time { job, preloaded } => json!(time(&library, &job, preloaded, &self.file)?),
+            Request::Time { job, preloaded } => {
+                if let Some(warm_up) = job.warm_up() {
+                    time(&library, &warm_up, preloaded, &self.file)?;
+                    if job.writes {
+                        std::fs::remove_file(&self.file)?;
+                    }
+                }
+                json!(time(&library, &job, preloaded, &self.file)?)
+            }
             Request::TimeBare(job) => json!(bare::time(&library, &job, &self.file)?),
         };
         super::stdout::print(&format!("{answer}\n"))?;

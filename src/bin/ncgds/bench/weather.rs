@@ -3,6 +3,12 @@
 //! A smooth wave with white noise would flatter us, since zlib labours over noise and we skip it.
 //! Real fields have bytes that are neither noise nor runs, and those take both sides their time.
 
+/// The kind of a plane is the remainder of its number by `KINDS`.
+pub const KINDS: usize = 4;
+const TEMPERATURE: usize = 0;
+pub const WIND: usize = 1;
+pub const SEA_TEMPERATURE: usize = 2;
+
 const FILL: f32 = 1e20;
 /// A plane is the sum of this many products of a profile in y and one in x.
 const TERMS: usize = 4;
@@ -52,14 +58,14 @@ pub fn plane(
 
 fn quantity(number: usize, anomaly: f32) -> f32 {
     let packed = |value: f32, steps: f32| (value * steps) as i32 as f32 / steps;
-    match number % 4 {
+    match number % KINDS {
         // A temperature that has been through GRIB's packing.
-        0 => packed(270.0 + 15.0 * anomaly, 256.0),
+        TEMPERATURE => packed(270.0 + 15.0 * anomaly, 256.0),
         // A wind, at full precision and of either sign.
-        1 => 3.0 + 12.0 * anomaly,
+        WIND => 3.0 + 12.0 * anomaly,
         // A sea temperature, with land.
-        2 if anomaly > 0.15 => FILL,
-        2 => 12.0 - 9.0 * anomaly,
+        SEA_TEMPERATURE if anomaly > 0.15 => FILL,
+        SEA_TEMPERATURE => 12.0 - 9.0 * anomaly,
         // Rain: mostly none, and otherwise to a tenth of a millimetre.
         _ => packed((40.0 * (anomaly - 0.1)).max(0.0), 10.0),
     }

@@ -25,7 +25,7 @@ pub enum Size {
 
 impl Size {
     /// Of each horizontal length.
-    fn divisor(self) -> usize {
+    pub fn divisor(self) -> usize {
         match self {
             Self::Full => 1,
             Self::Small => 2,
