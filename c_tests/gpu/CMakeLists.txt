@@ -36,7 +36,7 @@ foreach(program device_to_file kinds_of_memory page_sharing)
 endforeach()
 
 ncgds_test(offline_archive STACKS system MEMORY simulator SHIM stock TIMEOUT 600
-    ENV NCGDS_TEST_SEEDS=1-2
+    ENV NCGDS_TEST_SEEDS=1-2 REQUIRES <BIN>/cuda_model
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/offline-archive" "${PROJECT_SOURCE_DIR}"
             "${PROJECT_BINARY_DIR}")
 
