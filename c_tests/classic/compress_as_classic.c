@@ -188,6 +188,32 @@ TEST(an_attribute_that_is_rewritten_and_then_deleted_or_renamed_does_not_come_ba
     AS_ON_A_CLASSIC_FILE(remove_rewritten_attributes, "reopened");
 }
 
+STEP(swap_empty_text_and_one_character)
+{
+    int ncid = start(arg);
+    for (size_t pass = 0; pass < 2; pass++) {
+        OK(nc_redef(ncid));
+        OK(nc_put_att_text(ncid, NC_GLOBAL, "grown", pass, "x"));
+        OK(nc_put_att_text(ncid, TA, "emptied", 1 - pass, "x"));
+        OK(nc_put_att_text(ncid, TA, "emptied_late", 1, "x"));
+        OK(nc_enddef(ncid));
+    }
+    OK(nc_put_att_text(ncid, TA, "emptied_late", 0, ""));
+    OK(nc_close(ncid));
+    size_t lengths[3];
+    ncid = model_open(own_file(), NC_NOWRITE);
+    OK(nc_inq_attlen(ncid, NC_GLOBAL, "grown", &lengths[0]));
+    OK(nc_inq_attlen(ncid, TA, "emptied", &lengths[1]));
+    OK(nc_inq_attlen(ncid, TA, "emptied_late", &lengths[2]));
+    CHECK_BYTES(lengths, SIZES(1, 0, 0), sizeof lengths);
+    observe_and_close(ncid);
+}
+
+TEST(empty_text_and_one_character_can_replace_each_other)
+{
+    AS_ON_A_CLASSIC_FILE(swap_empty_text_and_one_character, "");
+}
+
 STEP(add_a_fill_value_in_data_mode)
 {
     int ncid = start(arg);

@@ -208,6 +208,9 @@ static void make_values(const struct file *file, const struct var *var, void *va
 /* Makes one status of those that a compressed file does not tell apart as a classic one does. */
 static int overlook_differences(int status, const struct var *var, const struct call *call)
 {
+    if (status == NC_EEDGE && call->null_count && value_count(var, call) == 0 &&
+        differs(EMPTY_CALL_PAST_THE_END))
+        return NC_NOERR;
     if (status == NC_EINVALCOORDS && differs(STATUS_OF_BAD_INDEX))
         return NC_EEDGE;
     if (status == NC_EINDEFINE && call->form >= VARS && value_count(var, call) == 0 &&

@@ -33,6 +33,8 @@
     X(CDF5_CHANGES_MODE_BY_ITSELF)                                                                 \
     /* In define mode, a strided call of no values is refused like any other. */                   \
     X(EMPTY_CALL_IN_DEFINE_MODE)                                                                   \
+    /* A call of no values succeeds, though it would leave the variable in another dimension. */   \
+    X(EMPTY_CALL_PAST_THE_END)                                                                     \
     /* In define mode, a call with a bad id or type gives the error for that. */                   \
     X(BAD_CALL_IN_DEFINE_MODE)                                                                     \
     /* In data mode, a name that has been shortened cannot grow back to its old length. */         \
@@ -41,16 +43,14 @@
     X(LONGER_DIMENSION_NAME)                                                                       \
     /* An attribute that is replaced or renamed can move to the end of the list. */                \
     X(ATTRIBUTE_ORDER)                                                                             \
-    /* A stored text attribute of one character keeps it when it is replaced by an empty one. */   \
-    X(EMPTIED_ATTRIBUTE)                                                                           \
     /* nc_abort in define mode keeps the records and attributes since the last sync. */            \
     X(ABORT_KEEPS_UNSYNCED_CHANGES)                                                                \
     /* nc_abort in define mode keeps renames. */                                                   \
     X(ABORT_KEEPS_RENAMES)                                                                         \
-    /* nc_abort in define mode keeps all, if an attribute was deleted or renamed. */              \
-    X(ABORT_KEEPS_REMOVED_NAME)                                                                      \
-    /* nc_abort in define mode keeps all, if a _FillValue was replaced. */                            \
-    X(ABORT_KEEPS_NEW_FILL_VALUE)                                                                      \
+    /* nc_abort in define mode keeps all, if an attribute was deleted, renamed or made tiny. */    \
+    X(ABORT_KEEPS_REMOVED_NAME)                                                                    \
+    /* nc_abort in define mode keeps all, if a _FillValue was replaced. */                         \
+    X(ABORT_KEEPS_NEW_FILL_VALUE)                                                                  \
     /* nc_abort in define mode keeps new variables, if one is a coordinate variable. */            \
     X(ABORT_KEEPS_NEW_COORDINATE)                                                                  \
     /* Renaming an attribute that is missing to one that exists gives another error. */            \

@@ -30,7 +30,8 @@ static void put_attribute(struct file *file, int varid, const char *name, bool d
         length -= percent(50) ? below(length + 1) : 0;
     }
     bool exists = nc_inq_att(file->ncid, varid, name, NULL, NULL) == NC_NOERR;
-    if (exists && length == 0 && type == NC_CHAR && differs(EMPTIED_ATTRIBUTE))
+    if (exists && length <= 1 && type == NC_CHAR && file->will_abort &&
+        differs(ABORT_KEEPS_REMOVED_NAME))
         return;
     size_t size = size_of_atomic(type);
     void *values = malloc(length * size + 1);

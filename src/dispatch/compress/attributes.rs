@@ -1,9 +1,12 @@
 //! Changes of attributes that a classic file takes, and that netCDF-4 refuses or loses.
 
 use super::adapter::{Adapter, Change, STAND_IN};
+use crate::disk::DiskFile;
 use crate::error::{Error, Result, code};
-use crate::native::netcdf::{FILL_VALUE, NcType, type_bytes};
-use std::ffi::{CStr, c_int};
+use crate::native::Hdf5File;
+use crate::native::netcdf::{FILL_VALUE, NcType, type_bytes, types};
+use std::ffi::{CStr, CString, c_int};
+use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 pub struct Attribute<'a> {
@@ -53,12 +56,19 @@ pub fn put(
             put_as(STAND_IN).and(netcdf.rename_attribute(ncid, varid, STAND_IN, name))
         });
     }
-    match put_as(name) {
+    // libnetcdf would write into the stored attribute, since empty text has the size of one character.
+    let may_be_mistaken =
+        xtype == types::CHAR && len <= 1 && old.is_some_and(|old| old != (xtype, len));
+    let stored = may_be_mistaken.then(|| Stored::find(file, varid, name)).flatten();
+    let replace = || put_as(name).and_then(|()| stored.as_ref().map_or(Ok(()), Stored::delete));
+    match replace() {
         Err(error) if error.status() == code::ENOTINDEFINE && is_allowed => {
-            file.in_define_mode(&|| put_as(name))
+            file.in_define_mode(&replace)
         }
         outcome => outcome,
-    }
+    }?;
+    file.classic.has_removed_attribute |= stored.is_some();
+    Ok(())
 }
 
 /// Runs `real`, which deletes or renames an attribute.
@@ -68,15 +78,33 @@ pub fn put(
 pub fn remove(file: &mut Adapter, varid: c_int, name: &CStr, real: Change) -> Result<()> {
     real()?;
     note_removal(file, varid);
-    let is_in_root_group = file.ncid & 0xffff == 0;
-    let Some(in_hdf5) = file.in_hdf5().filter(|_| is_in_root_group && !file.is_new(varid)) else {
-        return Ok(());
-    };
-    let owner = if varid < 0 { c".".into() } else { file.netcdf.link_name(file.ncid, varid)? };
-    if !in_hdf5.has_attribute(&owner, name) {
-        return Ok(());
+    Stored::find(file, varid, name).map_or(Ok(()), |stored| stored.delete())
+}
+
+/// An attribute as HDF5 has it.
+struct Stored<'a> {
+    disk: Arc<DiskFile>,
+    in_hdf5: Hdf5File,
+    owner: CString,
+    name: &'a CStr,
+}
+
+impl<'a> Stored<'a> {
+    fn find(file: &Adapter, varid: c_int, name: &'a CStr) -> Option<Self> {
+        let is_in_root_group = file.ncid & 0xffff == 0;
+        let in_hdf5 = file.in_hdf5().filter(|_| is_in_root_group && !file.is_new(varid))?;
+        let owner =
+            if varid < 0 { c".".into() } else { file.netcdf.link_name(file.ncid, varid).ok()? };
+        let exists = in_hdf5.has_attribute(&owner, name);
+        exists.then(|| {
+            file.let_queue_go_first();
+            Self { disk: file.disk.clone(), in_hdf5, owner, name }
+        })
     }
-    file.disk.expect_freeing();
-    file.disk.set_half_defined(true);
-    in_hdf5.delete_attribute(&owner, name)
+
+    fn delete(&self) -> Result<()> {
+        self.disk.expect_freeing();
+        self.disk.set_half_defined(true);
+        self.in_hdf5.delete_attribute(&self.owner, self.name)
+    }
 }
