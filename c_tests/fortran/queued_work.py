@@ -41,7 +41,7 @@ class KernelsReachHostMemory(TestCase):
 
     def test_nothing_moves_if_the_wait_fails(self):
         for action in ("put", "get"):
-            self.assertEqual(self.outcome(action, SIMGPU_FAIL="cuCtxSynchronize:1+=700"),
+            self.assertEqual(self.outcome(action, SIMGPU_FAIL="cuCtxSynchronize:1+"),
                              Outcome(NC_EIO, False, FIRST_RECORD, OLD))
 
 

@@ -15,6 +15,10 @@ field_test(kinds_of_memory STACKS system MEMORY device)
 field_test(streams STACKS system MEMORY device)
 field_test(beside_a_model STACKS system MEMORY device ENV NCGDS_THREADS=2)
 field_test(frames STACKS system MEMORY device ENV NCGDS_THREADS=2)
+field_test(unseen_calls STACKS system system-openmpi MEMORY simulator ENV NCGDS_THREADS=2)
+ncgds_test(captures_with_real_cufile PROGRAM beside_a_model STACKS system MEMORY simulator
+    ENV NCGDS_THREADS=2 "NCGDS_CACHE=${NCGDS_CACHE}/cufile-1.20"
+    WRAPPER "${PROJECT_BINARY_DIR}/simgpu/run" --real-cufile ARGS a_capture_survives_a_large_write)
 field_test(fallbacks STACKS system MEMORY simulator)
 field_test(device_writes STACKS system MEMORY simulator ENV NCGDS_THREADS=2 TIMEOUT 600)
 ncgds_test(device_writes_with_large_pages PROGRAM device_writes STACKS system MEMORY simulator

@@ -66,6 +66,21 @@ TEST(the_capturing_thread_may_sync_and_close_and_keeps_its_mode)
     CHECK_ROUTE("a.nc", field, "written", "cufile");
 }
 
+/* NVIDIA's cuFile shares a long write among threads of its own. */
+TEST(a_capture_survives_a_large_write)
+{
+    struct field field = {.records = 1, .rows = 2000, .columns = 2500, .chunks = {2, 2000, 2500}};
+    use_device(0);
+    CUstream stream = new_stream();
+    int ncid = field_create("a.nc", field);
+    OK(field_put(ncid, field, field_on_device(field)));
+    CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(nc_close(ncid));
+    end_capture(stream);
+    field_check_with_stock("a.nc", field);
+    CHECK_ROUTE("a.nc", field, "written", "cufile");
+}
+
 /* A context of the program's own, as GCC's OpenACC and OpenMP make */
 
 enum { LEVELS = 5, ROWS = 96, COLUMNS = 130, HALO = 2 };
@@ -205,6 +220,22 @@ TEST(a_file_with_the_flag_waits_for_kernels_that_use_host_memory)
     field_check_buffer(fields[0], buffer);
 }
 
+TEST(host_data_can_be_saved_after_a_kernel_has_crashed_but_not_after_any_failed_wait)
+{
+    need_the_simulator();
+    use_a_gpu_that_reaches_host_memory();
+    void *values = field_values(fields[0]);
+    int ncid = field_create("a.nc", fields[0]);
+    capture_stderr();
+    simgpu()->set("FAIL", "cuCtxSynchronize:1+");
+    RETURNS(field_put(ncid, fields[0], values), NC_EIO);
+    simgpu()->set("FAIL", text("cuCtxSynchronize:1+=%d", CUDA_ERROR_ILLEGAL_ADDRESS));
+    OK(field_put(ncid, fields[0], values));
+    OK(nc_close(ncid));
+    CHECK(strstr(captured_stderr(), "failed kernels"));
+    field_check_with_stock("a.nc", fields[0]);
+}
+
 TEST(an_unchanged_program_waits_for_nothing)
 {
     need_the_simulator();
@@ -244,6 +275,18 @@ TEST(managed_memory_that_only_the_host_has_touched_is_left_to_the_host)
         CHECK_ROUTE(path, fields[i], "read", "host");
     }
     CHECK_EQ(counted(SIMGPU_LAUNCHES), 0);
+}
+
+TEST(managed_memory_on_the_host_goes_straight_to_libnetcdf_in_a_file_that_is_not_accelerated)
+{
+    struct field field = {.records = 1, .rows = 30, .columns = 20, .mode = NC_NETCDF4};
+    use_device(0);
+    int ncid = field_create("a.nc", field);
+    OK(nc_put_varm_float(ncid, 0, SIZES(0, 0, 0), SIZES(1, 30, 20), NULL, STRIDES(600, 20, 1),
+                         managed_values(field)));
+    OK(nc_close(ncid));
+    field_check_with_stock("a.nc", field);
+    CHECK_ROUTE("a.nc", field, "written", "stock");
 }
 
 TEST(managed_memory_is_taken_from_where_the_queued_work_leaves_it)

@@ -43,7 +43,7 @@ pub fn finish_all() {
 }
 
 /// Returns once no thread of ours is in HDF5, nor has to go there.
-pub fn leave_hdf5() {
+fn leave_hdf5() {
     if !signals::in_section() {
         background::finish_all(&mut LibraryLock::take_urgently());
     }
@@ -122,8 +122,7 @@ pub fn try_to_defer(
     true
 }
 
-/// Why no thread of ours may call HDF5 for this file while the program runs.
-pub fn lasting_obstacle(lock: &LibraryLock, file: &File) -> Option<Note> {
+fn lasting_obstacle(lock: &LibraryLock, file: &File) -> Option<Note> {
     match (&file.route, file.in_hdf5) {
         (Route::Parallel(_), _) => Some(Note::SharedInForeground),
         (Route::Gds(disk), Some(in_hdf5)) => {

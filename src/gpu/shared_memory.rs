@@ -1,12 +1,13 @@
 //! Memory that both the host and a GPU use: plain host memory that kernels can reach, and managed memory.
 
 use super::memory::DeviceSpan;
-use super::vendor::cuda::{Driver, PointerAttributes};
-use super::wait::{has_named_stream, wait_for_host_array};
-use crate::error::Result;
+use super::vendor::cuda::{Driver, PointerAttributes, status};
+use super::wait::{has_named_stream, wait_for_all_gpus};
+use crate::error::{Result, warn};
 use crate::sys::residence;
 use once_cell::race::OnceBool;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const PAGEABLE_MEMORY_ACCESS: c_int = 88;
 const CONCURRENT_MANAGED_ACCESS: c_int = 89;
@@ -25,15 +26,23 @@ fn kernels_can_reach_host_memory() -> bool {
 /// For a call that is meant for the GPU: waits for the kernels that may be using a host `array`. Device
 /// memory, and a stream that has been named, get their wait from the call itself.
 pub fn wait_if_kernels_can_reach(array: *const c_void) -> Result<()> {
-    let is_on_device =
-        |cuda| PointerAttributes::of(cuda, array as u64).is_ok_and(|it| it.is_device_memory());
-    if !kernels_can_reach_host_memory()
-        || has_named_stream()
-        || Driver::loaded().is_some_and(is_on_device)
-    {
-        return Ok(());
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    let is_host_memory = |cuda: &&Driver| {
+        !PointerAttributes::of(cuda, array as u64).is_ok_and(|it| it.is_device_memory())
+    };
+    let cuda = Driver::loaded().filter(|_| kernels_can_reach_host_memory() && !has_named_stream());
+    match cuda.filter(is_host_memory).map(|cuda| wait_for_all_gpus(cuda, array)) {
+        // No kernel runs any more, and the program must still be able to save its host data.
+        Some(Err(failure)) if status::is_fatal(failure.status) => {
+            if !HAS_WARNED.swap(true, Relaxed) {
+                warn(format!(
+                    "{failure}, so host arrays are taken as the failed kernels have left them"
+                ));
+            }
+            Ok(())
+        }
+        waited => Ok(waited.unwrap_or(Ok(()))?),
     }
-    wait_for_host_array(array)
 }
 
 impl DeviceSpan {

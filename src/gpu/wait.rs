@@ -3,8 +3,8 @@
 //! A thread can name one stream to wait for. Otherwise we wait for all the work of a context.
 
 use super::vendor::cuda::{
-    Context, ContextGuard, CudaResult, Driver, Handle, PointerAttributes, current_context,
-    is_active, status,
+    Context, ContextGuard, CudaError, CudaResult, Driver, Handle, PointerAttributes,
+    current_context, is_active, status,
 };
 use crate::error::{Error, ErrorKind, Result};
 use std::cell::Cell;
@@ -35,26 +35,28 @@ fn named_stream_is_explicit() -> bool {
 
 /// Waits for the stream that this thread has named, if it has.
 pub fn wait_for_named_stream() -> Result<()> {
-    CALLER_STREAM.get().map_or(Ok(()), |_| wait_for_current_context())
+    let Some(cuda) = Driver::loaded().filter(|_| has_named_stream()) else { return Ok(()) };
+    wait_for_current_context(cuda).map_err(with_remedy)
+}
+
+fn with_remedy(failure: CudaError) -> Error {
+    let remedy = "call ncgds_clear_stream if the buffer need not wait for the stream";
+    match has_named_stream() {
+        true => Error::because(ErrorKind::Gpu, format!("{failure}; {remedy}")),
+        false => failure.into(),
+    }
 }
 
 /// Waits for the stream that this thread has named, or else for all of its context's work, if it
 /// has a context.
-fn wait_for_current_context() -> Result<()> {
-    let stream = CALLER_STREAM.get().unwrap_or(0);
-    let Some(Err(failure)) = Driver::loaded().map(wait) else { return Ok(()) };
-    match failure.status {
+fn wait_for_current_context(cuda: &Driver) -> CudaResult {
+    wait(cuda).or_else(|failure| match failure.status {
         status if status::NO_CUDA.contains(&status) => Ok(()),
-        status::INVALID_CONTEXT | status::CONTEXT_IS_DESTROYED if stream <= LAST_DEFAULT_STREAM => {
+        status::INVALID_CONTEXT | status::CONTEXT_IS_DESTROYED if !named_stream_is_explicit() => {
             Ok(())
         }
-        _ => Err(Error::because(
-            ErrorKind::Gpu,
-            format!(
-                "{failure}; call ncgds_clear_stream if the buffer need not wait for the stream"
-            ),
-        )),
-    }
+        _ => Err(failure),
+    })
 }
 
 /// Waits for CUDA's work on host memory: the stream that this thread has named, or else all of it.
@@ -62,20 +64,23 @@ fn wait_for_current_context() -> Result<()> {
 ///
 /// No context is waited for twice: that would wait for what other threads have queued meanwhile.
 pub fn wait_for_host_array(ptr: *const c_void) -> Result<()> {
-    let Some(cuda) = Driver::loaded() else { return Ok(()) };
+    Driver::loaded().map_or(Ok(()), |cuda| wait_for_all_gpus(cuda, ptr).map_err(with_remedy))
+}
+
+pub(super) fn wait_for_all_gpus(cuda: &'static Driver, ptr: *const c_void) -> CudaResult {
     // The context that has pinned the array, or 0.
     let owner = PointerAttributes::of(cuda, ptr as u64).map_or(0, |found| found.context);
     // SAFETY: it is retained, or the array would have gone with it.
     let enter = |context| unsafe { ContextGuard::new(cuda, context) };
     if named_stream_is_explicit() {
         if owner == 0 {
-            return wait_for_current_context();
+            return wait_for_current_context(cuda);
         }
         let _entered = enter(owner)?;
-        return Ok(wait(cuda)?);
+        return wait(cuda);
     }
     let wait_for = |context| wait_unless_already_current(cuda, &enter(context)?);
-    wait_for_current_context()?;
+    wait_for_current_context(cuda)?;
     if owner != 0 {
         wait_for(owner)?;
     }

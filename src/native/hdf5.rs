@@ -22,6 +22,7 @@ pub struct Hdf5 {
     pub stack: usize,
     /// The id of HDF5's default driver, which takes a whole new property list to learn.
     default_driver: OnceLock<Hid>,
+    is_thread_safe: OnceLock<bool>,
 }
 
 /// An id that we opened, and close when done.
@@ -74,7 +75,8 @@ impl Hdf5 {
         // SAFETY: its signature. It is libhdf5_hl's, which need not be in the global scope.
         let beside_libnetcdf = || unsafe { stack.library.function("H5DSdetach_scale") };
         c.H5DSdetach_scale = c.H5DSdetach_scale.or_else(beside_libnetcdf);
-        Ok(Self { c, library, version, stack: stack.index, default_driver: OnceLock::new() })
+        let (default_driver, is_thread_safe) = Default::default();
+        Ok(Self { c, library, version, stack: stack.index, default_driver, is_thread_safe })
     }
 
     pub(super) fn library(&self) -> &Library {
@@ -88,6 +90,22 @@ impl Hdf5 {
 
     pub(super) fn own(&self, id: Result<Hid>) -> Result<Owned<'_>> {
         id.map(|id| Owned(self, id))
+    }
+
+    /// Call on the program's thread, before one of ours may call this HDF5. If that is thread-safe, it
+    /// stays loaded from now on, since it has code that runs when such a thread ends.
+    pub fn prepare_for_own_thread(&self) {
+        self.is_thread_safe.get_or_init(|| {
+            let mut is_safe = false;
+            let _ = call!(self, H5is_library_threadsafe(&mut is_safe));
+            self.library.provider(Self::WITNESS).filter(|_| is_safe).inspect(Library::pin);
+            is_safe
+        });
+    }
+
+    /// False until [`Self::prepare_for_own_thread`] has asked.
+    pub fn is_thread_safe(&self) -> bool {
+        self.is_thread_safe.get() == Some(&true)
     }
 
     /// Stops HDF5 printing its errors on this thread.

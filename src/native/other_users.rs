@@ -45,6 +45,13 @@ fn is_user(path: &CStr, hdf5: &Hdf5) -> bool {
     })
 }
 
+/// [`are_there_any`] as far as is known. It does not ask the loader, whose lock the program may be holding
+/// while it waits for ours.
+pub fn has_found_any(hdf5: &Hdf5) -> bool {
+    IS_USED[hdf5.stack].load(SeqCst)
+}
+
+/// Whether a file in the background has had this HDF5 watched.
 pub fn is_watched(hdf5: &Hdf5) -> bool {
     REAL_H5OPEN[hdf5.stack].load(SeqCst) != 0
 }

@@ -1,8 +1,8 @@
 //! Every C integer constant in `src/gpu` has the value that NVIDIA gives it.
 
 use cudarc::cufile::sys::{
-    CUFileBoolConfigParameter_t::*, CUfileDriverStatusFlags::*, CUfileFeatureFlags::*,
-    CUfileFileHandleType::*, CUfileOpError::*,
+    CUFileBoolConfigParameter_t::*, CUFileSizeTConfigParameter_t::*, CUfileDriverStatusFlags::*,
+    CUfileFeatureFlags::*, CUfileFileHandleType::*, CUfileOpError::*,
 };
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CUdevice_attribute::*, CUevent_flags::*, CUmemorytype::*,
@@ -19,6 +19,12 @@ fn vendors(name: &str) -> i64 {
         "STUB_LIBRARY" => CUDA_ERROR_STUB_LIBRARY as _,
         "NO_DEVICE" => CUDA_ERROR_NO_DEVICE as _,
         "INVALID_CONTEXT" => CUDA_ERROR_INVALID_CONTEXT as _,
+        "ILLEGAL_ADDRESS" => CUDA_ERROR_ILLEGAL_ADDRESS as _,
+        "LAUNCH_TIMEOUT" => CUDA_ERROR_LAUNCH_TIMEOUT as _,
+        "ASSERT" => CUDA_ERROR_ASSERT as _,
+        "HARDWARE_STACK_ERROR" => CUDA_ERROR_HARDWARE_STACK_ERROR as _,
+        "LAUNCH_FAILED" => CUDA_ERROR_LAUNCH_FAILED as _,
+        "ECC_UNCORRECTABLE" => CUDA_ERROR_ECC_UNCORRECTABLE as _,
         "NOT_FOUND" => CUDA_ERROR_NOT_FOUND as _,
         "CONTEXT_IS_DESTROYED" => CUDA_ERROR_CONTEXT_IS_DESTROYED as _,
         "MAJOR" => CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR as _,
@@ -40,6 +46,8 @@ fn vendors(name: &str) -> i64 {
         "OPAQUE_FD" => CU_FILE_HANDLE_TYPE_OPAQUE_FD as _,
         "P2P_FEATURE" => CU_FILE_P2P_SUPPORTED as _,
         "FORCE_COMPAT_MODE" => CUFILE_PARAM_FORCE_COMPAT_MODE as _,
+        "PARALLEL_IO" => CUFILE_PARAM_EXECUTION_PARALLEL_IO as _,
+        "PARALLEL_FROM_KIB" => CUFILE_PARAM_EXECUTION_MIN_IO_THRESHOLD_SIZE_KB as _,
         "POSIX_IO_MODE" => CUFILE_PARAM_PROPERTIES_POSIX_IO_MODE as _,
         "LUSTRE" => CU_FILE_LUSTRE_SUPPORTED as _,
         "WEKAFS" => CU_FILE_WEKAFS_SUPPORTED as _,

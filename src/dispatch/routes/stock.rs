@@ -3,7 +3,7 @@
 use crate::dispatch::call::{Call, Request, range_of, range_status};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::gpu::DeviceSpan;
-use crate::model::{Conversion, Direction, RangeStatus, Slab};
+use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hooks;
 use crate::native::netcdf::{NcType, VariableInfo, types};
 use crate::note::Note;
@@ -63,7 +63,7 @@ impl Stock<'_> {
             } else {
                 call.forward()
             };
-        } else if harmless {
+        } else if harmless || (!collective && self.is_managed_and_on_host(lengths)) {
             (Path::Stock, call.forward())
         } else {
             (Path::Staged, self.staged(&mut slab, collective))
@@ -84,6 +84,16 @@ impl Stock<'_> {
             CallerBuffer::Device(user) => self.in_one_call(&slab, user, false),
             _ => Err(Error::new(ErrorKind::Internal)),
         }
+    }
+
+    /// libnetcdf can use such a buffer as it is, where a kernel of ours would move it to the GPU.
+    fn is_managed_and_on_host(self, lengths: impl FnOnce() -> Result<Dims<usize>>) -> bool {
+        let Self { call, info, device, .. } = self;
+        device.is_some_and(DeviceSpan::is_managed)
+            && matches!(
+                call.request(info, lengths).and_then(|mut it| call.buffer(&mut it, device)),
+                Ok(CallerBuffer::Device(span)) if span.is_managed_and_on_host()
+            )
     }
 
     fn size(self) -> usize {

@@ -169,7 +169,9 @@ impl DeviceFile {
         };
 
         let (mut pages, mut rest) = (Vec::new(), Vec::new());
-        packed.iter().for_each(|piece| piece.cut(fresh, &mut pages, &mut rest));
+        packed
+            .iter()
+            .for_each(|piece| piece.cut(fresh, registered.longest_write(), &mut pages, &mut rest));
         staging::write(&self.buffered, &stream, &rest)?;
         if let Some(last) = pages.last() {
             // Direct writes that make a file longer take turns.

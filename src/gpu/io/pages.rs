@@ -13,8 +13,6 @@ use crate::sys::limits::page_size;
 use std::fs::File;
 use std::ops::Range;
 
-/// The most that one cuFile call is given. cuFile cuts up anything larger by itself.
-const MAX_CALL_BYTES: usize = 16 << 20;
 /// A node of a chunk index is smaller than this.
 const MAX_INDEX_NODE_BYTES: usize = 16 << 10;
 /// The size of the widest netCDF number.
@@ -37,23 +35,23 @@ impl Placed {
         Self { at: range.start, span: self.span.slice(offset, len) }
     }
 
-    /// Adds the whole pages to `pages`, a call's worth at a time, and what is left to `rest`, which
+    /// Adds the whole pages to `pages`, `most` bytes at a time, and what is left to `rest`, which
     /// must be written first.
     ///
     /// Below `fresh`, a number that lies across a cut is all in the `rest`, so that a kill between
     /// two writes does not leave half of an old value.
-    pub(super) fn cut(&self, fresh: u64, pages: &mut Vec<Self>, rest: &mut Vec<Self>) {
+    pub(super) fn cut(&self, fresh: u64, most: usize, pages: &mut Vec<Self>, rest: &mut Vec<Self>) {
         let Some(whole) = whole_pages(self.at..self.end(), page_size()) else {
             return rest.push(self.clone());
         };
         let unit = if self.at < fresh { MAX_VALUE_BYTES } else { 1 };
         let down = |at: u64| at - (at - self.at) % unit;
         let up = |at: u64| down(at + unit - 1).min(self.end());
-        let starts = whole.clone().step_by(MAX_CALL_BYTES);
+        let starts = whole.clone().step_by(most);
         let seams = starts.clone().skip(1).map(|at| down(at)..up(at));
         let ends = [self.at..up(whole.start), down(whole.end)..self.end()];
         rest.extend(seams.chain(ends).filter(|it| !it.is_empty()).map(|it| self.part(it)));
-        pages.extend(starts.map(|at| self.part(at..whole.end.min(at + MAX_CALL_BYTES as u64))));
+        pages.extend(starts.map(|at| self.part(at..whole.end.min(at + most as u64))));
     }
 
     /// Whether it is large enough for cuFile, but the file's page boundaries fall inside pages of

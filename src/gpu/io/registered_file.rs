@@ -81,6 +81,10 @@ impl RegisteredFile {
         !span.is_managed() && self.obstacle_to_dma(span.gpu()).is_none()
     }
 
+    pub fn longest_write(&self) -> usize {
+        self.cufile.longest_write
+    }
+
     /// The file, unless a transfer in this direction has failed.
     pub fn unless_failed(&self, direction: Direction) -> Result<&Self, Note> {
         self.failures[direction as usize].get().cloned().map_or(Ok(self), Err)
