@@ -15,11 +15,11 @@ pub mod pipeline;
 // Where chunks are in a file, and where new ones go.
 mod store;
 
-// Conversion and filters, on the host and the GPU.
-pub mod stages;
-
 // The bytes of an open file, whatever its format.
 mod disk;
+
+// Conversion and filters, on the host and the GPU.
+pub mod stages;
 
 // The real libnetcdf, HDF5 and MPI.
 #[allow(unsafe_code)]

@@ -1,7 +1,6 @@
 /* A loop that opens, reads and closes holds no more memory than stock's, and no descriptor. */
 #include "support.h"
 
-#include <dirent.h>
 #include <hdf5.h>
 #include <malloc.h>
 
@@ -37,16 +36,6 @@ static void cycle(void)
     OK(nc_close(series.ncid));
 }
 
-static int descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 static long heap_bytes(void)
 {
     struct mallinfo2 heap = mallinfo2();
@@ -61,12 +50,12 @@ STEP(measure_growth)
     unsetenv("NCGDS_REPORT");
     for (int i = 0; i < WARM_UP; i++)
         cycle();
-    int open_before = descriptors();
+    size_t open_before = open_descriptors();
     long before = heap_bytes();
     for (int i = 0; i < atoi(arg); i++)
         cycle();
     long growth = (heap_bytes() - before) / atoi(arg);
-    CHECK_EQ(descriptors(), open_before);
+    CHECK_EQ(open_descriptors(), open_before);
     write_file("growth", &growth, sizeof growth);
 }
 
@@ -109,13 +98,13 @@ TEST(a_close_frees_its_descriptor_while_another_file_is_being_compressed)
 {
     setenv("NCGDS_THREADS", "2", 1);
     struct series slow = series_create("slow.nc", GDS, (struct layout){1 << 19, .deflate = 9});
-    int before = descriptors();
+    size_t before = open_descriptors();
     for (int record = 0; record < 4; record++) {
         struct series brief = series_create("brief.nc", GDS, (struct layout){16, .deflate = 1});
         OK(series_put(slow, record));
         OK(series_put(brief, 0));
         OK(nc_close(brief.ncid));
-        CHECK_EQ(descriptors(), before);
+        CHECK_EQ(open_descriptors(), before);
     }
     OK(nc_close(slow.ncid));
     CHECK(report_pipeline("brief.nc", "/ta", "written") > 0);

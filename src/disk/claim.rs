@@ -4,8 +4,9 @@ use super::file::{DiskFile, State};
 use super::held::{self, Held};
 use super::ledger::{Entry, Wanted};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::{Copier, DeviceSpan, Placed, TransferError, Transport};
+use crate::gpu::{DeviceSpan, Placed, TransferError, Transport};
 use crate::note::Note;
+use crate::stages::device::copy_together;
 use crate::sys::file::read_or_zero;
 use crate::sys::lock;
 use crate::sys::memory::Buffer;
@@ -183,11 +184,7 @@ impl Claim {
 
     /// Writes disjoint spans of one GPU, and gives the reason if any was staged. A failure of the
     /// GPU does not fail the file: the caller may have another way.
-    pub fn write_device(
-        &self,
-        spans: &[(Place, DeviceSpan)],
-        copier: Copier,
-    ) -> Result<Option<Note>> {
+    pub fn write_device(&self, spans: &[(Place, DeviceSpan)]) -> Result<Option<Note>> {
         let (state, mut held) = (self.file.state(), lock(&self.file.held));
         if matches!(*state, State::Inherited | State::Failed { .. }) {
             return Err(Error::new(ErrorKind::File));
@@ -207,7 +204,8 @@ impl Claim {
         }
         drop(held);
         let fresh = if is_new && self.file.commits { self.file.synced() } else { u64::MAX };
-        let written = (!now.is_empty()).then(|| self.file.device.write(&mut now, fresh, copier));
+        let written =
+            (!now.is_empty()).then(|| self.file.device.write(&mut now, fresh, copy_together));
         let succeeded = !matches!(written, Some(Err(_)));
         now.iter().for_each(|piece| self.note_write(piece.at..piece.end(), succeeded));
         drop(state);

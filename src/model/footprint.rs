@@ -217,7 +217,7 @@ mod tests {
     #[test]
     fn the_tiles_of_an_interior_are_one_cuboid() {
         let corners = (0..3).flat_map(|z| (0..4).map(move |tile| (z, tile / 2, tile % 2)));
-        let tile = |(z, y, x)| {
+        let tile = |(z, y, x): (usize, usize, usize)| {
             Window::new(21 + 200 * z + 80 * y + 8 * x, 0, false, [axis(4, 20), axis(8, 1)])
         };
         let tiles: Vec<_> = corners.map(tile).collect();

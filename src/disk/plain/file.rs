@@ -3,7 +3,8 @@
 use super::write::Write;
 use crate::disk::FileId;
 use crate::error::{Error, Result, printable};
-use crate::gpu::{CufilePolicy, DeviceFile, DeviceSpan, TransferError, Transport, copy_each};
+use crate::gpu::{CufilePolicy, DeviceFile, DeviceSpan, TransferError, Transport};
+use crate::stages::device::copy_together;
 use crate::sys::file::{free_space, read_or_zero};
 use crate::sys::memory::Buffer;
 use std::fs::{File, Metadata};
@@ -114,7 +115,8 @@ impl PlainFile {
                 })
             }
             Write::Device(write) => {
-                let transport = self.device.write(&mut write.pieces.clone(), u64::MAX, copy_each);
+                let transport =
+                    self.device.write(&mut write.pieces.clone(), u64::MAX, copy_together);
                 let why_staged = transport.map_err(status_of_transfer)?.why_staged();
                 why_staged.into_iter().for_each(&write.on_staged);
                 Ok(())

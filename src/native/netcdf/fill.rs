@@ -82,10 +82,9 @@ impl Netcdf {
             (Ok(true), ..) => return f64::from_ne_bytes(value),
             _ => {}
         }
-        let (name, mut length, mut fill) = (FILL_VALUE.as_ptr(), 0, DEFAULT_REAL_FILL);
-        if ask!(self.nc_inq_att(ncid, varid, name, null_mut(), &mut length)).is_ok() && length == 1
-        {
-            let _ = ask!(self.nc_get_att_double(ncid, varid, name, &mut fill));
+        let mut fill = DEFAULT_REAL_FILL;
+        if let Some((_, 1)) = self.attribute(ncid, varid, FILL_VALUE) {
+            let _ = ask!(self.nc_get_att_double(ncid, varid, FILL_VALUE.as_ptr(), &mut fill));
         }
         fill
     }
@@ -95,11 +94,10 @@ impl Netcdf {
     pub fn fill_value(&self, variable: &VariableInfo, created: bool) -> Vec<u8> {
         let (&VariableInfo { ncid, varid, xtype, .. }, name) = (variable, FILL_VALUE.as_ptr());
         let mut value = default_fill(xtype).unwrap_or_else(|| vec![0; variable.element.size()]);
-        let (mut found, room) = ((0, 0), value.as_mut_ptr().cast());
+        let room = value.as_mut_ptr().cast();
         if self.inquire_fill(variable, room) == Ok(false)
             && created
-            && ask!(self.nc_inq_att(ncid, varid, name, &mut found.0, &mut found.1)).is_ok()
-            && found == (xtype, 1)
+            && self.attribute(ncid, varid, FILL_VALUE) == Some((xtype, 1))
         {
             let _ = ask!(self.nc_get_att(ncid, varid, name, room));
         }

@@ -2,7 +2,7 @@
 
 use crate::disk::{Access, DiskFile, Place, Space};
 use crate::error::Result;
-use crate::gpu::{DeviceSpan, copy_each};
+use crate::gpu::DeviceSpan;
 use crate::model::{Direction, Plan};
 use crate::report::Tally;
 use crate::sys::limits::page_size;
@@ -135,7 +135,7 @@ pub fn move_span(
         Access { write: direction == Direction::Put, device: true },
     );
     let staged = match direction {
-        Direction::Put => claim.write_device(&[(place, span.clone())], copy_each)?,
+        Direction::Put => claim.write_device(&[(place, span.clone())])?,
         Direction::Get => claim.read_device(place.at, span)?.why_staged(),
     };
     if let Some(why) = staged {

@@ -2,7 +2,6 @@
 
 use crate::disk::{DiskFile, Place};
 use crate::pipeline::encode::{CufileByteCount, Encoded};
-use crate::stages::device::copy_together;
 use crate::sys::memory::Buffer;
 use crate::sys::workers::{Job, Task};
 use std::sync::Arc;
@@ -33,7 +32,7 @@ pub fn start_write(
             }
         }
         if !spans.is_empty()
-            && let Some(why) = claim.write_device(&spans, copy_together)?
+            && let Some(why) = claim.write_device(&spans)?
         {
             counted.iter_mut().for_each(|it| it.demote(why.clone()));
         }

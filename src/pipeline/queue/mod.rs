@@ -10,6 +10,8 @@
 
 mod pacing;
 
+mod placing;
+
 mod file;
 
 mod backlog;
@@ -23,8 +25,9 @@ pub use backlog::{
     has_time_to_spare, keeps_buffers, note_drained, note_put,
 };
 pub use batch::{Destination, NewBatch};
-pub use file::{Queue, WORTH_WRITING_ELSEWHERE, are_all_empty};
+pub use file::{Queue, are_all_empty};
 pub use gathering::{DeviceCall, allow_gpu_thread, encode_in_next_pause};
 pub use pacing::{
     finish_all, keep_short, place_encoded, poll, wait_for_device_memory, wait_for_host_memory,
 };
+pub use placing::WORTH_WRITING_ELSEWHERE;

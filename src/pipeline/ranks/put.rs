@@ -21,7 +21,6 @@ use crate::pipeline::encode::{Encoded, device_scratch, launch_len};
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::report::Path;
-use crate::stages::device::copy_together;
 use crate::store::Extent;
 use crate::store::Store;
 
@@ -176,7 +175,6 @@ impl RoundOfPut<'_> {
         let end = chunks.iter().map(|(place, span)| place.at + span.len() as u64).max();
         let len = (end.unwrap_or(start) - start) as usize;
         self.call.file.note_disk_write();
-        disk.claim(start, len, Access { write: true, device: true })
-            .write_device(chunks, copy_together)
+        disk.claim(start, len, Access { write: true, device: true }).write_device(chunks)
     }
 }

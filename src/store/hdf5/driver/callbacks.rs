@@ -316,9 +316,7 @@ pub unsafe extern "C" fn write(
         }
         let claim = file.claim(at, size, Access { write: true, device: device.is_some() });
         if let Some(span) = device {
-            return claim
-                .write_device(&[(Place { at, space: Space::Reused }, span)], gpu::copy_each)
-                .map(drop);
+            return claim.write_device(&[(Place { at, space: Space::Reused }, span)]).map(drop);
         }
         // SAFETY: HDF5 passes `size` bytes.
         let bytes = unsafe { std::slice::from_raw_parts(buffer.cast(), size) };
