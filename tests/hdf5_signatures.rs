@@ -173,8 +173,8 @@ macro_rules! inferred {
 
 mod vendor {
     pub use hdf5_sys::{
-        h5a::*, h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*, h5l::*, h5o::*, h5p::*, h5r::*,
-        h5s::*, h5t::*, h5z::*,
+        h5::H5is_library_threadsafe, h5a::*, h5d::*, h5e::*, h5f::*, h5fd::*, h5g::*, h5i::*,
+        h5l::*, h5o::*, h5p::*, h5r::*, h5s::*, h5t::*, h5z::*,
     };
 }
 
