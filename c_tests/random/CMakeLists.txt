@@ -2,6 +2,10 @@
 set(sources main.c define.c foreign.c play.c random.c trace.c transfer.c values.c)
 ncgds_test(random_sequences MEMORY host device TIMEOUT 3600 SOURCES ${sources})
 ncgds_test(random_sequences STACKS conda-4.7.4 TIMEOUT 3600 SOURCES ${sources})
+set(in_own_context PROGRAM random_sequences STACKS system MEMORY simulator TIMEOUT 3600)
+ncgds_test(random_sequences_in_own_context ${in_own_context} ENV NCGDS_TEST_OWN_CONTEXT=1)
+ncgds_test(random_sequences_in_only_context ${in_own_context}
+    ENV NCGDS_TEST_OWN_CONTEXT=1 SIMGPU_EXCLUSIVE=1)
 ncgds_test(old_stock STACKS serial conda-4.7.4 SHIM stock)
 
 set(NCGDS_H5PY_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has h5py")

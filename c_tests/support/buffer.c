@@ -1,5 +1,6 @@
 /* Buffers in host or device memory. The CUDA driver is loaded only for the latter, so that one
- * program serves the host, the simulator and a real GPU. */
+ * program serves the host, the simulator and a real GPU. With NCGDS_TEST_OWN_CONTEXT set, device
+ * buffers are in a context of the program's own, not the primary one. */
 #include "support.h"
 
 #include <dlfcn.h>
@@ -27,7 +28,10 @@ static void load_driver(void)
     int device;
     CUDA(cuInit, (unsigned), 0);
     CUDA(cuDeviceGet, (int *, int), &device, 0);
-    CUDA(cuDevicePrimaryCtxRetain, (void **, int), &context, device);
+    if (getenv("NCGDS_TEST_OWN_CONTEXT"))
+        CUDA(cuCtxCreate_v2, (void **, unsigned, int), &context, 0, device);
+    else
+        CUDA(cuDevicePrimaryCtxRetain, (void **, int), &context, device);
 }
 
 static void enter_context(void)
