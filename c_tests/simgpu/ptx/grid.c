@@ -40,14 +40,19 @@ static void run_blocks(const struct ptx_kernel *kernel)
     const uint32_t *size = machine->grid_size;
     uint64_t count = (uint64_t)size[0] * size[1] * size[2];
     uint64_t block = random_below(size[0]), step = random_below(2) ? 1 : count - 1;
+    uint64_t of_longest_threads = 0;
     for (uint64_t done = 0; done < count; done++, block = (block + step) % count) {
         machine->block[0] = block % size[0];
         machine->block[1] = block / size[0] % size[1];
         machine->block[2] = block / size[0] / size[1];
         memset(machine->shared, 0x81 + random_below(127), kernel->shared_bytes);
         running.first_phase_of_block = ++running.phase;
+        running.instructions_of_longest_thread = 0;
         run_block();
+        of_longest_threads += running.instructions_of_longest_thread;
     }
+    simgpu_add(SIMGPU_INSTRUCTIONS, running.instructions);
+    simgpu_add(SIMGPU_INSTRUCTIONS_OF_LONGEST_THREADS, of_longest_threads);
 }
 
 void ptx_run(const struct ptx_launch *launch)

@@ -14,6 +14,9 @@ extern struct running {
     uint32_t thread;
     /* A phase is what a block does between two barriers. They count from 1 in each launch. */
     uint32_t phase, first_phase_of_block;
+    /* The instructions executed by the threads that have ended: by all those of the launch, and by
+     * the longest of this block. */
+    uint64_t instructions, instructions_of_longest_thread;
 } running;
 
 /* Ends the process, and says which instruction of which thread is at fault. */

@@ -123,10 +123,18 @@ void wait_at_barrier(uint32_t line)
     }
 }
 
+static void run_thread(void)
+{
+    uint64_t executed = running.launch.kernel->run(coordinates[running.thread]);
+    running.instructions += executed;
+    if (executed > running.instructions_of_longest_thread)
+        running.instructions_of_longest_thread = executed;
+}
+
 static _Noreturn void run_threads_for_ever(void)
 {
     for (;;) {
-        running.launch.kernel->run(coordinates[running.thread]);
+        run_thread();
         wait_at_barrier(KERNEL_END);
     }
 }
@@ -153,7 +161,7 @@ void run_block(void)
     running.thread = release_threads();
     if (!kernel->has_barriers && !running.in_lockstep) {
         for (uint32_t i = 0; i < thread_count; i++, running.thread = next_alone())
-            kernel->run(coordinates[running.thread]);
+            run_thread();
         return;
     }
     for (; fibres_started < thread_count; fibres_started++) {

@@ -5,4 +5,5 @@ endfunction()
 
 snippet_test(instructions MEMORY device)
 snippet_test(checks MEMORY simulator)
+snippet_test(counting MEMORY simulator)
 snippet_test(loading MEMORY simulator ENV "EMBEDDED_PTX=${embedded_ptx}")

@@ -8,6 +8,8 @@ from syntax import TYPE_BITS, Instruction, InvalidPtx, Kernel
 
 # The first two are those of CUDA. Local memory has to fit on a thread's stack.
 MOST_BYTES = {"param": 4096, "shared": 48 << 10, "local": 64 << 10}
+JUMPS = ("bra", "bra.uni")
+ENDS = ("ret", "exit")
 
 
 class Body:
@@ -18,7 +20,9 @@ class Body:
         self.sites: list[str] = []
         self.has_barriers = False
         self.statements = [self._guarded(instruction) for instruction in kernel.instructions]
-        self.statements.append("return;")
+        self.statements.append("return executed;")
+        for start, end in basic_blocks(kernel):
+            self.statements[start] = f"executed += {end - start}; {self.statements[start]}"
         for index in set(kernel.labels.values()):
             label = f"at_{index}: __attribute__((unused));"
             self.statements[index] = f"{label} {self.statements[index]}"
@@ -36,11 +40,11 @@ class Body:
             return compute(COMPUTATIONS[opcode], line, operands)
         if opcode in ACCESSES:
             return self._access(ACCESSES[opcode], line, operands)
-        if opcode in ("bra", "bra.uni"):
+        if opcode in JUMPS:
             return f"goto {operands.label(*operands.exactly(1))};"
-        if opcode in ("ret", "exit"):
+        if opcode in ENDS:
             operands.exactly(0)
-            return "return;"
+            return "return executed;"
         if opcode == "bar.sync" and operands.exactly(1) == [0]:
             self.has_barriers = True
             return f"machine.barrier({line});"
@@ -87,6 +91,16 @@ class Body:
         return f"in_{access.space}({site}, {size}, {address}, {stored})"
 
 
+def basic_blocks(kernel: Kernel) -> list[tuple[int, int]]:
+    """The ranges of instructions that a thread enters only at the start and leaves at the end."""
+    edges = {0, len(kernel.instructions), *kernel.labels.values()}
+    for index, instruction in enumerate(kernel.instructions):
+        if instruction.opcode in JUMPS + ENDS:
+            edges.add(index + 1)
+    ordered = sorted(edges)
+    return list(zip(ordered, ordered[1:]))
+
+
 def compute(computation: Computation, line: int, operands: Operands) -> str:
     result, *sources = operands.exactly(1 + len(computation.sources))
     values = [operands.source(*pair) for pair in zip(sources, computation.sources)]
@@ -113,8 +127,9 @@ def c_source(kernel: Kernel) -> str:
 enum {{ SITES = {len(body.sites)}, LOCAL_BYTES = {kernel.space_bytes["local"]} }};
 #include "access.h"
 
-static void run(__attribute__((unused)) const uint32_t thread[3])
+static uint64_t run(__attribute__((unused)) const uint32_t thread[3])
 {{
+uint64_t executed = 0;
 DECLARE_LOCAL_MEMORY(local);
 {newline.join(registers)}
 {newline.join(body.statements)}

@@ -54,8 +54,9 @@ struct ptx_kernel {
     const struct ptx_site *sites;
     struct ptx_window *windows;
     struct ptx_machine *machine;
-    /* Runs one thread of the block to its end. */
-    void (*run)(const uint32_t thread[3]);
+    /* Runs one thread of the block to its end, and gives the number of instructions that it
+     * executed. An instruction counts even if its guard is false. */
+    uint64_t (*run)(const uint32_t thread[3]);
 };
 
 #endif
