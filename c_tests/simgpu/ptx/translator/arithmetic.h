@@ -57,6 +57,15 @@ INLINE u64 joined(u32 high, u32 low)
     return (u64)high << 32 | low;
 }
 
+INLINE u32 dot_product_of_bytes(u32 left, u32 right)
+{
+    u32 sum = 0;
+#pragma GCC unroll 4
+    for (u32 shift = 0; shift < 32; shift += 8)
+        sum += (u8)(left >> shift) * (u8)(right >> shift);
+    return sum;
+}
+
 INLINE u32 leading_zeros(u64 value)
 {
     return value ? __builtin_clzll(value) : 64;

@@ -65,6 +65,7 @@ def integer_arithmetic() -> Entries:
     for of in SIGNED:
         yield uniform("neg", of, 1, "-{0}")
         yield uniform("abs", of, 1, "{0} < 0 ? -{0} : {0}")
+    yield uniform("dp4a.u32", "u32", 3, "dot_product_of_bytes({0}, {1}) + {2}")
 
 
 def real_arithmetic() -> Entries:
@@ -99,6 +100,7 @@ def bit_fields() -> Entries:
         yield f"clz.{of}", Computation("u32", [of], zeros)
         yield f"popc.{of}", Computation("u32", [of], "__builtin_popcountll({0})")
         yield f"bfind.shiftamt.u{bits}", Computation("u32", [of], f"{{0}} ? {zeros} : ~0u")
+        yield f"bfind.u{bits}", Computation("u32", [of], "63 - leading_zeros({0})")
         yield uniform("brev", of, 1, f"reversed({{0}}) >> {64 - bits}")
         yield f"bfi.{of}", Computation(of, [of, of, "u32", "u32"], "inserted({0}, {1}, {2}, {3})")
     yield uniform("prmt", "b32", 3, "permuted(joined({1}, {0}), {2})")

@@ -228,6 +228,8 @@ def parse_kernel(tokens: Tokens) -> Kernel:
         for _ in "yz":
             threads *= tokens.count() if tokens.skip(",") else 1
         kernel.most_threads = min(threads, kernel.most_threads)
+    if tokens.skip(".minnctapersm"):
+        tokens.count()
     tokens.expect("{")
     while not tokens.skip("}"):
         parse_statement(tokens, kernel)
