@@ -1,9 +1,9 @@
 //! Runs a chain of filters over many chunks, without the first-use check.
 
 use super::jobs::{
-    Batch, CHECKSUM_TILE, Chunk, DEFLATE_THREADS, DeflateJob, SEGMENT_BYTES, SHUFFLE_TILE,
+    Batch, CHECKSUM_TILE, Chunk, DeflateJob, SEGMENT_BYTES, SHORTEST_LANE, SHUFFLE_TILE,
 };
-use super::launch::{Kernel, Queue, declined, narrow, threads_for};
+use super::launch::{Kernel, Queue, declined, narrow, threads_for, whole_warps};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::{DeviceBuffer, DeviceSpan};
 use crate::model::Filter;
@@ -13,6 +13,8 @@ const CHECKSUM: usize = 4;
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 const ADLER: usize = 4;
 const STORED_HEADER: usize = 5;
+/// The earlier places that the encoder tries at each position, for each level of deflate.
+const LINKS_PER_LEVEL: u32 = 3;
 const SEGMENT: usize = SEGMENT_BYTES as usize;
 
 /// Is asked before each launch of the compressor, when the one before it has ended. It may wait, and
@@ -169,10 +171,16 @@ fn segments_in(bytes: usize) -> usize {
     bytes.div_ceil(SEGMENT).max(1)
 }
 
-/// The encoder's scratch: a 16-bit hash link for each byte, which the output then overwrites.
+/// The threads of the encoder's blocks. Its output depends on them, so they follow from the length
+/// of a chunk alone.
+fn deflate_threads(bytes: usize) -> u32 {
+    whole_warps((bytes.min(SEGMENT) as u32).div_ceil(SHORTEST_LANE))
+}
+
+/// The encoder's scratch: a 16-bit hash link for each byte, which the output then overwrites. All
+/// the threads of a block write links together, so some go past the last byte.
 fn slots_for(bytes: usize) -> usize {
-    let before_last = (segments_in(bytes) - 1) * SEGMENT;
-    2 * (before_last + (bytes - before_last).max(8))
+    2 * bytes.max(1).next_multiple_of(deflate_threads(bytes) as usize)
 }
 
 /// The error of an encoder that is not working.
@@ -190,7 +198,7 @@ fn deflate(queue: &mut Queue, batch: Batch, level: u32, pace: Pace) -> Result<Ve
         batch,
         results: 0,
         lengths: table.address(),
-        depth: if level == 0 { 0 } else { 4 + 4 * level.min(9) },
+        depth: LINKS_PER_LEVEL * level.min(9),
         header: u16::from_be_bytes(ZLIB_HEADER).into(),
     };
     let mut done = 0;
@@ -200,7 +208,7 @@ fn deflate(queue: &mut Queue, batch: Batch, level: u32, pace: Pace) -> Result<Ve
         }
         let blocks = pace().clamp(1, batch.blocks() - done);
         let wave = DeflateJob { batch: Batch { blocks_before: narrow(done)?, ..batch }, ..job };
-        queue.launch(Kernel::Deflate, blocks, DEFLATE_THREADS, &wave)?;
+        queue.launch(Kernel::Deflate, blocks, deflate_threads(bytes), &wave)?;
         done += blocks;
     }
     queue.stream.download(&table, bytemuck::cast_slice_mut(&mut lengths))?;

@@ -196,10 +196,11 @@ fn unshuffles(gpu: &Gpu) -> Result<bool> {
     holds(&results[0].span(), &expected)
 }
 
-/// Compresses one segment and stores another.
+/// Stores one segment, and compresses another that has matches in both.
 fn deflates(gpu: &Gpu) -> Result<bool> {
     let filters = [Filter::Shuffle { size: 4 }, Filter::Deflate { level: 1 }];
-    let stream = [samples::compressible(SEGMENT_BYTES as usize), samples::noise(301)].concat();
+    let noise = samples::noise(SEGMENT_BYTES as usize);
+    let stream = [&noise, &samples::compressible(12_001), &noise[20_000..20_500]].concat();
     let mut chunk = vec![0; stream.len()];
     host::unshuffle(4, &stream, &mut chunk);
     let (queue, chunks) = uploading(gpu, &chunk)?;

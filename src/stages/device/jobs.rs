@@ -5,9 +5,9 @@ use bytemuck::{Pod, Zeroable};
 pub const WALK_TILE: u32 = 8192;
 pub const CHECKSUM_TILE: u32 = 32768;
 pub const SHUFFLE_TILE: u32 = 4096;
-pub const DEFLATE_THREADS: u32 = 128;
-pub const SEGMENT_BYTES: u32 = DEFLATE_THREADS * 258;
-/// The launch bound of every kernel but deflate.
+pub const SHORTEST_LANE: u32 = 43;
+pub const SEGMENT_BYTES: u32 = MOST_THREADS * 129;
+/// The launch bound of every kernel.
 pub const MOST_THREADS: u32 = 256;
 /// Kernels count values and bytes in 32 bits, with room to overshoot.
 pub const MOST_ITEMS: usize = 0xf000_0000;

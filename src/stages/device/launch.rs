@@ -59,7 +59,12 @@ pub fn narrow(count: usize) -> Result<u32> {
 
 /// The threads for a block with this many items, so that a small job does not wake idle warps.
 pub fn threads_for(items: u32) -> u32 {
-    items.div_ceil(8).clamp(1, MOST_THREADS).next_multiple_of(WARP)
+    whole_warps(items.div_ceil(8))
+}
+
+/// The size of a block that has work for this many threads.
+pub fn whole_warps(threads: u32) -> u32 {
+    threads.clamp(1, MOST_THREADS).next_multiple_of(WARP)
 }
 
 /// A stream, and scratch that stays out of the pool until the stream has finished.

@@ -1,115 +1,89 @@
 // Compresses each segment into deflate blocks that start and end on a byte boundary.
 #pragma once
 
-#include "format.cuh"
+#include "codes.cuh"
 
 constexpr u32 STORED_HEADER_BYTES = 5;
 
+struct Output {
+    Codes codes;
+    Offsets lane_offsets;
+};
+
 struct DeflateShared {
     Text text;
+    // In the order of their use. The index serves the survey, and later holds the history.
     union {
-        u32 buckets[BUCKETS];
-        Codes codes;
+        u32 histogram[256];
+        Index index;
+        Linker linker;
+        Output output;
     };
-    // Where each lane ends, and later how many bits it takes.
-    u32 lanes[DEFLATE_THREADS];
+    // The census is read for the last time before the parse.
+    union {
+        Census census;
+        u16 lane_ends[DEFLATE_THREADS];
+    };
     u32 adler[2];
 };
 
 // Reads the segment, and adds its share to the chunk's Adler-32. Of n bytes, byte k counts once in
 // the first sum and n - k times in the second.
-DEVICE void load_segment(DeflateShared &shared, const Batch &batch, u32 bytes) {
-    Chunk &chunk = chunk_of_block(batch);
-    const u32 begin = piece_of_block(batch) * SEGMENT_BYTES;
-    const u32 total = batch.bytes;
-    if (threadIdx.x < 2) {
-        shared.adler[threadIdx.x] = 0;
-    }
-    __syncthreads();
+DEVICE void load_segment(DeflateShared &shared, const Batch &batch, const Segment &segment) {
     u32 plain = 0;
     u64 weighted = 0;
-    Stream(batch, chunk).for_each(begin, begin + bytes, [&](u32 at, u32 byte) {
-        shared.text[at - begin] = byte;
-        plain += byte;
-        weighted += u64(byte) * (total - at);
+    // A match may be compared as far as 7 bytes past the end.
+    share_out((segment.bytes + 7) / GROUP_BYTES + 1, [&](u32 index) {
+        const u32 at = segment.begin + index * GROUP_BYTES;
+        const Group group = segment.stream.group_at(at, segment.begin + segment.bytes);
+        shared.text.groups[index] = group;
+        u32 sum = 0;
+        u32 sum_by_offset = 0;
+        for (u32 i = 0; i < 4; i++) {
+            sum = add_byte_products(group.words[i], 0x01010101u, sum);
+            const u32 offsets = 0x03020100u + 0x04040404u * i;
+            sum_by_offset = add_byte_products(group.words[i], offsets, sum_by_offset);
+        }
+        plain += sum;
+        weighted += u64(sum) * (batch.bytes - at) - sum_by_offset;
     });
     atomicAdd(&shared.adler[0], plain);
     atomicAdd(&shared.adler[1], u32(weighted % ADLER_MODULUS));
     __syncthreads();
     if (threadIdx.x < 2) {
-        atomicAdd(&chunk.adler[threadIdx.x], u64(shared.adler[threadIdx.x]));
+        atomicAdd(&chunk_of_block(batch).adler[threadIdx.x], u64(shared.adler[threadIdx.x]));
     }
-}
-
-DEVICE void build_codes(Codes &codes, const Lane &lane, Text &text) {
-    lane.for_each_token(
-        text, [&](u32 byte) { atomicAdd(&codes.literals.count[byte], 1u); },
-        [&](Match match) {
-            atomicAdd(&codes.literals.count[length_symbol(match.length).index], 1u);
-            atomicAdd(&codes.distances.count[distance_symbol(match.distance).index], 1u);
-        });
-    if (threadIdx.x == 0) {
-        codes.literals.count[END_OF_BLOCK] = 1;
-    }
-    __syncthreads();
-    codes.literals.sort(threadIdx.x, DEFLATE_THREADS);
-    codes.distances.sort(threadIdx.x, DEFLATE_THREADS);
-    __syncthreads();
-    // In different warps, so that they run side by side.
-    if (threadIdx.x == 0) {
-        codes.literals.choose_lengths();
-    } else if (threadIdx.x == 32) {
-        codes.distances.choose_lengths();
-    }
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        codes.choose_kind();
-    }
-    __syncthreads();
 }
 
 // Gives the length written to the slot, or 0 if storing the bytes is as short.
-DEVICE u32 compress_segment(DeflateShared &shared, u8 *slot, u32 bytes, u32 depth, bool last) {
-    Codes &codes = shared.codes;
-    u16 *links = reinterpret_cast<u16 *>(slot);
-    link_positions(shared.text, bytes, shared.buckets, links);
-
-    u32 matches[MAX_LANE_MATCHES];
-    Lane lane;
-    lane.matches = matches;
-    lane.parse(shared.text, links, bytes, depth);
-    shared.lanes[threadIdx.x] = lane.end;
-    codes.literals.clear(threadIdx.x, DEFLATE_THREADS);
-    codes.distances.clear(threadIdx.x, DEFLATE_THREADS);
+DEVICE u32 write_block(DeflateShared &shared, const Segment &segment, const Lane &lane, u8 *slot) {
+    Codes &codes = shared.output.codes;
+    zero(shared.output);
     __syncthreads();
-    lane.begin = threadIdx.x == 0 ? 0 : shared.lanes[threadIdx.x - 1];
-    build_codes(codes, lane, shared.text);
-
+    codes.count_tokens(lane, shared.text);
+    bool fixed;
+    const Offset header = codes.build(fixed);
     BitCounter counter{0};
-    codes.put_lane(counter, lane, shared.text, last);
-    shared.lanes[threadIdx.x] = counter.bits;
-    __syncthreads();
-    u32 bits_before = 0;
-    u32 bits = 0;
-    for (u32 i = 0; i < DEFLATE_THREADS; i++) {
-        bits_before += i < threadIdx.x ? shared.lanes[i] : 0;
-        bits += shared.lanes[i];
-    }
+    codes.put_lane(counter, lane, shared.text);
+    const Offset tokens = shared.output.lane_offsets.place(counter.bits);
+
     // An empty stored block brings the next segment to a byte boundary: 3 zero bits, padding,
     // then 00 00 ff ff.
-    const bool pads = !last && bits % 8 != 0;
-    const u32 length = pads ? (bits + 3 + 7) / 8 + 4 : (bits + 7) / 8;
-    if (length >= bytes + STORED_HEADER_BYTES) {
+    const u32 bits = header.total + tokens.total;
+    const bool pads = !segment.is_last && bits % 8 != 0;
+    const u32 length = pads ? (bits + BLOCK_TYPE_BITS + 7) / 8 + 4 : (bits + 7) / 8;
+    if (length >= segment.bytes + STORED_HEADER_BYTES) {
         return 0;
     }
 
     u32 *words = reinterpret_cast<u32 *>(slot);
-    for (u32 i = threadIdx.x; i < (length + 3) / 4; i += DEFLATE_THREADS) {
-        words[i] = 0;
-    }
+    share_out((length + 3) / 4, [&](u32 word) { words[word] = 0; });
     __syncthreads();
-    BitWriter writer(words, bits_before);
-    codes.put_lane(writer, lane, shared.text, last);
+    BitWriter header_writer(words, header.before);
+    codes.put_header(header_writer, fixed, segment.is_last);
+    header_writer.finish();
+    BitWriter writer(words, header.total + tokens.before);
+    codes.put_lane(writer, lane, shared.text);
     writer.finish();
     if (pads && threadIdx.x == 0) {
         BitWriter padding(words, 8 * (length - 2));
@@ -119,27 +93,65 @@ DEVICE u32 compress_segment(DeflateShared &shared, u8 *slot, u32 bytes, u32 dept
     return length;
 }
 
-DEVICE u32 store_segment(Text &text, u8 *slot, u32 bytes, bool last) {
-    if (threadIdx.x < STORED_HEADER_BYTES) {
-        const u64 header = last | u64(bytes) << 8 | u64(bytes ^ 0xffff) << 24;
-        slot[threadIdx.x] = u8(header >> 8 * threadIdx.x);
+// Gives the length written to the slot, or 0 if the segment is to be stored.
+DEVICE u32 compress_segment(DeflateShared &shared, const Segment &segment, u8 *slot, u32 depth) {
+    const Plan plan = survey(segment, shared.histogram, shared.index, shared.census);
+    if (plan.way == Way::STORE) {
+        return 0;
     }
-    for (u32 at = threadIdx.x; at < bytes; at += DEFLATE_THREADS) {
-        slot[STORED_HEADER_BYTES + at] = text[at];
+    u32 matches[MAX_LANE_MATCHES];
+    Lane lane(segment.bytes, matches);
+    if (plan.way == Way::RUNS) {
+        // The census is about to be overwritten.
+        __syncthreads();
+        lane.parse(RunFinder{segment, plan.literal_cost}, depth);
+    } else {
+        u16 *links = reinterpret_cast<u16 *>(slot);
+        link_positions(segment, shared.census, shared.linker, links);
+        if (segment.history_bytes != 0) {
+            index_history(segment, shared.index);
+        }
+        const i32 budget = depth * BUDGET_PER_DEPTH;
+        lane.parse(MatchFinder{segment, plan.literal_cost, links, shared.index, budget}, depth);
     }
-    return STORED_HEADER_BYTES + bytes;
+    shared.lane_ends[threadIdx.x] = lane.end;
+    __syncthreads();
+    lane.trim(shared.lane_ends);
+    return write_block(shared, segment, lane, slot);
 }
 
-// Needs exactly DEFLATE_THREADS threads a block.
-KERNEL(DEFLATE_THREADS) ncgds_deflate(DeflateJob job) {
+DEVICE u32 store_segment(const Segment &segment, u8 *slot) {
+    const u32 length = STORED_HEADER_BYTES + segment.bytes;
+    const u32 sizes = segment.bytes | ~segment.bytes << 16;
+    u32 *words = reinterpret_cast<u32 *>(slot);
+    share_out((length + 3) / 4, [&](u32 word) {
+        words[word] = word == 0   ? segment.is_last | sizes << 8
+                      : word == 1 ? sizes >> 24 | segment.text.words[0] << 8
+                                  : segment.text.four_at(4 * word - STORED_HEADER_BYTES);
+    });
+    return length;
+}
+
+// Needs whole warps, and a thread for every LONGEST_LANE bytes of a segment. Four blocks fill the
+// shared memory of a recent GPU, and must not run out of registers first.
+KERNEL(DEFLATE_THREADS, 4) ncgds_deflate(DeflateJob job) {
     SHARED(DeflateShared, shared);
-    const u32 bytes = segment_bytes_of_block(job.batch);
-    const bool last = piece_of_block(job.batch) + 1 == job.batch.blocks_per_chunk;
+    const Segment segment(job.batch, shared.text);
     u8 *slot = slot_of_block(job.batch);
-    load_segment(shared, job.batch, bytes);
-    u32 length = job.depth == 0 ? 0 : compress_segment(shared, slot, bytes, job.depth, last);
+    zero(shared.histogram);
+    zero(shared.census);
+    if (threadIdx.x == 0) {
+        shared.text.margin = Group{};
+        shared.adler[0] = shared.adler[1] = 0;
+    }
+    __syncthreads();
+    u32 length = 0;
+    if (segment.bytes != 0) {
+        load_segment(shared, job.batch, segment);
+        length = job.depth == 0 ? 0 : compress_segment(shared, segment, slot, job.depth);
+    }
     if (length == 0) {
-        length = store_segment(shared.text, slot, bytes, last);
+        length = store_segment(segment, slot);
     }
     if (threadIdx.x == 0) {
         view<u32>(job.lengths)[number_of_block(job.batch)] = length;

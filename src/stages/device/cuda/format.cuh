@@ -1,10 +1,9 @@
-// Deflate's symbols and block headers (RFC 1951).
+// Deflate's symbols and bits (RFC 1951).
 //
 // Everything is written to a sink, which either counts bits or stores them.
 #pragma once
 
-#include "huffman.cuh"
-#include "matches.cuh"
+#include "segment.cuh"
 
 constexpr u32 END_OF_BLOCK = 256;
 constexpr u32 LITERAL_SYMBOLS = 288;
@@ -53,7 +52,7 @@ struct Symbol {
 
 // Lengths and distances fall into ranges that double after every 2^`step_bits` symbols.
 DEVICE Symbol range_of(u32 value, u32 step_bits) {
-    const u32 extra_bits = 31 - __clz(value >> step_bits | 1);
+    const u32 extra_bits = highest_bit(value >> step_bits | 1);
     const u32 index = (extra_bits << step_bits) + (value >> extra_bits);
     return Symbol{index, value & ((1u << extra_bits) - 1), extra_bits};
 }
@@ -85,112 +84,3 @@ constexpr u32 FIXED_DISTANCE_BITS = 5;
 DEVICE u32 listed_at(u32 place) {
     return place < 3 ? 16 + place : place == 3 ? 0 : place % 2 == 0 ? 6 + place / 2 : 9 - place / 2;
 }
-
-// The codes of one deflate block.
-struct Codes {
-    Huffman<LITERAL_SYMBOLS, 15> literals;
-    Huffman<DISTANCE_SYMBOLS, 15> distances;
-    Huffman<LENGTH_SYMBOLS, 7> lengths;
-    // The lengths of the first two codes, run-length encoded: a symbol, and its extra bits << 5.
-    u16 runs[LITERAL_SYMBOLS + DISTANCE_SYMBOLS];
-    u32 run_count;
-    u32 literal_extent;
-    u32 distance_extent;
-    bool fixed;
-
-    DEVICE u32 length_at(u32 i) const {
-        return i < literal_extent ? literals.length[i] : distances.length[i - literal_extent];
-    }
-
-    DEVICE void describe_lengths() {
-        literal_extent = literals.extent(END_OF_BLOCK + 1);
-        distance_extent = distances.extent(1);
-        const u32 total = literal_extent + distance_extent;
-        lengths.clear(0, 1);
-        run_count = 0;
-        for (u32 i = 0; i < total;) {
-            const u32 bits = length_at(i);
-            const bool repeats = bits == 0 || (i > 0 && length_at(i - 1) == bits);
-            const u32 longest = min(total - i, !repeats ? 1u : bits == 0 ? 138u : 6u);
-            u32 run = 1;
-            while (run < longest && length_at(i + run) == bits) {
-                run++;
-            }
-            const u32 symbol = run < 3 ? bits : bits != 0 ? 16 : run < 11 ? 17 : 18;
-            runs[run_count++] = symbol | (run < 3 ? 0 : run - (symbol == 18 ? 11 : 3)) << 5;
-            lengths.count[symbol]++;
-            i += run < 3 ? 1 : run;
-        }
-        lengths.sort(0, 1);
-        lengths.choose_lengths();
-        lengths.assign_codes();
-    }
-
-    // Keeps the dynamic codes, whose lengths are chosen, or takes the fixed ones if shorter.
-    DEVICE void choose_kind() {
-        describe_lengths();
-        fixed = false;
-        BitCounter dynamic{0};
-        put_header(dynamic, false);
-        u32 fixed_bits = 3;
-        KEEP_LOOP
-        for (u32 symbol = 0; symbol < LITERAL_SYMBOLS; symbol++) {
-            dynamic.bits += literals.count[symbol] * literals.length[symbol];
-            fixed_bits += literals.count[symbol] * fixed_literal_bits(symbol);
-        }
-        KEEP_LOOP
-        for (u32 symbol = 0; symbol < DISTANCE_SYMBOLS; symbol++) {
-            dynamic.bits += distances.count[symbol] * distances.length[symbol];
-            fixed_bits += distances.count[symbol] * FIXED_DISTANCE_BITS;
-        }
-        fixed = fixed_bits <= dynamic.bits;
-        KEEP_LOOP
-        for (u32 symbol = 0; fixed && symbol < LITERAL_SYMBOLS; symbol++) {
-            literals.length[symbol] = fixed_literal_bits(symbol);
-            if (symbol < DISTANCE_SYMBOLS) {
-                distances.length[symbol] = FIXED_DISTANCE_BITS;
-            }
-        }
-        literals.assign_codes();
-        distances.assign_codes();
-    }
-
-    template <class Sink> DEVICE void put_header(Sink &sink, bool last) const {
-        sink.put(last | (fixed ? 1 : 2) << 1, 3);
-        if (fixed) {
-            return;
-        }
-        u32 listed = LENGTH_SYMBOLS;
-        while (listed > 4 && lengths.length[listed_at(listed - 1)] == 0) {
-            listed--;
-        }
-        sink.put((literal_extent - 257) | (distance_extent - 1) << 5 | (listed - 4) << 10, 14);
-        KEEP_LOOP
-        for (u32 place = 0; place < listed; place++) {
-            sink.put(lengths.length[listed_at(place)], 3);
-        }
-        KEEP_LOOP
-        for (u32 i = 0; i < run_count; i++) {
-            const u32 symbol = runs[i] & 31;
-            const u32 extra_bits = symbol < 16 ? 0 : symbol == 18 ? 7 : symbol - 14;
-            put_symbol(sink, lengths, Symbol{symbol, u32(runs[i]) >> 5, extra_bits});
-        }
-    }
-
-    // This thread's share of the block: the first adds the header, and the last the end.
-    template <class Sink>
-    DEVICE void put_lane(Sink &sink, const Lane &lane, Text &text, bool last) const {
-        if (threadIdx.x == 0) {
-            put_header(sink, last);
-        }
-        lane.for_each_token(
-            text, [&](u32 byte) { put_symbol(sink, literals, Symbol{byte, 0, 0}); },
-            [&](Match match) {
-                put_symbol(sink, literals, length_symbol(match.length));
-                put_symbol(sink, distances, distance_symbol(match.distance));
-            });
-        if (threadIdx.x == DEFLATE_THREADS - 1) {
-            put_symbol(sink, literals, Symbol{END_OF_BLOCK, 0, 0});
-        }
-    }
-};

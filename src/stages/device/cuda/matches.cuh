@@ -1,169 +1,224 @@
-// LZ77 within a segment: hash chains built by all threads, then one lane parsed by each.
+// Finds the best match at a position of a segment.
 #pragma once
 
-#include "segment.cuh"
+#include "history.cuh"
+#include "links.cuh"
 
-// As many as fit beside the text in the 48 KiB of shared memory that every GPU gives a block.
-constexpr u32 BUCKETS = 3840;
-constexpr u32 NO_LINK = 0xffff;
-// Beyond this distance, a match of three costs more than its literals.
-constexpr u32 FAR_FOR_THREE = 4096;
-// A match this long ends the search.
-constexpr u32 GOOD_MATCH = 64;
-// After this many positions without a match the lane is taken for noise, and searched less.
-constexpr u32 NOISE_RUN = 24;
-
-// Links each position to an earlier one whose next three bytes hash alike. Four would make
-// unshuffled floats up to 9% larger.
-//
-// The block takes one position a thread in each round. A bucket keeps the earliest position of the
-// latest round, which atomicMax picks whatever the order of the threads, so the output is the same
-// on every run. Flipping the low bits of a position gives that ranking.
-DEVICE void link_positions(const Text &text, u32 bytes, u32 (&buckets)[BUCKETS], u16 *links) {
-    constexpr u32 FLIP = DEFLATE_THREADS - 1;
-    for (u32 i = threadIdx.x; i < BUCKETS; i += DEFLATE_THREADS) {
-        buckets[i] = 0;
-    }
-    __syncthreads();
-    for (u32 round = 0; round < bytes; round += DEFLATE_THREADS) {
-        const u32 at = round + threadIdx.x;
-        const bool hashed = at + MIN_MATCH <= bytes;
-        const u32 hash = (text.four_at(at) << 8) * 0x9e3779b1u >> 16;
-        u32 &bucket = buckets[hash * BUCKETS >> 16];
-        const u32 mine = (at ^ FLIP) + 1;
-        const u32 before = bucket;
-        __syncthreads();
-        if (hashed) {
-            atomicMax(&bucket, mine);
-        }
-        __syncthreads();
-        const u32 link = bucket == mine ? before : bucket;
-        if (at < bytes) {
-            links[at] = hashed && link != 0 ? (link - 1) ^ FLIP : NO_LINK;
-        }
-    }
-    __syncthreads();
-}
+// About what a match costs, besides a bit for each doubling of its distance. Runs, and distances
+// that have just been used, tend to get shorter codes than the rest.
+constexpr u32 MATCH_COST = 6 * BIT;
+constexpr u32 LIKELY_MATCH_COST = 4 * BIT;
+// A match this long is taken as a sign of repetitive data, in which a longer one is worth seeking.
+constexpr u32 PROMISING_MATCH = 8;
+// The most links that are followed in seeking it.
+constexpr u32 DEEPEST_SEEK = 24;
+// The bytes that a lane may compare in all its seeking, for each unit of the job's depth.
+constexpr u32 BUDGET_PER_DEPTH = 512;
 
 struct Match {
     u32 length;
     u32 distance;
+};
 
-    // Roughly the bits saved: a literal costs about 6, and a distance its logarithm.
-    DEVICE i32 gain() const {
-        return 6 * i32(length) + __clz(distance);
+// The equal bytes at the start of two words with this difference.
+DEVICE u32 equal_bytes(u32 difference) {
+    return u32(__clz(__brev(difference))) / 8;
+}
+
+// The search at one position. Each way of looking keeps what it finds if that saves more bits.
+struct Search {
+    const Segment &segment;
+    u32 literal_cost;
+    u32 at;
+    // The next four bytes, and the longest that a match may be.
+    u32 four;
+    u32 limit;
+    Match best{0, 0};
+    i32 best_saving = 0;
+    // The last byte of the shortest match that could replace the best.
+    u32 decisive_at;
+    u32 decisive_byte;
+
+    DEVICE Search(const Segment &segment, u32 literal_cost, u32 at)
+        : segment(segment), literal_cost(literal_cost), at(at), four(segment.text.four_at(at)),
+          limit(min(MAX_MATCH, segment.bytes - at)), decisive_at(at + MIN_MATCH - 1),
+          decisive_byte(four >> 16 & 0xff) {}
+
+    DEVICE bool can_improve() const {
+        return best.length < limit;
+    }
+
+    DEVICE void consider(u32 length, u32 distance, u32 cost) {
+        length = min(length, limit);
+        const i32 saving = length * literal_cost - cost - highest_bit(distance) * BIT;
+        if (length >= MIN_MATCH && saving > best_saving) {
+            best = Match{length, distance};
+            best_saving = saving;
+            decisive_at = at + length;
+            decisive_byte = segment.text.bytes[decisive_at];
+        }
+    }
+
+    // Tries a distance of at most `at`. Gives about how many bytes that took comparing.
+    DEVICE u32 try_in_segment(u32 distance, u32 cost) {
+        if (segment.text.bytes[decisive_at - distance] != decisive_byte) {
+            return 0;
+        }
+        const u32 *source = &segment.text.words[(at - distance) / 4];
+        const u32 source_shift = (at - distance) * 8;
+        u32 source_word = source[1];
+        u32 difference = four ^ shifted(source[0], source_word, source_shift);
+        const u32 *target = &segment.text.words[at / 4];
+        u32 target_word = target[1];
+        u32 length = 0;
+        KEEP_LOOP
+        while (difference == 0 && length + 4 < limit) {
+            length += 4;
+            const u32 next_source = (++source)[1];
+            const u32 next_target = (++target)[1];
+            difference = shifted(source_word, next_source, source_shift) ^
+                         shifted(target_word, next_target, at * 8);
+            source_word = next_source;
+            target_word = next_target;
+        }
+        consider(length + equal_bytes(difference), distance, cost);
+        return length;
+    }
+
+    // Tries a greater distance. Such a match ends where the plane of its source does.
+    DEVICE void try_in_history(u32 distance, u32 cost) {
+        const Strided source = segment.stream.rest_of_plane(segment.begin + at - distance);
+        const u32 most = min(limit, source.count / 4 * 4);
+        u32 length = 0;
+        KEEP_LOOP
+        for (; length < most; length += 4) {
+            const u32 difference = source.four_at(length) ^ segment.text.four_at(at + length);
+            if (difference != 0) {
+                length += equal_bytes(difference);
+                break;
+            }
+        }
+        consider(length, distance, cost);
+    }
+
+    DEVICE void try_likely(u32 distance) {
+        if (can_improve() && distance <= at) {
+            try_in_segment(distance, LIKELY_MATCH_COST);
+        } else if (can_improve() && segment.history_bytes != 0) {
+            try_in_history(distance, LIKELY_MATCH_COST);
+        }
+    }
+
+    // Tries up to `depth` matches that start with the same three bytes, nearest first.
+    DEVICE void follow_links(const u16 *links, u32 depth) {
+        Chain chain(links, at);
+        KEEP_LOOP
+        while (chain.next() <= min(at, MAX_DISTANCE)) {
+            try_in_segment(chain.distance(), MATCH_COST);
+            if (--depth == 0 || !can_improve()) {
+                break;
+            }
+        }
+    }
+
+    // A longer match has the three bytes that end just after the best. Their chain leads past all
+    // the matches that fail at the same place. Each try is paid for from a budget of bytes.
+    DEVICE void seek_longer(const u16 *links, i32 &budget) {
+        u32 known = 0;
+        KEEP_LOOP
+        while (best.length > known && can_improve() && budget > 0) {
+            known = best.length;
+            Chain chain(links, decisive_at + 1 - MIN_MATCH);
+            KEEP_LOOP
+            for (u32 depth = min(known / 2, DEEPEST_SEEK);
+                 depth != 0 && budget > 0 && chain.next() <= min(at, MAX_DISTANCE); depth--) {
+                budget -= 4 + try_in_segment(chain.distance(), MATCH_COST);
+                if (!can_improve()) {
+                    return;
+                }
+            }
+        }
+    }
+
+    // Tries the latest match in the history that has these four bytes at `key_at`.
+    DEVICE void look_in_history(const Index &history, u32 key, u32 key_at) {
+        const u32 offset = history.place_of(key);
+        if (offset < segment.history_bytes && offset >= key_at) {
+            try_in_history(MAX_DISTANCE - offset + key_at, MATCH_COST);
+        }
+    }
+
+    // Whether a literal, and then a run of that byte, would save as much as the best match.
+    DEVICE bool is_run_better() const {
+        if (!is_one_byte(four) || best.length > MAX_MATCH / 4) {
+            return false;
+        }
+        u32 run = MIN_MATCH;
+        KEEP_LOOP
+        while (run < best.length && segment.text.bytes[at + run + 1] == u8(four)) {
+            run++;
+        }
+        return i32(run * literal_cost - LIKELY_MATCH_COST) >= best_saving;
     }
 };
 
-struct Finder {
-    const Text &text;
-    const u16 *links;
-    u32 bytes;
-    // The distance of the last match that was not a run.
-    u32 recent;
+// Both finders give a match of length 0 if none is worth taking.
+struct RunFinder {
+    const Segment &segment;
+    u32 literal_cost;
 
-    DEVICE void consider(Match &best, u32 at, u32 four, u32 distance) const {
-        const u32 limit = min(MAX_MATCH, bytes - at);
-        u32 length = 0;
-        u32 difference = four ^ text.four_at(at - distance);
-        if ((difference & 0xffffff) != 0) {
-            return;
-        }
+    // A run of values of 2 or 8 bytes also repeats at twice that distance.
+    DEVICE Match find(u32 at, u32, u32) const {
+        Search search(segment, literal_cost, at);
         KEEP_LOOP
-        while (difference == 0 && (length += 4) < limit) {
-            difference = text.four_at(at + length) ^ text.four_at(at + length - distance);
+        for (u32 distance = 1; distance <= min(at, GROUP_BYTES) && search.can_improve();
+             distance *= 4) {
+            search.try_in_segment(distance, LIKELY_MATCH_COST);
         }
-        length += difference == 0 ? 0 : (__ffs(difference) - 1) / 8;
-        const Match found{min(length, limit), distance};
-        const u32 shortest = distance > FAR_FOR_THREE ? MIN_MATCH + 1 : MIN_MATCH;
-        if (found.length >= shortest && (best.length == 0 || found.gain() > best.gain())) {
-            best = found;
-        }
+        return search.best;
     }
+};
 
-    // The best match at a position, or one of length 0.
-    DEVICE Match find(u32 at, u32 depth) const {
-        const u32 four = text.four_at(at);
-        Match best{0, 0};
-        // The chains skip most positions of a round, so try the likely near ones by hand.
-        if (at >= 1) {
-            consider(best, at, four, 1);
+struct MatchFinder {
+    const Segment &segment;
+    u32 literal_cost;
+    const u16 *links;
+    const Index &history;
+    // Seeking has one budget for the whole lane, so that no thread keeps its block waiting long.
+    i32 budget;
+    // The distances of the last two matches that were not runs of one byte. To begin with, these
+    // are guesses: a run, and the same element in the plane before.
+    u32 recent = 1;
+    u32 older = segment.stream.plane_bytes <= MAX_DISTANCE && segment.stream.planes > 1
+                    ? segment.stream.plane_bytes
+                    : 8;
+
+    // `literals` is the number of them since the last match.
+    DEVICE Match find(u32 at, u32 literals, u32 depth) {
+        Search search(segment, literal_cost, at);
+        const Match &best = search.best;
+        search.follow_links(links, depth);
+        if (literals < 2) {
+            search.try_likely(recent);
+            search.try_likely(older);
         }
-        if (recent > 1 && recent <= at && best.length < MAX_MATCH) {
-            consider(best, at, four, recent);
+        if (best.length >= PROMISING_MATCH) {
+            search.seek_longer(links, budget);
         }
-        u32 link = at;
-        KEEP_LOOP
-        for (; depth > 0 && best.length < GOOD_MATCH; depth--) {
-            link = links[link];
-            if (link == NO_LINK || at - link > MAX_DISTANCE) {
-                break;
+        if (search.can_improve()) {
+            search.look_in_history(history, search.four, at);
+        }
+        if (best.length >= PROMISING_MATCH && search.can_improve()) {
+            const u32 key_at = search.decisive_at - 3;
+            search.look_in_history(history, segment.text.four_at(key_at), key_at);
+        }
+        if (best.distance > 1) {
+            if (search.is_run_better()) {
+                return Match{0, 0};
             }
-            consider(best, at, four, at - link);
+            older = best.distance == recent ? older : recent;
+            recent = best.distance;
         }
         return best;
     }
 };
-
-// The matches that one thread found. Every other byte of its lane is a literal.
-struct Lane {
-    // The lane's own bytes start at `origin`. A match may run into the next lane, so the bytes
-    // that this thread encodes are those from `begin` to `end`.
-    u32 origin;
-    u32 begin;
-    u32 end;
-    u32 count;
-    // Start from the origin (9 bits), length - 3 (8 bits) and distance - 1 (15 bits).
-    u32 *matches;
-
-    DEVICE void parse(Text &text, const u16 *links, u32 bytes, u32 depth) {
-        Finder finder{text, links, bytes, 4};
-        origin = min(bytes, threadIdx.x * LANE_BYTES);
-        count = 0;
-        const u32 stop = min(bytes, origin + LANE_BYTES);
-        u32 literals_from = origin;
-        u32 at = origin;
-        while (at < stop) {
-            Match match = finder.find(at, at - literals_from < NOISE_RUN ? depth : 2);
-            if (match.length == 0) {
-                at++;
-                continue;
-            }
-            while (at > literals_from && at > match.distance && match.length < MAX_MATCH &&
-                   text[at - 1] == text[at - 1 - match.distance]) {
-                at--;
-                match.length++;
-            }
-            matches[count++] =
-                (at - origin) << 23 | (match.length - 3) << 15 | (match.distance - 1);
-            at += match.length;
-            literals_from = at;
-            if (match.distance > 1) {
-                finder.recent = match.distance;
-            }
-        }
-        end = at;
-    }
-
-    // Calls literal(byte) and copy(match) in order, leaving out what lies before `begin`.
-    template <class Literal, class Copy>
-    DEVICE void for_each_token(Text &text, Literal literal, Copy copy) const {
-        u32 at = begin;
-        KEEP_LOOP
-        for (u32 i = 0; i <= count; i++) {
-            const u32 packed = i < count ? matches[i] : 0;
-            const u32 start = i < count ? origin + (packed >> 23) : end;
-            const u32 stop = start + (packed >> 15 & 0xff) + 3;
-            KEEP_LOOP
-            for (; at < start; at++) {
-                literal(text[at]);
-            }
-            if (i < count && at + MIN_MATCH <= stop) {
-                copy(Match{stop - at, (packed & 0x7fff) + 1});
-                at = stop;
-            }
-        }
-    }
-};
-
-constexpr u32 MAX_LANE_MATCHES = LANE_BYTES / MIN_MATCH;
