@@ -3,16 +3,18 @@
 #[path = "../../src/stages/host/tests/kinds.rs"]
 mod kinds;
 
-use crate::{assert_same, download, noise, seeded, stages, upload};
+use crate::{assert_same, download, noise, seeded, stages, upload, upload_at};
 use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 use ncgds::model::Filter;
+use ncgds::stages::device::{AT_ONCE, Pace};
 use ncgds::stages::host;
 use proptest::prelude::*;
+use std::cell::Cell;
 use std::io::Read;
 
 /// What one thread parses, and what one block compresses.
-const LANE: usize = 258;
-const SEGMENT: usize = 128 * LANE;
+const LANE: usize = 129;
+const SEGMENT: usize = 256 * LANE;
 
 /// zlib's reading of `stream`, which must be exactly one stream with the right Adler-32.
 pub fn inflate(stream: &[u8]) -> Vec<u8> {
@@ -73,8 +75,11 @@ proptest! {
 #[ignore = "needs a GPU or the simulator"]
 fn every_size_around_a_boundary_inflates() {
     let around = |boundary: usize| boundary - 9..=boundary + 9;
-    let boundaries = [LANE * 3, 32768, SEGMENT - LANE, SEGMENT, SEGMENT + LANE, 2 * SEGMENT];
-    for len in (0..2 * LANE + 9).chain(boundaries.into_iter().flat_map(around)) {
+    // A block gets its second warp, and lanes get longer.
+    let shapes = [32 * LANE / 3, SEGMENT / 3, 2 * SEGMENT / 3];
+    let boundaries =
+        [6 * LANE, 32768, SEGMENT - 2 * LANE, SEGMENT, SEGMENT + 2 * LANE, 2 * SEGMENT];
+    for len in (0..4 * LANE + 9).chain(shapes.into_iter().chain(boundaries).flat_map(around)) {
         for bytes in [vec![7; len], noise(1, len), mixture(len as u64, len, 3)] {
             round_trip(1, &bytes);
         }
@@ -150,38 +155,69 @@ fn the_output_does_not_depend_on_the_order_of_threads() {
     });
 }
 
-/// Reads the folders that `dump_chunks` makes, with a file `VARIABLE.SIZE.CHUNK_BYTES` each.
 #[test]
-#[ignore = "needs a GPU or the simulator, and sample data"]
-fn sample_data_is_within_a_tenth_of_zlib_level_1() {
-    let entries = |folder| {
-        let mut paths: Vec<_> =
-            std::fs::read_dir(folder).unwrap().map(|e| e.unwrap().path()).collect();
-        paths.sort();
-        paths
-    };
-    let files = entries(std::env::var_os("NCGDS_TEST_CHUNKS").expect("dumped chunks").into());
-    assert!(!files.is_empty());
-    let mut too_large = Vec::new();
-    for (file, shuffle) in files.into_iter().flat_map(|file| [(file.clone(), false), (file, true)])
-    {
-        let (mut ours_in_file, mut zlibs_in_file) = (0, 0);
-        for variable in entries(file.clone()) {
-            let mut numbers = variable.to_str().unwrap().rsplit('.').map(|n| n.parse().unwrap());
-            let (chunk_bytes, size) = (numbers.next().unwrap(), numbers.next().unwrap());
-            let bytes = std::fs::read(&variable).unwrap();
-            let (ours, zlibs) = lengths_of(&bytes, chunk_bytes, if shuffle { size } else { 1 });
-            if ours * 10 > zlibs * 11 {
-                too_large.push(format!("{variable:?}, shuffle {shuffle}: {ours} against {zlibs}"));
-            }
-            ours_in_file += ours;
-            zlibs_in_file += zlibs;
+#[ignore = "needs a GPU or the simulator"]
+fn the_output_does_not_depend_on_how_a_batch_is_split_into_launches() {
+    let filters = [Filter::Fletcher32, Filter::Shuffle { size: 4 }, Filter::Deflate { level: 1 }];
+    // Three segments each.
+    let chunks = [1, 2, 3].map(|seed| upload(&mixture(seed, 2 * SEGMENT + 1000, 4)));
+    let at_once = stages().encode(&filters, &chunks).unwrap();
+    for (blocks, launches) in [(0, 9), (2, 5), (4, 3), (9, 1)] {
+        let asked = Cell::new(0);
+        let pace = || {
+            asked.set(asked.get() + 1);
+            blocks
+        };
+        let split = stages().encode_at(&pace, &filters, &chunks).unwrap();
+        assert_eq!((asked.get(), split.len()), (launches, chunks.len()));
+        for (found, expected) in split.iter().zip(&at_once) {
+            assert_same(&download(&found.span()), &download(&expected.span()), blocks);
         }
-        let ratio = ours_in_file as f64 / zlibs_in_file as f64;
-        println!("{:?}, shuffle {shuffle}: {ratio:.3} of zlib", file.file_name().unwrap());
-        assert!(ratio <= 1.1);
     }
-    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn the_output_does_not_depend_on_the_alignment_of_a_chunk() {
+    let bytes = mixture(1, SEGMENT + 5008, 5);
+    for size in [1, 2, 4, 8] {
+        let filters = [Filter::Shuffle { size }, Filter::Deflate { level: 1 }];
+        let chunks = [0, 1, 2, 4, 8].map(|offset| upload_at(offset, &bytes));
+        let results = stages().encode(&filters, &chunks).unwrap();
+        for result in &results[1..] {
+            assert_same(&download(&result.span()), &download(&results[0].span()), size);
+        }
+    }
+}
+
+/// Its histogram is that of noise, and most of its matches start in the segment before.
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn noise_that_repeats_shrinks_as_with_zlib() {
+    for period in [700, 4096, 5003, 16_384, 24_000, 32_001] {
+        let bytes: Vec<u8> = noise(period as u64, period).repeat(4 * SEGMENT / period / 4 * 4);
+        for size in [1, 4] {
+            let Lengths { ours, zlibs } = lengths_of(&bytes, bytes.len(), size, AT_ONCE);
+            assert!(ours * 100 <= zlibs * 115, "{period}, {size}: {ours} against {zlibs}");
+        }
+    }
+}
+
+/// Neither the histogram nor the runs between them must hide these.
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn runs_in_noise_shrink_as_with_zlib() {
+    for (value, copies) in [(1, 4), (1, 8), (1, 100), (2, 2), (4, 3), (8, 40), (16, 300)] {
+        let mut values = noise(1, SEGMENT / copies / value * value);
+        // Like the corners of a cell: a, a, b, b.
+        for corners in values.chunks_exact_mut(16).filter(|_| value == 16) {
+            corners.copy_within(0..4, 4);
+            corners.copy_within(8..12, 12);
+        }
+        let bytes: Vec<u8> = values.chunks(value).flat_map(|it| it.repeat(copies)).collect();
+        let Lengths { ours, zlibs } = lengths_of(&bytes, bytes.len(), 1, AT_ONCE);
+        assert!(ours * 100 <= zlibs * 110, "{copies} of {value}: {ours} against {zlibs}");
+    }
 }
 
 /// Prints the figures of `docs/kernels.md`.
@@ -192,8 +228,8 @@ fn every_kind_of_variable_is_within_the_stated_limit() {
     for seed in 0..16 * ratios.len() {
         let kinds::Variable { kind, size, bytes } = kinds::variable(seed as u64, 1000, 1_000_000);
         for size in [1, size] {
-            let (ours, zlibs) = lengths_of(&bytes, bytes.len(), size);
-            assert!(ours <= 4 * zlibs, "{kind} {seed}: {ours} against {zlibs}");
+            let Lengths { ours, zlibs } = lengths_of(&bytes, bytes.len(), size, AT_ONCE);
+            assert!(ours * 100 <= zlibs * 115, "{kind} {seed}: {ours} against {zlibs}");
             ratios[seed % kinds::KINDS.len()].push(ours as f64 / zlibs as f64);
         }
     }
@@ -201,23 +237,28 @@ fn every_kind_of_variable_is_within_the_stated_limit() {
         ratios.sort_by(f64::total_cmp);
         let (median, worst) = (ratios[ratios.len() / 2], ratios[ratios.len() - 1]);
         println!("| {kind} | {median:.2} | {worst:.2} |");
-        assert!(median <= 1.05, "{kind}");
+        assert!(median <= 1.02, "{kind}");
     }
 }
 
 /// The compressed length of a variable with our encoder, and with zlib's.
-fn lengths_of(bytes: &[u8], chunk_bytes: usize, size: usize) -> (usize, usize) {
+pub struct Lengths {
+    pub ours: usize,
+    pub zlibs: usize,
+}
+
+pub fn lengths_of(bytes: &[u8], chunk_bytes: usize, size: usize, pace: Pace) -> Lengths {
     let filters = [Filter::Shuffle { size }, Filter::Deflate { level: 1 }];
     let all = upload(bytes);
     let spans: Vec<_> =
         (0..bytes.len()).step_by(chunk_bytes).map(|at| all.slice(at, chunk_bytes)).collect();
     let (mut ours, mut zlibs, mut shuffled) = (0, 0, vec![0; chunk_bytes]);
-    for (chunk, result) in bytes.chunks(chunk_bytes).zip(stages().encode(&filters, &spans).unwrap())
-    {
+    let results = stages().encode_at(pace, &filters, &spans).unwrap();
+    for (chunk, result) in bytes.chunks(chunk_bytes).zip(results) {
         host::shuffle(size, chunk, &mut shuffled);
         assert_same(&inflate(&download(&result.span())), &shuffled, filters);
         ours += result.len();
         zlibs += zlib_length(&shuffled);
     }
-    (ours, zlibs)
+    Lengths { ours, zlibs }
 }

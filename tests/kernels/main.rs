@@ -6,6 +6,8 @@
 mod damaged_ptx;
 mod deflate;
 mod filters;
+mod instructions;
+mod sample_data;
 mod self_check;
 mod transfer;
 

@@ -14,6 +14,7 @@ ncgds_test(gpu_deflate_is_near_zlib_in_size STACKS system MEMORY device SHIM sto
 set(watched SIMGPU_RACES=1 SIMGPU_LOCKSTEP=1)
 ncgds_test(kernels_have_no_races STACKS none MEMORY simulator SHIM stock TIMEOUT 600
     ENV ${watched} PROPTEST_CASES=12
-    COMMAND ${run} any_ unshuffle_undoes one_value_out_of_range exceed_15_bits the_window)
+    COMMAND ${run} any_ unshuffle_undoes one_value_out_of_range exceed_15_bits the_window
+        runs_in_noise)
 ncgds_test(random_sequences_have_no_races PROGRAM random_sequences STACKS system MEMORY simulator
     ENV ${watched} NCGDS_TEST_SEEDS=2-8 TIMEOUT 600)
