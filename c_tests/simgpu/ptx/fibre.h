@@ -39,6 +39,13 @@ static inline __attribute__((always_inline)) void switch_fibre(struct fibre *fro
                        "memory", "cc");
 }
 
+/* The stacks of a block's threads do not all fit in the nearest cache. */
+static inline void prefetch_fibre(const struct fibre *fibre)
+{
+    for (int line = 0; line < 3; line++)
+        __builtin_prefetch((const char *)fibre->stack_pointer + 64 * line, 1);
+}
+
 static inline void prepare_fibre(struct fibre *fibre, char *stack, size_t bytes, void (*body)(void))
 {
     /* As after a call: 8 below a multiple of 16. */
@@ -54,6 +61,11 @@ struct fibre {
 static inline void switch_fibre(struct fibre *from, struct fibre *to)
 {
     swapcontext(&from->context, &to->context);
+}
+
+static inline void prefetch_fibre(const struct fibre *fibre)
+{
+    (void)fibre;
 }
 
 static inline void prepare_fibre(struct fibre *fibre, char *stack, size_t bytes, void (*body)(void))

@@ -56,10 +56,17 @@ static __attribute__((noinline)) uint32_t next_lane(void)
     return lockstep.warp * WARP + lane;
 }
 
+static uint32_t thread_after(uint32_t thread)
+{
+    uint32_t next = thread + step;
+    return next < thread_count ? next : next - thread_count;
+}
+
 static uint32_t next_alone(void)
 {
-    uint32_t next = running.thread + step;
-    return next < thread_count ? next : next - thread_count;
+    uint32_t next = thread_after(running.thread);
+    prefetch_fibre(&fibres[thread_after(next)]);
+    return next;
 }
 
 /* Lets every thread go on, and gives the one that runs first. */
@@ -160,7 +167,7 @@ void run_block(void)
         number_threads(running.launch.block_size);
     running.thread = release_threads();
     if (!kernel->has_barriers && !running.in_lockstep) {
-        for (uint32_t i = 0; i < thread_count; i++, running.thread = next_alone())
+        for (uint32_t i = 0; i < thread_count; i++, running.thread = thread_after(running.thread))
             run_thread();
         return;
     }
