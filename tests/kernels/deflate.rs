@@ -195,10 +195,10 @@ fn the_output_does_not_depend_on_the_alignment_of_a_chunk() {
 #[ignore = "needs a GPU or the simulator"]
 fn noise_that_repeats_shrinks_as_with_zlib() {
     for period in [700, 4096, 5003, 16_384, 24_000, 32_001] {
-        let bytes: Vec<u8> = noise(period as u64, period).repeat(4 * SEGMENT / period / 4 * 4);
+        let bytes: Vec<u8> = noise(period as u64, period).repeat(30 * SEGMENT / period / 4 * 4);
         for size in [1, 4] {
             let Lengths { ours, zlibs } = lengths_of(&bytes, bytes.len(), size, AT_ONCE);
-            assert!(ours * 100 <= zlibs * 115, "{period}, {size}: {ours} against {zlibs}");
+            assert!(ours * 100 <= zlibs * 110, "{period}, {size}: {ours} against {zlibs}");
         }
     }
 }

@@ -9,9 +9,10 @@ constexpr u32 SHORTEST_LANE = MAX_MATCH / 6;
 constexpr u32 MAX_LANE_MATCHES = LONGEST_LANE / MIN_MATCH;
 // After this many positions without a match the lane is taken for noise, and searched less.
 constexpr u32 NOISE_RUN = 12;
-// The links followed at a lane's first position, where no recent match hints at a distance. It
-// takes that many to reach back through the whole window in noise.
-constexpr u32 FIRST_DEPTH = 16;
+// It takes about so many links to reach back through a whole segment of noise. They are followed at
+// a lane's first position, where no recent match hints at a distance, and now and then in noise.
+constexpr u32 FAR_DEPTH = 16;
+constexpr u32 FAR_EVERY = 64;
 
 // Whether a match at a position could start one byte earlier.
 DEVICE bool reaches_back(const Segment &segment, u32 at, u32 distance) {
@@ -55,6 +56,14 @@ struct Lane {
         return Match{(packed >> 15 & 0xff) + MIN_MATCH, (packed & 0x7fff) + 1};
     }
 
+    // How many links to follow at a position that comes so many literals after a match.
+    DEVICE u32 depth_at(u32 at, u32 literals, u32 depth) const {
+        if (literals == 0) {
+            return at == origin ? max(depth, FAR_DEPTH) : depth + 1;
+        }
+        return literals < NOISE_RUN ? depth : literals % FAR_EVERY == NOISE_RUN ? FAR_DEPTH : 1;
+    }
+
     // Takes the best match at each position, and skips what that covers.
     template <class Finder> DEVICE void parse(Finder finder, u32 depth) {
         const Segment &segment = finder.segment;
@@ -66,11 +75,7 @@ struct Lane {
         KEEP_LOOP
         while (at < stop) {
             const u32 literals = at - literals_from;
-            const u32 depth_here = at == origin           ? max(depth, FIRST_DEPTH)
-                                   : literals == 0        ? depth + 1
-                                   : literals < NOISE_RUN ? depth
-                                                          : 1;
-            Match match = finder.find(at, literals, depth_here);
+            Match match = finder.find(at, literals, depth_at(at, literals, depth));
             if (match.length == 0) {
                 at++;
                 continue;
