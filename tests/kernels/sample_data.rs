@@ -21,21 +21,24 @@ struct Limits {
 const MOST_INSTRUCTIONS: u64 = 45_000;
 
 /// By the start of the file's name, without and then with shuffle.
-const LIMITS: [(&str, [(f64, f64, f64); 2]); 6] = [
-    ("MLL", [(0.95, 275.0, 7.5), (0.96, 280.0, 7.5)]),
-    ("SS_VIIRS", [(1.03, 122.0, 0.7), (0.99, 90.0, 0.6)]),
-    ("hard_fields", [(1.01, 240.0, 1.2), (1.01, 154.0, 0.9)]),
-    ("nc4uvt", [(1.01, 264.0, 2.1), (1.00, 177.0, 1.8)]),
-    ("nemo", [(0.92, 166.0, 1.0), (0.98, 128.0, 0.8)]),
-    ("rectilinear", [(1.02, 280.0, 1.3), (0.99, 203.0, 1.0)]),
+const LIMITS: [(&str, [Limits; 2]); 6] = [
+    ("MLL", [Limits::new(0.95, 275.0, 7.5), Limits::new(0.96, 280.0, 7.5)]),
+    ("SS_VIIRS", [Limits::new(1.03, 122.0, 0.7), Limits::new(0.99, 90.0, 0.6)]),
+    ("hard_fields", [Limits::new(1.01, 240.0, 1.2), Limits::new(1.01, 154.0, 0.9)]),
+    ("nc4uvt", [Limits::new(1.01, 264.0, 2.1), Limits::new(1.00, 177.0, 1.8)]),
+    ("nemo", [Limits::new(0.92, 166.0, 1.0), Limits::new(0.98, 128.0, 0.8)]),
+    ("rectilinear", [Limits::new(1.02, 280.0, 1.3), Limits::new(0.99, 203.0, 1.0)]),
 ];
 
 impl Limits {
+    const fn new(size: f64, all_threads: f64, longest_threads: f64) -> Self {
+        Self { size, all_threads, longest_threads }
+    }
+
     /// A file that is not listed is held only to the limits for each variable and each thread.
-    fn of(file: &str, shuffle: bool) -> Option<Self> {
+    fn of(file: &str, shuffle: bool) -> Option<&'static Self> {
         let (_, limits) = LIMITS.iter().find(|(start, _)| file.starts_with(start))?;
-        let (size, all_threads, longest_threads) = limits[usize::from(shuffle)];
-        Some(Self { size, all_threads, longest_threads })
+        Some(&limits[usize::from(shuffle)])
     }
 }
 

@@ -98,7 +98,7 @@ def basic_blocks(kernel: Kernel) -> list[tuple[int, int]]:
         if instruction.opcode in JUMPS + ENDS:
             edges.add(index + 1)
     ordered = sorted(edges)
-    return list(zip(ordered, ordered[1:]))
+    return [(ordered[index], end) for index, end in enumerate(ordered[1:])]
 
 
 def compute(computation: Computation, line: int, operands: Operands) -> str:
