@@ -56,10 +56,17 @@ static __attribute__((noinline)) uint32_t next_lane(void)
     return lockstep.warp * WARP + lane;
 }
 
+static uint32_t thread_after(uint32_t thread)
+{
+    uint32_t next = thread + step;
+    return next < thread_count ? next : next - thread_count;
+}
+
 static uint32_t next_alone(void)
 {
-    uint32_t next = running.thread + step;
-    return next < thread_count ? next : next - thread_count;
+    uint32_t next = thread_after(running.thread);
+    prefetch_fibre(&fibres[thread_after(next)]);
+    return next;
 }
 
 /* Lets every thread go on, and gives the one that runs first. */
@@ -123,10 +130,18 @@ void wait_at_barrier(uint32_t line)
     }
 }
 
+static void run_thread(void)
+{
+    uint64_t executed = running.launch.kernel->run(coordinates[running.thread]);
+    running.instructions += executed;
+    if (executed > running.instructions_of_longest_thread)
+        running.instructions_of_longest_thread = executed;
+}
+
 static _Noreturn void run_threads_for_ever(void)
 {
     for (;;) {
-        running.launch.kernel->run(coordinates[running.thread]);
+        run_thread();
         wait_at_barrier(KERNEL_END);
     }
 }
@@ -152,8 +167,8 @@ void run_block(void)
         number_threads(running.launch.block_size);
     running.thread = release_threads();
     if (!kernel->has_barriers && !running.in_lockstep) {
-        for (uint32_t i = 0; i < thread_count; i++, running.thread = next_alone())
-            kernel->run(coordinates[running.thread]);
+        for (uint32_t i = 0; i < thread_count; i++, running.thread = thread_after(running.thread))
+            run_thread();
         return;
     }
     for (; fibres_started < thread_count; fibres_started++) {
