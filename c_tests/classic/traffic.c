@@ -225,3 +225,30 @@ TEST(the_flag_on_an_open_is_enough)
     CHECK_EQ(report_bytes("a.nc", NULL, "read", "host"), 4 * FIELD_BYTES);
     CHECK(stock_reads_model("a.nc", 2));
 }
+
+/* Pieces */
+
+/* The records of the field are half a value further apart than it is long. */
+STEP(put_doubles_between_floats)
+{
+    enum { RECORDS = 5, WIDTH = 20000 };
+    static double values[RECORDS * WIDTH];
+    int ncid, dims[2], time, field;
+    for (size_t i = 0; i < LENGTH(values); i++)
+        values[i] = i;
+    OK(nc_create(own_file(), NC_64BIT_OFFSET, &ncid));
+    OK(nc_def_dim(ncid, "time", NC_UNLIMITED, &dims[0]));
+    OK(nc_def_dim(ncid, "x", WIDTH, &dims[1]));
+    OK(nc_def_var(ncid, "time", NC_FLOAT, 1, dims, &time));
+    OK(nc_def_var(ncid, "field", NC_DOUBLE, 2, dims, &field));
+    OK(nc_enddef(ncid));
+    OK(nc_put_vara_double(ncid, time, SIZES(0), SIZES(RECORDS), values));
+    OK(nc_put_vara_double(ncid, field, SIZES(0, 0), SIZES(RECORDS, WIDTH), values));
+    OK(nc_close(ncid));
+}
+
+TEST(a_gap_that_is_shorter_than_a_value_parts_two_records)
+{
+    SAME_BYTES(put_doubles_between_floats, "");
+    CHECK(report_bytes("ours.nc", "/field", "written", "host") > 0);
+}

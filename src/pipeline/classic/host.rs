@@ -34,20 +34,26 @@ pub fn put(
     if is_queued && threads > 1 {
         workers::reserve_for_puts();
     }
-    on_threads(threads, pieces.all(), |piece, spare| {
-        let range = pieces.layout.range_of(&piece);
-        let (at, len) = (range.start, (range.end - range.start) as usize);
-        let mut bytes = spare.take().map_or_else(|| Buffer::new(pieces.span), Ok)?;
-        if pieces.has_gaps {
-            disk.read(at, &mut bytes[..len])?;
-        }
-        Stop::unless_in_range(host::gather(conversion, user, &pieces.window(&piece), &mut bytes))?;
-        if is_queued {
-            bytes.truncate(len);
-            return Ok(disk.write(Write::Bytes(at, bytes))?);
-        }
-        Ok(disk.write_bytes(at, &spare.insert(bytes)[..len])?)
-    })
+    let most = piece_bytes(is_queued);
+    on_threads(
+        threads,
+        pieces.for_writes(most, conversion.file.size()),
+        |(range, window), spare| {
+            let (at, len) = (range.start, (range.end - range.start) as usize);
+            let mut bytes = spare.take().map_or_else(
+                || Buffer::new(if is_queued { len } else { most.max(pieces.span) }),
+                Ok,
+            )?;
+            if pieces.has_gaps {
+                disk.read(at, &mut bytes[..len])?;
+            }
+            Stop::unless_in_range(host::gather(conversion, user, &window, &mut bytes))?;
+            if is_queued {
+                return Ok(disk.write(Write::Bytes(at, bytes))?);
+            }
+            Ok(disk.write_bytes(at, &spare.insert(bytes)[..len])?)
+        },
+    )
 }
 
 pub fn get(
