@@ -25,17 +25,21 @@ pub enum Check<'a> {
     Checksum,
     Shuffle,
     Unshuffle,
-    Deflate,
+    /// Of elements of this size, each of which has loads of its own.
+    Deflate(usize),
 }
 
-/// What picks the branches of the convert kernel.
+/// What picks a kernel's branches.
 #[derive(PartialEq, Eq, Hash)]
-struct Variant {
-    direction: Direction,
-    numbers: Option<(Number, Number)>,
-    swap: bool,
-    quantize: Option<QuantizeMode>,
-    float_mode: FloatMode,
+enum Variant {
+    Convert {
+        direction: Direction,
+        numbers: Option<(Number, Number)>,
+        swap: bool,
+        quantize: Option<QuantizeMode>,
+        float_mode: FloatMode,
+    },
+    Deflate(usize),
 }
 
 /// By the id of the context.
@@ -55,9 +59,13 @@ impl<'a> Check<'a> {
     /// A checksum is seen only through the shuffle kernel, so that is checked before it.
     pub fn of_chain(chain: &Chain) -> impl Iterator<Item = Self> {
         let (summed, deflated) = (chain.checksum.is_some(), chain.deflate.is_some());
-        [(Self::Shuffle, summed || !deflated), (Self::Checksum, summed), (Self::Deflate, deflated)]
-            .into_iter()
-            .filter_map(|(check, needed)| needed.then_some(check))
+        [
+            (Self::Shuffle, summed || !deflated),
+            (Self::Checksum, summed),
+            (Self::Deflate(chain.planes), deflated),
+        ]
+        .into_iter()
+        .filter_map(|(check, needed)| needed.then_some(check))
     }
 
     /// Fails if the kernel has ever given a wrong result on `gpu`. A check that could not run is
@@ -90,17 +98,19 @@ impl<'a> Check<'a> {
             Self::Checksum => Kernel::Checksum,
             Self::Shuffle => Kernel::Shuffle,
             Self::Unshuffle => Kernel::Unshuffle,
-            Self::Deflate => Kernel::Deflate,
+            Self::Deflate(_) => Kernel::Deflate,
         }
     }
 
     fn variant(self) -> Option<Variant> {
-        let Self::Convert(&Transfer { direction, conversion, numbers, float_mode }, _) = self
-        else {
-            return None;
-        };
-        let quantize = conversion.quantize.map(|settings| settings.mode);
-        Some(Variant { direction, numbers, swap: conversion.swap, quantize, float_mode })
+        match self {
+            Self::Convert(&Transfer { direction, conversion, numbers, float_mode }, _) => {
+                let (swap, quantize) = (conversion.swap, conversion.quantize.map(|it| it.mode));
+                Some(Variant::Convert { direction, numbers, swap, quantize, float_mode })
+            }
+            Self::Deflate(size) => Some(Variant::Deflate(size)),
+            _ => None,
+        }
     }
 
     fn passes(self, gpu: &Gpu) -> Result<bool> {
@@ -111,7 +121,7 @@ impl<'a> Check<'a> {
             Self::Checksum => filters(gpu, &[Filter::Fletcher32, SHUFFLE]),
             Self::Shuffle => filters(gpu, &[SHUFFLE]),
             Self::Unshuffle => unshuffles(gpu),
-            Self::Deflate => deflates(gpu),
+            Self::Deflate(size) => deflates(gpu, size),
         }
     }
 }
@@ -196,13 +206,14 @@ fn unshuffles(gpu: &Gpu) -> Result<bool> {
     holds(&results[0].span(), &expected)
 }
 
-/// Stores one segment, and compresses another that has matches in both.
-fn deflates(gpu: &Gpu) -> Result<bool> {
-    let filters = [Filter::Shuffle { size: 4 }, Filter::Deflate { level: 1 }];
+/// Codes one segment as runs, stores the next, and compresses a third that has matches in that too.
+fn deflates(gpu: &Gpu, size: usize) -> Result<bool> {
+    let filters = [Filter::Shuffle { size }, Filter::Deflate { level: 1 }];
     let noise = samples::noise(SEGMENT_BYTES as usize);
-    let stream = [&noise, &samples::compressible(12_001), &noise[20_000..20_500]].concat();
+    let runs = vec![7; SEGMENT_BYTES as usize];
+    let stream = [&runs, &noise, &samples::compressible(12_001), &noise[20_000..20_500]].concat();
     let mut chunk = vec![0; stream.len()];
-    host::unshuffle(4, &stream, &mut chunk);
+    host::unshuffle(size, &stream, &mut chunk);
     let (queue, chunks) = uploading(gpu, &chunk)?;
     let results = match Chain::of(&filters)?.encode(queue, &chunks, chain::AT_ONCE) {
         Err(error) if error == chain::impossible_length() => return Ok(false),
