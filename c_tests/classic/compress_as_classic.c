@@ -198,7 +198,15 @@ STEP(swap_empty_text_and_one_character)
         OK(nc_put_att_text(ncid, TA, "emptied_late", 1, "x"));
         OK(nc_enddef(ncid));
     }
+    OK(nc_sync(ncid));
     OK(nc_put_att_text(ncid, TA, "emptied_late", 0, ""));
+    if (strstr(arg, "aborted")) {
+        OK(nc_redef(ncid));
+        OK(nc_abort(ncid));
+        OK(nc_inq_attid(ncid = model_open(own_file(), NC_NOWRITE), TA, "emptied_late", &(int){0}));
+        observe_and_close(ncid);
+        return;
+    }
     OK(nc_close(ncid));
     size_t lengths[3];
     ncid = model_open(own_file(), NC_NOWRITE);
@@ -212,6 +220,7 @@ STEP(swap_empty_text_and_one_character)
 TEST(empty_text_and_one_character_can_replace_each_other)
 {
     AS_ON_A_CLASSIC_FILE(swap_empty_text_and_one_character, "");
+    AS_ON_A_CLASSIC_FILE(swap_empty_text_and_one_character, "aborted");
 }
 
 STEP(add_a_fill_value_in_data_mode)

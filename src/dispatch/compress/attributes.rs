@@ -61,11 +61,13 @@ pub fn put(
         xtype == types::CHAR && len <= 1 && old.is_some_and(|old| old != (xtype, len));
     let stored = may_be_mistaken.then(|| Stored::find(file, varid, name)).flatten();
     let replace = || put_as(name).and_then(|()| stored.as_ref().map_or(Ok(()), Stored::delete));
-    match replace() {
-        Err(error) if error.status() == code::ENOTINDEFINE && is_allowed => {
+    // In data mode, that has the new one stored as soon as the old one is gone.
+    let needs_define_mode = stored.is_some() && is_allowed;
+    match (!needs_define_mode).then(replace) {
+        Some(Err(error)) if error.status() == code::ENOTINDEFINE && is_allowed => {
             file.in_define_mode(&replace)
         }
-        outcome => outcome,
+        outcome => outcome.unwrap_or_else(|| file.in_define_mode(&replace)),
     }?;
     file.classic.has_removed_attribute |= stored.is_some();
     Ok(())
