@@ -42,10 +42,13 @@ pub fn finish_all() {
     }
 }
 
-/// Returns once no thread of ours is in HDF5, nor has to go there.
-fn leave_hdf5() {
+/// Returns once no thread of ours is in HDF5, nor has to go there. The caller may be inside a callback of
+/// a thread-safe HDF5, for whose end such a thread is waiting. So the wait for it has a limit.
+pub fn leave_hdf5() {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    finish_all();
     if !signals::in_section() {
-        background::finish_all(&mut LibraryLock::take_urgently());
+        drop(LibraryLock::take_within(PATIENCE));
     }
 }
 

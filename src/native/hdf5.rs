@@ -92,20 +92,15 @@ impl Hdf5 {
         id.map(|id| Owned(self, id))
     }
 
-    /// Call on the program's thread, before one of ours may call this HDF5. If that is thread-safe, it
-    /// stays loaded from now on, since it has code that runs when such a thread ends.
-    pub fn prepare_for_own_thread(&self) {
-        self.is_thread_safe.get_or_init(|| {
+    /// True if it is thread-safe. It then stays loaded, since it has code that runs when a thread that
+    /// has called it ends.
+    pub fn prepare_for_own_thread(&self) -> bool {
+        *self.is_thread_safe.get_or_init(|| {
             let mut is_safe = false;
             let _ = call!(self, H5is_library_threadsafe(&mut is_safe));
             self.library.provider(Self::WITNESS).filter(|_| is_safe).inspect(Library::pin);
             is_safe
-        });
-    }
-
-    /// False until [`Self::prepare_for_own_thread`] has asked.
-    pub fn is_thread_safe(&self) -> bool {
-        self.is_thread_safe.get() == Some(&true)
+        })
     }
 
     /// Stops HDF5 printing its errors on this thread.

@@ -51,7 +51,6 @@ pub fn has_found_any(hdf5: &Hdf5) -> bool {
     IS_USED[hdf5.stack].load(SeqCst)
 }
 
-/// Whether a file in the background has had this HDF5 watched.
 pub fn is_watched(hdf5: &Hdf5) -> bool {
     REAL_H5OPEN[hdf5.stack].load(SeqCst) != 0
 }
