@@ -96,8 +96,9 @@ impl Hdf5 {
     /// has called it ends.
     pub fn prepare_for_own_thread(&self) -> bool {
         *self.is_thread_safe.get_or_init(|| {
-            let mut is_safe = false;
-            let _ = call!(self, H5is_library_threadsafe(&mut is_safe));
+            let mut answer = 0;
+            let _ = call!(self, H5is_library_threadsafe(&mut answer));
+            let is_safe = answer != 0;
             self.library.provider(Self::WITNESS).filter(|_| is_safe).inspect(Library::pin);
             is_safe
         })

@@ -86,7 +86,7 @@ functions!(Functions {
     H5Tget_class(Hid) -> c_int,
     H5Tget_size(Hid) -> usize,
     H5Tunregister(c_int, *const c_char, Hid, Hid, Any) -> Herr,
-    H5is_library_threadsafe(*mut bool) -> Herr,
+    H5is_library_threadsafe(*mut u8) -> Herr,
     H5Zfilter_avail(c_int) -> c_int,
     ;
     H5atclose(AtClose, Any) -> Herr,
