@@ -168,3 +168,33 @@ TEST(device_scratch_stays_within_the_budget)
     field_round_trip("a.nc", field, field_on_device(field));
     CHECK((size_t)counted(SIMGPU_PEAK_DEVICE_BYTES) <= field_bytes(field) + 20 * MIB);
 }
+
+/* libnetcdf gets these right, but not the same calls without their maps. */
+TEST(a_staged_get_with_a_map_has_the_last_records_and_then_fill)
+{
+    use_device(0);
+    for (int time = 0; time < 2; time++) {
+        int ncid, dims[2], longer, shorter;
+        size_t count[2] = {2, 2}, index[2] = {0, 0};
+        ptrdiff_t stride[2] = {1, 1}, map[2] = {1, 1};
+        OK(nc_create("a.nc", NC_NETCDF4, &ncid));
+        OK(nc_def_dim(ncid, "time", NC_UNLIMITED, &dims[time]));
+        OK(nc_def_dim(ncid, "x", 2, &dims[1 - time]));
+        OK(nc_def_var(ncid, "longer", NC_FLOAT, 2, dims, &longer));
+        OK(nc_def_var(ncid, "shorter", NC_FLOAT, 2, dims, &shorter));
+        count[time] = 4;
+        OK(nc_put_vara_float(ncid, shorter, SIZES(0, 0), count, (float[]){1, 2, 3, 4, 5, 6, 7, 8}));
+        index[time] = 9;
+        OK(nc_put_var1_float(ncid, longer, index, &(float){0}));
+
+        float expected[6], found[6], *buffer = device_new(sizeof found);
+        count[time] = 3, stride[time] = time ? 1 : 3, index[time] = time ? 2 : 0, map[1 - time] = 3;
+        OK(nc_get_varm_float(ncid, shorter, index, count, stride, map, expected));
+        CHECK(expected[1] != NC_FILL_FLOAT && expected[2] == NC_FILL_FLOAT);
+        OK(nc_get_varm_float(ncid, shorter, index, count, stride, map, buffer));
+        CU(cuMemcpyDtoH(found, (CUdeviceptr)buffer, sizeof found));
+        CHECK_BYTES(found, expected, sizeof found);
+        OK(nc_close(ncid));
+        CHECK(report_bytes("a.nc", "/shorter", "read", "staged") > 0);
+    }
+}

@@ -156,7 +156,7 @@ impl Stock<'_> {
         let quantized = call.direction == Direction::Put && netcdf.quantize(info).is_some();
         // An element that a map names twice keeps the last value that libnetcdf has not skipped.
         let is_overwritten = call.direction == Direction::Get && slab.may_alias();
-        if slab.mapped && (quantized || is_overwritten) {
+        if slab.mapped && (quantized || is_overwritten || self.would_misplace_fill(slab)) {
             return self.in_one_call(slab, &user, collective);
         }
         let user = &mut CallerBuffer::Device(user);
@@ -177,6 +177,18 @@ impl Stock<'_> {
         range_status(staging::in_pieces(transfer, user, keep_gaps, quantized, |piece, bytes| {
             range_of(self.packed(piece, self.call.memory, bytes))
         })?)
+    }
+
+    /// Whether the same get without its map, which libnetcdf takes a row at a time, could meet its faults
+    /// at the end of the variable's own records.
+    fn would_misplace_fill(self, slab: &Slab) -> bool {
+        let Self { call, info, .. } = self;
+        let mut axes = slab.axes.iter().zip(&info.limits).enumerate();
+        call.direction == Direction::Get
+            && axes.any(|(index, (axis, &limit))| {
+                limit == usize::MAX && (index > 0 || axis.stride != 1)
+            })
+            && call.stack.netcdf.format(info.ncid).is_hdf5()
     }
 
     fn converts(self) -> bool {
