@@ -1,5 +1,8 @@
 //! Vector instructions, chosen at run time.
 
+#[cfg(target_arch = "x86_64")]
+pub use avx2::detected as has_avx2;
+
 /// Runs `work`, compiled for AVX2 and BMI2 where the processor has them.
 ///
 /// Only code that is inlined gains, so mark the closure and what it calls `#[inline(always)]`.
@@ -113,10 +116,11 @@ mod avx2 {
                 && is_x86_feature_detected!("bmi1")
                 && is_x86_feature_detected!("bmi2")
                 && is_x86_feature_detected!("lzcnt")
+                && is_x86_feature_detected!("popcnt")
         })
     }
 
-    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
     pub fn run<R>(work: impl FnOnce() -> R) -> R {
         work()
     }

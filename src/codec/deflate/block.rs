@@ -38,6 +38,12 @@ impl Block {
         self.range.len() - self.saved
     }
 
+    /// Whether coding it would save less than about half of `allowance` thousandths.
+    pub fn is_noise(&self, bytes: &[u8], allowance: usize) -> bool {
+        4000 * self.saved <= self.range.len() * allowance
+            && super::noise::is_noise(&bytes[self.range()], 4 + allowance / 2)
+    }
+
     pub fn is_worth_a_header(&self) -> bool {
         self.symbols() >= FEW_SYMBOLS
     }

@@ -1,35 +1,51 @@
 //! The codes that suit a block, and the cheapest way to write it.
 
 use super::bits::Bits;
-use super::huffman::{self, Header, LONGEST_CODE};
+use super::header::Header;
+use super::huffman::{self, LONGEST_CODE};
 use super::symbols::*;
-use super::tokens::{Counts, Tokens};
+use super::tokens::Counts;
+use crate::sys::simd::widest;
 
 pub struct Coding {
     pub lengths: [u8; LITERALS_AND_LENGTHS],
-    distance_lengths: [u8; DISTANCES],
+    pub distance_lengths: [u8; DISTANCES],
     /// None for the fixed code.
     header: Option<Header>,
     /// Of the whole block, in bits.
     pub cost: usize,
+    /// The part of that in matches, with codes of their own.
+    pub match_bits: usize,
 }
 
 impl Coding {
-    pub fn new((counts, distance_counts): &Counts) -> Self {
-        let cost = |lengths: &_, distance_lengths: &_| {
-            huffman::cost(counts, lengths) + huffman::cost(distance_counts, distance_lengths)
-        };
-        let lengths = huffman::lengths(counts, LONGEST_CODE);
-        let distance_lengths = huffman::lengths(distance_counts, LONGEST_CODE);
+    pub fn new(counts: &Counts) -> Self {
+        widest(
+            #[inline(always)]
+            || Self::of(counts),
+        )
+    }
+
+    #[inline(always)]
+    fn of((counts, distance_counts): &Counts) -> Self {
+        let mut lengths = huffman::lengths(counts, LONGEST_CODE);
+        let mut distance_lengths = huffman::lengths(distance_counts, LONGEST_CODE);
         let header = Header::new(&lengths, &distance_lengths);
-        let either = 3 + cost(&LENGTH_EXTRA, &DISTANCE_EXTRA);
-        let dynamic = either + header.cost() + cost(&lengths, &distance_lengths);
-        let fixed = either + cost(&FIXED_LENGTHS, &FIXED_DISTANCE_LENGTHS);
+        let literal_bits = |lengths: &[u8]| huffman::cost(&counts[..END_OF_BLOCK], lengths);
+        let match_bits = |lengths: &[u8], distance_lengths| {
+            huffman::cost(&counts[END_OF_BLOCK..], &lengths[END_OF_BLOCK..])
+                + huffman::cost(distance_counts, distance_lengths)
+        };
+        let extra = match_bits(&LENGTH_EXTRA, &DISTANCE_EXTRA);
+        let own = match_bits(&lengths, &distance_lengths);
+        let dynamic = header.cost() + literal_bits(&lengths) + own;
+        let fixed =
+            literal_bits(&FIXED_LENGTHS) + match_bits(&FIXED_LENGTHS, &FIXED_DISTANCE_LENGTHS);
         if fixed <= dynamic {
-            let (lengths, distance_lengths) = (FIXED_LENGTHS, FIXED_DISTANCE_LENGTHS);
-            return Self { lengths, distance_lengths, header: None, cost: fixed };
+            (lengths, distance_lengths) = (FIXED_LENGTHS, FIXED_DISTANCE_LENGTHS);
         }
-        Self { lengths, distance_lengths, header: Some(header), cost: dynamic }
+        let (cost, header) = (3 + extra + dynamic.min(fixed), (dynamic < fixed).then_some(header));
+        Self { lengths, distance_lengths, header, cost, match_bits: extra + own }
     }
 
     /// The mean length of a literal's code, rounded.
@@ -40,9 +56,11 @@ impl Coding {
         ((bits + count / 2) / count.max(1)) as usize
     }
 
-    pub fn write(&self, tokens: &mut Tokens, last: bool, bits: &mut Bits) {
+    #[inline(always)]
+    pub fn write_header(&self, last: bool, bits: &mut Bits) {
         bits.put(if self.header.is_some() { 0b100 } else { 0b010 } | u64::from(last), 3);
-        self.header.iter().for_each(|header| header.write(bits));
-        tokens.write(&self.lengths, &self.distance_lengths, bits);
+        if let Some(header) = &self.header {
+            header.write(bits);
+        }
     }
 }

@@ -22,28 +22,34 @@ impl Depth {
         self.lazy == 0
     }
 
-    /// A quarter as deep, if that is still deep enough to miss little.
-    pub fn shallower(self) -> Option<Self> {
-        (self.links >= 32).then_some(Self { links: self.links / 4, ..self })
-    }
-
     /// The farthest that a match of three bytes is taken from.
     pub fn farthest_short(&self) -> usize {
         if self.is_greedy() { WINDOW } else { 4096 }
     }
 }
 
+/// The limits of a quick search.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// From so many starts in a group on, the long key is used for the next.
+    pub crowded: u32,
+    /// How many earlier occurrences of a long match are tried.
+    pub links: usize,
+    /// What such a try costs for each byte of the match, if each byte searched earns one.
+    pub price: isize,
+}
+
 #[derive(Clone, Copy)]
 pub struct Effort {
     pub depth: Depth,
+    pub patience: Patience,
     /// How many thousandths of the stream may be spent to save time.
     pub allowance: usize,
-    /// How many hundredths of what matches save the quick search is taken to miss: in whole
-    /// elements, and in byte planes.
-    pub missed: [usize; 2],
-    /// Likewise, how much of the cost of runs is saved by matches that start or end inside one,
+    /// How many thousandths of what its matches cost the quick search is taken to lose.
+    pub missed: usize,
+    /// How many hundredths of the cost of runs are saved by matches that start or end inside one,
     /// which no survey sees.
-    pub unseen: [usize; 2],
+    pub unseen: usize,
     /// At how many places the first block is surveyed.
     pub probes: usize,
     /// Whether what zlib is likely to lose by chance matches may be spent. That is a rough figure,
@@ -53,26 +59,45 @@ pub struct Effort {
 
 impl Effort {
     /// None for level 0, which only stores.
-    pub fn of(level: u32) -> Option<Self> {
+    pub fn of(level: u32, has_planes: bool) -> Option<Self> {
+        // The pairs are for whole elements, and for byte planes.
         #[rustfmt::skip]
-        let (links, enough, lazy, good, entered, allowance, missed, unseen, probes) = match level {
+        let (links, enough, lazy, good, entered, allowance, missed, unseen) = match level {
             0 => return None,
-            1 => (   4,   8,   0,  0,   4, 35, [ 6,  6], [ 0,  0], 128),
-            2 => (   8,  16,   0,  0,   5, 14, [14, 10], [ 6,  0], 256),
-            3 => (  32,  32,   0,  0,   6, 14, [16, 12], [ 6,  0], 256),
-            4 => (  16,  16,   4,  4, 258, 14, [20, 13], [ 8,  0], 256),
-            5 => (  32,  32,  16,  8, 258, 12, [25, 20], [26, 20], 256),
-            6 => ( 128, 128,  16,  8, 258, 10, [30, 25], [26, 20], 256),
-            7 => ( 256, 128,  32,  8, 258, 10, [40, 35], [36, 30], 256),
-            8 => (1024, 258, 128, 32, 258,  8, [50, 45], [46, 40], 256),
-            _ => (4096, 258, 258, 32, 258,  8, [50, 45], [46, 40], 256),
+            1 => (   4,   8,   0,  0,   4, 35, [ 40,  36], [ 0,  0]),
+            2 => (   8,  16,   0,  0,   5, 14, [ 80,  18], [ 6,  0]),
+            3 => (  32,  32,   0,  0,   6, 14, [100,  36], [ 6,  0]),
+            4 => (  16,  16,   4,  4, 258, 14, [100,  18], [ 8,  0]),
+            5 => (  32,  32,  16,  8, 258, 12, [150,  36], [26, 20]),
+            6 => ( 128, 128,  16,  8, 258, 10, [200,  48], [26, 20]),
+            7 => ( 256, 128,  32,  8, 258, 10, [250,  70], [36, 30]),
+            8 => (1024, 258, 128, 32, 258,  8, [300, 100], [46, 40]),
+            _ => (4096, 258, 258, 32, 258,  8, [300, 100], [46, 40]),
         };
+        let (patience, probes) = match level {
+            1 => (Patience { crowded: 80, links: 8, price: 28 }, 128),
+            _ => (Patience { crowded: 0, links: 16, price: 1 }, 256),
+        };
+        let [missed, unseen] = [missed, unseen].map(|pair| pair[usize::from(has_planes)]);
         let depth = Depth { links, enough, lazy, good, entered };
-        Some(Self { depth, allowance, missed, unseen, probes, counts_on_chance: level == 1 })
+        Some(Self {
+            depth,
+            patience,
+            allowance,
+            missed,
+            unseen,
+            probes,
+            counts_on_chance: level == 1,
+        })
     }
 
     /// The allowance on a block that costs this much.
     pub fn earnings(&self, cost: usize) -> usize {
         cost * self.allowance / 1000
+    }
+
+    /// Whether a block that is half matches can afford the quick search by itself, as most then do.
+    pub fn trusts_quick(&self) -> bool {
+        self.missed <= 2 * self.allowance
     }
 }

@@ -2,24 +2,29 @@
 //! quickly, or searched thoroughly.
 //!
 //! The thorough search gives zlib's size. Every block earns a share of its own size as an allowance,
-//! and a faster way is taken if what it is estimated to forgo fits in what has been earned.
+//! and a faster way is taken if what it is estimated to forgo fits in what has been earned. For runs
+//! that estimate comes from a survey, and for the quick search from the matches that it has made.
 
 use super::bits::Bits;
 use super::block::Block;
 use super::coding::Coding;
-use super::effort::{Depth, Effort};
+use super::effort::Effort;
 use super::quick::Quick;
-use super::runs;
 use super::stake::{Input, Stake};
 use super::survey::Survey;
 use super::symbols::WINDOW;
 use super::thorough::Thorough;
 use super::tokens::Tokens;
+use super::{risk, runs};
 use crate::codec::segments::Segment;
 use std::ops::Range;
 
-/// Up to this many bytes are too few for a survey, and are searched thoroughly.
+/// Up to this many bytes are too few for a survey.
 const SMALL_SEGMENT: usize = 8192;
+/// Fewer bytes leave too little room for what the quick search may lose.
+const TINY_SEGMENT: usize = 2048;
+/// Up to this many, a survey takes about as long as the quick search.
+const MODEST_SEGMENT: usize = 24_000;
 const FEWEST_PROBES: usize = 40;
 /// How many blocks the quick search may add to one that was surveyed.
 const UNSURVEYED: usize = 4;
@@ -64,22 +69,19 @@ struct Pass<'a> {
     surveyed: usize,
     /// Where the last of them ends.
     surveyed_end: usize,
-    /// Whether the quick search remembers another input, or bytes that are still ahead.
+    /// Whether the quick search remembers another input.
     is_quick_stale: bool,
 }
 
 impl Pass<'_> {
     fn run(mut self, bits: &mut Bits) {
-        let Input { bytes, effort, .. } = self.input;
+        let bytes = self.input.bytes;
         let mut at = self.segment.range.start - self.origin;
         self.tables.thorough.clear();
         self.tables.survey.clear(bytes.len());
         self.survey_window_before(at);
         loop {
-            at = match bytes.len() {
-                ..=SMALL_SEGMENT => self.search_thoroughly(0, at..bytes.len(), effort.depth, bits),
-                _ => self.advance(at, bits),
-            };
+            at = self.advance(at, bits);
             if at == bytes.len() {
                 return;
             }
@@ -88,7 +90,14 @@ impl Pass<'_> {
 
     /// Writes a block or more from `start`, and gives their end.
     fn advance(&mut self, start: usize, bits: &mut Bits) -> usize {
-        let Input { bytes, period, effort: Effort { depth, .. }, .. } = self.input;
+        let Input { bytes, period, effort, .. } = self.input;
+        let window = start.saturating_sub(WINDOW);
+        if (TINY_SEGMENT..=MODEST_SEGMENT).contains(&bytes.len()) && effort.trusts_quick() {
+            return self.search(window, start, bits);
+        }
+        if bytes.len() <= SMALL_SEGMENT {
+            return self.search_thoroughly(window, start..bytes.len(), bits);
+        }
         let starts_plane = (self.origin + start).is_multiple_of(self.segment.plane);
         if !starts_plane {
             self.survey_window_before(start);
@@ -101,24 +110,47 @@ impl Pass<'_> {
         // Entering the planes before takes time, which is saved if the survey saw no use for them.
         let is_apart =
             starts_plane && start >= SMALL_SEGMENT && 32 * stake.gain.from_before <= stake.gain.all;
-        let first = if is_apart { start } else { start.saturating_sub(WINDOW) };
-
-        let mut missed = stake.missed_by_quick();
-        if missed + stake.doubt <= self.balance + stake.earned() {
-            match self.search_quickly(first, &stake, bits) {
-                Ok(end) => return end,
-                Err(measured) => missed = missed.max(measured),
-            }
-        }
-        if let Some(shallow) = depth.shallower()
-            && 4 * stake.gain.fragile < stake.cost
-            && self.afford(0, missed / 2 + stake.doubt)
-        {
-            return self.search_thoroughly(first, stake.range, shallow, bits);
+        let first = if is_apart { start } else { window };
+        if stake.missed_by_quick() <= self.balance + stake.earned() {
+            // The search keeps most of the runs, and so of their lead.
+            self.balance += stake.lead / 2;
+            return self.search(first, start, bits);
         }
         let end =
             if stake.is_close(self.balance) { stake.range.end } else { self.plane_end(start) };
-        self.search_thoroughly(first, start..end, depth, bits)
+        self.search_thoroughly(first, start..end, bits)
+    }
+
+    /// Writes a few blocks of a plane with the quick search, and gives their end. From the first that
+    /// cannot afford it, the search is thorough. Sources lie from `first` on.
+    fn search(&mut self, first: usize, mut at: usize, bits: &mut Bits) -> usize {
+        let (Input { bytes, effort, period, .. }, end) = (self.input, self.plane_end(at));
+        if std::mem::take(&mut self.is_quick_stale) || self.tables.quick.is_past(at) {
+            self.tables.quick.clear(self.segment.plane, period, effort.patience);
+        }
+        self.tables.quick.skip_to(first);
+        for _ in 0..=UNSURVEYED {
+            self.fill(at, 0, |it, limit| {
+                it.quick.extend(&mut it.block, bytes, limit, effort.patience)
+            });
+            if self.tables.block.is_noise(bytes, effort.allowance) {
+                // Storing it may spend the other half.
+                self.balance += effort.earnings(8 * self.tables.block.range().len()) / 2;
+                return self.write(None, bits);
+            }
+            let coding = self.coding();
+            let risk = risk::of(&self.tables.block, &coding, &effort, self.input.has_planes);
+            if !self.afford(effort.earnings(coding.cost), risk) {
+                return self.search_thoroughly(first.max(at.saturating_sub(WINDOW)), at..end, bits);
+            }
+            // Then runs may well do for the next block.
+            let is_marginal = 16 * coding.match_bits < coding.cost;
+            at = self.write(Some(coding), bits);
+            if at >= end || is_marginal {
+                break;
+            }
+        }
+        at
     }
 
     /// Books both amounts, unless that would leave a debt.
@@ -161,71 +193,9 @@ impl Pass<'_> {
         Stake::of(self.input, block, tokens, survey, probes)
     }
 
-    /// Writes the block that was surveyed and a few more of its plane, and gives their end. If it
-    /// misses more than can be afforded, it gives that instead. Sources lie from `first` on.
-    fn search_quickly(
-        &mut self,
-        first: usize,
-        stake: &Stake,
-        bits: &mut Bits,
-    ) -> Result<usize, usize> {
-        let (Input { bytes, effort, has_planes, .. }, range) = (self.input, &stake.range);
-        if std::mem::take(&mut self.is_quick_stale) {
-            self.tables.quick.clear(bytes.len());
-        }
-        self.tables.quick.skip_to(first);
-        let extend = |it: &mut Encoder, limit| {
-            it.quick.extend(&mut it.block, bytes, limit, stake.shortest, has_planes)
-        };
-        self.tables.block.start_at(range.start);
-        extend(self.tables, range.end);
-        let coding = self.coding();
-        let (judged, missed) = (coding.cost, stake.missed_in(&self.tables.block, coding.cost));
-        let earned = effort.earnings(judged) + stake.lead;
-        if !self.afford(earned, missed + stake.doubt) {
-            self.is_quick_stale = true;
-            return Err(missed);
-        }
-        let (mut at, end) = (self.write(Some(coding), bits), self.plane_end(range.start));
-        for _ in 0..UNSURVEYED {
-            // A full block costs up to three times as much as the one that was judged.
-            if at + SMALL_SEGMENT > end
-                || stake.is_marginal()
-                || 3 * missed > self.balance + 3 * earned
-            {
-                break;
-            }
-            self.tables.block.start_at(at);
-            extend(self.tables, end);
-            let (coding, len) = (self.coding(), self.tables.block.range().len());
-            let expected = if stake.has_runs { 0 } else { judged * len / range.len() };
-            let unforeseen = expected.saturating_sub(coding.cost) * effort.missed[0] / 100;
-            if 2 * coding.cost < expected || !self.afford(earned * coding.cost / judged, unforeseen)
-            {
-                // The data has changed, and repeats more.
-                self.is_quick_stale = true;
-                return Ok(self.search_thoroughly(
-                    at.saturating_sub(WINDOW),
-                    at..end,
-                    effort.depth,
-                    bits,
-                ));
-            }
-            self.balance = self.balance.saturating_sub(missed * coding.cost / judged);
-            at = self.write(Some(coding), bits);
-        }
-        Ok(at)
-    }
-
     /// Writes blocks that cover `range`, or as long as matches are not scarce, and gives their end.
-    fn search_thoroughly(
-        &mut self,
-        first: usize,
-        range: Range<usize>,
-        depth: Depth,
-        bits: &mut Bits,
-    ) -> usize {
-        let (bytes, mut at) = (self.input.bytes, range.start);
+    fn search_thoroughly(&mut self, first: usize, range: Range<usize>, bits: &mut Bits) -> usize {
+        let (bytes, depth, mut at) = (self.input.bytes, self.input.effort.depth, range.start);
         self.tables.thorough.skip_to(first);
         loop {
             self.fill(at, range.end, |it, limit| {
@@ -257,7 +227,7 @@ impl Pass<'_> {
             !(more <= self.input.effort.earnings(coding.cost) / 2 && self.afford(0, more))
         });
         match coding {
-            Some(coding) => coding.write(&mut self.tables.tokens, last, bits),
+            Some(coding) => self.tables.tokens.write(&self.tables.block, &coding, last, bits),
             None => bits.store(&self.input.bytes[range.clone()], last),
         }
         range.end

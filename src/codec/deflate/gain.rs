@@ -6,9 +6,7 @@ use super::symbols::SHORTEST_MATCH;
 
 /// How far a repeat is followed in each direction.
 pub const REACH: usize = 16;
-/// A match that saves this many bits is sure to pay.
-const SOLID: usize = 10;
-/// One that saves this many is no accident.
+/// A match that saves this many bits is no accident.
 const LONG: usize = 24;
 
 /// What the survey must know of a block.
@@ -42,9 +40,7 @@ pub struct Hit {
 #[derive(Clone, Copy, Default)]
 pub struct Gain {
     pub all: usize,
-    /// The part in matches that are sure to pay.
-    pub solid: usize,
-    /// The part in long or regular repeats, of which a quick search may miss much.
+    /// The part in long or regular repeats.
     pub fragile: usize,
     /// The part whose source lies before the block.
     pub from_before: usize,
@@ -91,7 +87,6 @@ impl Gain {
             let places = hit.len.saturating_sub(hit.key) + 2;
             let share = saved * step / places;
             *(if saved >= LONG { &mut long } else { &mut sum.all }) += share;
-            sum.solid += if saved >= SOLID { share } else { 0 };
             sum.from_before += if hit.from_before { share } else { 0 };
             lost += cost.saturating_sub(hit.bits) * step / hit.len;
             if hit.distance == std::mem::replace(&mut last, hit.distance) {
@@ -106,7 +101,6 @@ impl Gain {
         let apart = |bits: usize| bits * sampling.cost / (sampling.cost + all).max(1);
         Self {
             all: apart(all),
-            solid: apart(sum.solid.min(all)),
             fragile: apart(long + regular / 2),
             from_before: apart(sum.from_before),
             wasted,

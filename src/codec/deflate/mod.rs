@@ -1,7 +1,7 @@
 //! HDF5's deflate filter: one zlib stream ([RFC 1950]) of deflate blocks ([RFC 1951]). libdeflate
 //! decodes it. The encoder is our own, made for arrays of numbers.
 //!
-//! It searches only where a survey shows that it pays, starts a block with each byte plane, and works
+//! It searches only as hard as zlib's size demands, starts a block with each byte plane, and works
 //! in segments that join into one zlib stream. `encoder.rs` is the place to start.
 //!
 //! [RFC 1950]: https://www.rfc-editor.org/rfc/rfc1950
@@ -9,14 +9,17 @@
 
 mod bits;
 mod block;
+mod candidates;
 mod coding;
 mod effort;
 mod encoder;
 mod gain;
 mod hash;
+mod header;
 mod huffman;
 mod noise;
 mod quick;
+mod risk;
 mod runs;
 mod sizes;
 mod stake;
@@ -78,7 +81,7 @@ fn compress(level: u32, bytes: &[u8], planes: usize) -> Result<Buffer> {
 fn compress_segment(level: u32, segment: &Segment, out: &mut [u8]) -> Result<usize> {
     static SPARES: Spares<Encoder> = Spares::new();
     let mut bits = Bits::new(out);
-    match Effort::of(level) {
+    match Effort::of(level, segment.has_planes()) {
         None => bits.store(&segment.bytes[segment.range.clone()], segment.is_last()),
         Some(effort) => SPARES.with(
             || Ok(Encoder::new()),

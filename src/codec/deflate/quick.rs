@@ -1,177 +1,169 @@
-//! A search that tries only the latest occurrence of the bytes at each position.
-//!
-//! It measures that at every position of a group, in a loop without a branch. That is quicker than
-//! to measure only those that are needed, each of which must wait for the one before.
+//! A search that takes the candidate at each start, and looks further back only while that pays.
 
 use super::block::Block;
-use super::hash::{Heads, WRAP};
-use super::sizes::boxed;
-use super::symbols::{LONGEST_MATCH, WINDOW};
-use crate::sys::simd::{common_prefix, equal_bytes, widest};
+use super::candidates::{Candidates, GROUP, LONG_KEY};
+use super::effort::Patience;
+use super::hash::word;
+use super::symbols::{LONGEST_MATCH, LONGEST_PERIOD, SHORTEST_MATCH, WINDOW};
+use crate::sys::simd::{common_prefix, widest};
+use std::hint::select_unpredictable as select;
 
-const GROUP: usize = 64;
-/// Matches are measured up to this length.
+/// The positions whose starts one word holds.
+const STRETCH: usize = u64::BITS as usize;
+/// Every match is measured up to this length.
 const MEASURED: usize = 16;
-/// The bytes that the positions of one group see.
-const SEEN: usize = GROUP + MEASURED;
-/// How far the ring is filled ahead of the search.
-const AHEAD: usize = 4096;
-
-const LANES: [u16; GROUP] = {
-    let (mut lanes, mut i) = ([0; GROUP], 0);
-    while i < GROUP {
-        lanes[i] = i as u16;
-        i += 1;
-    }
-    lanes
-};
+const FIRST_CREDIT: isize = 128;
+const MOST_CREDIT: isize = 2048;
 
 pub struct Quick {
-    /// The latest bytes, by position, so that no entry points outside. The end repeats the start.
-    ring: Box<[u8; WRAP + SEEN]>,
-    heads: Heads,
-    /// How many bytes of the input have passed into the ring.
-    copied: usize,
-    /// The positions before this one have been entered or skipped.
+    candidates: Box<Candidates>,
+    /// The end of the latest group.
     entered: usize,
+    /// Looking further back is paid from this. Each byte adds to it, and so does what is found there.
+    credit: isize,
+}
+
+#[derive(Clone, Copy)]
+struct Found {
+    at: usize,
+    len: usize,
+    distance: usize,
 }
 
 impl Quick {
     pub fn new() -> Self {
-        Self { ring: boxed(), heads: Heads::new(), copied: 0, entered: 0 }
+        Self { candidates: bytemuck::zeroed_box(), entered: 0, credit: 0 }
     }
 
-    /// Forgets everything, for an input of `len` bytes.
-    pub fn clear(&mut self, len: usize) {
-        self.heads.clear(len, 16);
-        (self.copied, self.entered) = (0, 0);
+    /// Forgets everything, for an input with byte planes of `plane` bytes and runs of `period`.
+    pub fn clear(&mut self, plane: usize, period: usize, patience: Patience) {
+        self.candidates.clear(plane, period, patience.crowded);
+        (self.entered, self.credit) = (0, FIRST_CREDIT);
     }
 
-    /// Leaves out the positions before `at`.
+    /// Whether it has gone past `at`, and must be cleared to search from there.
+    pub fn is_past(&self, at: usize) -> bool {
+        at + GROUP < self.entered
+    }
+
+    /// Leaves out the groups before that of `at`.
     pub fn skip_to(&mut self, at: usize) {
-        self.entered = self.entered.max(at);
+        self.entered = self.entered.max(at / GROUP * GROUP);
     }
 
-    /// Adds matches of `shortest` bytes or more to `block`, until it is full or has reached `limit`.
-    pub fn extend(
-        &mut self,
-        block: &mut Block,
-        bytes: &[u8],
-        limit: usize,
-        shortest: usize,
-        has_planes: bool,
-    ) {
+    /// Adds matches to `block` until it is full or has reached `limit`.
+    pub fn extend(&mut self, block: &mut Block, bytes: &[u8], limit: usize, patience: Patience) {
         widest(
             #[inline(always)]
             move || {
                 let (mut list, mut at) = block.appender(limit);
                 while list.has_room(at) {
-                    let base = self.entered;
-                    let found = self.measure(bytes, shortest);
-                    let starts = found.starts(has_planes);
-                    at = at.max(base);
-                    while at < base + GROUP && starts >> (at - base) != 0 {
-                        let i =
-                            (at - base + (starts >> (at - base)).trailing_zeros() as usize) % GROUP;
-                        let (len, distance) = (found.lens[i].into(), found.distances[i].into());
-                        if len < MEASURED {
-                            at = list.push(base + i, len, distance);
-                            continue;
-                        }
-                        // Only a run is sure to have no nearer source further on.
-                        let most = if distance <= 8 {
-                            limit.saturating_sub(base + i).max(MEASURED)
-                        } else {
-                            LONGEST_MATCH
-                        };
-                        at = list.push_long(
-                            base + i,
-                            common_prefix(bytes, base + i, distance, most),
-                            distance,
-                        );
-                        // The last period of a run leads to its rest.
-                        self.skip_to(at - 8);
+                    while self.entered <= at {
+                        self.candidates.enter(bytes, self.entered);
+                        self.entered += GROUP;
                     }
-                    at = at.max(base + GROUP).min(bytes.len());
+                    let end = limit.min((at + 1).next_multiple_of(STRETCH));
+                    let starts =
+                        self.candidates.starts(at) & u64::MAX >> (end.wrapping_neg() % STRETCH);
+                    self.credit = MOST_CREDIT.min(self.credit + STRETCH as isize);
+                    let taken_as_it_is =
+                        SHORTEST_MATCH..if self.credit > 0 { LONG_KEY } else { MEASURED };
+                    while at < end && starts >> (at % STRETCH) != 0 {
+                        at += (starts >> (at % STRETCH)).trailing_zeros() as usize;
+                        let distance = self.candidates.distance(at);
+                        let len = measure(bytes, at, distance);
+                        self.candidates.work_ahead();
+                        let starts_run =
+                            (len >= LONG_KEY) & (distance > 1) & self.candidates.precedes_run(at);
+                        at = if taken_as_it_is.contains(&len) & !starts_run {
+                            list.push(at, len, distance)
+                        } else if len < SHORTEST_MATCH {
+                            at + 1
+                        } else {
+                            let best = self.best(bytes, at, distance, limit, patience);
+                            list.push_long(best.at, best.len, best.distance)
+                        };
+                    }
+                    at = at.max(end);
                 }
                 list.finish(at);
             },
         );
     }
 
-    /// Enters the next group of positions.
+    /// What is best taken, given a match of the long key.
     #[inline(always)]
-    fn measure(&mut self, bytes: &[u8], shortest: usize) -> Found {
-        if self.copied < self.entered + SEEN {
-            self.copy(bytes);
+    fn best(
+        &mut self,
+        bytes: &[u8],
+        at: usize,
+        distance: usize,
+        limit: usize,
+        patience: Patience,
+    ) -> Found {
+        // Only a run is sure to have no nearer source further on.
+        let longest_run = limit.saturating_sub(at).max(LONGEST_MATCH);
+        let most = if distance <= LONGEST_PERIOD { longest_run } else { LONGEST_MATCH };
+        let mut best = Found { at, len: common_prefix(bytes, at, distance, most), distance };
+        if distance > 1 && bytes[at..at + LONG_KEY] == [bytes[at]; LONG_KEY] {
+            let run = Found {
+                at: at + 1,
+                len: common_prefix(bytes, at + 1, 1, longest_run),
+                distance: 1,
+            };
+            best = beyond_run(bytes, best, run);
+        } else if distance > LONGEST_PERIOD && self.credit > 0 {
+            let first = best.len;
+            best = self.further_back(bytes, best, patience.links);
+            // A third more length pays for the look.
+            let (gained, due) = (best.len - first, first.min(2 * MEASURED));
+            self.credit += patience.price * (3 * gained as isize - due as isize);
         }
-        let (ring, at) = (&*self.ring, self.entered as u16);
-        let (group, seen) = (chunk(ring, at.into()), chunk::<MEASURED>);
-        let (slots, hashes) = self.heads.hash_group(group, shortest);
-        let (mut olds, mut equal) = ([0; GROUP], [0u16; GROUP]);
-        for eighth in 0..GROUP / 8 {
-            for i in (0..8).map(|i| 8 * eighth + i) {
-                let slot = &mut slots[usize::from(hashes[i % 4][i / 4] as u16)];
-                olds[i] = std::mem::replace(slot, at.wrapping_add(i as u16));
-                equal[i] =
-                    equal_bytes(seen(group, i), seen(ring, olds[i].into())).trailing_ones() as u16;
+        if best.distance <= LONGEST_PERIOD {
+            // The last period of a run leads to its rest.
+            self.skip_to((best.at + best.len).saturating_sub(LONGEST_PERIOD + LONG_KEY));
+        }
+        best
+    }
+
+    /// The nearest of the longest matches among `best` and the `links` occurrences before it.
+    #[inline(always)]
+    fn further_back(&self, bytes: &[u8], mut best: Found, links: usize) -> Found {
+        let Found { at, mut distance, .. } = best;
+        for _ in 0..links {
+            let link = self.candidates.link(at - distance);
+            distance += link;
+            if link == 0 || distance > at.min(WINDOW) || best.len == LONGEST_MATCH {
+                break;
             }
+            let len = common_prefix(bytes, at, distance, LONGEST_MATCH);
+            best = select(len > best.len, Found { at, len, distance }, best);
         }
-        let behind = self.entered.min(WINDOW) as u16;
-        let left = bytes.len().saturating_sub(self.entered).min(SEEN) as u16;
-        // Masks instead of conditions, so that the compiler makes vectors of it.
-        let mask = |condition: bool| u16::from(condition).wrapping_neg();
-        let (mut lens, mut distances) = ([0; GROUP + 1], [0; GROUP + 1]);
-        for (i, &lane) in LANES.iter().enumerate() {
-            distances[i] = at.wrapping_add(lane).wrapping_sub(olds[i]);
-            let in_reach = distances[i].wrapping_sub(1) < (behind + lane).min(WINDOW as u16);
-            let len = equal[i].min(left.saturating_sub(lane));
-            lens[i] = (len & mask(in_reach) & mask(len >= shortest as u16)) as u8;
-        }
-        self.entered += GROUP;
-        Found { lens, distances }
-    }
-
-    /// Has the ring hold the next groups and their window. Zeros follow the input.
-    fn copy(&mut self, bytes: &[u8]) {
-        self.copied = self.copied.max(self.entered.saturating_sub(WINDOW));
-        while self.copied < self.entered + AHEAD {
-            let end = (self.copied / AHEAD + 1) * AHEAD;
-            let from = &bytes[self.copied.min(bytes.len())..end.min(bytes.len())];
-            let (to, rest) =
-                self.ring[self.copied % WRAP..][..end - self.copied].split_at_mut(from.len());
-            to.copy_from_slice(from);
-            rest.fill(0);
-            self.copied = end;
-        }
-        self.ring.copy_within(..SEEN, WRAP);
+        best
     }
 }
 
-/// The match at each position of a group. A length of zero is none, as after the last.
-struct Found {
-    lens: [u8; GROUP + 1],
-    distances: [u16; GROUP + 1],
-}
-
-impl Found {
-    /// The positions whose match is worth more than a literal and the match at the next.
-    #[inline(always)]
-    fn starts(&self, has_planes: bool) -> u64 {
-        let Self { lens, distances } = self;
-        let mut is_taken = [0; GROUP];
-        for i in 0..GROUP {
-            // Whole elements often differ from the one before in a single byte. That literal costs
-            // less than the distance of a far element which is equal.
-            let is_nearer = !has_planes & (distances[i] >> 8 >= distances[i + 1]);
-            let yields = (lens[i + 1] > lens[i] + 1) | (is_nearer & (lens[i + 1] + 1 >= lens[i]));
-            is_taken[i] = u8::from((lens[i] > 0) & !yields);
-        }
-        equal_bytes(&is_taken, &[1; GROUP])
-    }
-}
-
+/// The length of a match, up to [`MEASURED`].
 #[inline(always)]
-fn chunk<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
-    bytes[at..].first_chunk().expect("the ring has room")
+fn measure(bytes: &[u8], at: usize, distance: usize) -> usize {
+    let (Some(ahead), Some(behind)) =
+        (bytes.get(at..at + MEASURED), bytes.get(at - distance..at - distance + MEASURED))
+    else {
+        return common_prefix(bytes, at, distance, MEASURED);
+    };
+    let (low, high) = (word(ahead) ^ word(behind), word(&ahead[8..]) ^ word(&behind[8..]));
+    select(low != 0, low.trailing_zeros(), u64::BITS + high.trailing_zeros()) as usize / 8
+}
+
+/// At the start of a `run`, what was `found` is the end of an earlier one. That is of use only if more
+/// agrees once the two ends are lined up, as along a coast.
+#[inline(always)]
+fn beyond_run(bytes: &[u8], found: Found, run: Found) -> Found {
+    let (at, distance) = (found.at, found.distance + (run.len + 1).saturating_sub(found.len));
+    let len = if distance <= at.min(WINDOW) {
+        common_prefix(bytes, at, distance, LONGEST_MATCH)
+    } else {
+        0
+    };
+    if len > run.len + 2 { Found { at, len, distance } } else { run }
 }

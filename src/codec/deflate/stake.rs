@@ -7,7 +7,6 @@ use super::block::Block;
 use super::coding::Coding;
 use super::effort::Effort;
 use super::gain::{Gain, Sampling};
-use super::noise::is_noise;
 use super::survey::Survey;
 use super::symbols::{LONGEST_MATCH, Match};
 use super::tokens::Tokens;
@@ -35,10 +34,6 @@ pub struct Stake {
     /// What zlib spends on the runs and the literals, more than we do.
     pub lead: usize,
     pub doubt: usize,
-    /// Whether runs make up a sixteenth or more.
-    pub has_runs: bool,
-    /// The length from which a match is likely to pay.
-    pub shortest: usize,
     has_planes: bool,
     effort: Effort,
 }
@@ -55,8 +50,7 @@ impl Stake {
     ) -> (Self, Option<Coding>) {
         let Input { has_planes, effort, .. } = input;
         let (own, symbols) = (&input.bytes[block.range()], block.symbols());
-        let is_noise = (own.len() - symbols) * 4000 <= own.len() * effort.allowance
-            && is_noise(own, 4 + effort.allowance / 2);
+        let is_noise = block.is_noise(input.bytes, effort.allowance);
         let mut sampling = Sampling {
             bytes: own.len(),
             cost: Bits::stored_cost(own.len()),
@@ -77,19 +71,11 @@ impl Stake {
             (survey.gain::<false>(cut, |i| costs[usize::from(list[i])], sampling), Some(coding))
         };
         let (cost, runs) = (sampling.cost, block.matches());
-        gain.all += cost * runs.len() / symbols * effort.unseen[usize::from(has_planes)] / 100;
+        gain.all += cost * runs.len() / symbols * effort.unseen / 100;
 
-        let (range, has_runs) = (block.range(), 16 * symbols < 15 * own.len());
-        let short_runs = runs.iter().filter(|run| !is_longest(run)).count();
-        let shortest = match (has_planes, sampling.literal_bits) {
-            _ if own.len() >= 3 * symbols && 12 * short_runs >= symbols => 6,
-            (true, 6..) | (false, 5..) => 3,
-            (false, 4) if !has_runs => 3,
-            _ => 4,
-        };
+        let range = block.range();
         let doubt = if symbols < SMALL_BLOCK { DOUBT } else { 0 };
-        let mut stake =
-            Self { range, cost, gain, lead: 0, doubt, has_runs, shortest, has_planes, effort };
+        let mut stake = Self { range, cost, gain, lead: 0, doubt, has_planes, effort };
         if effort.depth.is_greedy() && !stake.is_repetitive() {
             let by_chance = stake.lost_to_chance(symbols - runs.len(), sampling.literal_bits);
             stake.lead = (lead(runs, has_planes) + by_chance).min(cost / 4);
@@ -127,32 +113,12 @@ impl Stake {
         if self.is_repetitive() { self.cost } else { all.max(fragile.saturating_sub(wasted)) }
     }
 
-    /// What the quick search is likely to miss.
+    /// About the least that the quick search will be charged. Matches cost more than they save.
     pub fn missed_by_quick(&self) -> usize {
-        if self.is_repetitive() { self.cost } else { self.missed_beside(self.gain.all) }
-    }
-
-    /// What the quick search has missed, now that it has made `block` for `cost`.
-    pub fn missed_in(&self, block: &Block, cost: usize) -> usize {
-        let with_runs = self.cost * block.range().len() / self.range.len();
-        // A lazy search of whole elements gets all that the survey saw, and others the solid part.
-        let gets_all = !self.has_planes && !self.effort.depth.is_greedy();
-        let foreseen = if gets_all { self.gain.all } else { self.gain.solid };
-        let shortfall = (cost + foreseen * 11 / 10).saturating_sub(with_runs);
-        // Among whole elements, even matches that save little have better ones behind them.
-        let matched =
-            if self.has_planes { 0 } else { cost * block.matches().len() / block.symbols() };
-        shortfall.max(self.missed_beside(with_runs.saturating_sub(cost) + matched / 4))
-    }
-
-    fn missed_beside(&self, saved: usize) -> usize {
-        saved * self.effort.missed[usize::from(self.has_planes)] / 100 + self.gain.fragile / 5
-    }
-
-    /// Whether the block is all but noise, and so says little about the next.
-    pub fn is_marginal(&self) -> bool {
-        self.cost > 7 * self.range.len()
-            && self.gain.all <= 2 * self.effort.earnings(self.cost) + self.cost / 32
+        if self.is_repetitive() && !self.effort.trusts_quick() {
+            return self.cost;
+        }
+        self.gain.all * self.effort.missed / 1000
     }
 
     /// Whether the next block may well do without a thorough search, given this `balance`.

@@ -6,6 +6,8 @@ pub const LITERALS_AND_LENGTHS: usize = 288;
 pub const DISTANCES: usize = 32;
 pub const SHORTEST_MATCH: usize = 3;
 pub const LONGEST_MATCH: usize = 258;
+/// A match at up to this distance is a run of one value.
+pub const LONGEST_PERIOD: usize = 8;
 
 pub const WINDOW: usize = 1 << 15;
 

@@ -1,81 +1,81 @@
-//! A block as one flat list of tokens, each of which stands for a few bits of output.
+//! A block as one flat list of tokens, one for each literal and each match.
 //!
-//! A literal is one token and a match is up to four, so counting and writing are loops without a branch
-//! that depends on the data.
+//! So counting and writing are loops without a branch that depends on the data.
 
 use super::bits::Bits;
 use super::block::Block;
-use super::huffman::Codes;
+use super::coding::Coding;
+use super::huffman;
 use super::sizes::{CAPACITY, boxed};
 use super::symbols::*;
 use crate::sys::simd::widest;
 use std::ops::Range;
 
 // The first token of each kind. Literals come before them, as themselves.
-/// A length less 3, with its extra bits.
-const LENGTH: usize = 256;
-/// A distance symbol.
-const DISTANCE: usize = 512;
-const END: usize = DISTANCE + DISTANCES;
-/// Up to `RAW_BITS` of a distance's extra bits, below a leading one.
-const RAW: usize = 768;
-const RAW_BITS: u32 = 7;
-const NOTHING: usize = RAW + 1;
-const KINDS: usize = 1024;
+/// A match in a block of runs, by its length less 3.
+const RUN: usize = 256;
+const END: usize = 512;
+const NOTHING: usize = END + 1;
+/// A match in any other block, by its number there.
+const MATCH: usize = NOTHING + 1;
+/// A table of this size needs no check of its index. Only its start is ever touched.
+const KINDS: usize = 1 << 16;
 
 /// Literals are copied in groups, which may reach past their end.
 const GROUP: usize = 16;
-/// How many matches get their tokens at once.
-const BATCH: usize = 64;
+/// Every number of tokens that are written at once divides this.
+const PADDED_TO: usize = 12;
 /// No block has more tokens. An index modulo this needs no check.
-const ROOM: usize = (4 * CAPACITY).next_power_of_two();
+const ROOM: usize = (CAPACITY + PADDED_TO).next_power_of_two();
 type List = [u16; ROOM + 2 * GROUP];
 
 pub type Counts = ([u32; LITERALS_AND_LENGTHS], [u32; DISTANCES]);
 
 pub struct Tokens {
     list: Box<List>,
-    /// A multiple of four.
     len: usize,
-    /// The distance of every match, if they are runs. Those take just the token of their length.
+    /// The distance of every match, if they are runs.
     period: Option<u16>,
-    codes: Box<Codes<KINDS>>,
+    /// The bits of each token, and their number.
+    codes: Box<[u64; KINDS]>,
+    code_lens: Box<[u8; KINDS]>,
 }
 
 impl Tokens {
     pub fn new() -> Self {
-        let mut codes = Box::new(Codes { bits: [0; KINDS], lens: [0; KINDS] });
-        for raw in 1..2usize << RAW_BITS {
-            codes.lens[RAW + raw] = raw.ilog2();
-            codes.bits[RAW + raw] = (raw ^ 1 << raw.ilog2()) as u64;
-        }
-        Self { list: boxed(), len: 0, period: None, codes }
+        Self { list: boxed(), len: 0, period: None, codes: boxed(), code_lens: boxed() }
     }
 
     /// Takes a block of `bytes`, and counts its symbols. `period` is the distance of all its matches,
     /// if they have the same.
     pub fn load(&mut self, bytes: &[u8], block: &Block, period: Option<u16>) -> Counts {
-        let (list, range, matches) = (&mut *self.list, block.range(), block.matches());
+        let (mut by_length, mut by_distance) = ([0; END - RUN], [0; DISTANCES]);
+        let (list, counts) = (&mut *self.list, (&mut by_length, &mut by_distance));
         self.period = period;
         self.len = match period {
-            Some(_) => widest(
+            Some(period) => widest(
                 #[inline(always)]
-                move || flatten::<true>(bytes, range, matches, list),
+                move || {
+                    counts.1[Distance::of(period).symbol] = block.matches().len() as u32;
+                    flatten(bytes, block, list, |_, found| RUN + length_index(found))
+                },
             ),
             None => widest(
                 #[inline(always)]
-                move || flatten::<false>(bytes, range, matches, list),
+                move || {
+                    flatten(bytes, block, list, |number, found| {
+                        counts.0[length_index(found)] += 1;
+                        counts.1[Distance::of(found.distance).symbol] += 1;
+                        MATCH + number
+                    })
+                },
             ),
         };
         let list = self.list();
-        let mut counts = widest(
+        widest(
             #[inline(always)]
-            move || count(list),
-        );
-        if let Some(period) = period {
-            counts.1[distance_tokens(period)[0] as usize - DISTANCE] = matches.len() as u32;
-        }
-        counts
+            move || (count(list, by_length), by_distance),
+        )
     }
 
     pub fn list(&self) -> &[u16] {
@@ -83,53 +83,75 @@ impl Tokens {
     }
 
     /// The bits that a match could save on each token of a block of runs, with these code lengths.
-    pub fn costs(lengths: &[u8; LITERALS_AND_LENGTHS]) -> [u8; KINDS] {
-        let mut costs = [0; KINDS];
-        costs[..LENGTH].copy_from_slice(&lengths[..LENGTH]);
+    pub fn costs(lengths: &[u8; LITERALS_AND_LENGTHS]) -> [u8; MATCH] {
+        let mut costs = [0; MATCH];
+        costs[..RUN].copy_from_slice(&lengths[..RUN]);
         for (symbol, range) in length_symbols() {
-            costs[LENGTH..][range].fill(lengths[symbol] + LENGTH_EXTRA[symbol] + 1);
+            costs[RUN..][range].fill(lengths[symbol] + LENGTH_EXTRA[symbol] + 1);
         }
         // No match is longer than this run.
-        costs[DISTANCE - 1] = 0;
+        costs[END - 1] = 0;
         costs
     }
 
-    /// Writes the block with the codes of these lengths.
-    pub fn write(
-        &mut self,
-        lengths: &[u8; LITERALS_AND_LENGTHS],
-        distance_lengths: &[u8; DISTANCES],
-        bits: &mut Bits,
-    ) {
-        let (symbols, distances) = (Codes::new(lengths), Codes::new(distance_lengths));
-        let codes = &mut *self.codes;
-        codes.bits[..LENGTH].copy_from_slice(&symbols.bits[..LENGTH]);
-        codes.lens[..LENGTH].copy_from_slice(&symbols.lens[..LENGTH]);
-        codes.bits[DISTANCE..END].copy_from_slice(&distances.bits);
-        codes.lens[DISTANCE..END].copy_from_slice(&distances.lens);
-        (codes.bits[END], codes.lens[END]) =
-            (symbols.bits[END_OF_BLOCK], symbols.lens[END_OF_BLOCK]);
-        let run = self.period.map_or((0, 0), |period| {
-            join(&distance_tokens(period).map(|token| token as u16), codes)
-        });
-        for (symbol, range) in length_symbols().filter(|(symbol, _)| lengths[*symbol] > 0) {
-            let (code, len) = (symbols.bits[symbol], symbols.lens[symbol]);
-            let with_extra = len + u32::from(LENGTH_EXTRA[symbol]);
-            for (extra, length) in (0..).zip(range) {
-                codes.bits[LENGTH + length] = code | extra << len | run.0 << with_extra;
-                codes.lens[LENGTH + length] = with_extra + run.1;
-            }
-        }
-        let (list, codes) = (&self.list[..self.len], &*codes);
+    /// Writes `block`, which was loaded last.
+    pub fn write(&mut self, block: &Block, coding: &Coding, last: bool, bits: &mut Bits) {
+        widest(
+            #[inline(always)]
+            || {
+                coding.write_header(last, bits);
+                self.make_codes(block, coding);
+            },
+        );
+        let (list, codes, lens) = (self.list(), &*self.codes, &*self.code_lens);
         widest(
             #[inline(always)]
             move || {
+                // As many tokens at once as seldom fill a word.
                 bits.locally(
                     #[inline(always)]
-                    |bits| write_all(list, codes, bits),
+                    |bits| match coding.cost / list.len() {
+                        ..=5 => write_all::<6>(list, codes, lens, bits),
+                        6..=8 => write_all::<4>(list, codes, lens, bits),
+                        _ => write_all::<2>(list, codes, lens, bits),
+                    },
                 )
             },
         );
+    }
+
+    #[inline(always)]
+    fn make_codes(&mut self, block: &Block, Coding { lengths, distance_lengths, .. }: &Coding) {
+        let (symbols, distances) = (huffman::codes(lengths), huffman::codes(distance_lengths));
+        let (codes, lens) = (&mut *self.codes, &mut *self.code_lens);
+        for (code, &literal) in codes[..RUN].iter_mut().zip(&symbols) {
+            *code = literal.into();
+        }
+        lens[..RUN].copy_from_slice(&lengths[..RUN]);
+        (codes[END], lens[END]) = (symbols[END_OF_BLOCK].into(), lengths[END_OF_BLOCK]);
+
+        let of_distance = |distance: u16| {
+            let Distance { symbol, extra, extra_bits } = Distance::of(distance);
+            let len = distance_lengths[symbol];
+            (u64::from(distances[symbol]) | u64::from(extra) << len, len + extra_bits)
+        };
+        // Without a period, the codes of runs are those of lengths alone.
+        let run = self.period.map_or((0, 0), of_distance);
+        for (symbol, range) in length_symbols().filter(|(symbol, _)| lengths[*symbol] > 0) {
+            let (code, len) = (u64::from(symbols[symbol]), lengths[symbol]);
+            let with_extra = len + LENGTH_EXTRA[symbol];
+            for (extra, length) in (0..).zip(range) {
+                codes[RUN + length] = code | extra << len | run.0 << with_extra;
+                lens[RUN + length] = with_extra + run.1;
+            }
+        }
+        if self.period.is_none() {
+            for (token, &found) in (MATCH..KINDS).zip(block.matches()) {
+                let (length, distance) = (RUN + length_index(found), of_distance(found.distance));
+                codes[token] = codes[length] | distance.0 << lens[length];
+                lens[token] = lens[length] + distance.1;
+            }
+        }
     }
 }
 
@@ -138,63 +160,57 @@ fn length_symbols() -> impl Iterator<Item = (usize, Range<usize>)> {
     (END_OF_BLOCK + 1..).zip(LENGTH_STARTS.windows(2).map(|pair| pair[0]..pair[1]))
 }
 
-/// The tokens of a distance. The last two may be [`NOTHING`].
 #[inline(always)]
-fn distance_tokens(distance: u16) -> [u32; 3] {
-    let offset = u32::from(distance.wrapping_sub(1));
-    // The exponent is a logarithm that vector instructions can take.
-    let extra = (((offset | 2) as i32 as f32).to_bits() >> 23) - 128;
-    let low = extra.min(RAW_BITS);
-    let marked = offset & ((1 << extra) - 1) | 1 << extra;
-    [
-        DISTANCE as u32 + 2 * extra + (offset >> extra),
-        RAW as u32 + (offset & ((1 << low) - 1) | 1 << low),
-        RAW as u32 + (marked >> low),
-    ]
+fn length_index(found: Match) -> usize {
+    (usize::from(found.len) - SHORTEST_MATCH) % (END - RUN)
 }
 
-/// Gives the number of tokens.
-#[inline(always)]
-fn flatten<const RUNS: bool>(
-    bytes: &[u8],
-    range: Range<usize>,
-    matches: &[Match],
-    list: &mut List,
-) -> usize {
-    let (mut at, mut len) = (range.start as u32, 0);
-    for matches in matches.chunks(BATCH) {
-        // Apart from the loop below, this one can be made of vectors.
-        let (mut tokens, mut used) = ([[0; 2]; BATCH], [1; BATCH]);
-        for ((found, tokens), used) in matches.iter().zip(&mut tokens).zip(&mut used) {
-            tokens[0] = u32::from(found.len) + (LENGTH - SHORTEST_MATCH) as u32;
-            if !RUNS {
-                let [symbol, low, high] = distance_tokens(found.distance);
-                *tokens = [tokens[0] | symbol << 16, low | high << 16];
-                *used = 2 + u32::from(low != NOTHING as u32) + u32::from(high != NOTHING as u32);
-            }
-        }
-        for ((found, tokens), used) in matches.iter().zip(tokens).zip(used) {
-            let literals = (found.at - at) as usize;
-            let room = &mut list[len % ROOM..][..GROUP + 4];
-            match bytes.get(at as usize..at as usize + GROUP) {
-                Some(group) if literals <= GROUP => {
-                    for i in 0..GROUP {
-                        room[i] = group[i].into();
-                    }
-                }
-                _ => widen(&bytes[at as usize..], literals, &mut list[len..]),
-            }
-            len += literals;
-            let tokens = tokens.map(|pair| [pair as u16, (pair >> 16) as u16]);
-            list[len % ROOM..][..4].copy_from_slice(tokens.as_flattened());
-            (at, len) = (found.at + u32::from(found.len), len + used as usize);
-        }
+struct Distance {
+    symbol: usize,
+    extra: u32,
+    extra_bits: u8,
+}
+
+impl Distance {
+    #[inline(always)]
+    fn of(distance: u16) -> Self {
+        let offset = u32::from(distance.wrapping_sub(1));
+        let bits = (offset | 2).ilog2() - 1;
+        let symbol = (2 * bits + (offset >> bits)) as usize % DISTANCES;
+        Self { symbol, extra: offset & ((1 << bits) - 1), extra_bits: bits as u8 }
     }
-    let literals = range.end - at as usize;
-    widen(&bytes[at as usize..], literals, &mut list[len..]);
+}
+
+/// Gives the number of tokens. `token` gives that of a match, which comes with its number.
+#[inline(always)]
+fn flatten(
+    bytes: &[u8],
+    block: &Block,
+    list: &mut List,
+    mut token: impl FnMut(usize, Match) -> usize,
+) -> usize {
+    let (mut at, mut len) = (block.range().start, 0);
+    for (number, &found) in block.matches().iter().enumerate() {
+        let literals = found.at as usize - at;
+        let room = &mut list[len % ROOM..][..GROUP];
+        match bytes.get(at..at + GROUP) {
+            Some(group) if literals <= GROUP => {
+                for i in 0..GROUP {
+                    room[i] = group[i].into();
+                }
+            }
+            _ => widen(&bytes[at..], literals, &mut list[len..]),
+        }
+        len += literals;
+        list[len % ROOM] = token(number, found) as u16;
+        (at, len) = (found.at as usize + usize::from(found.len), len + 1);
+    }
+    let literals = block.range().end - at;
+    widen(&bytes[at..], literals, &mut list[len..]);
     len += literals;
-    list[len..][..4].copy_from_slice(&[END, NOTHING, NOTHING, NOTHING].map(|token| token as u16));
-    (len + 1).next_multiple_of(4)
+    list[len] = END as u16;
+    list[len + 1..][..PADDED_TO].fill(NOTHING as u16);
+    (len + 1).next_multiple_of(PADDED_TO)
 }
 
 /// Makes tokens of at least the first `count` bytes.
@@ -206,51 +222,47 @@ fn widen(bytes: &[u8], count: usize, tokens: &mut [u16]) {
     }
 }
 
+/// Counts the literals and runs of `list`, and adds the other matches, which are in `by_length`.
 #[inline(always)]
-fn count(list: &[u16]) -> Counts {
+fn count(list: &[u16], mut by_length: [u32; END - RUN]) -> [u32; LITERALS_AND_LENGTHS] {
     // Four tables, so that equal neighbours do not wait for each other.
-    const { assert!(CAPACITY + GROUP <= u16::MAX as usize) };
-    let mut tables = [[0u16; KINDS]; 4];
+    let mut tables = [[0u32; END + GROUP]; 4];
     for group in list.as_chunks::<4>().0 {
         for (table, &token) in tables.iter_mut().zip(group) {
-            table[usize::from(token) % KINDS] += 1;
+            table[usize::from(token).min(END)] += 1;
         }
     }
-    let totals: [u32; END] =
-        std::array::from_fn(|token| tables.iter().map(|table| u32::from(table[token])).sum());
-    let (mut counts, mut distance_counts) = ([0; LITERALS_AND_LENGTHS], [0; DISTANCES]);
-    counts[..LENGTH].copy_from_slice(&totals[..LENGTH]);
+    let total = |token: usize| tables.iter().map(|table| table[token]).sum::<u32>();
+    let mut counts = [0; LITERALS_AND_LENGTHS];
+    for literal in 0..RUN {
+        counts[literal] = total(literal);
+        by_length[literal] += total(RUN + literal);
+    }
     counts[END_OF_BLOCK] = 1;
     for (symbol, range) in length_symbols() {
-        counts[symbol] = totals[LENGTH..][range].iter().sum();
+        counts[symbol] = by_length[range].iter().sum();
     }
-    distance_counts.copy_from_slice(&totals[DISTANCE..]);
-    (counts, distance_counts)
-}
-
-/// The bits of `tokens`, as far as they fit, and their number.
-#[inline(always)]
-fn join<const N: usize>(tokens: &[u16; N], codes: &Codes<KINDS>) -> (u64, u32) {
-    let (mut joined, mut len) = (0, 0);
-    for &token in tokens {
-        joined |= codes.bits[usize::from(token) % KINDS].wrapping_shl(len);
-        len += codes.lens[usize::from(token) % KINDS];
-    }
-    (joined, len)
+    counts
 }
 
 #[inline(always)]
-fn write_all(list: &[u16], codes: &Codes<KINDS>, bits: &mut Bits) {
-    for group in list.as_chunks::<4>().0 {
-        let (joined, len) = join(group, codes);
+fn write_all<const N: usize>(
+    list: &[u16],
+    codes: &[u64; KINDS],
+    lens: &[u8; KINDS],
+    bits: &mut Bits,
+) {
+    for group in list.as_chunks::<N>().0 {
+        let (mut joined, mut len) = (0, 0);
+        for &token in group {
+            joined |= codes[usize::from(token)].wrapping_shl(len);
+            len += u32::from(lens[usize::from(token)]);
+        }
         if len <= Bits::MOST {
             bits.put(joined, len);
         } else {
             for &token in std::hint::black_box(group) {
-                bits.put(
-                    codes.bits[usize::from(token) % KINDS],
-                    codes.lens[usize::from(token) % KINDS],
-                );
+                bits.put(codes[usize::from(token)], lens[usize::from(token)].into());
             }
         }
     }

@@ -99,6 +99,19 @@ fn variables_that_can_mislead_the_survey_keep_to_the_size_of_zlib() {
     assert!(too_large.is_empty(), "{too_large:#?}");
 }
 
+/// Coarse cells, short runs, steps that follow each other without a literal, and regular distances.
+#[test]
+fn variables_that_can_mislead_the_quick_search_keep_to_the_size_of_zlib() {
+    let mut too_large = Vec::new();
+    for seed in [172, 1173, 1678, 1776, 1816, 2040, 2526, 2608, 2660, 2949, 3477, 3852] {
+        let kinds::Variable { kind, size, bytes } = kinds::variable(seed, 1000, 200_000);
+        for level in [1, 4] {
+            check_size(&format!("{kind} {seed}"), size, &bytes, Deflate { level }, &mut too_large);
+        }
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
+}
+
 /// As in a field whose steps, or wide rows, are each written twice.
 #[test]
 fn noise_that_comes_twice_is_stored_once() {
