@@ -99,11 +99,13 @@ def growth(rows: list[Json]) -> str:
 
 def field_table(rows: list[Json]) -> Table:
     fields = list(dict.fromkeys(row["field"] for row in rows))
-    table = [["Workload", "Mean", *(f"`{name}`" for name in fields), "One thread", "File size",
+    table = [["Workload", "Mean", "Worst", *(f"`{name}`" for name in fields), "One thread", "File size",
               "netCDF"]]
     for title, group in by_title(rows).items():
         each = {row["field"]: gain([row]) for row in group}
-        table.append([title, f"**{gain(group)}**", *(each.get(name, "") for name in fields),
+        worst = min(group, key=lambda row: row["ratio"])
+        table.append([title, f"**{gain(group)}**", gain([worst]),
+                      *(each.get(name, "") for name in fields),
                       gain(group, "one_thread"), growth(group), netcdf(group)])
     return table
 

@@ -73,6 +73,9 @@ class OnHost(TestCase):
         self.assertEqual(found["forward-puts"]["routes"]["host"], 0)
         deflated = found["write-deflate1"]
         self.assertLess(deflated["shim_file_bytes"], 1.05 * deflated["stock_file_bytes"])
+        hard = found["write-hard"]
+        self.assertLess(hard["stock_file_bytes"], hard["bytes"] / 4)
+        self.assertLess(hard["shim_file_bytes"], hard["stock_file_bytes"])
         for name in ("write-classic", "write-classic-nofill", "model-classic-sync",
                      "forward-classic"):
             self.assertEqual(found[name]["shim_file_bytes"], found[name]["stock_file_bytes"])

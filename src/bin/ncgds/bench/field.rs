@@ -37,6 +37,10 @@ impl Field {
                 Self::Own(planes) => plane.copy_from_slice(&planes[level * len..][..len]),
                 Self::BuiltIn => {
                     let number = (record * layout.variables + variable) * layout.shape[1] + level;
+                    if layout.is_hard {
+                        weather::storm(number, [count[2], count[3]], plane);
+                        continue;
+                    }
                     let points =
                         |axis: usize| (0..count[axis]).map(move |i| start[axis] + i * step);
                     weather::plane(number, points(2), points(3), plane);

@@ -51,6 +51,8 @@ pub struct Layout {
     pub is_steady: bool,
     /// Without one, they hold the built-in field, as floats.
     pub source: Option<Source>,
+    /// The built-in field is the hard one. Calls then take whole planes.
+    pub is_hard: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,5 @@
-//! The built-in field: planes of floats with structure at every scale, of four kinds in turn.
+//! The built-in fields: planes of floats with structure at every scale. Those of the ordinary field
+//! are of four kinds in turn.
 //!
 //! A smooth wave with white noise would flatter us, since zlib labours over noise and we skip it.
 //! Real fields have bytes that are neither noise nor runs, and those take both sides their time.
@@ -42,16 +43,40 @@ pub fn plane(
     xs: impl Iterator<Item = usize>,
     bytes: &mut [u8],
 ) {
+    fill(number, ys, xs, bytes, |anomaly, _| quantity(number, anomaly));
+}
+
+/// Writes plane `number` of the hard field: a cloud model's potential temperature around one storm.
+///
+/// Away from the storm, values differ only in their last bits, in patterns that repeat. So no byte is
+/// noise, and all that is not a run must be searched.
+pub fn storm(number: usize, [ny, nx]: [usize; 2], bytes: &mut [u8]) {
+    let (level, strength) = ((number % 40) as f32, 0.5f32.powi((number % 9) as i32));
+    fill(number, 0..ny, 0..nx, bytes, |anomaly, [y, x]| {
+        let from_middle = |at: usize, len: usize| (at as f32 / len as f32 - 0.5).powi(2);
+        let nearness = 1.0 / (1.0 + 200.0 * (from_middle(y, ny) + from_middle(x, nx)));
+        300.0 + 2.7 * level + strength * anomaly * (0.002 + 8.0 * nearness.powi(2))
+    });
+}
+
+/// `value` gets the anomaly at a point, and the point.
+fn fill(
+    number: usize,
+    ys: impl Iterator<Item = usize>,
+    xs: impl Iterator<Item = usize>,
+    bytes: &mut [u8],
+    value: impl Fn(f32, [usize; 2]) -> f32,
+) {
     let profiles = |axis: usize, at| -> [f32; TERMS] {
         let seed = |term| scramble(((number * 2 + axis) * TERMS + term) as u64);
         std::array::from_fn(|term| profile(seed(term), at))
     };
-    let columns: Vec<_> = xs.map(|x| profiles(1, x)).collect();
+    let columns: Vec<_> = xs.map(|x| (x, profiles(1, x))).collect();
     for (y, row) in ys.zip(bytes.chunks_exact_mut(columns.len() * size_of::<f32>())) {
         let weights = profiles(0, y);
-        for (value, column) in row.chunks_exact_mut(size_of::<f32>()).zip(&columns) {
+        for (place, (x, column)) in row.chunks_exact_mut(size_of::<f32>()).zip(&columns) {
             let anomaly = weights.iter().zip(column).map(|(a, b)| a * b).sum();
-            value.copy_from_slice(&quantity(number, anomaly).to_ne_bytes());
+            place.copy_from_slice(&value(anomaly, [y, *x]).to_ne_bytes());
         }
     }
 }

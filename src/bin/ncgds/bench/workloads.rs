@@ -93,6 +93,7 @@ pub fn runs_on_fields(name: &str) -> bool {
         format: Format::Netcdf4,
         is_steady: false,
         source: None,
+        is_hard: false,
     };
     for_fields(any).any(|(known, ..)| known == name)
 }
@@ -217,6 +218,7 @@ fn on_field(size: Size, field: &OwnField) -> impl Iterator<Item = Workload> {
         format: Format::Netcdf4,
         is_steady: false,
         source: Some(*source),
+        is_hard: false,
     };
     for_fields(raw).map(move |(name, title, task)| Workload {
         name: format!("{name}@{variable}"),
@@ -238,6 +240,7 @@ fn built_in(size: Size) -> Vec<Workload> {
         format: Format::Netcdf4,
         is_steady: false,
         source: Option::None,
+        is_hard: false,
     };
     let chunked = |chunks, codec| layout(1, [8, 32, 256, 512], chunks, codec);
     let field = |codec| chunked([1, 2, 256, 512], codec);
@@ -245,6 +248,12 @@ fn built_in(size: Size) -> Vec<Workload> {
     let by_level = chunked([1, 1, 256, 512], Deflate(1));
     let across = chunked([8, 1, 64, 512], Deflate(1));
     let one_chunk = layout(1, [1, 128, 256, 512], [1, 128, 256, 512], Deflate(1));
+    let hard = |codec| Layout {
+        shape: [40usize.div_ceil(divisor.pow(2)), 120, 60, 60],
+        chunks: Some([1, 1, 60, 60]),
+        is_hard: true,
+        ..field(codec)
+    };
     let wrf = layout(100, [3, 10, 96, 128], [1, 10, 48, 64], Deflate(2));
     let series = Layout { shape: [100_000 / divisor.pow(2), 1, 1, 1], chunks: Option::None, ..raw };
     let classic = |layout| Layout { format: Format::Classic, ..layout };
@@ -258,6 +267,12 @@ fn built_in(size: Size) -> Vec<Workload> {
 
     #[rustfmt::skip]
     let table = [
+        ("write-hard", "Write the hard field, deflate 1", write(hard(Deflate(1)), Records, Stored)),
+        ("write-hard-deflate4", "Write the hard field, deflate 4",
+            write(hard(Deflate(4)), Records, Stored)),
+        ("write-hard-unshuffled", "Write the hard field, deflate 1 without shuffle",
+            write(hard(Unshuffled(1)), Records, Stored)),
+        ("read-hard", "Read the hard field, deflate 1", read(hard(Deflate(1)), Records, Stored)),
         ("write-levels", "Write one model level per call (deflate level 1)",
             write(by_level, Levels, Stored)),
         ("read-levels", "Read one model level per call (deflate level 1)",
