@@ -3,6 +3,7 @@
 #define PATTERN_H
 
 #include "support.h"
+#include "traffic.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -80,16 +81,6 @@ bool chores_write(const struct pattern *pattern);
 /* Does a chore for the time with this index. It gives the bytes of numbers that it put. */
 size_t do_chore(const struct pattern *pattern, enum chore chore, size_t index, const char *path,
                 int *ncid);
-
-/* traffic.c */
-struct traffic {
-    size_t bytes, calls; /* of read and write system calls together */
-    size_t bytes_read, bytes_written;
-};
-struct traffic traffic_so_far(void);
-struct traffic traffic_since(struct traffic start);
-/* Unlike process_bytes(), it adds nothing to the traffic. */
-size_t resident_bytes(void);
 
 /* play.c */
 struct outcome {

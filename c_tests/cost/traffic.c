@@ -33,6 +33,7 @@ struct traffic traffic_since(struct traffic start)
     read_proc("/proc/self/io", io, sizeof io);
     struct traffic traffic = {
         .calls = field(io, "syscr:") + field(io, "syscw:") - excluded.calls - start.calls,
+        .reads = field(io, "syscr:") - excluded.calls - start.reads,
         .bytes_read = field(io, "rchar:") - excluded.bytes_read - start.bytes_read,
         .bytes_written = field(io, "wchar:") - start.bytes_written,
     };

@@ -15,6 +15,11 @@ ncgds_test(own_files_fortran PROGRAM own_files ARGS fortran
 
 ncgds_test(quantized STACKS mpi MEMORY host simulator LAUNCHER ${ranks} 2)
 
+ncgds_test(sparse_reads SOURCES sparse_reads.c bands.c ../cost/traffic.c
+    STACKS mpi LAUNCHER ${ranks} 2)
+ncgds_test(sparse_reads PROGRAM sparse_reads
+    STACKS system-openmpi MEMORY simulator LAUNCHER ${ranks} 2)
+
 ncgds_test(failing_rank SOURCES failing_rank.c bands.c LIBRARIES simgpu-header
     STACKS system-openmpi conda-mpich LAUNCHER ${ranks} 2)
 ncgds_test(failing_rank PROGRAM failing_rank

@@ -91,13 +91,23 @@ impl Dataset {
     /// libnetcdf is asked, since HDF5 copies a whole property list to answer. They differ only if
     /// HDF5 has ignored the program's setting, because the dataset is open twice.
     pub fn stock_cache(&self, netcdf: &Netcdf, variable: &VariableInfo) -> Result<StockCache> {
-        let (hdf5, (mut bytes, mut slots)) = (self.hdf5, netcdf.chunk_cache(variable)?);
-        // libnetcdf may not have passed this size on.
-        if bytes == 0 {
-            let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
-            call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut 0.0))?;
+        match netcdf.chunk_cache(variable)? {
+            // libnetcdf may not have passed this size on.
+            (0, _) => self.hdf5_cache(),
+            (bytes, slots) => Ok(self.cache_of(bytes, slots)),
         }
-        Ok(StockCache { bytes, slots, sieves: hdf5.version >= (2, 0, 0) })
+    }
+
+    /// The same from HDF5 itself. In a shared file, libnetcdf does not pass on its default.
+    pub fn hdf5_cache(&self) -> Result<StockCache> {
+        let (hdf5, mut bytes, mut slots) = (self.hdf5, 0, 0);
+        let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
+        call!(hdf5, H5Pget_chunk_cache(list.1, &mut slots, &mut bytes, &mut 0.0))?;
+        Ok(self.cache_of(bytes, slots))
+    }
+
+    fn cache_of(&self, bytes: usize, slots: usize) -> StockCache {
+        StockCache { bytes, slots, sieves: self.hdf5.version >= (2, 0, 0) }
     }
 
     /// True if no chunk has ever been stored.

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 
 /// Reads, with zeros past the end of the file.
 pub fn read_or_zero(file: &File, mut at: u64, mut buffer: &mut [u8]) -> io::Result<()> {
@@ -84,6 +85,13 @@ pub fn may_report_late(file: &File) -> bool {
         let mut about: libc::statfs = std::mem::zeroed();
         libc::fstatfs(file.as_raw_fd(), &mut about) != 0 || !LOCAL.contains(&(about.f_type as u32))
     }
+}
+
+/// Whether a file is on one of the file systems that [`may_report_late`] knows as local.
+pub fn is_local(path: &Path) -> bool {
+    // Closing any other kind of descriptor would drop the program's POSIX locks on the file.
+    let file = File::options().read(true).custom_flags(libc::O_PATH).open(path);
+    file.is_ok_and(|file| !may_report_late(&file))
 }
 
 /// Network file systems report the errors of earlier writes at any close, a duplicate's included.

@@ -16,7 +16,6 @@ void limit_memory(int world_rank)
 
 struct bytes {
     long long host, device;
-    long long past_end;   /* those of `host` in gets that we complete with fill */
     long long own_chunks; /* those of `device` that are whole deflated chunks of one rank */
 };
 
@@ -33,15 +32,6 @@ static bool is_whole_chunks(const struct scenario *s, const struct var *var,
     return true;
 }
 
-static bool reaches_past_end(const struct var *var, const struct action *action,
-                             const struct slab *slab)
-{
-    for (int d = 0; d < var->ndims; d++)
-        if (slab->start[d] + (slab->count[d] - 1) * slab->stride[d] >= action->extent[d])
-            return true;
-    return false;
-}
-
 static void add_action(struct bytes *bytes, const struct scenario *s, const struct action *action)
 {
     const struct var *var = &s->vars[action->var];
@@ -50,8 +40,6 @@ static void add_action(struct bytes *bytes, const struct scenario *s, const stru
         long long size = value_count(var, &part->slab) * size_of_atomic(part->type);
         bool device = part->on_device && on_device();
         *(device ? &bytes->device : &bytes->host) += size;
-        if (!device && action->verb != PUT && reaches_past_end(var, action, &part->slab))
-            bytes->past_end += size;
         /* A small limit may leave the GPU no room to compress. */
         const struct limits *limit = &limits[s->world_rank[rank]];
         if (device && action->verb == PUT && var->codec == DEFLATE && !action->overlapping &&
@@ -75,7 +63,8 @@ static bool took_its_routes(const struct scenario *s, const struct var *var, boo
     long long staged = report_bytes(path, name, direction, "staged");
     long long host = report_bytes(path, name, direction, "host");
     long long stock = report_bytes(path, name, direction, "stock");
-    if (host + stock == due.host && (is_filtered(var) ? stock == 0 : host <= due.past_end) &&
+    /* Of an unfiltered variable, we carry only fill and the gets of few values. */
+    if (host + stock == due.host && (is_filtered(var) ? stock == 0 : !put || host == 0) &&
         cufile + staged == due.device && cufile >= due.own_chunks)
         return true;
     fprintf(stderr,

@@ -156,10 +156,31 @@ impl MpiFile {
     pub fn read(&self, at: u64, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the bytes are ours to write.
         unsafe { self.transfer(self.mpi.MPI_File_read_at, at, bytes.as_mut_ptr(), bytes.len()) }
-            .map_err(|why| {
-                let cause = format!("cannot read {}: {why}; check the file system", self.name);
-                Error::because(ErrorKind::File, cause)
-            })
+            .map_err(|why| self.read_failed(why))
+    }
+
+    /// The same with zeros past the end of the file, as HDF5 reads. Space that has been given to
+    /// unfiltered values need not have been written.
+    pub fn read_or_zero(&self, at: u64, bytes: &mut [u8]) -> Result<()> {
+        for (at, bytes) in (at as i64..).step_by(LONGEST).zip(bytes.chunks_mut(LONGEST)) {
+            let (mpi, mut status, mut moved) = (self.mpi, Status::default(), 0);
+            let (start, len) = (bytes.as_mut_ptr().cast(), bytes.len() as c_int);
+            // SAFETY: the bytes are ours to write, and the status is that of the call before.
+            unsafe {
+                let code =
+                    (mpi.MPI_File_read_at)(self.handle, at, start, len, self.byte, &mut status);
+                mpi.outcome(code, None).map_err(|why| self.read_failed(why))?;
+                (mpi.MPI_Get_elements_x)(&status, self.byte, &mut moved);
+            }
+            let unread = bytes.get_mut(moved as usize..);
+            unread.ok_or_else(|| self.read_failed("MPI-IO gave no count".into()))?.fill(0);
+        }
+        Ok(())
+    }
+
+    fn read_failed(&self, why: String) -> Error {
+        let cause = format!("cannot read {}: {why}; check the file system", self.name);
+        Error::because(ErrorKind::File, cause)
     }
 
     /// Writes on this rank alone. A failure fails the file.

@@ -3,6 +3,7 @@
 //! libnetcdf has HDF5 read metadata collectively, so a rank that read a header alone could wait for
 //! a broadcast that never comes. We read it only just after libnetcdf has, when HDF5 has it at hand.
 
+use super::cache_model::CacheModel;
 use super::file::SharedCall;
 use crate::model::{Key, Plan};
 use crate::native::hdf5::Hid;
@@ -15,7 +16,7 @@ use crate::sys::library_lock::{Guarded, LibraryLock};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::cell::{RefCell, RefMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// MPI counts bytes in an `int`, and a chunk may grow when it is filtered.
 const LARGEST_CHUNK: usize = 1 << 30;
@@ -24,6 +25,22 @@ const LARGEST_CHUNK: usize = 1 << 30;
 pub struct SharedVariable {
     pub plan: Plan,
     chunks: Mutex<Chunks>,
+    cache_model: OnceLock<Option<Mutex<CacheModel>>>,
+}
+
+impl SharedVariable {
+    /// For an independent get of an unfiltered variable. None if HDF5 caches none of its chunks, and
+    /// so reads just the values.
+    pub(super) fn cache_model(&self, call: SharedCall) -> Option<MutexGuard<'_, CacheModel>> {
+        let model = || {
+            // Another rank might change a cached chunk of a writable file.
+            (!self.plan.contiguous && !call.file.mpi.writable).then_some(())?;
+            let (cache, bytes) = (call.io.dataset.hdf5_cache().ok()?, self.plan.chunk_bytes());
+            let capacity = (cache.bytes / bytes).min(cache.slots);
+            (capacity > 0).then(|| Mutex::new(CacheModel::new(bytes, capacity)))
+        };
+        self.cache_model.get_or_init(model).as_ref().map(Mutex::lock)
+    }
 }
 
 impl CacheOwner for SharedVariable {
@@ -109,7 +126,7 @@ pub fn variable(call: SharedCall, netcdf: &Netcdf, info: &VariableInfo) -> Plann
         let stock = (!plan.filters.is_empty()).then(|| io.dataset.stock_cache(netcdf, info).ok());
         let stock = stock.flatten().unwrap_or(StockCache { bytes: 0, slots: 0, sieves: false });
         let chunks = Mutex::new(Chunks::new(Shape::of(&plan, stock)));
-        Ok(Arc::new(SharedVariable { plan, chunks }))
+        Ok(Arc::new(SharedVariable { plan, chunks, cache_model: OnceLock::new() }))
     };
     variable.get_or_insert_with(work_out).clone()
 }

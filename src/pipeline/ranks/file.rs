@@ -8,10 +8,15 @@ use crate::native::mpi::{Comm, MpiFile};
 use crate::note::Note;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
 use crate::store::hdf5_mpi::MpiStore;
+use crate::sys::file::is_local;
 use crate::sys::library_lock::LibraryLock;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+
+/// [`SharedFile::read_cost`] on a local file system, and on one where a read may wait for a server.
+pub(super) const LEAST_READ_COST: usize = 8 << 10;
+const REMOTE_READ_COST: usize = 128 << 10;
 
 pub struct SharedFile {
     pub mpi: Arc<MpiFile>,
@@ -23,6 +28,7 @@ pub struct SharedFile {
     disk: OnceLock<Option<Arc<DiskFile>>>,
     /// `disk` has been written since the last [`Self::publish_writes`].
     is_disk_dirty: AtomicBool,
+    is_local: OnceLock<bool>,
 }
 
 impl SharedFile {
@@ -32,7 +38,14 @@ impl SharedFile {
         path: Option<PathBuf>,
         policy: CufilePolicy,
     ) -> Self {
-        Self { mpi, number, path, policy, disk: OnceLock::new(), is_disk_dirty: false.into() }
+        let (disk, is_disk_dirty, is_local) = Default::default();
+        Self { mpi, number, path, policy, disk, is_disk_dirty, is_local }
+    }
+
+    /// So many more bytes in one read take about as long as another read.
+    pub(super) fn read_cost(&self) -> usize {
+        let is_local = self.is_local.get_or_init(|| self.path.as_deref().is_some_and(is_local));
+        if *is_local { LEAST_READ_COST } else { REMOTE_READ_COST }
     }
 
     /// The file as cuFile needs it.

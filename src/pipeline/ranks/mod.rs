@@ -14,23 +14,27 @@ mod encoder;
 mod through_hdf5;
 
 mod direct;
+mod sparse;
 
 // What the ranks agree on, and send each other.
 mod parcels;
 mod schedule;
 
 mod datasets;
+
+mod cache_model;
 mod file;
 
 pub use datasets::{forget_all, forget_chunks, forget_dataset, note_header};
 pub use file::{RankValues, SharedFile};
 
 use crate::error::Result;
-use crate::model::{Direction, Plan, RangeStatus};
+use crate::model::{Direction, RangeStatus};
 use crate::native::Io;
 use crate::native::netcdf::{Netcdf, VariableInfo};
 use crate::note::Note;
 use crate::sys::library_lock::LibraryLock;
+use datasets::SharedVariable;
 use file::SharedCall;
 
 /// Does the work of `io`, which libnetcdf may have asked for with other values than the caller's.
@@ -45,18 +49,18 @@ pub fn transfer(
     let comm = io.is_collective().then_some(&file.mpi.comm);
     let call = SharedCall { lock, file, io, direction, comm };
     let variable = datasets::variable(call, netcdf, info);
-    let plan: std::result::Result<&Plan, Note> = match &variable {
+    let unfiltered: std::result::Result<&SharedVariable, Note> = match &variable {
         _ if direction == Direction::Put && !file.mpi.writable => Err(Note::ReadOnly),
         Ok(variable) if !variable.plan.filters.is_empty() => match (direction, comm) {
             (Direction::Put, None) => Err(Note::IndependentPut),
             (Direction::Put, Some(comm)) => return put::put(call, comm, &variable.plan, values),
             (Direction::Get, _) => return get::get(call, variable, values),
         },
-        Ok(variable) => Ok(&variable.plan),
+        Ok(variable) => Ok(variable),
         Err(why) => Err(why.clone()),
     };
     if direction == Direction::Put {
         forget_chunks(lock, io.dataset);
     }
-    through_hdf5::transfer(call, info.element, plan, values)
+    through_hdf5::transfer(call, info.element, unfiltered, values)
 }
