@@ -77,6 +77,7 @@ notes! {
     // A variable is left to libnetcdf.
     Indirect => "strings and vlens are left to libnetcdf", None;
     ForeignType => "the stored type needs HDF5's own conversion", Creator("use a native type");
+    UnfilteredInMemory => "values that are in memory with no filter are left to libnetcdf", None;
     Layout => "compact, virtual or external storage", Creator("make it chunked or contiguous");
     Shape => "the dataset's shape differs from its dimensions", Anyone("rewrite it with nccopy");
     Linked => "it is behind an external link", Anyone("open the file that holds it");

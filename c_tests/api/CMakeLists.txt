@@ -3,6 +3,10 @@ ncgds_test(bad_input STACKS conda-4.7.4)
 ncgds_test(bad_device_buffers MEMORY device)
 ncgds_test(record_variables MEMORY host device SHIM preloaded linked)
 ncgds_test(record_variables STACKS conda-4.7.4 MEMORY host simulator)
+ncgds_test(images LIBRARIES hdf5 MEMORY host device)
+# Stock 4.7.4 aborts on a damaged image.
+ncgds_test(images STACKS conda-4.7.4 LIBRARIES hdf5
+    ARGS --except damaged_images_and_missing_chunks_give_what_they_do_under_stock)
 ncgds_test(routing SHIM preloaded linked)
 ncgds_test(stock_bugs LIBRARIES hdf5 MEMORY host device)
 ncgds_test(converted_fill STACKS conda-4.7.4)

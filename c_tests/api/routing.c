@@ -65,12 +65,13 @@ TEST(files_without_the_flag_are_left_to_stock)
     expect_open("0.nc", NC_NOWRITE, "stock");
 }
 
-TEST(the_flag_on_an_open_takes_a_classic_file_but_no_diskless_one)
+TEST(the_flag_on_an_open_takes_a_classic_file_but_no_writable_diskless_one)
 {
     expect_create(NC_64BIT_OFFSET, NC_FORMAT_64BIT_OFFSET, "stock");
     expect_open("0.nc", NC_HDF5GDS, "gds");
     expect_create(GDS | NC_DISKLESS | NC_PERSIST, NC_FORMAT_NETCDF4, "stock");
-    expect_open("1.nc", NC_HDF5GDS | NC_DISKLESS, "stock");
+    expect_open("1.nc", NC_HDF5GDS | NC_DISKLESS | NC_WRITE, "stock");
+    expect_open("0.nc", NC_HDF5GDS | NC_DISKLESS, "stock");
 }
 
 TEST(ncgds_vfd_opts_in_every_file_on_disk)

@@ -63,6 +63,10 @@ class Enable(Case):
                 self.assertAccelerated()
                 self.assertNotAccelerated("before.nc")
 
+    def test_a_file_in_memory_is_decoded(self):
+        job("from_bytes", STOCK)
+        self.assertCarried("read", BYTES, "image")
+
     def test_files_that_are_open_go_on_as_before(self):
         job("with_files_open")
         self.assertAccelerated()

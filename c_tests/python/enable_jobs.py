@@ -57,6 +57,14 @@ def before_the_import():
     write()
 
 
+def from_bytes(path):
+    import netCDF4
+
+    ncgds.enable()
+    with netCDF4.Dataset("image", memory=pathlib.Path(path).read_bytes()) as file:
+        assert (file["v"][:] == field()).all()
+
+
 def in_the_background(*patterns):
     import resource
     import signal

@@ -30,9 +30,10 @@ static void check_left_to_libnetcdf(const struct file *file, const struct var *v
 static void check_report(const struct file *file)
 {
     bool ours = is_netcdf4(file) && !file->diskless;
+    bool is_image = is_netcdf4(file) && file->diskless && !file->writable;
     /* The flag has a classic file accelerated only from its next open on, which may never come. */
     if (is_netcdf4(file) || file->diskless || !file->flag)
-        CHECK(strcmp(report_driver(file->path), file->diskless ? "stock" : "gds") == 0);
+        CHECK(strcmp(report_driver(file->path), file->diskless && !is_image ? "stock" : "gds") == 0);
     for (int put = 0; put < 2; put++) {
         const char *direction = put ? "written" : "read";
         long long carried = report_pipeline(file->path, NULL, direction);

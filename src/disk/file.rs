@@ -9,7 +9,7 @@ use super::scratch::Scratch;
 use crate::error::{Error, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceFile};
 use crate::sys::closing_mark::ClosingMark;
-use crate::sys::file::{late_error, may_report_late, with_range_lock};
+use crate::sys::file::{absent, late_error, may_report_late, with_range_lock};
 use crate::sys::turn::Turn;
 use crate::sys::workers::{Job, Task};
 use crate::sys::{guard, lock};
@@ -62,6 +62,8 @@ pub struct DiskFile {
     pub(super) name: String,
     /// It was opened for the gds route, which answers for its errors.
     pub for_netcdf: bool,
+    /// The library that holds it in memory, if it is an [image](Self::image).
+    image_of: Option<usize>,
     /// It was empty when it was opened.
     pub is_new: bool,
     /// It is written by commits. Otherwise each write goes straight to the file.
@@ -122,12 +124,44 @@ impl DiskFile {
         committer: Option<Box<dyn Committer>>,
     ) -> io::Result<Arc<Self>> {
         let (file, metadata) = file.metadata().map(|metadata| (Arc::new(file), metadata))?;
-        let (len, for_netcdf) = (metadata.len(), committer.is_some());
+        let (id, len) = (FileId::from(&metadata), metadata.len());
+        Ok(Self::of(file, (id, len), path, writable, policy, committer).listed())
+    }
+
+    /// A read-only file of `len` bytes that the `library` of this number holds in memory. None of them
+    /// can be had from here, and it takes no descriptor.
+    pub fn image(library: usize, len: u64, name: &Path) -> Arc<Self> {
+        let file = Self::of(absent(), (FileId(0, 0), len), name, false, CufilePolicy::Off, None);
+        Self { image_of: Some(library), for_netcdf: true, ..file }.listed()
+    }
+
+    #[inline]
+    pub fn is_image(&self) -> bool {
+        self.image_of.is_some()
+    }
+
+    /// Call when the `library` has shut down. It tells us of each other file's close by itself.
+    pub fn close_images_of(library: usize) {
+        let open = lock(&OPEN);
+        let images =
+            open.iter().filter_map(Weak::upgrade).filter(|it| it.image_of == Some(library));
+        images.for_each(|image| image.closed.store(true, Relaxed));
+    }
+
+    fn of(
+        file: Arc<File>,
+        (id, len): (FileId, u64),
+        path: &Path,
+        writable: bool,
+        policy: CufilePolicy,
+        committer: Option<Box<dyn Committer>>,
+    ) -> Self {
+        let for_netcdf = committer.is_some();
         let (mut committer, mut known) = (committer.filter(|_| writable), Known::of_len(len));
         let commits = committer.is_some();
         let synced = committer.as_mut().map_or(0, |it| it.survey(&file, len, &mut known));
-        let new = Arc::new(Self {
-            id: FileId::from(&metadata),
+        Self {
+            id,
             device: DeviceFile::new(file.clone(), writable, policy),
             descriptor: file.as_raw_fd(),
             synced: AtomicU64::new(synced),
@@ -136,6 +170,7 @@ impl DiskFile {
             file,
             name: printable(path.as_os_str().as_bytes()),
             for_netcdf,
+            image_of: None,
             is_new: len == 0,
             commits,
             allocated: AtomicU64::new(0),
@@ -162,11 +197,15 @@ impl DiskFile {
             committer: committer.map(Mutex::new),
             scratch: Scratch::default(),
             ledger: Arc::default(),
-        });
+        }
+    }
+
+    fn listed(self) -> Arc<Self> {
+        let new = Arc::new(self);
         let mut open = lock(&OPEN);
         open.retain(|file| file.strong_count() > 0);
         open.push(Arc::downgrade(&new));
-        Ok(new)
+        new
     }
 
     /// What the library gives as this file's handle.

@@ -163,6 +163,7 @@ fn by_libnetcdf(lock: &LibraryLock, call: &Call, device: Option<&DeviceSpan>) ->
             outside_section(|| exclusively(stack, ncid, || stock.transfer(Some(why), collective)))
         }
         Some(Route::Classic) | None => outside_section(|| stock.transfer(None, false)),
+        Some(Route::Gds(disk)) if disk.is_image() => stock.transfer(None, false),
         Some(Route::Gds(disk)) => {
             pipeline::let_queue_go_first(&mut lock.held_throughout(), &disk);
             let status = stock.transfer(disk.has_guest().then_some(Note::HasGuest), false);

@@ -97,12 +97,13 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     }
     let on_disk = !opening.in_memory && mode & (mode::DISKLESS | mode::INMEMORY | mode::MMAP) == 0;
     let writable = create || mode & mode::WRITE != 0;
+    let is_image = !(on_disk || writable || parallel) && mode & mode::MMAP == 0;
     let wanted = match &settings.vfd {
         Vfd::Off => Driver::Stock,
-        _ if is_users || !on_disk => Driver::Stock,
+        _ if is_users || !(on_disk || is_image) => Driver::Stock,
         _ if flagged => Driver::Gds,
         Vfd::Gds => Driver::Gds,
-        Vfd::Other { name, config } if !parallel => {
+        Vfd::Other { name, config } if on_disk && !parallel => {
             Driver::Other { name: name.clone(), config: config.clone() }
         }
         _ => Driver::Stock,
@@ -134,13 +135,21 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         Driver::Stock => (opening.call(mode, false)?, Reached::Nothing),
         _ => {
             let settings = &settings;
-            let selection =
-                Selection { driver: &driver, settings, earlier, create, writable, parallel };
+            let selection = Selection {
+                driver: &driver,
+                settings,
+                earlier,
+                create,
+                writable,
+                parallel,
+                is_image,
+            };
             opening.with_driver(mode, &selection, flagged)?
         }
     };
     let format = if is_users { Format::User } else { netcdf.format(ncid) };
-    let may_be_classic_route = format == Format::Classic && wants_gds && mode & mode::SHARE == 0;
+    let may_be_classic_route =
+        format == Format::Classic && wants_gds && on_disk && mode & mode::SHARE == 0;
     let classic =
         may_be_classic_route.then(|| classic::take_over(stack, ncid, settings.cufile)).flatten();
     let needs_id =
@@ -153,7 +162,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         _ if is_users => forward(Note::UserFormat),
         _ if format == Format::Pnetcdf => forward(Note::Pnetcdf),
         _ if format == Format::Other => forward(Note::OtherFormat),
-        _ if !on_disk => forward(Note::InMemory),
+        _ if !(on_disk || (is_image && format.is_hdf5())) => forward(Note::InMemory),
         _ if classic.is_some() => Ok(Route::Classic),
         _ if may_be_classic_route && opening.is_url() => forward(Note::NotOnDisk),
         _ if may_be_classic_route => forward(Note::UnknownClassic),
@@ -163,7 +172,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         }
         (_, Driver::Stock) if settings.vfd == Vfd::Off => forward(Note::SwitchedOff),
         (_, Driver::Stock) => forward(Note::NotOptedIn),
-        (Reached::Unhookable(error), ..) if flagged => Err(error),
+        (Reached::Unhookable(error), ..) if flagged && on_disk => Err(error),
         (Reached::Unhookable(error), ..) => forward(Note::Unhookable(error)),
         (Reached::Declined(why), ..) => forward(why),
         (_, Driver::Other { .. }) => forward(Note::AnotherDriver),

@@ -15,7 +15,9 @@ use crate::pipeline::ranks;
 use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::limits::page_size;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Objects of so many pages and more start on a page, for DMA. That costs under 1% of their space.
@@ -36,6 +38,8 @@ pub struct Selection<'a> {
     pub create: bool,
     pub writable: bool,
     pub parallel: bool,
+    /// The file is to be read from memory.
+    pub is_image: bool,
 }
 
 /// What came of it.
@@ -73,6 +77,9 @@ impl Selection<'_> {
             let (id, file) = MpiFile::open(hdf5, &open, self.writable);
             let reached = |file| Reached::Parallel(file, Hdf5File { hdf5, id });
             return Ok((id, file.map_or_else(Reached::WithoutMpiIo, reached)));
+        }
+        if self.is_image {
+            return open_image(hdf5, open);
         }
         if !hdf5.has_default_driver(open.fapl)? {
             return Ok(((open.proceed)(), Reached::Nothing));
@@ -113,6 +120,21 @@ impl Selection<'_> {
         };
         Ok((id, reached))
     }
+}
+
+/// The driver stays the one that libnetcdf has chosen, and only the decoding is ours.
+fn open_image(hdf5: &'static Hdf5, open: Open) -> Result<(Hid, Reached)> {
+    if !driver::is_registered(hdf5) && !keep_watch(hdf5) {
+        return Ok(((open.proceed)(), Reached::Declined(Note::Hdf5Unwatched)));
+    }
+    driver::register(hdf5)?;
+    let file = Hdf5File { hdf5, id: (open.proceed)() };
+    let name = Path::new(OsStr::from_bytes(open.name.to_bytes()));
+    let reached = match (file.id >= 0).then(|| file.len_if_read_only()).flatten() {
+        Some(len) => Reached::Gds(DiskFile::image(hdf5.stack, len, name), file),
+        None => Reached::Declined(Note::InMemory),
+    };
+    Ok((file.id, reached))
 }
 
 /// Sees to it that we hear when HDF5 shuts down, and when others open our files. False if we cannot.

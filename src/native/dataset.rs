@@ -98,7 +98,25 @@ impl Dataset {
         }
     }
 
-    /// The same from HDF5 itself. In a shared file, libnetcdf does not pass on its default.
+    /// The same for a file in memory, which may have HDF5's default in place of libnetcdf's. That is
+    /// only worth asking about if it could be too small for the variable's `extent`.
+    pub fn image_cache(
+        &self,
+        netcdf: &Netcdf,
+        variable: &VariableInfo,
+        extent: &[usize],
+    ) -> Result<StockCache> {
+        const SMALLEST_DEFAULT: usize = 1 << 20;
+        let bytes =
+            extent.iter().fold(variable.element.size(), |bytes, &it| bytes.saturating_mul(it));
+        if bytes > SMALLEST_DEFAULT {
+            self.hdf5_cache()
+        } else {
+            self.stock_cache(netcdf, variable)
+        }
+    }
+
+    /// The same from HDF5 itself. For a shared file, libnetcdf does not pass on its default.
     pub fn hdf5_cache(&self) -> Result<StockCache> {
         let (hdf5, mut bytes, mut slots) = (self.hdf5, 0, 0);
         let list = hdf5.own(call!(hdf5, H5Dget_access_plist(self.id)))?;
@@ -143,7 +161,7 @@ impl Dataset {
     /// `H5Dread_chunk`.
     ///
     /// # Safety
-    /// The file's driver must accept `buffer` for a read of any size.
+    /// The file's driver must accept `buffer` for a read of the stored chunk.
     pub unsafe fn read_chunk(&self, key: &[usize], buffer: *mut c_void) -> Result<ChunkLookup> {
         let (c, at, mut skipped) = (&self.hdf5.c, coordinates(key), 0);
         self.hdf5.quietly(|| {
@@ -164,6 +182,38 @@ impl Dataset {
                 _ => Err(Error::new(ErrorKind::File)),
             }
         })
+    }
+
+    /// The stored length of a chunk of a filtered dataset, if the file has it.
+    pub fn filtered_chunk_len(&self, key: &[usize]) -> Result<Option<usize>> {
+        let (hdf5, at, mut len) = (self.hdf5, coordinates(key), 0);
+        let is_known_to_miss = || {
+            function_that_misses_chunks(hdf5).is_some()
+                && hdf5.failed_in(c"H5D__get_chunk_storage_size")
+        };
+        hdf5.quietly(|| {
+            match call!(hdf5, H5Dget_chunk_storage_size(self.id, at.as_ptr(), &mut len)) {
+                Ok(_) if len > 0 => Ok(Some(len as usize)),
+                Err(_) if is_known_to_miss() => Ok(None),
+                // An ordinary read gives fill for a missing chunk, and fails on a damaged index.
+                _ => self.read_one_value(key).map(|()| None),
+            }
+        })
+    }
+
+    /// Copies a chunk as it is stored, and gives its filter mask. Fails unless `bytes` has its length.
+    ///
+    /// # Safety
+    /// The dataset has filters. Of any other, HDF5 tells the length that a chunk should have, but
+    /// copies as much as a damaged index says.
+    pub unsafe fn copy_filtered_chunk(&self, key: &[usize], bytes: &mut [u8]) -> Result<u32> {
+        if self.filtered_chunk_len(key)? == Some(bytes.len())
+            // SAFETY: HDF5 copies just so many bytes.
+            && let ChunkLookup::Found { skipped } = unsafe { self.read_chunk(key, bytes.as_mut_ptr().cast()) }?
+        {
+            return Ok(skipped);
+        }
+        Err(Error::new(ErrorKind::File))
     }
 
     /// Call just after a direct read has failed, as it does for a missing chunk and for damage alike.

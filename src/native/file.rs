@@ -3,7 +3,7 @@
 use super::Dataset;
 use super::hdf5::{DEFAULT, Hdf5, Hid, call};
 use crate::error::{Error, ErrorKind, Result};
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_uint};
 use std::ptr::null_mut;
 
 /// libnetcdf's id of a file. We hold no reference: it is ours to use until libnetcdf closes it.
@@ -32,6 +32,16 @@ impl Hdf5File {
         let (hdf5, mut handle) = (self.hdf5, null_mut());
         let got = hdf5.quietly(|| call!(hdf5, H5Fget_vfd_handle(self.id, DEFAULT, &mut handle)));
         got.ok().map(|_| handle as usize)
+    }
+
+    /// Its length, if nobody can change it through HDF5. HDF5 shares a file between its opens, and an
+    /// earlier one may be for writing.
+    pub fn len_if_read_only(&self) -> Option<u64> {
+        const WRITE: c_uint = 0x1;
+        let (mut intent, mut len) = (0, 0);
+        call!(self.hdf5, H5Fget_intent(self.id, &mut intent)).ok()?;
+        call!(self.hdf5, H5Fget_filesize(self.id, &mut len)).ok()?;
+        (intent & WRITE == 0).then_some(len)
     }
 
     /// HDF5's number for the file, whichever open of it the id came from.

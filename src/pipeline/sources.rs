@@ -46,7 +46,7 @@ impl Source {
         prefetch::note_needed(plan.chunk_bytes());
         Ok(match prefetched {
             Some(chunk) => Self::Prefetched(chunk, stay),
-            None => Self::Stored(store.fetch(extent)?, stay),
+            None => Self::Stored(store.fetch(key, extent)?, stay),
         })
     }
 

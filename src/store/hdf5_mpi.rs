@@ -10,11 +10,7 @@ use crate::error::Result;
 use crate::model::{Key, Plan};
 use crate::native::Dataset;
 use crate::native::mpi::MpiFile;
-use crate::stages::host;
 use crate::sys::memory::Buffer;
-
-/// The filter mask of a chunk to which no filter is applied.
-const ALL_SKIPPED: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 pub struct MpiStore<'a> {
@@ -37,17 +33,10 @@ impl Store for MpiStore<'_> {
     }
 
     /// A worker must not call MPI, so the chunk is read at once.
-    fn fetch(&self, extent: Extent) -> Result<StoredChunk> {
-        let (filters, chunk_bytes) = (&self.plan.filters, self.plan.chunk_bytes());
+    fn fetch(&self, _: &Key, extent: Extent) -> Result<StoredChunk> {
         let mut bytes = Buffer::new(extent.len)?;
         self.file.read(extent.at, &mut bytes)?;
-        if extent.len <= host::stored_limit(filters, chunk_bytes) {
-            return Ok(StoredChunk::InMemory { bytes, skipped_filters: extent.skipped });
-        }
-        // A compressed stream can be padded to any length, and a round has no room for many such.
-        let mut values = Buffer::new(chunk_bytes)?;
-        host::decode(filters, extent.skipped, bytes, &mut values)?;
-        Ok(StoredChunk::InMemory { bytes: values, skipped_filters: ALL_SKIPPED })
+        StoredChunk::in_memory(self.plan, bytes, extent.skipped)
     }
 
     fn place_filtered(&mut self, key: &Key, len: usize, replaced: Option<Extent>) -> Result<Place> {

@@ -2,9 +2,13 @@
 
 use crate::disk::{Access, Claim, DiskFile, Place};
 use crate::error::Result;
-use crate::model::Key;
+use crate::model::{Key, Plan};
+use crate::stages::host;
 use crate::sys::memory::Buffer;
 use std::sync::Arc;
+
+/// The filter mask of a chunk to which no filter is applied.
+const ALL_SKIPPED: u32 = u32::MAX;
 
 /// Stored bytes of the file.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +28,7 @@ pub trait Store: Send {
     fn locate(&mut self, key: &Key) -> Result<Option<Extent>>;
 
     /// The chunk that [`Store::locate`] has found, in a form that a worker can take.
-    fn fetch(&self, extent: Extent) -> Result<StoredChunk>;
+    fn fetch(&self, key: &Key, extent: Extent) -> Result<StoredChunk>;
 
     /// Enters a filtered chunk of `len` bytes in the index. The caller must then write it. It must
     /// keep the filter mask of the chunk that it has `replaced`.
@@ -82,6 +86,17 @@ pub enum StoredChunk {
 }
 
 impl StoredChunk {
+    /// For a chunk that has been read already. A compressed stream can be padded to any length, and a
+    /// call has no room for many such, so those are decoded at once.
+    pub fn in_memory(plan: &Plan, bytes: Buffer, skipped_filters: u32) -> Result<Self> {
+        if bytes.len() <= host::stored_limit(&plan.filters, plan.chunk_bytes()) {
+            return Ok(Self::InMemory { bytes, skipped_filters });
+        }
+        let mut values = Buffer::new(plan.chunk_bytes())?;
+        host::decode(&plan.filters, skipped_filters, bytes, &mut values)?;
+        Ok(Self::InMemory { bytes: values, skipped_filters: ALL_SKIPPED })
+    }
+
     /// For a chunk that is to be read once the call has returned.
     pub fn claimed(self) -> Self {
         match self {

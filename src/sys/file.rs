@@ -4,9 +4,18 @@ use std::ffi::{CString, OsStr, c_int};
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+/// A file on which every call fails. It takes none of the process's descriptors.
+pub fn absent() -> Arc<File> {
+    // SAFETY: the system hands out no number so high, and this one is never closed.
+    static ABSENT: LazyLock<Arc<File>> =
+        LazyLock::new(|| Arc::new(unsafe { File::from_raw_fd(c_int::MAX) }));
+    ABSENT.clone()
+}
 
 /// Reads, with zeros past the end of the file.
 pub fn read_or_zero(file: &File, mut at: u64, mut buffer: &mut [u8]) -> io::Result<()> {

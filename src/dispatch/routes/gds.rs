@@ -100,9 +100,18 @@ fn admit_call<'a>(
     let Some(file) = files.get(file_key(call.stack, call.ncid)) else { return FORWARD };
     let Some((disk, in_hdf5)) = file.open_disk().cloned().zip(file.in_hdf5) else { return FORWARD };
     let (writable, classic_model) = (file.writable, file.format.is_classic_model());
-    let Ok(info) = file.var(call.ncid, call.varid).map(|var| var.info.clone()) else {
+    let Ok(var) = file.var(call.ncid, call.varid) else { return FORWARD };
+    // There is nothing to decode, and HDF5 copies the values as fast as we could.
+    if disk.is_image()
+        && var.admission.storage.is_none()
+        && !call.stack.netcdf.has_filter(call.ncid, call.varid)
+    {
+        var.admission.storage = Some(Err(Note::UnfilteredInMemory));
+    }
+    if is_left_in_image(&disk, var) {
         return FORWARD;
-    };
+    }
+    let info = var.info.clone();
     disk.check()?;
     if call.direction == Direction::Put {
         if !writable {
@@ -124,6 +133,19 @@ fn admit_call<'a>(
         session.forget_lengths();
     }
     disk.check().and(admitted)
+}
+
+/// Whether libnetcdf has the calls on a variable of an image just as the program makes them. Staging
+/// them, as we do for a file on disk, would take longer than HDF5's one copy.
+fn is_left_in_image(disk: &DiskFile, var: &Var) -> bool {
+    match &var.admission.storage {
+        Some(Err(why)) if disk.is_image() => {
+            var.tally.note(why.clone());
+            var.tally.stage_for_libnetcdf();
+            true
+        }
+        _ => false,
+    }
 }
 
 /// Leaves the file in the mode that stock's real calls would have, after ours made `flushes`.
@@ -248,7 +270,10 @@ fn admit(
             direction,
             disk,
             || dataset.plan(&space, recipe.as_deref(), in_hdf5, info, *memory_type),
-            || dataset.stock_cache(netcdf, info),
+            || match disk.is_image() {
+                true => dataset.image_cache(netcdf, info, &space.extent),
+                false => dataset.stock_cache(netcdf, info),
+            },
         )?);
     }
     admission.epochs[direction as usize] = Some(epoch);
@@ -348,6 +373,9 @@ impl<'a> Admitting<'_, 'a> {
     /// A variable can be shorter than its unlimited dimension. What lies between is fill.
     fn admit_get(mut self, slab: Slab, mut buffer: CallerBuffer<'a>) -> Result<Admitted<'a>> {
         let ((inside, outside), fill) = match self.admit(&slab.start())? {
+            _ if is_left_in_image(self.disk, self.var()?) => {
+                return Ok(Admitted::Over(Outcome::Forward));
+            }
             Probed::Dataset(dataset, _) => {
                 let extent = dataset.extent()?;
                 let (inside, outside) = slab.clip(&extent);

@@ -32,6 +32,8 @@ functions!(Functions {
     H5Iinc_ref(Hid) -> c_int,
     H5Fclose(Hid) -> Herr,
     H5Fflush(Hid, c_int) -> Herr,
+    H5Fget_filesize(Hid, *mut u64) -> Herr,
+    H5Fget_intent(Hid, *mut c_uint) -> Herr,
     H5Fget_vfd_handle(Hid, Hid, *mut Any) -> Herr,
     H5FDopen(*const c_char, c_uint, Hid, u64) -> Any,
     H5FDclose(Any) -> Herr,

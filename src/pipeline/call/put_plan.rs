@@ -118,7 +118,7 @@ fn of_part(planning: &mut Planning, part: &Part, on_device: bool) -> Result<Opti
     Ok(match (action, stored) {
         (Action::Cache(stay), None) => Some(Target::Uncached(Background::Fill, stay)),
         (Action::Cache(stay), Some(extent)) => {
-            Some(Target::Uncached(Background::Stored(store.fetch(extent)?), stay))
+            Some(Target::Uncached(Background::Stored(store.fetch(key, extent)?), stay))
         }
         (_, Some(extent)) => Some(Target::Range(extent.at)),
         (_, None) if store.wants_commit_before_allocating() => None,

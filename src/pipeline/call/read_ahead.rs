@@ -84,7 +84,7 @@ fn read_ahead(
         }
         // A fault in this chunk is for the get that wants it to find.
         let Ok(Some(extent)) = store.locate(&key) else { continue };
-        let Ok(stored) = store.fetch(extent) else { continue };
+        let Ok(stored) = store.fetch(&key, extent) else { continue };
         let (stored, plan, lazy) = (stored.claimed(), plan.clone(), lazy(&window));
         let load = move || HostChunk::decode(&plan, stored.read()?, bytes, lazy);
         state.prefetched.insert(key, Prefetched::start(bytes, load));

@@ -95,7 +95,7 @@ impl Encoder<'_> {
             || (found.is_some() && covers(windows(), values, all)?);
         // A damaged chunk can be replaced, but not read.
         let kept = if found.is_some() && !is_covered { self.store.locate(&key)? } else { None };
-        let old = kept.map(|extent| self.store.fetch(extent)?.read()).transpose()?;
+        let old = kept.map(|extent| self.store.fetch(&key, extent)?.read()).transpose()?;
         let skipped = found.map_or(0, |it| it.skipped);
         let needs_fill = old.is_none() && !(is_covered && values == all);
         Ok(Ingredients { own: Part { key, window: own }, peers, old, needs_fill, skipped })

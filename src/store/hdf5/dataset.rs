@@ -1,6 +1,7 @@
 //! Where one HDF5 dataset's bytes are in the file, or are to go.
 
 use super::addresses::Addresses;
+use super::image;
 use crate::disk::{DiskFile, Place, Space};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Dims, Key, Plan};
@@ -126,14 +127,20 @@ impl Store for Hdf5Store {
         if self.lacks(key) {
             return Ok(None);
         }
+        if self.disk.is_image() {
+            return image::locate(self.datasets[0], &self.plan, key, self.disk.len());
+        }
         if self.is_past_extent(key) {
             self.extend()?;
         }
         find_plausible_chunk(self.datasets[0], &self.plan, key, || self.disk.allocated())
     }
 
-    fn fetch(&self, extent: Extent) -> Result<StoredChunk> {
-        Ok(StoredChunk::OnDisk(self.disk.clone(), extent))
+    fn fetch(&self, key: &Key, extent: Extent) -> Result<StoredChunk> {
+        match self.disk.is_image() {
+            true => image::fetch(self.datasets[0], &self.plan, key, extent),
+            false => Ok(StoredChunk::OnDisk(self.disk.clone(), extent)),
+        }
     }
 
     fn place_filtered(&mut self, key: &Key, len: usize, replaced: Option<Extent>) -> Result<Place> {

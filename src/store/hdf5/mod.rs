@@ -1,4 +1,5 @@
-//! The store of a netCDF-4 file that HDF5 has open through our driver. Imports point down this list.
+//! The store of a netCDF-4 file that HDF5 has open through our driver, or holds in memory.
+//! Imports point down this list.
 
 mod dataset;
 
@@ -8,6 +9,8 @@ pub mod driver;
 
 #[allow(unsafe_code)]
 pub(super) mod addresses;
+#[allow(unsafe_code)]
+mod image;
 
 // An order of writes that keeps the file valid.
 mod commit;

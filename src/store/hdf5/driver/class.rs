@@ -6,9 +6,11 @@
 use super::callbacks::{self, Handle, TWO_FREE_LISTS};
 use super::handle::Public;
 use super::{listed_ids, sharing};
+use crate::disk::DiskFile;
 use crate::error::Result;
 use crate::native::hdf5::{Hdf5, Herr, Hid};
 use crate::native::{MAX_STACKS, for_each_stack};
+use crate::sys::guard;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -159,6 +161,7 @@ static REGISTERED: [AtomicI64; MAX_STACKS] = [const { AtomicI64::new(0) }; MAX_S
 
 extern "C" fn forget<const STACK: usize>() -> Herr {
     REGISTERED[STACK].store(0, Relaxed);
+    guard::contain(|| DiskFile::close_images_of(STACK));
     0
 }
 
@@ -170,13 +173,13 @@ pub fn withdraw(stack: usize) {
     }
 }
 
-/// False until the first [`select`], and again after `H5close`.
+/// False until the first [`register`], and again after `H5close`.
 pub fn is_registered(hdf5: &Hdf5) -> bool {
     REGISTERED[hdf5.stack].load(Relaxed) != 0
 }
 
-/// Makes `fapl` use our driver.
-pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<()> {
+/// Gives the driver's id. From then on, HDF5 tells us when it has shut down.
+pub fn register(hdf5: &Hdf5) -> Result<Hid> {
     let id = &REGISTERED[hdf5.stack];
     if !is_registered(hdf5) {
         let head = for_each_stack!(head_for)[hdf5.stack];
@@ -190,11 +193,17 @@ pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<()> {
         // SAFETY: the layout is this version's, and HDF5 copies the struct.
         id.store(unsafe { hdf5.register_driver(class) }?, Relaxed);
     }
+    Ok(id.load(Relaxed))
+}
+
+/// Makes `fapl` use our driver.
+pub fn select(hdf5: &Hdf5, fapl: Hid) -> Result<()> {
+    let id = register(hdf5)?;
     if hdf5.has_named_drivers() {
         hdf5.set_driver_by_name(fapl, NAME, None)?;
     }
     // For HDF5 without names, and for a process in which another driver took the name first.
-    hdf5.set_driver(fapl, id.load(Relaxed))
+    hdf5.set_driver(fapl, id)
 }
 
 /// The class for HDF5's plugin loader, which exists from 1.14 on.

@@ -10,6 +10,6 @@ mod listed_ids;
 mod sharing;
 
 pub use callbacks::{abandon_files, for_netcdf, has_followed_links};
-pub use class::{is_registered, plugin_class, select, withdraw};
+pub use class::{is_registered, plugin_class, register, select, withdraw};
 pub use listed_ids::watch as watch_listed_ids;
 pub use sharing::install as share_with_default;
