@@ -4,8 +4,18 @@ use std::ffi::{CString, OsStr, c_int};
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+/// A file on which every call fails. It takes none of the process's descriptors.
+pub fn absent() -> Arc<File> {
+    // SAFETY: the system hands out no number so high, and this one is never closed.
+    static ABSENT: LazyLock<Arc<File>> =
+        LazyLock::new(|| Arc::new(unsafe { File::from_raw_fd(c_int::MAX) }));
+    ABSENT.clone()
+}
 
 /// Reads, with zeros past the end of the file.
 pub fn read_or_zero(file: &File, mut at: u64, mut buffer: &mut [u8]) -> io::Result<()> {
@@ -84,6 +94,13 @@ pub fn may_report_late(file: &File) -> bool {
         let mut about: libc::statfs = std::mem::zeroed();
         libc::fstatfs(file.as_raw_fd(), &mut about) != 0 || !LOCAL.contains(&(about.f_type as u32))
     }
+}
+
+/// Whether a file is on one of the file systems that [`may_report_late`] knows as local.
+pub fn is_local(path: &Path) -> bool {
+    // Closing any other kind of descriptor would drop the program's POSIX locks on the file.
+    let file = File::options().read(true).custom_flags(libc::O_PATH).open(path);
+    file.is_ok_and(|file| !may_report_late(&file))
 }
 
 /// Network file systems report the errors of earlier writes at any close, a duplicate's included.
