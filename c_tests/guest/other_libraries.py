@@ -3,6 +3,7 @@ unloaded, and ones whose tables it patches. Each program must print what it prin
 
 import re
 import shutil
+import time
 import unittest
 from pathlib import Path
 
@@ -303,6 +304,16 @@ class Unloading(Case):
             lines = self.same_as_stock(*(5 * once))
             self.assertEqual(lines[::2], 5 * ["model gives 1", "last_value gives 262143"])
             self.assertModelWasAccelerated()
+
+    def test_the_files_that_were_kept_go_with_libnetcdf(self):
+        reader = library("reader", READER, STOCK)
+        model = library("untidy", UNTIDY_MODEL, STOCK, "-DCLOSES")
+        run("./host", "+" + model, "model", "-" + model)
+        # Only a file that is two seconds old is kept.
+        time.sleep(2.05)
+        once = ["+" + reader, "last_value", "last_value", "-" + reader]
+        self.assertIn("last_value gives 262143", self.same_as_stock("+" + HDF5, *once, *once))
+        self.assertEqual(report()[-1]["process"]["reused_opens"], 2)
 
     def test_its_first_call_may_be_in_its_destructor(self):
         model = library("late", MODEL + "__attribute__((destructor)) void end(void) { model(); }",

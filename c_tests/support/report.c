@@ -98,6 +98,19 @@ const char *report_driver(const char *path)
     return driver;
 }
 
+long long report_process(const char *key)
+{
+    char *report = read_report();
+    long long number = 0;
+    EACH(line, report) {
+        const char *process = member(line, "process");
+        if (atoi(member(process, "pid")) == getpid())
+            number = atoll(member(process, key));
+    }
+    free(report);
+    return number;
+}
+
 bool report_has_note(const char *path, const char *variable, const char *words)
 {
     char *report = read_report();

@@ -117,6 +117,8 @@ long long report_bytes(const char *path, const char *variable, const char *direc
 long long report_pipeline(const char *path, const char *variable, const char *direction);
 /* The driver at the file's last close, or "" if the report does not have the file. */
 const char *report_driver(const char *path);
+/* A number under "process", as it stood at this process's last close. */
+long long report_process(const char *key);
 /* Whether one of the variable's notes contains `words`; "" asks for any note. */
 bool report_has_note(const char *path, const char *variable, const char *words);
 

@@ -35,7 +35,7 @@ macro_rules! barriers {
     )*};
 }
 
-barriers!(Observe: "nc_set_var_chunk_cache_ints");
+barriers!(SetCache: "nc_set_var_chunk_cache_ints");
 barriers!(Sync: "nc_sync");
 // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
 barriers!(Change:
@@ -46,7 +46,7 @@ barriers!(Change:
 export!("nc_set_var_chunk_cache", |entry, preemption| entry.with_real(|stack, real| {
     type Real = unsafe extern "C" fn(c_int, c_int, usize, usize, f32) -> c_int;
     let (real, ncid) = (std::mem::transmute::<usize, Real>(real), entry.int(0));
-    dispatch::barrier(stack, ncid, Barrier::Observe, || {
+    dispatch::barrier(stack, ncid, Barrier::SetCache, || {
         real(ncid, entry.int(1), entry.args[2], entry.args[3], preemption)
     })
 }));

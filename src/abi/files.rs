@@ -34,6 +34,12 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
             // SAFETY: the caller's arguments but for the mode; a call that succeeds sets the ncid.
             unsafe { Error::check(forward(function, args)).map(|()| *(args[out] as *const c_int)) }
         };
+        let hand_out = &|ncid| {
+            // SAFETY: promised by the caller.
+            unsafe { (entry.args[out] as *mut c_int).as_mut() }
+                .into_iter()
+                .for_each(|it| *it = ncid);
+        };
         // SAFETY: promised by the caller.
         let ranks = matches!(place, Place::Parallel | Place::ParallelFortran)
             .then(|| unsafe { Ranks::new(entry.args[2], place == Place::ParallelFortran) });
@@ -45,6 +51,7 @@ pub unsafe fn open(entry: Entry, create: bool, place: Place, out: usize) -> c_in
             in_memory: place == Place::Memory,
             ranks,
             real,
+            hand_out,
         })
         .map(|()| code::NOERR)
     })

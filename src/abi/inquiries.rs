@@ -81,6 +81,7 @@ locked!(false:
 );
 export!("nc_finalize", |entry| {
     contain(dispatch::finish_all);
+    contain(dispatch::close_kept_files);
     locked(entry, false)
 });
 export!("nc_set_chunk_cache", |entry, preemption| entry.with_real(|stack, real| {

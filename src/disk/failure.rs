@@ -66,6 +66,7 @@ impl DiskFile {
     }
 
     pub(super) fn read_failed(&self, error: TransferError) -> Error {
+        self.has_failed_read.store(true, Relaxed);
         match error {
             TransferError::Gpu(error) => error,
             TransferError::File(error) => Error::because(

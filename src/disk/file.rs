@@ -6,10 +6,11 @@ use super::held::Held;
 use super::known::Known;
 use super::ledger::{Access, Ledger, Wanted};
 use super::scratch::Scratch;
+use super::stamp::Stamp;
 use crate::error::{Error, Result, printable};
 use crate::gpu::{CufilePolicy, DeviceFile};
 use crate::sys::closing_mark::ClosingMark;
-use crate::sys::file::{absent, late_error, may_report_late, with_range_lock};
+use crate::sys::file::{absent, has_true_times, late_error, may_report_late, with_range_lock};
 use crate::sys::turn::Turn;
 use crate::sys::workers::{Job, Task};
 use crate::sys::{guard, lock};
@@ -66,6 +67,9 @@ pub struct DiskFile {
     image_of: Option<usize>,
     /// It was empty when it was opened.
     pub is_new: bool,
+    /// As it was opened, if that was only to read, and it had settled.
+    stamp: Option<Stamp>,
+    pub(super) has_failed_read: AtomicBool,
     /// It is written by commits. Otherwise each write goes straight to the file.
     pub(super) commits: bool,
     /// The end of the space that the library has handed out.
@@ -125,7 +129,8 @@ impl DiskFile {
     ) -> io::Result<Arc<Self>> {
         let (file, metadata) = file.metadata().map(|metadata| (Arc::new(file), metadata))?;
         let (id, len) = (FileId::from(&metadata), metadata.len());
-        Ok(Self::of(file, (id, len), path, writable, policy, committer).listed())
+        let stamp = Stamp::if_settled(&metadata).filter(|_| !writable);
+        Ok(Self { stamp, ..Self::of(file, (id, len), path, writable, policy, committer) }.listed())
     }
 
     /// A read-only file of `len` bytes that the `library` of this number holds in memory. None of them
@@ -172,6 +177,8 @@ impl DiskFile {
             for_netcdf,
             image_of: None,
             is_new: len == 0,
+            stamp: None,
+            has_failed_read: AtomicBool::new(false),
             commits,
             allocated: AtomicU64::new(0),
             len: AtomicU64::new(len),
@@ -223,6 +230,16 @@ impl DiskFile {
     /// Whether it is a file of the gds route that the library has open for writing.
     pub fn is_writable(&self) -> bool {
         self.commits
+    }
+
+    /// What vouches for all that has been read from a read-only file, if anything does.
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.stamp.filter(|_| !self.has_failed_read.load(Relaxed))
+    }
+
+    /// Whether its file system is one whose stamps can be believed. That may ask a server.
+    pub fn has_true_times(&self) -> bool {
+        has_true_times(&self.file)
     }
 
     pub fn allocated(&self) -> u64 {

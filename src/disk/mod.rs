@@ -24,6 +24,7 @@ pub mod held;
 mod known;
 mod ledger;
 pub mod scratch;
+mod stamp;
 
 pub use claim::{Claim, Place, Space};
 pub use commit::CheckpointBlocker;
@@ -32,3 +33,4 @@ pub use failure::has_any_failed;
 pub use file::{DiskFile, FileId};
 pub use known::Known;
 pub use ledger::Access;
+pub use stamp::Stamp;

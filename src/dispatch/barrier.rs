@@ -17,6 +17,8 @@ use std::ffi::c_int;
 pub enum Barrier {
     /// It can see the length of an unlimited dimension.
     Observe,
+    /// It sets a variable's chunk cache, which changes nothing in the file.
+    SetCache,
     /// It can enter or leave define mode, or write to the file.
     Change,
     /// A change that has libnetcdf make the datasets of new variables.
@@ -27,6 +29,12 @@ pub enum Barrier {
     Sync,
     /// A change for which libnetcdf reads another file.
     Copy,
+}
+
+impl Barrier {
+    fn can_change_file(self) -> bool {
+        !matches!(self, Self::Observe | Self::SetCache)
+    }
 }
 
 /// Whether such a call can go straight to libnetcdf.
@@ -87,7 +95,7 @@ pub fn barrier(
         }
     }
     background::finish_file(&mut lock, key);
-    if kind != Barrier::Observe {
+    if kind.can_change_file() {
         background::take_error_of(&lock, key)?;
     }
     run(&mut lock, stack, ncid, kind, real)
@@ -104,9 +112,13 @@ fn run(
     let _classic = (kind == Barrier::Copy).then(|| exclusion::exclude_classic(lock));
     let Ok(mut files) = session::get(lock).files.try_borrow_mut() else { return Ok(real()) };
     let file = files.get(file_key(stack, ncid));
-    let changes = kind != Barrier::Observe && file.as_ref().is_some_and(|file| file.writable);
+    let changes = kind.can_change_file() && file.as_ref().is_some_and(|file| file.writable);
     let disk = file.and_then(|file| {
         file.may_be_in_define_mode |= changes && kind != Barrier::Sync;
+        // Even a call that is refused can leave its traces in libnetcdf.
+        if !matches!(kind, Barrier::Observe | Barrier::Sync) {
+            file.reusable_for = None;
+        }
         file.disk().cloned()
     });
     drop(files);

@@ -5,7 +5,7 @@ use super::exclusion::{self, exclusively};
 use super::interception::{self, Interception, file_key};
 use super::routes::gds;
 use super::session::{self, File, Route};
-use super::{compress, deferral};
+use super::{compress, deferral, kept, lifecycle};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::native::Stack;
 use crate::pipeline;
@@ -74,7 +74,10 @@ fn close_now(
     let report = file.and_then(|file| file.report());
     drop(files);
     let flushes = session.flushes.get();
+    let is_group = ncid & 0xffff != 0;
+    let may_keep = is_nc_close && !is_group && !lock.is_nested() && !lifecycle::is_exiting();
     let status = match &disk {
+        Some(_) if may_keep && kept::keep(lock, key) => code::NOERR,
         Some(disk) => {
             disk.expect_freeing();
             compress::decide_storage(lock, stack, ncid);
@@ -89,7 +92,6 @@ fn close_now(
     };
     // libnetcdf keeps a file that it has refused to close. Only a netCDF-4 file can be asked: a
     // classic one that fails to close keeps its id and loses its state.
-    let is_group = ncid & 0xffff != 0;
     if status != code::NOERR && (is_group || (ours && stack.netcdf.overview(ncid).is_ok())) {
         return disk.map_or(Ok(()), |disk| disk.check()).and(Error::check(status));
     }

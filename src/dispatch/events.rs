@@ -10,6 +10,7 @@ use crate::model::Direction;
 use crate::native::hooks::Event;
 use crate::native::mpi;
 use crate::pipeline::{self, ranks};
+use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals;
 use std::sync::Arc;
@@ -17,6 +18,11 @@ use std::sync::Arc;
 pub fn on_event(event: Event) -> Result<()> {
     let matters = match event {
         Event::Measure(_) => !is_libnetcdf_up_to_date(),
+        // The program may yet bring the filter, which a new open would find.
+        Event::MissedFilter => {
+            driver::distrust_open_files();
+            false
+        }
         // A shared file is no longer counted once it is closed.
         Event::ClosedFile(_) => true,
         _ => has_pipeline() || mpi::has_files() || disk::has_any_failed(),
@@ -27,6 +33,10 @@ pub fn on_event(event: Event) -> Result<()> {
     // Our exports hold the lock for a file of ours, or else are in a section.
     let is_outsiders = !LibraryLock::is_held() && !signals::in_section();
     let lock = LibraryLock::take();
+    // We have done all that was needed at the program's close, and may now be in the middle of anything.
+    if session::get(&lock).is_closing_kept_file.get() {
+        return Ok(());
+    }
     if is_outsiders {
         catch_up(&lock, &event);
     }
@@ -73,7 +83,10 @@ fn catch_up(lock: &LibraryLock, event: &Event) {
 fn on_pipeline_event(lock: &LibraryLock, event: &Event) {
     let session = session::get(lock);
     let changed = match *event {
-        Event::TouchedHeader(_) | Event::Measure(_) | Event::ClosedFile(_) => false,
+        Event::TouchedHeader(_)
+        | Event::Measure(_)
+        | Event::ClosedFile(_)
+        | Event::MissedFilter => false,
         Event::Transfer(dataset, direction) => {
             if direction == Direction::Put {
                 session.forget_lengths();

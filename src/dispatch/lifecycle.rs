@@ -4,7 +4,7 @@ use super::events::drain_at_once;
 use super::exclusion::{self, FileGuard};
 use super::routes::gds;
 use super::session::{self, has_pipeline};
-use super::{background, compress};
+use super::{background, compress, kept};
 use crate::disk::{DiskFile, plain};
 use crate::gpu;
 use crate::native::{Library, MAX_STACKS, Stack, mpi, unloading};
@@ -140,6 +140,9 @@ fn save_and_report(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
     let mut lock = LibraryLock::take_urgently();
     background::finish_all(&mut lock);
+    if ending != Ending::Gpu {
+        kept::close_all(&lock);
+    }
     let session = session::get(&lock);
     flush_files(&lock, |disk| !disk.is_left_to_another());
     let Ok(mut files) = session.files.try_borrow_mut() else { return };

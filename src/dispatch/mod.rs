@@ -20,6 +20,7 @@ mod lifecycle;
 
 mod compress;
 mod events;
+mod kept;
 mod outsiders;
 
 mod reporting;
@@ -47,5 +48,6 @@ pub use compress::{Attribute, Definition, are_there_any as is_any_compressed, de
 pub use data::{data, forward_if_plain};
 pub use deferral::{finish_all, wait};
 pub use exclusion::{exclusively, inquire_if_classic, needs_no_lock, without_lock};
+pub use kept::close_all_for_guest as close_kept_files;
 pub use open::{Opening, open};
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

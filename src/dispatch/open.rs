@@ -2,8 +2,9 @@
 
 use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
+use super::session::reuse::Request;
 use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
-use super::{background, compress, deferral, events, exclusion, lifecycle, unloading};
+use super::{background, compress, deferral, events, exclusion, kept, lifecycle, unloading};
 use crate::config::{self, Settings, Source, Vfd};
 use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result};
@@ -39,6 +40,8 @@ pub struct Opening<'a> {
     pub ranks: Option<Ranks>,
     /// Makes the same call in libnetcdf with another mode, and gives the ncid.
     pub real: &'a dyn Fn(c_int) -> Result<c_int>,
+    /// Gives the caller an ncid, in place of that call.
+    pub hand_out: &'a dyn Fn(c_int),
 }
 
 pub fn open(opening: &Opening) -> Result<()> {
@@ -131,8 +134,16 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     {
         share_classic_file(session, file_id(path), true);
     }
-    let (ncid, reached) = match driver {
-        Driver::Stock => (opening.call(mode, false)?, Reached::Nothing),
+    let may_be_kept = may_share && wants_gds && !writable;
+    let request = opening.path.filter(|_| may_be_kept).and_then(|it| Request::new(stack, it, mode));
+    let reopened = request.as_ref().filter(|_| earlier.is_none());
+    let reopened = reopened.and_then(|request| kept::reopen(lock, request, settings.cufile));
+    let (ncid, reached) = match (reopened, &driver) {
+        (Some((ncid, disk, in_hdf5)), _) => {
+            (opening.hand_out)(ncid);
+            (ncid, Reached::Gds(disk, in_hdf5))
+        }
+        (None, Driver::Stock) => (opening.call(mode, false)?, Reached::Nothing),
         _ => {
             let settings = &settings;
             let selection = Selection {
@@ -197,11 +208,14 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         )),
     };
     let route = route.inspect_err(|_| netcdf.abort(ncid))?;
+    let reusable_for = request.filter(|_| matches!(&route, Route::Gds(it) if it.stamp().is_some()));
     if let (Route::Gds(_), Some(in_hdf5)) = (&route, in_hdf5) {
         signals::handlers::start_wrapping(lock);
         memory::keep_heap_between_files();
         if writable {
             crate::store::hdf5::driver::watch_listed_ids(in_hdf5.hdf5);
+        } else if reusable_for.is_some() {
+            kept::prepare(in_hdf5);
         }
     }
     if classic.is_some() && writable {
@@ -243,6 +257,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         why_uncompressed: (create && codec.is_some() && new_compressed.is_none())
             .then_some(why_uncompressed),
         purge_types: settings.purge_types,
+        reusable_for,
         reporting: settings.report.map(|to| Reporting {
             to,
             state: Reported::Never,

@@ -2,7 +2,7 @@
 
 use super::interception::file_key;
 use super::session::{self, File};
-use super::{closing, exclusion, lifecycle};
+use super::{closing, exclusion, kept, lifecycle};
 use crate::error::Error;
 use crate::native::Stack;
 use crate::pipeline;
@@ -23,6 +23,7 @@ pub fn before_unload(stack: &'static Stack) -> bool {
         _ = closing::close(stack, ncid, false, || stack.netcdf.close(ncid)).map_err(Error::surface);
     }
     let lock = exclusion::lock_for(stack);
+    kept::close_all(&lock);
     pipeline::forget_closed(&lock);
     for ncid in ncids_of(&lock, stack, |_| true) {
         let mut files = session::get(&lock).files.borrow_mut();

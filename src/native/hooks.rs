@@ -40,6 +40,8 @@ pub enum Event<'a> {
     /// Take a definition apart in the file whose driver has this handle. What replaces it may not
     /// be made before libnetcdf's next flush.
     Undefine(usize),
+    /// Find that a variable has a filter which HDF5 lacks. It remembers that until the close.
+    MissedFilter,
 }
 
 /// An `H5Fcreate` or `H5Fopen` that has not been made yet.
@@ -58,6 +60,8 @@ type IoHandler<'a> = dyn FnMut(Io) -> Result<()> + 'a;
 thread_local! {
     static ON_OPEN: Slot<OpenHandler<'static>> = const { Cell::new(None) };
     static ON_IO: Slot<IoHandler<'static>> = const { Cell::new(None) };
+    /// The id of the last filter that libnetcdf has found on a dataset.
+    static LAST_FILTER: Cell<c_int> = const { Cell::new(0) };
 }
 static LISTENER: OnceBox<Listener> = OnceBox::new();
 
@@ -109,6 +113,9 @@ fn patch<const STACK: usize>(stack: &'static Stack) -> Result<()> {
             redirect(name, hook);
         }
     }
+    // A libnetcdf that lacks either of these remembers no missing filter.
+    redirect("H5Pget_filter2", describe_filter::<STACK> as *const c_void);
+    redirect("H5Zfilter_avail", has_filter::<STACK> as *const c_void);
     // Only speed depends on these. A variable of a parallel file that none of them has shown us is
     // left to HDF5.
     redirect("H5Dcreate2", create_dataset::<STACK> as *const c_void);
@@ -275,6 +282,35 @@ unsafe extern "C" fn open_dataset<const STACK: usize>(
 extern "C" fn creation_list<const STACK: usize>(id: Hid) -> Hid {
     guarded(STACK, |hdf5| {
         touched_header(hdf5, id, call!(hdf5, H5Dget_create_plist(id)).unwrap_or(FAILED.into()))
+    })
+}
+
+unsafe extern "C" fn describe_filter<const STACK: usize>(
+    list: Hid,
+    index: c_uint,
+    flags: *mut c_uint,
+    count: *mut usize,
+    parameters: *mut c_uint,
+    name_bytes: usize,
+    name: *mut c_char,
+    config: *mut c_uint,
+) -> c_int {
+    guarded(STACK, |hdf5| {
+        // SAFETY: libnetcdf's own arguments.
+        let id = unsafe {
+            (hdf5.c.H5Pget_filter2)(list, index, flags, count, parameters, name_bytes, name, config)
+        };
+        LAST_FILTER.set(id);
+        id
+    })
+}
+
+/// libnetcdf asks this of each filter that it finds on a variable, and of any that the program names.
+extern "C" fn has_filter<const STACK: usize>(id: c_int) -> c_int {
+    guarded(STACK, |hdf5| {
+        let answer = call!(hdf5, H5Zfilter_avail(id)).unwrap_or(FAILED);
+        announce((answer <= 0 && id == LAST_FILTER.get()).then_some(Event::MissedFilter));
+        answer
     })
 }
 

@@ -79,6 +79,8 @@ functions!(Functions {
     nc_inq_var(c_int, c_int, *mut c_char, Int, Int, Int, Int) -> c_int,
     nc_inq_var_fill(c_int, c_int, Int, *mut c_void) -> c_int,
     nc_get_var_chunk_cache(c_int, c_int, Size, Size, *mut f32) -> c_int,
+    nc_get_chunk_cache(Size, Size, *mut f32) -> c_int,
+    nc_inq_typeids(c_int, Int, Int) -> c_int,
     nc_inq_att(c_int, c_int, *const c_char, Int, Size) -> c_int,
     nc_get_att(c_int, c_int, *const c_char, *mut c_void) -> c_int,
     nc_get_att_double(c_int, c_int, *const c_char, *mut f64) -> c_int,
@@ -100,6 +102,8 @@ functions!(Functions {
     nc_get_var1(c_int, c_int, Index, *mut c_void) -> c_int,
     ;
     NC_check_id(c_int, *mut *mut c_void) -> c_int,
+    add_to_NCList(*mut c_void) -> c_int,
+    del_from_NCList(*mut c_void) -> (),
     nc_inq_var_quantize(c_int, c_int, Int, Int) -> c_int,
     nc_inq_user_format(c_int, *mut *mut c_void, *mut c_char) -> c_int,
     NC4_inq_var_all(
@@ -170,9 +174,11 @@ macro_rules! ask {
 mod definitions;
 mod fill;
 mod transfer;
+mod unlisted;
 mod variable;
 
 pub use fill::FILL_VALUE;
+pub use unlisted::{DefaultCache, Unlisted};
 pub use variable::{Dimensions, VariableInfo, type_bytes};
 
 impl Netcdf {

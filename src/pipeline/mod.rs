@@ -47,6 +47,6 @@ pub use registry::{
     attach, before_extending, detach, drain_file, expect_freeing_after_queue, forget_closed,
     forget_file, is_attached, let_queue_go_first, prepare_fork, queue_dirty_chunks, yield_to,
 };
-pub use room::release_memory;
+pub use room::{ask_for_memory_from, release_memory};
 pub use transfer::{CallerBuffer, Interruption, Transfer};
 pub use variable::Variable;

@@ -182,9 +182,13 @@ pub fn forget_closed(lock: &LibraryLock) {
     closed.iter().for_each(|found| forget(lock, found));
 }
 
-/// Hands all that was put into a file to the driver, and drops its variables.
-pub fn forget_file(lock: &LibraryLock, disk: &Arc<DiskFile>) {
-    variables_of(lock, disk).iter().for_each(|found| forget(lock, found));
+/// Hands all that was put into a file to the driver, and drops its variables. True if it had any.
+pub fn forget_file(lock: &LibraryLock, disk: &Arc<DiskFile>) -> bool {
+    let variables = variables_of(lock, disk);
+    variables.iter().for_each(|found| forget(lock, found));
+    // Some of these may name the file. They are found again as they are needed.
+    pipeline(lock).others.clear();
+    !variables.is_empty()
 }
 
 fn forget(lock: &LibraryLock, found: &Registered) {

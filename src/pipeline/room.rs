@@ -9,11 +9,23 @@ use crate::gpu::{self, Gpu};
 use crate::model::Key;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::{memory, workers};
+use once_cell::race::OnceBox;
+
+/// Holds memory that the budget has to spare, and gives up as much as it takes for so many more bytes.
+type Lodger = fn(&LibraryLock, usize);
+
+static LODGER: OnceBox<Lodger> = OnceBox::new();
+
+/// The first `lodger` is asked whenever room is made. It has no say in what is cached.
+pub fn ask_for_memory_from(lodger: Lodger) {
+    LODGER.get_or_init(|| Box::new(lodger));
+}
 
 /// Frees memory for `bytes`, and for the scratch that workers need on chunks of `chunk` bytes.
 pub fn make_room(lock: &mut LibraryLock, bytes: usize, chunk: usize) {
     cache::evict_on_host(lock, bytes);
     let scratch = (workers::threads() * chunk).min(memory::budget() / 4);
+    LODGER.get().inspect(|give_way| give_way(lock, bytes + scratch));
     queue::wait_for_host_memory(lock, bytes + scratch);
 }
 

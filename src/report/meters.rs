@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// By direction: the bytes of the chunks that went through a compressor, plain and as stored.
 static COMPRESSED: [[AtomicU64; 2]; 2] = [const { [const { AtomicU64::new(0) }; 2] }; 2];
 static EVICTIONS: AtomicU64 = AtomicU64::new(0);
+/// The opens that a kept file has served.
+static REUSED_OPENS: AtomicU64 = AtomicU64::new(0);
 static RELOADED_BYTES: AtomicU64 = AtomicU64::new(0);
 /// In MiB, or 0 if no larger budget is known to help.
 static BUDGET_NEEDED: AtomicU64 = AtomicU64::new(0);
@@ -39,6 +41,10 @@ pub fn count_chunk(direction: Direction, plan: &Plan, stored: usize) {
 
 pub fn count_eviction() {
     EVICTIONS.fetch_add(1, Relaxed);
+}
+
+pub fn count_reused_open() {
+    REUSED_OPENS.fetch_add(1, Relaxed);
 }
 
 /// Counts chunks that were needed again after an eviction. A budget of `cure` MiB would keep them.
@@ -110,6 +116,10 @@ pub(super) fn evictions() -> u64 {
     EVICTIONS.load(Relaxed)
 }
 
+pub(super) fn reused_opens() -> u64 {
+    REUSED_OPENS.load(Relaxed)
+}
+
 /// The note on thrashing, if there has been any, and the bytes that were loaded again.
 pub(super) fn thrashing() -> Option<(String, u64)> {
     let cure = Some(BUDGET_NEEDED.load(Relaxed)).filter(|&cure| cure > 0)?;
@@ -121,6 +131,7 @@ pub(super) fn reset() {
     let pairs = COMPRESSED.as_flattened().iter().chain(OVERSIZED_FRAMES.as_flattened());
     let all = pairs.chain(&BACKGROUND_FILES).chain(&COMPRESS_FILES).chain([
         &EVICTIONS,
+        &REUSED_OPENS,
         &RELOADED_BYTES,
         &BUDGET_NEEDED,
         &ENCODER_WAIT_MICROS,

@@ -109,6 +109,7 @@ impl Books {
             world_rank: identity::rank(),
             files: self.files,
             accelerated_files: self.accelerated_files,
+            reused_opens: meters::reused_opens(),
             written_bytes: self.written_bytes,
             read_bytes: self.read_bytes,
             accelerated_bytes: self.accelerated_bytes,
@@ -135,6 +136,9 @@ pub struct Totals {
     pub world_rank: Option<u32>,
     pub files: u64,
     pub accelerated_files: u64,
+    /// A report of an earlier release has none.
+    #[serde(default)]
+    pub reused_opens: u64,
     pub written_bytes: u64,
     pub read_bytes: u64,
     pub accelerated_bytes: u64,
@@ -158,6 +162,7 @@ impl Totals {
     pub fn merged(mut self, other: Self) -> Self {
         self.files += other.files;
         self.accelerated_files += other.accelerated_files;
+        self.reused_opens += other.reused_opens;
         self.written_bytes += other.written_bytes;
         self.read_bytes += other.read_bytes;
         self.accelerated_bytes += other.accelerated_bytes;

@@ -89,10 +89,27 @@ pub fn may_report_late(file: &File) -> bool {
         0x8584_58f6, // ramfs
         0x794c_7630, // overlayfs, which writes only to a local one
     ];
+    file_system_of(file).is_none_or(|kind| !LOCAL.contains(&kind))
+}
+
+/// False for the file systems that have no change time, or may tell an old one after an open.
+pub fn has_true_times(file: &File) -> bool {
+    const DOUBTFUL: [u32; 6] = [
+        0x6573_5546, // FUSE, and so most mounts of object stores
+        0x4d44,      // FAT
+        0x2011_bab0, // exFAT
+        0xff53_4d42, // CIFS
+        0xfe53_4d42, // SMB 2
+        0x786f_4256, // VirtualBox's shared folders
+    ];
+    file_system_of(file).is_some_and(|kind| !DOUBTFUL.contains(&kind))
+}
+
+fn file_system_of(file: &File) -> Option<u32> {
     // SAFETY: an open descriptor, and a local for the answer.
     unsafe {
         let mut about: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(file.as_raw_fd(), &mut about) != 0 || !LOCAL.contains(&(about.f_type as u32))
+        (libc::fstatfs(file.as_raw_fd(), &mut about) == 0).then_some(about.f_type as u32)
     }
 }
 

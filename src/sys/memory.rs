@@ -124,9 +124,13 @@ fn trim_heap(slack: usize) {
     let used = HEAP.load(Relaxed);
     if HEAP_PEAK.load(Relaxed) > used + slack {
         HEAP_PEAK.store(used, Relaxed);
-        // SAFETY: has no preconditions.
-        unsafe { libc::malloc_trim(0) };
+        return_free_heap();
     }
+}
+
+pub fn return_free_heap() {
+    // SAFETY: has no preconditions.
+    unsafe { libc::malloc_trim(0) };
 }
 
 /// Bytes that are added to the budget until dropped, unless that is a hard limit.

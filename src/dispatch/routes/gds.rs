@@ -115,6 +115,8 @@ fn admit_call<'a>(
     disk.check()?;
     if call.direction == Direction::Put {
         if !writable {
+            // libnetcdf makes a dimension longer before it finds that it cannot write.
+            file.reusable_for = None;
             return FORWARD;
         }
         disk.adopt();

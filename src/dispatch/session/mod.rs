@@ -9,6 +9,7 @@ pub mod parallel;
 
 pub mod admission;
 mod created;
+pub mod reuse;
 
 use super::interception::{self, FileKey, Interception, file_key};
 use super::unlinked::Unlinked;
@@ -26,6 +27,7 @@ use admission::{Admission, Lengths, set_libnetcdf_up_to_date};
 use compression::Compression;
 use created::Created;
 use parallel::Parallel;
+use reuse::Request;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
@@ -81,6 +83,8 @@ pub struct Session {
     /// We are closing a file, and will return its failure ourselves. If libnetcdf heard of that, it
     /// would keep the file open.
     pub is_closing: Cell<bool>,
+    /// libnetcdf is at last closing a file that we had kept.
+    pub is_closing_kept_file: Cell<bool>,
 }
 
 impl Session {
@@ -148,6 +152,8 @@ pub struct File {
     /// Why it was not created for `NCGDS_COMPRESS`, if that names it.
     pub why_uncompressed: Option<Note>,
     pub purge_types: bool,
+    /// The opens that it could serve after its close. None once a call may have changed its state.
+    pub reusable_for: Option<Request>,
     pub reporting: Option<Reporting>,
     /// The variables that have been put or got, by ncid and varid. A [`classic`] file has none here.
     pub vars: FxHashMap<(c_int, c_int), Var>,

@@ -1,5 +1,6 @@
 //! What HDF5 calls.
 
+use super::backing::{Backing, distrust_open_files};
 use super::handle::{Public, access};
 use crate::config::Settings;
 use crate::disk::{Access, Committer, DiskFile, Place, Space};
@@ -15,7 +16,9 @@ use crate::sys::signals::Section;
 use crate::sys::{guard, scoped};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -32,7 +35,7 @@ const HEADER: c_int = 6;
 #[repr(C)]
 pub struct Handle {
     public: Public,
-    file: Arc<DiskFile>,
+    backing: Arc<Backing>,
 }
 
 static FOLLOWED_LINKS: AtomicBool = AtomicBool::new(false);
@@ -68,31 +71,39 @@ fn guarded(body: impl FnOnce() -> Result<()>) -> Herr {
 }
 
 impl Handle {
-    fn is_abandoned(&self) -> bool {
-        self.file.for_netcdf && ABANDONED.load(Relaxed)
+    fn new(file: Arc<DiskFile>) -> Self {
+        Self { public: Public::default(), backing: Arc::new(Backing::new(file)) }
     }
 
-    /// The body of a callback that changes the file.
+    /// The body of a callback that changes the file. One that is asleep has nothing to change.
     fn changing(&self, body: impl FnOnce(&Arc<DiskFile>) -> Result<()>) -> Herr {
-        guarded(|| match self.is_abandoned() {
-            true => Ok(()),
-            false => self.as_hdf5_is_to_see(body(&self.file)),
+        guarded(|| match self.backing.file() {
+            Ok(file) if !is_abandoned(&file) => as_hdf5_is_to_see(&file, body(&file)),
+            _ => Ok(()),
         })
     }
 
-    /// A failed file looks sound to HDF5, because our exports and hooks fail the netCDF calls. But
-    /// only HDF5 can tell a guest.
-    fn as_hdf5_is_to_see(&self, result: Result<()>) -> Result<()> {
-        match self.file.has_failed() {
-            true if self.is_guests_call() => self.file.check(),
-            true => Ok(()),
-            false => result,
-        }
+    fn end_while_asleep(&self) -> u64 {
+        self.backing.end_while_asleep.load(Relaxed)
     }
+}
 
-    fn is_guests_call(&self) -> bool {
-        self.file.has_guest() && !LibraryLock::is_held()
+fn is_abandoned(file: &DiskFile) -> bool {
+    file.for_netcdf && ABANDONED.load(Relaxed)
+}
+
+/// A failed file looks sound to HDF5, because our exports and hooks fail the netCDF calls. But
+/// only HDF5 can tell a guest.
+fn as_hdf5_is_to_see(file: &DiskFile, result: Result<()>) -> Result<()> {
+    match file.has_failed() {
+        true if is_guests_call(file) => file.check(),
+        true => Ok(()),
+        false => result,
     }
+}
+
+fn is_guests_call(file: &DiskFile) -> bool {
+    file.has_guest() && !LibraryLock::is_held()
 }
 
 /// # Safety
@@ -111,7 +122,11 @@ pub unsafe extern "C" fn open(
     let mut handle = null_mut();
     guarded(|| {
         let netcdf = FOR_NETCDF.get();
-        FOLLOWED_LINKS.fetch_or(netcdf.is_none(), Relaxed);
+        if netcdf.is_none() {
+            FOLLOWED_LINKS.store(true, Relaxed);
+            // The one that names this file now depends on it, or on its absence.
+            distrust_open_files();
+        }
         let policy = netcdf.map_or_else(|| Settings::load().map(|settings| settings.cufile), Ok)?;
         // SAFETY: HDF5 passes the file's name.
         handle = new_handle(unsafe { path(name) }, flags, policy, netcdf.is_some())?;
@@ -145,23 +160,36 @@ fn new_handle(
     let opened =
         OpenOptions::new().read(true).write(writable).custom_flags(creation.sum()).open(path);
     // HDF5 tries opens that it expects to fail, so a failure is not worth a message.
-    let committer = for_netcdf.then(|| Box::<Hdf5Committer>::default() as Box<dyn Committer>);
-    let file = opened.and_then(|file| DiskFile::new(file, path, writable, policy, committer));
+    let file = opened.and_then(|file| disk_file(file, path, writable, policy, for_netcdf));
     let file = file.map_err(|_| Error::new(ErrorKind::File))?;
-    Ok(Box::into_raw(Box::new(Handle { public: Public::default(), file })).cast())
+    Ok(Box::into_raw(Box::new(Handle::new(file))).cast())
+}
+
+pub(super) fn disk_file(
+    file: File,
+    path: &Path,
+    writable: bool,
+    policy: CufilePolicy,
+    for_netcdf: bool,
+) -> io::Result<Arc<DiskFile>> {
+    let committer = for_netcdf.then(|| Box::<Hdf5Committer>::default() as Box<dyn Committer>);
+    DiskFile::new(file, path, writable, policy, committer)
 }
 
 pub unsafe extern "C" fn close(handle: *mut Public) -> Herr {
     // SAFETY: the handle came from `open`, and HDF5 is done with it.
     let handle = unsafe { Box::from_raw(handle.cast::<Handle>()) };
-    handle.changing(|file| {
-        let closed = file.close();
-        // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
-        if file.for_netcdf && !file.shares_lock() {
-            unlock(&handle);
-        }
-        closed
-    })
+    handle.backing.is_closed.store(true, Relaxed);
+    handle.changing(|file| close_file(file))
+}
+
+pub(super) fn close_file(file: &DiskFile) -> Result<()> {
+    let closed = file.close();
+    // The descriptor can outlive HDF5's use of it, as after MPI_Finalize.
+    if file.for_netcdf && !file.shares_lock() {
+        flock(file.handle(), libc::LOCK_UN);
+    }
+    closed
 }
 
 pub unsafe extern "C" fn delete(name: *const c_char, _fapl: Hid) -> Herr {
@@ -171,14 +199,21 @@ pub unsafe extern "C" fn delete(name: *const c_char, _fapl: Hid) -> Herr {
 
 /// # Safety
 /// The handle is this driver's.
-pub unsafe fn file_of(handle: &Public) -> &Arc<DiskFile> {
+pub(super) unsafe fn backing_of(handle: &Public) -> &Arc<Backing> {
     // SAFETY: promised by the caller.
-    unsafe { &(*std::ptr::from_ref(handle).cast::<Handle>()).file }
+    unsafe { &(*std::ptr::from_ref(handle).cast::<Handle>()).backing }
 }
 
+/// HDF5 shares a file between two opens only if this has said that they are equal.
 pub unsafe extern "C" fn compare(a: &Public, b: &Public) -> c_int {
     // SAFETY: HDF5 compares only the handles of one driver.
-    unsafe { file_of(a).id.cmp(&file_of(b).id) as c_int }
+    let both = unsafe { [backing_of(a), backing_of(b)] };
+    // One that is asleep has only its address, and so equals no other.
+    let [a, b] = both.map(|it| it.with_file(|file| file.id).ok_or(Arc::as_ptr(it)));
+    if a == b {
+        both.iter().for_each(|it| it.is_shared.store(true, Relaxed));
+    }
+    a.cmp(&b) as c_int
 }
 
 /// The default driver's features, less the sieve buffer, which would touch device pointers, and
@@ -196,7 +231,8 @@ pub unsafe extern "C" fn query(handle: Option<&Public>, flags: Option<&mut c_ulo
     const DEFAULT_COMPATIBLE: c_ulong = 0x8000;
     if let Some(flags) = flags {
         // SAFETY: HDF5 passes a handle of this driver's.
-        let commits = handle.is_some_and(|handle| unsafe { file_of(handle) }.is_writable());
+        let backing = handle.map(|handle| unsafe { backing_of(handle) });
+        let commits = backing.and_then(|it| it.with_file(|file| file.is_writable())) == Some(true);
         let joins =
             if commits { AGGREGATE_SMALL_VALUES } else { AGGREGATE_METADATA | ACCUMULATE_METADATA };
         *flags = joins | POSIX_HANDLE | DEFAULT_COMPATIBLE;
@@ -211,30 +247,28 @@ pub const TWO_FREE_LISTS: [c_int; 7] = [1, 1, 1, RAW, RAW, 1, 1];
 /// With one list, values fill the holes that metadata leaves. Otherwise they go to the end of the
 /// file, where they keep a growing attribute from ever using its old space again.
 pub extern "C" fn get_type_map(handle: &Handle, map: &mut [c_int; 7]) -> Herr {
-    let file = &handle.file;
+    let Ok(file) = handle.backing.file() else { return -1 };
     let mixes = file.with_committer(|it: &mut Hdf5Committer| it.may_mix_free_space(file.is_new));
     *map = if mixes == Some(true) { [1; 7] } else { TWO_FREE_LISTS };
     0
 }
 
 pub extern "C" fn get_eoa(handle: &Handle, _kind: c_int) -> u64 {
-    handle.file.allocated()
+    handle.backing.with_file(|file| file.allocated()).unwrap_or_else(|| handle.end_while_asleep())
 }
 
 pub extern "C" fn set_eoa(handle: &Handle, _kind: c_int, end: u64) -> Herr {
-    handle.file.set_allocated(end);
+    handle.backing.with_file(|file| file.set_allocated(end));
     0
 }
 
 pub extern "C" fn get_eof(handle: &Handle, _kind: c_int) -> u64 {
-    handle.file.len()
+    handle.backing.with_file(|file| file.len()).unwrap_or_else(|| handle.end_while_asleep())
 }
 
 pub extern "C" fn get_handle(handle: &Handle, _fapl: Hid, out: Option<&mut *const c_int>) -> Herr {
-    out.map_or(-1, |out| {
-        *out = handle.file.handle();
-        0
-    })
+    let give = |out: &mut _| handle.backing.with_file(|file| *out = &raw const *file.handle());
+    out.and_then(give).map_or(-1, |()| 0)
 }
 
 /// The buffer of a plain HDF5 program, if it is on a GPU and ready to be used.
@@ -259,22 +293,25 @@ pub unsafe extern "C" fn read(
         if intercept(buffer, at, size) || size == 0 {
             return Ok(());
         }
-        if buffer.is_null() || handle.is_abandoned() {
+        let file = handle.backing.file()?;
+        if buffer.is_null() || is_abandoned(&file) {
             return Err(Error::new(ErrorKind::File));
         }
-        if kind == RAW && handle.is_guests_call() {
-            handle.file.check()?;
+        if kind == RAW && is_guests_call(&file) {
+            file.check()?;
         }
         let device = on_device(kind, buffer, size)?;
-        let claim = handle.file.claim(at, size, Access { write: false, device: device.is_some() });
+        let claim = file.claim(at, size, Access { write: false, device: device.is_some() });
         if let Some(span) = device {
             return claim.read_device(at, &span).map(drop);
         }
         // SAFETY: HDF5 passes `size` bytes to fill.
         let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.cast(), size) };
         claim.read(at, bytes)?;
-        note_header(&handle.file, kind, at, bytes);
-        if kind != RAW && handle.file.is_writable() {
+        let Backing { value_bytes, metadata_bytes, .. } = &*handle.backing;
+        if kind == RAW { value_bytes } else { metadata_bytes }.fetch_add(size, Relaxed);
+        note_header(&file, kind, at, bytes);
+        if kind != RAW && file.is_writable() {
             // HDF5 reads a header before it knows how long that is.
             let len = format::header_len(bytes).map_or(size, |len| size.min(len as usize));
             claim.remember(at, &bytes[..len]);
@@ -306,7 +343,7 @@ pub unsafe extern "C" fn write(
     }
     handle.changing(|file| {
         let device = on_device(kind, buffer, size)?;
-        if kind == RAW && handle.is_guests_call() {
+        if kind == RAW && is_guests_call(file) {
             file.adopt();
         }
         if kind == RAW && !is_filling() {
@@ -335,7 +372,7 @@ pub unsafe extern "C" fn write(
 
 pub extern "C" fn flush(handle: &Handle, _dxpl: Hid, closing: u8) -> Herr {
     if closing != 0 {
-        handle.file.expect_close();
+        handle.backing.with_file(|file| file.expect_close());
     }
     handle.changing(|file| file.commit())
 }
@@ -345,24 +382,29 @@ pub extern "C" fn truncate(handle: &Handle, _dxpl: Hid, _closing: u8) -> Herr {
 }
 
 pub extern "C" fn lock(handle: &Handle, exclusive: u8) -> Herr {
-    let kind = if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH };
-    flock(handle, libc::LOCK_NB | kind)
+    set_lock(handle, if exclusive != 0 { libc::LOCK_EX } else { libc::LOCK_SH })
 }
 
 pub extern "C" fn unlock(handle: &Handle) -> Herr {
-    flock(handle, libc::LOCK_UN)
+    set_lock(handle, libc::LOCK_UN)
+}
+
+fn set_lock(handle: &Handle, operation: c_int) -> Herr {
+    handle.backing.is_locked.store(operation != libc::LOCK_UN, Relaxed);
+    let has_failed = handle.backing.file().is_ok_and(|file| !flock(file.handle(), operation));
+    if has_failed { -1 } else { 0 }
 }
 
 /// As the default driver: a file system without locks is fine, unless the user insists on them.
-fn flock(handle: &Handle, operation: c_int) -> Herr {
-    // SAFETY: the descriptor is open for as long as the handle lives.
-    if unsafe { libc::flock(*handle.file.handle(), operation) } == 0 {
-        return 0;
+pub(super) fn flock(file: &impl AsRawFd, operation: c_int) -> bool {
+    // SAFETY: it takes any descriptor.
+    if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_NB | operation) } == 0 {
+        return true;
     }
-    let unsupported = std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
+    let unsupported = io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
     let insists = std::env::var_os("HDF5_USE_FILE_LOCKING")
         .is_some_and(|value| value == "TRUE" || value == "1");
-    if unsupported && !insists { 0 } else { -1 }
+    unsupported && !insists
 }
 
 #[cfg(test)]
@@ -376,9 +418,9 @@ mod tests {
         let (file, path) = (on_disk.reopen().unwrap(), on_disk.path());
         let committer = Box::<Hdf5Committer>::default();
         let file = DiskFile::new(file, path, true, CufilePolicy::Off, Some(committer)).unwrap();
-        let handle = Handle { public: Default::default(), file };
+        let handle = Handle::new(file.clone());
         let put = |bytes: &[u8; 4]| {
-            handle.file.set_allocated(4);
+            file.set_allocated(4);
             // SAFETY: four bytes.
             assert_eq!(unsafe { write(&handle, HEADER, 0, 0, 4, bytes.as_ptr().cast()) }, 0);
             assert_eq!(flush(&handle, 0, 0), 0);
@@ -386,7 +428,7 @@ mod tests {
         put(b"good");
         assert_eq!(handle.changing(|_| panic!("on purpose")), -1);
         put(b"torn");
-        assert_eq!(handle.file.check().unwrap_err().status(), code::EHDFERR);
+        assert_eq!(file.check().unwrap_err().status(), code::EHDFERR);
         assert_eq!(std::fs::read(path).unwrap(), b"good");
     }
 }

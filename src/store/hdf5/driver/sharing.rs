@@ -8,6 +8,7 @@
 //! For that we replace four callbacks in HDF5's copy of the default driver's class. So it does not
 //! matter who calls HDF5, nor by which function.
 
+use super::backing::Backing;
 use super::callbacks;
 use super::class::{self, Callbacks};
 use super::handle::{Public, access};
@@ -41,6 +42,18 @@ struct Drivers {
     /// this is unknown until a [`Probe`] has met none.
     default_files: Option<usize>,
     our_files: Vec<OurFile>,
+}
+
+impl Drivers {
+    fn forget_closed(&mut self) {
+        self.our_files.retain(|ours| ours.file.upgrade().is_some_and(|file| !file.is_closed()));
+    }
+
+    /// None once it is closed.
+    fn find(&self, file: &Arc<DiskFile>) -> Option<&OurFile> {
+        let is_it = |ours: &&OurFile| ours.file.as_ptr() == Arc::as_ptr(file) && !file.is_closed();
+        self.our_files.iter().find(is_it)
+    }
 }
 
 /// What we keep of a [`Held`] file between callbacks.
@@ -140,7 +153,7 @@ fn guarded<R>(failure: R, body: impl FnOnce() -> Result<Option<R>>) -> R {
 /// The handle is not used once the callback that asks has returned to HDF5.
 unsafe fn held_by_us<'a>(stack: usize, name: &CStr) -> Option<Held<'a>> {
     let has_files = with_drivers(stack, |drivers| {
-        drivers.our_files.retain(|ours| ours.file.upgrade().is_some_and(|file| !file.is_closed()));
+        drivers.forget_closed();
         !drivers.our_files.is_empty()
     });
     let path = Path::new(OsStr::from_bytes(name.to_bytes()));
@@ -165,6 +178,27 @@ fn held_by_default(hdf5: &Hdf5, name: &CStr) -> Option<c_uint> {
         with_drivers(hdf5.stack, |drivers| drivers.default_files = Some(0));
     }
     probe.found
+}
+
+/// Whether HDF5 would share a read-only open of `name` by our driver with one that it has.
+pub(super) fn would_be_shared(hdf5: &Hdf5, name: &CStr) -> bool {
+    // SAFETY: the handle is not used.
+    unsafe { held_by_us(hdf5.stack, name) }.is_some()
+        || held_by_default(hdf5, name).is_some_and(|theirs| must_share(access::READ, theirs))
+}
+
+pub(super) fn note_our_file(stack: usize, file: &Arc<DiskFile>, handle: usize) {
+    let file = OurFile { file: Arc::downgrade(file), handle };
+    with_drivers(stack, |drivers| drivers.our_files.push(file));
+}
+
+/// What lies behind HDF5's handle for an open file, and that handle's address.
+pub(super) fn handle_of(stack: usize, file: &Arc<DiskFile>) -> Option<(Arc<Backing>, usize)> {
+    with_drivers(stack, |drivers| {
+        let handle = drivers.find(file)?.handle;
+        // SAFETY: the file is not closed, and its handle is our driver's.
+        Some((unsafe { callbacks::backing_of(&*(handle as *const Public)) }.clone(), handle))
+    })
 }
 
 /// Whether two opens with these flags must know of each other.
@@ -196,8 +230,7 @@ pub(super) fn welcome_holder_of_id(stack: usize, file: &Arc<DiskFile>) -> Result
     }
     WELCOME.get().map_or(Ok(()), |welcome| welcome(None, file))?;
     with_drivers(stack, |drivers| {
-        let is_it = |ours: &&OurFile| ours.file.as_ptr() == Arc::as_ptr(file) && !file.is_closed();
-        if let Some(ours) = drivers.our_files.iter().find(is_it) {
+        if let Some(ours) = drivers.find(file) {
             // SAFETY: the file is not closed.
             prepare_for_guest(file, unsafe { &*(ours.handle as *const Public) }, access::WRITE);
         }
@@ -267,9 +300,8 @@ pub(super) unsafe extern "C" fn query_by_us<const STACK: usize>(
             if correct_class(handle) {
                 return Ok(Some(query_by_default::<STACK>(Some(handle), features)));
             }
-            let file = Arc::downgrade(callbacks::file_of(handle));
-            let file = OurFile { file, handle: std::ptr::from_ref(handle) as usize };
-            with_drivers(STACK, |drivers| drivers.our_files.push(file));
+            let file = callbacks::backing_of(handle).file()?;
+            note_our_file(STACK, &file, std::ptr::from_ref(handle) as usize);
         }
         Ok(Some(callbacks::query(handle, features)))
     })
