@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { SIDE = 256, RECORD = SIDE * SIDE };
 
@@ -302,6 +303,67 @@ static void inquire(const char *path)
     OK(nc_close(ncid));
 }
 
+/* Files that are old enough to be kept after their close. */
+
+enum { REOPENED_VARIABLES = 300, SMALL_FILES = 1000 };
+
+static void let_files_settle(void)
+{
+    usleep(tiny ? 0 : 2100 * 1000);
+}
+
+static void write_small_variables(const char *path, size_t variables)
+{
+    int ncid = create(path);
+    size_t side = SMALL_SIDE;
+    define(ncid, variables, (struct shape){3, {1, side, side}, {1, side, side}, true});
+    put_records(ncid, variables, 1, side);
+    OK(nc_close(ncid));
+}
+
+static void open_for_one_chunk(const char *path, int varid)
+{
+    int ncid = open_to_read(path);
+    OK(nc_get_var_float(ncid, varid, got));
+    OK(nc_close(ncid));
+}
+
+static void make_many_variables(const char *path)
+{
+    write_small_variables(path, scaled(REOPENED_VARIABLES));
+    let_files_settle();
+}
+
+static void reopen(const char *path)
+{
+    for (size_t varid = 0; varid < scaled(REOPENED_VARIABLES); varid++)
+        open_for_one_chunk(path, varid);
+}
+
+static void make_small_files(const char *path)
+{
+    for (size_t i = 0; i < scaled(SMALL_FILES); i++)
+        write_small_variables(text("%s.%zu", path, i), 4);
+    let_files_settle();
+}
+
+static void open_small_files(const char *path, int rounds)
+{
+    for (int round = 0; round < rounds; round++)
+        for (size_t i = 0; i < scaled(SMALL_FILES); i++)
+            open_for_one_chunk(text("%s.%zu", path, i), round % 4);
+}
+
+static void open_each_once(const char *path)
+{
+    open_small_files(path, 1);
+}
+
+static void open_in_rounds(const char *path)
+{
+    open_small_files(path, 8);
+}
+
 /* 461 MB in deflated chunks of one record. */
 
 enum { LONG_RECORDS = 1760 };
@@ -390,6 +452,12 @@ const struct pattern patterns[] = {
      CPU_AGAINST_STOCK, NULL, put_and_sync_many_variables},
     {"record-variables", "Read records in a file of 1,630 record variables",
      CPU_AGAINST_STOCK, make_record_variables, get_among_record_variables},
+    {"reopen", "Open a file of 300 variables anew for each of them",
+     CPU_AGAINST_STOCK, make_many_variables, reopen},
+    {"open-once", "Open 1,000 small files once each",
+     CPU_AGAINST_STOCK, make_small_files, open_each_once},
+    {"open-rounds", "Go round those files 8 times, which is more files than can be kept",
+     CPU_AGAINST_STOCK, make_small_files, open_in_rounds},
     {"classic", "Write single values to a classic file",
      CPU_AGAINST_STOCK, NULL, classic_puts},
     {"nccopy", "`nccopy -c time/1760,lat/16,lon/16 -h 1G` of 461 MB, deflated",
