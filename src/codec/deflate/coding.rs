@@ -4,8 +4,10 @@ use super::bits::Bits;
 use super::header::Header;
 use super::huffman::{self, LONGEST_CODE};
 use super::symbols::*;
-use super::tokens::Counts;
 use crate::sys::simd::widest;
+
+/// How often each symbol of the two alphabets occurs in a block.
+pub type Counts = ([u32; LITERALS_AND_LENGTHS], [u32; DISTANCES]);
 
 pub struct Coding {
     pub lengths: [u8; LITERALS_AND_LENGTHS],

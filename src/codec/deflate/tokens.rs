@@ -4,7 +4,7 @@
 
 use super::bits::Bits;
 use super::block::Block;
-use super::coding::Coding;
+use super::coding::{Coding, Counts};
 use super::huffman;
 use super::sizes::{CAPACITY, boxed};
 use super::symbols::*;
@@ -28,8 +28,6 @@ const PADDED_TO: usize = 12;
 /// No block has more tokens. An index modulo this needs no check.
 const ROOM: usize = (CAPACITY + PADDED_TO).next_power_of_two();
 type List = [u16; ROOM + 2 * GROUP];
-
-pub type Counts = ([u32; LITERALS_AND_LENGTHS], [u32; DISTANCES]);
 
 pub struct Tokens {
     list: Box<List>,

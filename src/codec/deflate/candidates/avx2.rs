@@ -1,6 +1,6 @@
 //! The steps of `portable.rs` in AVX2. The compiler does not find these instructions by itself.
 
-use super::{
+use super::group::{
     Arrivals, FAR_NEARER, Found, GROUP, LONG_FACTORS, LONG_KEY, Place, SHORT_FACTOR, Seen, Steps,
 };
 use crate::sys::simd::has_avx2;

@@ -8,75 +8,27 @@
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod avx2;
+mod group;
 mod portable;
+
+pub use group::{GROUP, LONG_KEY};
 
 use super::hash::WRAP;
 use crate::sys::simd::equal_bytes;
+use group::{Arrivals, Found, Place, SEEN, Steps};
 
-pub const GROUP: usize = 256;
-pub const LONG_KEY: usize = 6;
-/// The bytes that the positions of one group see.
-const SEEN: usize = GROUP + 8;
 /// So many positions enter a table at once.
 const BATCH: usize = 8;
 const BATCHES: usize = GROUP / BATCH;
 const FEWEST_BITS: u32 = 13;
 const MOST_BITS: u32 = 16;
-/// A short match yields to one at the next position that is nearer by so many bits.
-const FAR_NEARER: i32 = 7;
 
-/// The last byte of a word has no part in a product with this.
-const SHORT_FACTOR: u32 = 0x9e37_7900;
-/// For the first and the last four bytes of a long key.
-const LONG_FACTORS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
-
-type Seen = [u8; SEEN];
-
-/// A group on its way into a table.
-#[repr(C, align(64))]
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Arrivals {
-    slots: [u32; GROUP],
-    entries: [u32; GROUP],
-    /// The entries that those took the place of.
-    replaced: [u32; GROUP],
-}
-
-/// What the positions of a group have found. A distance of zero is none.
-#[repr(C, align(64))]
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Found {
-    /// Nothing is found after the group.
-    distances: [u16; GROUP + 32],
-    /// A bit for each position at which a match should start.
-    starts: [u64; GROUP / 64],
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    /// The first position of a group.
-    base: u32,
-    period: u32,
-    /// Of a slot's number.
-    bits: u32,
-}
-
-/// The two steps that vector instructions can take. Every processor gives the same results.
-struct Steps {
-    /// For the short key, and for the long one. What they replace is at first what a run would.
-    hash: [fn(&Seen, Place, &mut Arrivals); 2],
-    /// Also gives the distances by the long key alone.
-    choose: fn(&[Arrivals; 2], &mut Found, &mut [u16; GROUP]),
-}
-
-impl Steps {
-    fn best() -> &'static Self {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(steps) = avx2::steps() {
-            return steps;
-        }
-        &portable::STEPS
+fn best_steps() -> &'static Steps {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(steps) = avx2::steps() {
+        return steps;
     }
+    &portable::STEPS
 }
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
@@ -113,7 +65,7 @@ impl Candidates {
 
     /// Takes the group from `base`, a multiple of [`GROUP`].
     pub fn enter(&mut self, bytes: &[u8], base: usize) {
-        self.enter_with(Steps::best(), bytes, base);
+        self.enter_with(best_steps(), bytes, base);
     }
 
     fn enter_with(&mut self, steps: &Steps, bytes: &[u8], base: usize) {

@@ -1,6 +1,6 @@
 //! The steps for any processor, which also define what the others must give.
 
-use super::{
+use super::group::{
     Arrivals, FAR_NEARER, Found, GROUP, LONG_FACTORS, LONG_KEY, Place, SHORT_FACTOR, Seen, Steps,
 };
 use crate::codec::deflate::symbols::WINDOW;
