@@ -78,6 +78,7 @@ notes! {
     Indirect => "strings and vlens are left to libnetcdf", None;
     ForeignType => "the stored type needs HDF5's own conversion", Creator("use a native type");
     UnfilteredInMemory => "values that are in memory with no filter are left to libnetcdf", None;
+    SmallInMemory => "a variable of under 32 KiB that is in memory is left to libnetcdf", None;
     Layout => "compact, virtual or external storage", Creator("make it chunked or contiguous");
     Shape => "the dataset's shape differs from its dimensions", Anyone("rewrite it with nccopy");
     Linked => "it is behind an external link", Anyone("open the file that holds it");

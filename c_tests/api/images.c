@@ -140,6 +140,24 @@ TEST(the_rest_is_left_to_libnetcdf_with_a_note)
     expect_left("off", "is off");
 }
 
+TEST(a_small_variable_is_left_to_libnetcdf)
+{
+    int ncid, dimid, varid, values[] = {3, 1, 4}, found[LENGTH(values)];
+    OK(nc_create("small.nc", NC_NETCDF4, &ncid));
+    OK(nc_def_dim(ncid, "x", LENGTH(values), &dimid));
+    OK(nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid));
+    OK(nc_def_var_deflate(ncid, varid, 1, 1, 1));
+    OK(nc_put_var_int(ncid, varid, values));
+    OK(nc_close(ncid));
+
+    ncid = open_image("small", NC_HDF5GDS, load("small.nc")).ncid;
+    OK(nc_get_var_int(ncid, varid, found));
+    OK(nc_close(ncid));
+    CHECK_BYTES(found, values, sizeof values);
+    CHECK_EQ(report_bytes("small", "/v", "read", "stock"), sizeof values);
+    CHECK(report_has_note("small", "/v", "under 32 KiB"));
+}
+
 TEST(a_diskless_reader_sees_the_diskless_writer_whose_memory_it_shares)
 {
     write_series("a.nc", deflated, 0, 1);

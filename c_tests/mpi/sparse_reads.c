@@ -125,7 +125,7 @@ static void expect_only_near_values(struct job job)
     }
 }
 
-/* A rank may spend an eighth of a chunk before it leaves that to HDF5's cache. */
+/* A rank may spend a sixteenth of a chunk before it leaves that to HDF5's cache. */
 static void expect_about_stocks_cost(struct job job, long long extra_calls)
 {
     compare(job);

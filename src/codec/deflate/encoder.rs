@@ -15,7 +15,7 @@ use super::survey::Survey;
 use super::symbols::WINDOW;
 use super::thorough::Thorough;
 use super::tokens::Tokens;
-use super::{risk, runs};
+use super::{planes, risk, runs};
 use crate::codec::segments::Segment;
 use std::ops::Range;
 
@@ -130,7 +130,7 @@ impl Pass<'_> {
         }
         self.tables.quick.skip_to(first);
         for _ in 0..=UNSURVEYED {
-            self.fill(at, 0, |it, limit| {
+            self.fill_by_search(at, 0, |it, limit| {
                 it.quick.extend(&mut it.block, bytes, limit, effort.patience)
             });
             if self.tables.block.is_noise(bytes, effort.allowance) {
@@ -173,6 +173,21 @@ impl Pass<'_> {
         }
     }
 
+    /// [`Self::fill`], but a plane that repeats the one before needs no `search`.
+    fn fill_by_search(
+        &mut self,
+        start: usize,
+        stop: usize,
+        mut search: impl FnMut(&mut Encoder, usize),
+    ) {
+        let (bytes, plane) = (self.input.bytes, self.segment.plane);
+        self.fill(start, stop, |it, limit| {
+            if !planes::extend_by_copy(&mut it.block, bytes, limit, plane) {
+                search(it, limit);
+            }
+        });
+    }
+
     /// Shows the survey what it has missed of the bytes that a match at `start` can reach: those of
     /// the segment before, or those that a search has written beyond its block.
     fn survey_window_before(&mut self, start: usize) {
@@ -198,7 +213,7 @@ impl Pass<'_> {
         let (bytes, depth, mut at) = (self.input.bytes, self.input.effort.depth, range.start);
         self.tables.thorough.skip_to(first);
         loop {
-            self.fill(at, range.end, |it, limit| {
+            self.fill_by_search(at, range.end, |it, limit| {
                 it.thorough.extend(&mut it.block, bytes, limit, depth)
             });
             let coding = self.coding();

@@ -18,6 +18,7 @@ mod hash;
 mod header;
 mod huffman;
 mod noise;
+mod planes;
 mod quick;
 mod risk;
 mod runs;

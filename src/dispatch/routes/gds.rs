@@ -21,7 +21,7 @@ use crate::model::{Conversion, Dims, Direction, RangeStatus, Slab};
 use crate::native::hdf5::Hid;
 use crate::native::hooks::intercept_io;
 use crate::native::netcdf::{Netcdf, VariableInfo, types};
-use crate::native::{Dataset, Hdf5File};
+use crate::native::{Dataset, Hdf5File, Stack};
 use crate::note::Note;
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
 use crate::report::Tally;
@@ -101,12 +101,8 @@ fn admit_call<'a>(
     let Some((disk, in_hdf5)) = file.open_disk().cloned().zip(file.in_hdf5) else { return FORWARD };
     let (writable, classic_model) = (file.writable, file.format.is_classic_model());
     let Ok(var) = file.var(call.ncid, call.varid) else { return FORWARD };
-    // There is nothing to decode, and HDF5 copies the values as fast as we could.
-    if disk.is_image()
-        && var.admission.storage.is_none()
-        && !call.stack.netcdf.has_filter(call.ncid, call.varid)
-    {
-        var.admission.storage = Some(Err(Note::UnfilteredInMemory));
+    if disk.is_image() && var.admission.storage.is_none() {
+        var.admission.storage = why_image_gains_nothing(call.stack, &var.info).map(Err);
     }
     if is_left_in_image(&disk, var) {
         return FORWARD;
@@ -135,6 +131,17 @@ fn admit_call<'a>(
         session.forget_lengths();
     }
     disk.check().and(admitted)
+}
+
+fn why_image_gains_nothing(stack: &Stack, info: &VariableInfo) -> Option<Note> {
+    /// HDF5 decodes so many bytes in about the time that we take to plan a variable.
+    const SMALL: usize = 32 << 10;
+    let bytes = info.limits.iter().fold(info.element.size(), |all, &len| all.saturating_mul(len));
+    if bytes < SMALL {
+        return Some(Note::SmallInMemory);
+    }
+    // HDF5 copies unfiltered values as fast as we could.
+    (!stack.netcdf.has_filter(info.ncid, info.varid)).then_some(Note::UnfilteredInMemory)
 }
 
 /// Whether libnetcdf has the calls on a variable of an image just as the program makes them. Staging

@@ -31,7 +31,7 @@ pub fn get(
     let per_launch = batching.parts;
     if !plan.filters.is_empty() {
         // Decoding is the slow part, and only the chunks of one batch are decoded side by side.
-        batching.parts = per_launch.max(get_host::batching(plan, slab).parts);
+        batching.parts = per_launch.max(get_host::batching(variable, slab).parts);
     }
     variable.state().pattern.observe(slab);
     let parts = slab.parts(batching.grid(plan)).map(|part| (part, ()));

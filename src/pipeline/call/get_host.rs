@@ -23,8 +23,16 @@ use std::sync::Arc;
 const RANGES: usize = 1024;
 
 /// Batches that keep many threads busy.
-pub fn batching(plan: &Plan, slab: &Slab) -> Batching<'static> {
-    Batching::on_host(Direction::Get, plan, slab, 4 * TASK_BYTES, 128)
+pub fn batching(variable: &Variable, slab: &Slab) -> Batching<'static> {
+    let plan = &variable.plan;
+    // An image's stored chunks are all copied before any is decoded. Many would need fresh pages,
+    // which take longer than a cheap filter does.
+    let (bytes, least) = match variable.disk.is_image() {
+        false => (4 * TASK_BYTES, 128),
+        true if plan.filters.iter().any(|filter| filter.compresses()) => (TASK_BYTES / 4, 16),
+        true => (TASK_BYTES / 4, 2),
+    };
+    Batching::on_host(Direction::Get, plan, slab, bytes, least)
 }
 
 /// No two values of the slab may share an element of `user`.
@@ -35,7 +43,7 @@ pub fn get(
     user: &mut HostSpanMut,
 ) -> Attempt<RangeStatus> {
     let (plan, slab) = (&variable.plan, transfer.slab);
-    let batching = batching(plan, slab);
+    let batching = batching(variable, slab);
     variable.state().pattern.observe(slab);
     let parts = View::parts(user, transfer.conversion.memory.size(), slab, batching.grid(plan));
     let mut get = HostGet { variable, transfer, ahead: ReadAhead::default(), views: PhantomData };

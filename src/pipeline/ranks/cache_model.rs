@@ -9,7 +9,7 @@ use crate::model::Key;
 use rustc_hash::FxHashMap;
 
 /// What we may spend on a chunk that could yet be loaded: one part in so many of its size.
-const CAUTIOUS: usize = 8;
+const CAUTIOUS: usize = 16;
 /// The same, while gets do not come back to their chunks.
 const BOLD: usize = 2;
 
@@ -55,8 +55,11 @@ impl CacheModel {
         }
         let is_hit = spent_before > 0;
         let expects_returns = std::mem::replace(&mut self.did_last_get_hit, is_hit) || is_hit;
-        let allowance = whole / if expects_returns { CAUTIOUS } else { BOLD };
-        total < whole && spent_before + (total - values) <= allowance
+        match expects_returns {
+            // All that we read may then be read again.
+            true => spent_before + total <= whole / CAUTIOUS,
+            false => total < whole && total - values <= whole / BOLD,
+        }
     }
 
     /// Gives what the chunk has cost before. That is nothing if stock would load it now.
@@ -103,6 +106,13 @@ mod tests {
             assert!((0..20_000).all(|i| get(&mut model, i % chunks, ROW)));
             assert!(model.chunks.len() <= 2 * capacity);
         }
+    }
+
+    #[test]
+    fn chunks_that_are_read_in_two_large_parts_are_read_once() {
+        let (mut model, half) = (CacheModel::new(CHUNK, 1), Cost { total: 508, values: 500 });
+        let bypassed = (0..200).filter(|i| get(&mut model, i / 2, half));
+        assert_eq!(bypassed.count(), 1);
     }
 
     #[test]
