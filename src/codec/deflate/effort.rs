@@ -31,6 +31,8 @@ impl Depth {
 /// The limits of a quick search.
 #[derive(Clone, Copy)]
 pub struct Patience {
+    /// Of a slot's number in its tables, however short the planes are.
+    pub fewest_bits: u32,
     /// From so many starts in a group on, the long key is used for the next.
     pub crowded: u32,
     /// How many earlier occurrences of a long match are tried.
@@ -74,10 +76,12 @@ impl Effort {
             8 => (1024, 258, 128, 32, 258,  8, [300, 100], [46, 40]),
             _ => (4096, 258, 258, 32, 258,  8, [300, 100], [46, 40]),
         };
-        let (patience, probes) = match level {
-            1 => (Patience { crowded: 80, links: 8, price: 28 }, 128),
-            _ => (Patience { crowded: 0, links: 16, price: 1 }, 256),
+        let patience = match level {
+            1 if has_planes => Patience { fewest_bits: 12, crowded: 112, links: 8, price: 64 },
+            1 => Patience { fewest_bits: 13, crowded: 64, links: 8, price: 28 },
+            _ => Patience { fewest_bits: 13, crowded: 0, links: 16, price: 1 },
         };
+        let probes = if level == 1 { 128 } else { 256 };
         let [missed, unseen] = [missed, unseen].map(|pair| pair[usize::from(has_planes)]);
         let depth = Depth { links, enough, lazy, good, entered };
         Some(Self {

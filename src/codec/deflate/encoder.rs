@@ -181,8 +181,10 @@ impl Pass<'_> {
         mut search: impl FnMut(&mut Encoder, usize),
     ) {
         let (bytes, plane) = (self.input.bytes, self.segment.plane);
+        // A lazy search finds that source by itself, or a nearer one.
+        let may_copy = self.input.effort.depth.is_greedy();
         self.fill(start, stop, |it, limit| {
-            if !planes::extend_by_copy(&mut it.block, bytes, limit, plane) {
+            if !(may_copy && planes::extend_by_copy(&mut it.block, bytes, limit, plane)) {
                 search(it, limit);
             }
         });

@@ -4,8 +4,6 @@ use crate::sys::simd::equal_bytes;
 use std::hint::select_unpredictable as select;
 
 pub const LONGEST_CODE: usize = 15;
-/// No alphabet is larger. An index modulo this needs no check.
-const ROOM: usize = 512;
 /// Up to this many symbols are sorted by comparing each with all.
 const FEW: usize = 24;
 /// The weight of what does not exist, which is never the lighter.
@@ -15,7 +13,16 @@ const NO_WEIGHT: u16 = u16::MAX;
 /// to less than 2^15.
 #[inline(always)]
 pub fn lengths<const N: usize>(counts: &[u32; N], limit: usize) -> [u8; N] {
-    let mut sorted = Sorted { symbols: [0; ROOM], counts: [NO_WEIGHT; ROOM + 1], used: 0 };
+    match N {
+        ..=32 => lengths_within::<N, 64>(counts, limit),
+        _ => lengths_within::<N, 512>(counts, limit),
+    }
+}
+
+/// `ROOM` is a power of two above `N + 1`, so that an index modulo it needs no check.
+#[inline(always)]
+fn lengths_within<const N: usize, const ROOM: usize>(counts: &[u32; N], limit: usize) -> [u8; N] {
+    let mut sorted = Sorted { symbols: [0; ROOM], counts: [NO_WEIGHT; ROOM], used: 0 };
     sorted.take(counts);
     let mut lengths = [0; N];
     if sorted.used < 2 {
@@ -35,13 +42,13 @@ pub fn lengths<const N: usize>(counts: &[u32; N], limit: usize) -> [u8; N] {
 
 /// The symbols in use, rarest first. Counts that differ by under a sixteenth may be out of order,
 /// which costs next to nothing.
-struct Sorted {
+struct Sorted<const ROOM: usize> {
     symbols: [u16; ROOM],
-    counts: [u16; ROOM + 1],
+    counts: [u16; ROOM],
     used: usize,
 }
 
-impl Sorted {
+impl<const ROOM: usize> Sorted<ROOM> {
     #[inline(always)]
     fn take<const N: usize>(&mut self, counts: &[u32; N]) {
         // The exponent and four more bits, from 1 for a count of 1.
@@ -92,11 +99,11 @@ impl Sorted {
     /// How many codes of each length there are. Nodes arise in order of weight, so two queues suffice.
     #[inline(always)]
     fn leaves_by_depth(&self, limit: usize) -> [usize; 16] {
-        let (mut weights, mut first_children) = ([NO_WEIGHT; ROOM + 1], [0u16; ROOM]);
+        let (mut weights, mut first_children) = ([NO_WEIGHT; ROOM], [0u16; ROOM]);
         let (nodes, mut leaf, mut inner) = ((self.used - 1) % ROOM, 0, 0);
         for node in 0..nodes {
-            let [leaf_0, leaf_1] = [0, 1].map(|i| u32::from(self.counts[leaf % ROOM + i]));
-            let [inner_0, inner_1] = [0, 1].map(|i| u32::from(weights[inner % ROOM + i]));
+            let [leaf_0, leaf_1] = [0, 1].map(|i| u32::from(self.counts[(leaf + i) % ROOM]));
+            let [inner_0, inner_1] = [0, 1].map(|i| u32::from(weights[(inner + i) % ROOM]));
             let takes_one = leaf_0 <= inner_1;
             let takes_two = takes_one & (leaf_1 <= inner_0);
             weights[node] =

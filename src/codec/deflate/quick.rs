@@ -37,7 +37,7 @@ impl Quick {
 
     /// Forgets everything, for an input with byte planes of `plane` bytes and runs of `period`.
     pub fn clear(&mut self, plane: usize, period: usize, patience: Patience) {
-        self.candidates.clear(plane, period, patience.crowded);
+        self.candidates.clear(plane, period, patience);
         (self.entered, self.credit) = (0, FIRST_CREDIT);
     }
 

@@ -13,8 +13,8 @@ use super::symbols::{LONGEST_MATCH, LONGEST_PERIOD, Match, SHORTEST_MATCH};
 
 /// Matches that cost fewer bits than this are foreseeable.
 const CHEAP: usize = 10;
-/// About how many matches of a large block are looked at.
-const SAMPLES: usize = 384;
+/// About how many matches of a block are looked at.
+const SAMPLES: usize = 96;
 /// What any block may lose by chance.
 const DOUBT: usize = 16;
 

@@ -13,6 +13,7 @@ mod portable;
 
 pub use group::{GROUP, LONG_KEY};
 
+use super::effort::Patience;
 use super::hash::WRAP;
 use crate::sys::simd::equal_bytes;
 use group::{Arrivals, Found, Place, SEEN, Steps};
@@ -20,7 +21,6 @@ use group::{Arrivals, Found, Place, SEEN, Steps};
 /// So many positions enter a table at once.
 const BATCH: usize = 8;
 const BATCHES: usize = GROUP / BATCH;
-const FEWEST_BITS: u32 = 13;
 const MOST_BITS: u32 = 16;
 
 fn best_steps() -> &'static Steps {
@@ -41,7 +41,7 @@ pub struct Candidates {
     links: [[u16; GROUP]; WRAP / GROUP],
     /// Whether a group's links are from this input. Older ones must not show in the stream.
     is_linked: [bool; WRAP / GROUP],
-    bits: u32,
+    bits: [u32; 2],
     /// The end of the group that is arriving, or zero.
     arriving_end: usize,
     /// A bit for each of its batches that has yet to enter a table. The short key's are first.
@@ -55,10 +55,14 @@ pub struct Candidates {
 
 impl Candidates {
     /// Forgets everything, for byte planes of `plane` bytes. Small tables are quick to clear.
-    pub fn clear(&mut self, plane: usize, period: usize, crowded: u32) {
-        (self.period, self.crowded) = (period, crowded);
-        self.bits = (plane.ilog2() + 1).clamp(FEWEST_BITS, MOST_BITS);
-        self.tables.iter_mut().for_each(|table| table[..1 << self.bits].fill(0));
+    pub fn clear(&mut self, plane: usize, period: usize, patience: Patience) {
+        (self.period, self.crowded) = (period, patience.crowded);
+        let bits = (plane.ilog2() + 1).clamp(patience.fewest_bits, MOST_BITS);
+        // Long matches are seldom far, and two whole tables would fill the processor's cache.
+        self.bits = [bits, bits.min(MOST_BITS - 1)];
+        for (table, bits) in self.tables.iter_mut().zip(self.bits) {
+            table[..1 << bits].fill(0);
+        }
         self.is_linked.fill(false);
         self.arriving_end = 0;
     }
@@ -88,12 +92,10 @@ impl Candidates {
             padded
         });
         let keys = 1 + usize::from(with_long_key);
-        for (hash, arrivals) in steps.hash.iter().zip(&mut self.arrivals).take(keys) {
-            hash(
-                seen,
-                Place { base: base as u32, period: self.period as u32, bits: self.bits },
-                arrivals,
-            );
+        for key in 0..keys {
+            let place =
+                Place { base: base as u32, period: self.period as u32, bits: self.bits[key] };
+            steps.hash[key](seen, place, &mut self.arrivals[key]);
         }
         if !with_long_key {
             self.arrivals[1].replaced = self.arrivals[1].entries;
@@ -185,11 +187,12 @@ mod tests {
 
     #[test]
     fn every_processor_finds_the_same() {
+        let patience = Patience { fewest_bits: 9, crowded: 64, links: 0, price: 0 };
         let mut random = fastrand::Rng::with_seed(1);
         for kinds in [2, 5, 30, 255] {
             let bytes: Vec<u8> = (0..150_001).map(|_| random.u8(..=kinds)).collect();
             let mut both: [Box<Candidates>; 2] = [(); 2].map(|()| bytemuck::zeroed_box());
-            both.iter_mut().for_each(|it| it.clear(200 * usize::from(kinds), 1, 64));
+            both.iter_mut().for_each(|it| it.clear(200 * usize::from(kinds), 1, patience));
             for base in (0..bytes.len()).step_by(GROUP) {
                 let [best, plain] = &mut both;
                 best.enter(&bytes, base);

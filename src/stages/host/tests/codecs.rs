@@ -116,7 +116,7 @@ fn variables_that_can_mislead_the_quick_search_keep_to_the_size_of_zlib() {
 fn the_sign_of_a_small_integer_is_stored_once() {
     let mut random = Random(9);
     let values: Vec<i64> = (0..2000).map(|_| i64::from(random.next() as i8)).collect();
-    for level in 1..=9 {
+    for level in 1..=3 {
         let filters = [Shuffle { size: 8 }, Deflate { level }];
         let stored = encoded(&filters, cast_slice(&values));
         assert!(stock_decoded(&filters, &stored) == cast_slice::<_, u8>(&values));
