@@ -49,3 +49,10 @@ impl Keyed<'_> {
 pub fn word(bytes: &[u8]) -> u64 {
     u64::from_le(bytemuck::pod_read_unaligned(&bytes[..8]))
 }
+
+/// The sixteen bytes from `at`, if there are so many. A position has 32 bits, which saves a check.
+#[inline(always)]
+pub fn sixteen(bytes: &[u8], at: usize) -> Option<&[u8; 16]> {
+    let at = at as u32 as usize;
+    bytes.get(at..at + 16)?.first_chunk()
+}

@@ -3,7 +3,7 @@
 use super::block::Block;
 use super::candidates::{Candidates, GROUP, LONG_KEY};
 use super::effort::Patience;
-use super::hash::word;
+use super::hash::{sixteen, word};
 use super::symbols::{LONGEST_MATCH, LONGEST_PERIOD, SHORTEST_MATCH, WINDOW};
 use crate::sys::simd::{common_prefix, widest};
 use std::hint::select_unpredictable as select;
@@ -74,8 +74,8 @@ impl Quick {
                         let len = measure(bytes, at, distance);
                         self.candidates.work_ahead();
                         let starts_run =
-                            (len >= LONG_KEY) & (distance > 1) & self.candidates.precedes_run(at);
-                        at = if taken_as_it_is.contains(&len) & !starts_run {
+                            || self.candidates.precedes_run(at) && distance > 1 && len >= LONG_KEY;
+                        at = if taken_as_it_is.contains(&len) && !starts_run() {
                             list.push(at, len, distance)
                         } else if len < SHORTEST_MATCH {
                             at + 1
@@ -146,9 +146,7 @@ impl Quick {
 /// The length of a match, up to [`MEASURED`].
 #[inline(always)]
 fn measure(bytes: &[u8], at: usize, distance: usize) -> usize {
-    let (Some(ahead), Some(behind)) =
-        (bytes.get(at..at + MEASURED), bytes.get(at - distance..at - distance + MEASURED))
-    else {
+    let (Some(ahead), Some(behind)) = (sixteen(bytes, at), sixteen(bytes, at - distance)) else {
         return common_prefix(bytes, at, distance, MEASURED);
     };
     let (low, high) = (word(ahead) ^ word(behind), word(&ahead[8..]) ^ word(&behind[8..]));

@@ -5,6 +5,7 @@
 use super::bits::Bits;
 use super::block::Block;
 use super::coding::{Coding, Counts};
+use super::hash::sixteen;
 use super::huffman;
 use super::sizes::{CAPACITY, boxed};
 use super::symbols::*;
@@ -27,7 +28,7 @@ const GROUP: usize = 16;
 const PADDED_TO: usize = 12;
 /// No block has more tokens. An index modulo this needs no check.
 const ROOM: usize = (CAPACITY + PADDED_TO).next_power_of_two();
-type List = [u16; ROOM + 2 * GROUP];
+type List = [u16; ROOM + GROUP];
 
 pub struct Tokens {
     list: Box<List>,
@@ -54,7 +55,7 @@ impl Tokens {
             Some(period) => widest(
                 #[inline(always)]
                 move || {
-                    counts.1[Distance::of(period).symbol] = block.matches().len() as u32;
+                    counts.1[distance_symbol(period)] = block.matches().len() as u32;
                     flatten(bytes, block, list, |_, found| RUN + length_index(found))
                 },
             ),
@@ -63,7 +64,7 @@ impl Tokens {
                 move || {
                     flatten(bytes, block, list, |number, found| {
                         counts.0[length_index(found)] += 1;
-                        counts.1[Distance::of(found.distance).symbol] += 1;
+                        counts.1[distance_symbol(found.distance)] += 1;
                         MATCH + number
                     })
                 },
@@ -128,10 +129,17 @@ impl Tokens {
         lens[..RUN].copy_from_slice(&lengths[..RUN]);
         (codes[END], lens[END]) = (symbols[END_OF_BLOCK].into(), lengths[END_OF_BLOCK]);
 
+        // For each symbol: its code, less the least offset that it stands for in the place of the extra
+        // bits, where those start, and where they end.
+        let mut by_symbol = [(0u32, 0u8, 0u8); DISTANCES];
+        for (symbol, entry) in by_symbol.iter_mut().enumerate() {
+            let (len, extra) = (distance_lengths[symbol], DISTANCE_EXTRA[symbol]);
+            let least = (if symbol < 4 { symbol } else { 2 + symbol % 2 } as u32) << extra;
+            *entry = (u32::from(distances[symbol]).wrapping_sub(least << len), len, len + extra);
+        }
         let of_distance = |distance: u16| {
-            let Distance { symbol, extra, extra_bits } = Distance::of(distance);
-            let len = distance_lengths[symbol];
-            (u64::from(distances[symbol]) | u64::from(extra) << len, len + extra_bits)
+            let (code, start, end) = by_symbol[distance_symbol(distance)];
+            (u64::from(code.wrapping_add(u32::from(distance.wrapping_sub(1)) << start)), end)
         };
         // Without a period, the codes of runs are those of lengths alone.
         let run = self.period.map_or((0, 0), of_distance);
@@ -163,20 +171,11 @@ fn length_index(found: Match) -> usize {
     (usize::from(found.len) - SHORTEST_MATCH) % (END - RUN)
 }
 
-struct Distance {
-    symbol: usize,
-    extra: u32,
-    extra_bits: u8,
-}
-
-impl Distance {
-    #[inline(always)]
-    fn of(distance: u16) -> Self {
-        let offset = u32::from(distance.wrapping_sub(1));
-        let bits = (offset | 2).ilog2() - 1;
-        let symbol = (2 * bits + (offset >> bits)) as usize % DISTANCES;
-        Self { symbol, extra: offset & ((1 << bits) - 1), extra_bits: bits as u8 }
-    }
+#[inline(always)]
+fn distance_symbol(distance: u16) -> usize {
+    let offset = u32::from(distance.wrapping_sub(1));
+    let extra = (offset | 2).ilog2() - 1;
+    (2 * extra + (offset >> extra)) as usize % DISTANCES
 }
 
 /// Gives the number of tokens. `token` gives that of a match, which comes with its number.
@@ -190,32 +189,34 @@ fn flatten(
     let (mut at, mut len) = (block.range().start, 0);
     for (number, &found) in block.matches().iter().enumerate() {
         let literals = found.at as usize - at;
-        let room = &mut list[len % ROOM..][..GROUP];
-        match bytes.get(at..at + GROUP) {
-            Some(group) if literals <= GROUP => {
-                for i in 0..GROUP {
-                    room[i] = group[i].into();
-                }
-            }
-            _ => widen(&bytes[at..], literals, &mut list[len..]),
-        }
+        widen(bytes, at, literals, list, len);
         len += literals;
         list[len % ROOM] = token(number, found) as u16;
         (at, len) = (found.at as usize + usize::from(found.len), len + 1);
     }
     let literals = block.range().end - at;
-    widen(&bytes[at..], literals, &mut list[len..]);
+    widen(bytes, at, literals, list, len);
     len += literals;
     list[len] = END as u16;
     list[len + 1..][..PADDED_TO].fill(NOTHING as u16);
     (len + 1).next_multiple_of(PADDED_TO)
 }
 
-/// Makes tokens of at least the first `count` bytes.
+/// Makes tokens, from `len` of the list on, of at least `count` bytes from `at`.
 #[inline(always)]
-fn widen(bytes: &[u8], count: usize, tokens: &mut [u16]) {
-    let count = count.next_multiple_of(2 * GROUP).min(bytes.len());
-    for (token, &byte) in tokens.iter_mut().zip(&bytes[..count]) {
+fn widen(bytes: &[u8], at: usize, count: usize, list: &mut List, len: usize) {
+    let mut done = 0;
+    while let Some(&group) = sixteen(bytes, at + done) {
+        let room = &mut list[(len + done) % ROOM..][..GROUP];
+        for i in 0..GROUP {
+            room[i] = group[i].into();
+        }
+        done += GROUP;
+        if done >= count {
+            return;
+        }
+    }
+    for (token, &byte) in list[len + done..].iter_mut().zip(&bytes[at + done..at + count]) {
         *token = byte.into();
     }
 }
