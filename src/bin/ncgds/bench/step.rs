@@ -71,6 +71,7 @@ impl Step {
                 json!((source, shape))
             }
             Request::Time { job, preloaded } => {
+                use_the_heap_as_a_model_has();
                 if let Some(warm_up) = job.warm_up() {
                     time(&library, &warm_up, preloaded, &self.file)?;
                     if job.writes {
@@ -84,6 +85,12 @@ impl Step {
         super::stdout::print(&format!("{answer}\n"))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Until a process has freed a large block, glibc gives zlib's tables back to the system after each
+/// chunk. That makes stock up to half as slow again as it is in a real program.
+fn use_the_heap_as_a_model_has() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
 
 fn time(library: &Library, job: &Job, preloaded: bool, path: &Path) -> Result<Timing> {
