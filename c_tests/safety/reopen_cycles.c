@@ -22,9 +22,10 @@ STEP(write_the_file)
     OK(nc_close(ncid));
 }
 
+/* With NC_SHARE the file is never kept, so each cycle is a real open and close. */
 static void cycle(void)
 {
-    struct series series = series_open("a.nc", gds_flag());
+    struct series series = series_open("a.nc", gds_flag() | NC_SHARE);
     char *name;
     nc_vlen_t numbers;
     CHECK(series_has(series, 0));
