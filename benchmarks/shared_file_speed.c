@@ -11,11 +11,11 @@
  */
 #include "bands.h"
 #include "field.h"
+#include "launch.h"
 #include "median.h"
 #include "support.h"
 
 #include <getopt.h>
-#include <limits.h>
 #include <unistd.h>
 
 enum { MOST_REPEATS = 99 };
@@ -34,19 +34,8 @@ static struct result launch(enum library library, struct job job, const char *to
     strcpy(job.to_read, to_read);
     write_file("job", &job, sizeof job);
 
-    char program[PATH_MAX];
-    CHECK(realpath("/proc/self/exe", program));
-    const char *step[] = {program, library == STOCK ? "--stock-step" : "--step", "bands", "", NULL};
-    const char *command[launcher_words + LENGTH(step)];
-    memcpy(command, launcher, launcher_words * sizeof *launcher);
-    memcpy(command + launcher_words, step, sizeof step);
-    CHECK_EQ(run_command(library, command), 0);
-
     struct result result;
-    char *saved = read_file("result", NULL);
-    memcpy(&result, saved, sizeof result);
-    free(saved);
-    CHECK_EQ(unlink("result"), 0);
+    launch_step(library, launcher, launcher_words, "bands", &result, sizeof result);
     return result;
 }
 

@@ -9,10 +9,10 @@
  * which has the file in its cache.
  */
 #include "../c_tests/cost/traffic.h"
+#include "launch.h"
 #include "median.h"
 #include "support.h"
 
-#include <limits.h>
 #include <mpi.h>
 #include <netcdf_par.h>
 #include <unistd.h>
@@ -88,7 +88,7 @@ STEP(one_rank)
         for (size_t p = 0; p < LENGTH(patterns); p++)
             costs.of[a][p] = play(patterns[p], accesses[a]);
     if (rank == 0)
-        write_file("costs", &costs, sizeof costs);
+        write_file("result", &costs, sizeof costs);
     MPI_Finalize();
 }
 
@@ -104,24 +104,6 @@ STEP(write_the_file)
     OK(nc_def_var_chunking(ncid, varid, NC_CHUNKED, SIZES(1, SIDE, SIDE)));
     OK(nc_put_var_float(ncid, varid, values));
     OK(nc_close(ncid));
-}
-
-static struct costs launch(enum library library, char **launcher, int words)
-{
-    char program[PATH_MAX];
-    CHECK(realpath("/proc/self/exe", program));
-    const char *step[] = {program, library == STOCK ? "--stock-step" : "--step", "one_rank", "", NULL};
-    const char *command[words + LENGTH(step)];
-    memcpy(command, launcher, words * sizeof *launcher);
-    memcpy(command + words, step, sizeof step);
-    CHECK_EQ(run_command(library, command), 0);
-
-    struct costs costs;
-    char *saved = read_file("costs", NULL);
-    memcpy(&costs, saved, sizeof costs);
-    free(saved);
-    CHECK_EQ(unlink("costs"), 0);
-    return costs;
 }
 
 static void print_row(struct costs costs[2][TURNS], size_t a, size_t p)
@@ -153,7 +135,7 @@ int main(int argc, char **argv)
     struct costs costs[2][TURNS];
     for (int turn = 0; turn < 2 * TURNS; turn++) {
         enum library side = turn % 2 == turn / 2 % 2 ? STOCK : SHIM;
-        costs[side][turn / 2] = launch(side, argv + 1, argc - 1);
+        launch_step(side, argv + 1, argc - 1, "one_rank", &costs[side][turn / 2], sizeof(struct costs));
     }
     printf("| Gets | Access | Values, MB | Stock reads, MB | ncgds reads, MB | Stock, ms | ncgds, ms "
            "| Times as fast |\n|---|---|--:|--:|--:|--:|--:|--:|\n");
