@@ -123,7 +123,14 @@ impl std::error::Error for Error {}
 
 /// Writes one line to stderr, in one piece.
 pub fn warn(message: impl fmt::Display) {
-    stderr::write_error(&format!("ncgds: {}\n", printable(message.to_string().as_bytes())));
+    stderr::write(&format!("ncgds: {}\n", printable(message.to_string().as_bytes())));
+}
+
+/// A name as text: itself if it is UTF-8, and else with the stray bytes as `\xNN`.
+pub fn text(name: &[u8]) -> String {
+    name.utf8_chunks().fold(String::new(), |text, piece| {
+        format!("{text}{}{}", piece.valid(), piece.invalid().escape_ascii())
+    })
 }
 
 /// Text that is safe on a terminal and stays on one line: control characters and bytes that are

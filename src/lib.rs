@@ -1,4 +1,4 @@
-//! ncgds: a C-ABI shim in front of libnetcdf. `docs/architecture.md` tells how a call travels.
+//! ncgds: a C-ABI shim in front of libnetcdf. `docs/dev/architecture.md` tells how a call travels.
 //!
 //! Imports point down this list, and only the modules that allow it hold `unsafe`.
 
@@ -28,7 +28,7 @@ mod native;
 // The table of HDF5 filters that we run ourselves.
 pub mod codec;
 
-mod report;
+pub mod report;
 
 pub mod config;
 

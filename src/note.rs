@@ -4,6 +4,7 @@
 //! is made from the note, and never read back.
 
 use crate::error::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,13 +20,22 @@ enum Remedy {
 }
 
 /// Which of a variable's bytes a remedy would speed up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Helps {
     /// Those that were staged, or left to libnetcdf.
     SlowerPaths,
     Staged,
     Cufile,
     Pipeline,
+    /// None, perhaps, but it would compress those that were written.
+    Size,
+}
+
+/// A note as one program is to read it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wording {
+    pub text: String,
+    pub helps: Option<Helps>,
 }
 
 /// Declares [`Note`], with the cause and the remedy of each variant.
@@ -37,7 +47,7 @@ macro_rules! notes {
         }
 
         impl Note {
-            pub fn cause(&self) -> String {
+            fn cause(&self) -> String {
                 match self {
                     $(Self::$name $(($field))? => format!($cause $(, $field = $field)?),)*
                 }
@@ -141,6 +151,8 @@ notes! {
     NotForCompression => "NCGDS_COMPRESS leaves a file as it is if that has NC_SHARE, or cannot be accelerated", None;
     Uncompressed => "the values are not compressed",
         Creator("NCGDS_COMPRESS='*' would compress them, with no change to the program");
+    WrittenByPnetcdf => "PnetCDF wrote this output, which ncgds can neither speed up nor compress",
+        Creator("choose the program's netCDF-4 output, with deflate");
     WorkersShareCore => "the workers share the calling thread's only core",
         Anyone("start the process on more cores, or name others in NCGDS_CPUS");
 }
@@ -156,22 +168,25 @@ impl Note {
         }
     }
 
-    /// None if there is no remedy for a program that has, or has not, written the file.
-    pub fn helps(&self, is_for_writer: bool) -> Option<Helps> {
+    pub fn wording(&self, is_for_writer: bool) -> Wording {
+        Wording { text: self.text(is_for_writer), helps: self.helps(is_for_writer) }
+    }
+
+    /// None if there is no remedy for a program that can, or cannot, write the file.
+    fn helps(&self, is_for_writer: bool) -> Option<Helps> {
         match (self.remedy(), self) {
             (Remedy::None, _) => None,
             (Remedy::Creator(_), _) if !is_for_writer => None,
             // Host data gains nothing from netCDF-4 in PnetCDF's place, unless it is also compressed.
             (_, Self::Pnetcdf) => Some(Helps::Staged),
             (_, Self::CompatibilityMode(_)) => Some(Helps::Cufile),
-            (_, Self::Uncompressed | Self::WorkersShareCore | Self::Hdf5UsedInForeground) => {
-                Some(Helps::Pipeline)
-            }
+            (_, Self::Uncompressed | Self::WrittenByPnetcdf) => Some(Helps::Size),
+            (_, Self::WorkersShareCore | Self::Hdf5UsedInForeground) => Some(Helps::Pipeline),
             _ => Some(Helps::SlowerPaths),
         }
     }
 
-    /// A program that has only read a file is not told how to create it.
+    /// A program that can only read a file is not told how to create it.
     pub fn text(&self, is_for_writer: bool) -> String {
         match self.remedy() {
             Remedy::Creator(_) if !is_for_writer => self.cause(),

@@ -81,7 +81,7 @@ static void visit(int number)
     OK(nc_close(series.ncid));
 }
 
-/* The report costs more than the open, so it is only asked for here. */
+/* Those since its first call. A report costs more than the open, so it is only asked for here. */
 static long long reused_opens(void)
 {
     setenv("NCGDS_REPORT", text("%d.jsonl", getpid()), 1);
@@ -115,7 +115,7 @@ static size_t leak_of_an_open(void)
 STEP(ten_thousand_files_stay_within_the_budget)
 {
     setenv("NCGDS_MEMORY", "32M", 1);
-    visit(0);
+    CHECK_EQ(reused_opens(), 0);
     size_t resident = process_bytes("VmHWM"), heap = heap_bytes();
     size_t descriptors = open_descriptors(), leak = FILES * leak_of_an_open();
     for (int number = 1; number < FILES; number++) {
@@ -160,7 +160,7 @@ STEP(large_metadata_stays_within_the_budget)
 {
     const struct kind *kind = &KINDS[atoi(arg)];
     setenv("NCGDS_MEMORY", "32M", 1);
-    visit(0);
+    CHECK_EQ(reused_opens(), 0);
     size_t heap = heap_bytes();
     for (int number = 0; number < LARGE_FILES; number++)
         for (int times = 0; times < 2; times++)

@@ -33,6 +33,7 @@ ncgds_test(program_locks SOURCES program_locks.c bands.c LIBRARIES simgpu-header
 ncgds_test(pnetcdf SOURCES pnetcdf.c bands.c LIBRARIES simgpu-header
     STACKS conda-mpich MEMORY simulator LAUNCHER ${ranks} 2)
 
+ncgds_test(independent_put SOURCES independent_put.c bands.c STACKS mpi LAUNCHER ${ranks} 2)
 ncgds_test(mpi_settings SOURCES settings.c bands.c STACKS ${each_mpi} LAUNCHER ${ranks} 2)
 ncgds_test(mpi_compress SOURCES compress.c bands.c ARGS netcdf4
     STACKS ${each_mpi} LAUNCHER ${ranks} 2)

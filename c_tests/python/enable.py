@@ -103,7 +103,7 @@ class Enable(Case):
         self.assertNotAccelerated()
 
     def test_the_summary_says_so_if_no_file_came(self):
-        script = "import ncgds, os; ncgds.enable(); os.environ['NCGDS_REPORT'] = 'summary'"
+        script = "import ncgds, os; os.environ['NCGDS_REPORT'] = 'summary'; ncgds.enable()"
         self.assertOneLine(run(sys.executable, "-c", script, NCGDS_REPORT=None).stderr,
                            "no file went through")
 
@@ -121,6 +121,12 @@ class Enable(Case):
                     run(sys.executable, "-c", script, mode, file_format, NCGDS_REPORT=kind)
                     self.assertNotIn(b"ncgds", Path("first.nc").read_bytes())
                     self.assertIn("whole", run("ncdump", "first.nc").stdout)
+
+    def test_nor_in_a_text_file_of_a_script_that_never_had_a_stderr(self):
+        script = ("import os; assert os.open('a.csv', os.O_WRONLY | os.O_CREAT) == 2\n"
+                  "import ncgds; ncgds.enable()")
+        run("sh", "-c", '"$@" 2>&-', "sh", sys.executable, "-c", script, NCGDS_REPORT="summary")
+        self.assertEqual(Path("a.csv").read_text(), "")
 
     def test_the_summary_outlives_a_capture_of_stderr(self):
         script = ("import ncgds, netCDF4, os, tempfile\n"

@@ -4,3 +4,9 @@ ncgds_script_test(report_summary summary.py STACKS system MEMORY simulator ARGS 
 ncgds_script_test(report_table table.py STACKS system MEMORY host simulator)
 ncgds_script_test(report_ranks ranks.py STACKS system-openmpi ARGS <MPIEXEC>)
 ncgds_script_test(report_no_files no_files.py STACKS system ARGS "${NCGDS_CACHE}/python/bin/python")
+foreach(subject remedies endings stderr command)
+    ncgds_script_test(report_${subject} ${subject}.py STACKS system)
+endforeach()
+
+ncgds_program(history STACKS conda-mpich LIBRARIES pioc)
+ncgds_script_test(report_parallelio parallelio.py STACKS conda-mpich ARGS <MPIEXEC>)

@@ -6,6 +6,10 @@
  *   compact=N           create a.nc with a compact variable of N floats, and put them
  *   strings=N           create a.nc without the flag, and put N strings
  *   variables=N         create a.nc in the classic format, with N variables of 1, 2, ... N floats
+ *   tall=N              create a.nc with one deflated chunk for N records, and sync after each
+ *   flat=N              the same with a chunk for each record
+ *   rewrite=N           put the first record again and sync, N times
+ *   reopen=N            open a.nc, get a record and close it, N times
  *   open                open a.nc with the flag
  *   get=N, get-all      get N records, or all of the first variable
  *   columns=N           get N single values from each of 64 records, a column at a time
@@ -19,6 +23,8 @@
  *   text-file           open a.txt for writing
  *   only-stderr         check that no other descriptor leads where stderr does
  *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
+ *   end=HOW             end by _exit, quick_exit, exec, abort, crash, term or kill
+ *   pause               print a line, and wait for the end of stdin
  *   at-exit             do the remaining words in an exit handler that runs after that of ncgds
  */
 #include "support.h"
@@ -26,6 +32,7 @@
 #include <errno.h>
 #include <fenv.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +49,23 @@ static void put_records(int mode, int deflate, int records)
     file = series_create("a.nc", mode, (struct layout){WIDTH, .deflate = deflate});
     for (int record = 0; record < records; record++)
         OK(series_put(file, record));
+}
+
+static void put_and_sync(size_t chunk_records, int records)
+{
+    file = series_create("a.nc", GDS, (struct layout){WIDTH, chunk_records, .deflate = 1});
+    for (int record = 0; record < records; record++) {
+        OK(series_put(file, record));
+        OK(nc_sync(file.ncid));
+    }
+}
+
+static void rewrite(int times)
+{
+    for (int i = 0; i < times; i++) {
+        OK(series_put(file, 0));
+        OK(nc_sync(file.ncid));
+    }
 }
 
 static int define(const char *name, nc_type type, size_t length)
@@ -91,6 +115,21 @@ static void get_records(int records)
 {
     for (int record = 0; record < records; record++)
         CHECK(series_has(file, record));
+}
+
+static void open_file(void)
+{
+    file = (struct series){.width = WIDTH};
+    OK(nc_open("a.nc", NC_HDF5GDS, &file.ncid));
+}
+
+static void reopen(int times)
+{
+    for (int i = 0; i < times; i++) {
+        open_file();
+        get_records(1);
+        OK(nc_close(file.ncid));
+    }
 }
 
 static void get_columns(int columns)
@@ -146,6 +185,28 @@ static void check_only_stderr(void)
               other.st_ino != own.st_ino);
 }
 
+static void end_by(const char *how)
+{
+    if (strcmp(how, "_exit") == 0)
+        _exit(0);
+    if (strcmp(how, "quick_exit") == 0)
+        quick_exit(0);
+    if (strcmp(how, "exec") == 0)
+        execlp("true", "true", NULL);
+    if (strcmp(how, "abort") == 0)
+        abort();
+    raise(strcmp(how, "crash") == 0 ? SIGSEGV : strcmp(how, "term") == 0 ? SIGTERM : SIGKILL);
+    FAIL("%s did not end the process", how);
+}
+
+static void pause_until_stdin_ends(void)
+{
+    puts("paused");
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+}
+
 static void perform(char **words);
 
 /* Returns the place of the "join". */
@@ -157,7 +218,8 @@ static char **in_children(char **words, int count, void (*end)(int))
             perform(words);
             end(0);
         }
-        CHECK_EQ(wait_for(child), 0);
+        int status = wait_for(child);
+        CHECK(status != 1);
     }
     while (strcmp(*words, "join") != 0)
         words++;
@@ -196,7 +258,17 @@ static void perform(char **words)
         else if (is(word, "variables"))
             put_variables(n);
         else if (is(word, "open"))
-            file = (struct series){.width = WIDTH}, OK(nc_open("a.nc", NC_HDF5GDS, &file.ncid));
+            open_file();
+        else if (is(word, "tall") || is(word, "flat"))
+            put_and_sync(is(word, "tall") ? n : 1, n);
+        else if (is(word, "rewrite"))
+            rewrite(n);
+        else if (is(word, "reopen"))
+            reopen(n);
+        else if (is(word, "end"))
+            end_by(equals + 1);
+        else if (is(word, "pause"))
+            pause_until_stdin_ends();
         else if (is(word, "get"))
             get_records(n);
         else if (is(word, "get-all"))

@@ -2,8 +2,9 @@
 
 import os
 import re
+from pathlib import Path
 
-from support import LIBRARY, run
+from support import LIBRARY, report, run
 
 RECORD = 65536
 
@@ -11,6 +12,17 @@ RECORD = 65536
 def chores(words, **env):
     preload = f"{LIBRARY} {os.environ.get('LD_PRELOAD', '')}"
     return run("chores", *words.split(), LD_PRELOAD=preload, **env).stderr
+
+
+def summary(words, **env):
+    (only,) = summaries(chores(words, NCGDS_REPORT="summary", **env))
+    return only
+
+
+def totals(words, **env):
+    Path("report.jsonl").unlink(missing_ok=True)
+    assert chores(words, **env) == ""
+    return report()[-1]["process"]
 
 
 def summaries(text):

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 from chores import chores
-from support import LIBRARY, TestCase, run
+from support import TestCase, run
 
 PYTHON = sys.argv.pop()
 NO_FILE = "no file went through ncgds"
@@ -18,18 +18,10 @@ def under_ncgds(*command):
     return run("ncgds", "run", "--report", "summary", *command).stderr
 
 
-def build(name, *flags):
-    Path("empty.c").write_text("int main(void) { return 0; }")
-    run("cc", "empty.c", "-o", name, *flags)
-
-
 class NoFiles(TestCase):
     def test_a_preloaded_program_says_so(self):
         for kind in ("summary", "stderr"):
-            self.assertOneLine(chores("", NCGDS_REPORT=kind), NO_FILE, "chores", "HDF5")
-        build("plain")
-        done = run("./plain", LD_PRELOAD=LIBRARY, NCGDS_REPORT="summary")
-        self.assertOneLine(done.stderr, NO_FILE, "never loaded libnetcdf")
+            self.assertOneLine(chores("", NCGDS_REPORT=kind), NO_FILE, "chores", "shared libnetcdf")
 
     def test_a_path_gets_nothing_and_neither_does_no_report(self):
         self.assertEqual(chores("") + chores("", NCGDS_REPORT=None), "")
@@ -38,23 +30,17 @@ class NoFiles(TestCase):
     def test_a_file_that_is_left_to_libnetcdf_has_come(self):
         self.assertNotIn(NO_FILE, chores("classic=0 close", NCGDS_REPORT="stderr"))
 
-    def test_a_failed_open_is_not_blamed_on_hdf5(self):
-        done = run("ncgds", "run", "--report", "summary", "ncdump", "absent.nc", status=1)
-        self.assertRegex(done.stderr, f"{NO_FILE}.*each create or open failed")
-
-    def test_a_script_says_it_once_and_only_of_itself(self):
-        self.assertOneLine(under_ncgds("bash", "-c", TOOLS + "true"), "bash", "not counting")
+    def test_a_script_says_it_once(self):
+        for shell in ("bash", "sh"):
+            self.assertOneLine(under_ncgds(shell, "-c", TOOLS + "chores; true"), NO_FILE, shell)
 
     def test_forked_children_leave_it_to_their_parent(self):
-        self.assertOneLine(chores("fork-exit=3 join", NCGDS_REPORT="summary"), NO_FILE, "worker")
+        self.assertOneLine(chores("fork-exit=3 join", NCGDS_REPORT="summary"), NO_FILE)
 
-    def test_a_program_with_an_io_library_says_it_even_in_a_script(self):
-        for library, cause in (("pnetcdf", "ncmpi_"), ("hdf5", "calls HDF5 itself")):
-            build(f"lib{library}.so", "-shared")
-            build("model", "-Wl,--no-as-needed", f"./lib{library}.so")
-            lines = under_ncgds("bash", "-c", TOOLS + "./model; true").splitlines()
-            self.assertEqual([("model" in it, cause in it) for it in lines],
-                             [(True, True), (False, False)], lines)
+    def test_it_is_not_said_of_a_script_whose_programs_had_files(self):
+        for kind in ("summary", "stderr"):
+            done = run("ncgds", "run", "--report", kind, "bash", "-c", "chores raw=1 close;" + TOOLS)
+            self.assertNotIn(NO_FILE, done.stderr)
 
     def test_h5netcdf_is_named(self):
         if not any(Path(PYTHON).parents[1].glob("lib/*/site-packages/h5netcdf")):

@@ -1,25 +1,18 @@
-"""NCGDS_REPORT=summary, and the same figures under "process" in the JSON."""
+"""The figures of NCGDS_REPORT=summary, and the same under "process" in the JSON."""
 
 import json
 import os
-import re
-import sys
 import unittest
-from pathlib import Path
 
-from chores import RECORD, chores, summaries
+from chores import RECORD, chores, summaries, summary, totals
 from support import TestCase, report, run, sample
 
-
-def summary(words, **env):
-    (only,) = summaries(chores(words, NCGDS_REPORT="summary", **env))
-    return only
+PARTS = ("open_close", "definition", "value", "compression_wait", "disk_wait")
 
 
-def totals(words, **env):
-    Path("report.jsonl").unlink(missing_ok=True)
-    assert chores(words, **env) == ""
-    return report()[-1]["process"]
+def parts_of_time(words, **env):
+    sums = totals(words, **env)
+    return sums["netcdf_seconds"], {part: sums[part + "_seconds"] for part in PARTS}
 
 
 class OnHost(TestCase):
@@ -41,10 +34,8 @@ class OnHost(TestCase):
         self.assertIn(f"{sums['compressed']['ratio']:.2f} to 1 written", rows["compression"])
         self.assertIn(f"{sums['decompressed']['ratio']:.2f} to 1 read", rows["compression"])
 
-    def test_the_manual_has_its_rows_and_keys(self):
-        (shown,) = summaries(sample("report.md", "ncgds: summary of nccopy"))
-        self.assertEqual(list(shown), list(summary("strings=1 close")))
-        totals("raw=1 close")
+    def test_the_manual_has_the_keys_of_the_json(self):
+        totals("deflated=2 close", NCGDS_THREADS=1)
         (line,), shown = report(), json.loads(sample("report.md", '"process"'))
         self.assertEqual((list(shown), list(shown["process"])), (list(line), list(line["process"])))
 
@@ -76,171 +67,38 @@ class OnHost(TestCase):
         sums = totals("deflated=1 threads=8 close classic=1 close")
         self.assertTrue(0 < sums["netcdf_seconds"] <= sums["elapsed_seconds"], sums)
 
-    def test_remedies_are_ranked_by_bytes(self):
-        words = "compact=10 close classic=1 close unflagged=2 close"
-        self.assertEqual([it.split(":")[0] for it in summary(words)["remedies"]],
-                         ["for 192.0 KiB", "for 40 B"])
-        remedies = totals(words + " deflated=64 close open columns=4 close",
-                          NCGDS_MEMORY="1M", NCGDS_THREADS=1)["remedies"]
-        for remedy, words in zip(remedies, ("NCGDS_MEMORY", "NC_HDF5GDS", "make it chunked"),
-                                 strict=True):
-            self.assertIn(words, remedy["note"])
+    def test_the_json_keeps_its_released_keys(self):
+        self.assertLessEqual({
+            "pid", "hostname", "world_rank", "files", "accelerated_files", "written_bytes",
+            "read_bytes", "accelerated_bytes", "accelerated_share", "netcdf_seconds",
+            "elapsed_seconds", "compressed", "decompressed", "threads", "peak_workers", "peak_memory",
+            "memory_budget", "evictions", "remedies", "no_remedy"}, set(totals("unflagged=1 close")))
+        (line,) = report()
+        self.assertEqual(list(line), ["path", "driver", "variables", "process"])
+        self.assertEqual(list(line["variables"][0]), ["name", "written", "read", "notes"])
+        self.assertEqual(list(line["process"]["remedies"][0]), ["note", "bytes", "seconds"])
 
-    def test_no_remedy_is_given_that_cannot_help(self):
-        rows = summary("strings=9 close")
-        self.assertEqual(rows["remedies"], [])
-        self.assertRegex(rows["no remedy"], "^for 72 B: strings")
-        self.assertNotIn("no remedy", summary("compact=10 close"))
-        rows = summary("open get-all close")
-        self.assertEqual((rows["remedies"], rows["no remedy"]),
-                         ([], "for 40 B: compact, virtual or external storage"))
+    def test_the_parts_of_the_time_make_up_the_whole(self):
+        whole, parts = parts_of_time("flat=8 close open threads=4 close", NCGDS_THREADS=1)
+        self.assertAlmostEqual(sum(parts.values()), whole, places=6)
+        self.assertTrue(all(parts.values()), parts)
+        rows = summary("flat=8 close")
+        self.assertRegex(rows["spent on"], "^opens and closes .* s, definitions .* s, moving values")
+        self.assertRegex(rows["waiting for"], "^compression .* s, the disk .* s$")
 
-    def test_a_classic_file_is_accelerated_but_for_small_calls_and_some_modes(self):
-        rows = summary("classic=4 close", NCGDS_VFD="gds")
-        self.assertEqual((rows["files"], rows["remedies"]), ("1 opened, 1 accelerated", []))
-        self.assertRegex(rows["bytes"], "^100% accelerated")
-        self.assertRegex(summary("variables=3 close", NCGDS_VFD="gds")["no remedy"],
-                         "^for 24 B: small calls")
-        self.assertRegex(summary("diskless=1 close", NCGDS_VFD="gds")["no remedy"], "in memory")
-        self.assertIn("NC_SHARE", summary("shared=1 close", NCGDS_VFD="gds")["remedies"][0])
+    def test_no_time_goes_to_what_was_not_done(self):
+        for words, idle in (("raw=0 close", ["value", "compression_wait"]),
+                            ("unflagged=8 close", ["compression_wait", "disk_wait"])):
+            _, parts = parts_of_time(words)
+            self.assertEqual([part for part in idle if parts[part]], [], words)
 
-    def test_the_remedy_for_uncompressed_output_cures_it(self):
-        for words in ("classic=32 close", "raw=32 close", "raw=10 close classic=22 close"):
-            with self.subTest(words):
-                (remedy,) = summary(words, NCGDS_VFD="gds", NCGDS_THREADS=1)["remedies"]
-                cure = re.fullmatch(r"for 2.0 MiB: .*NCGDS_COMPRESS='(.+)'.*", remedy)[1]
-                sums = totals(words, NCGDS_VFD="gds", NCGDS_THREADS=1, NCGDS_COMPRESS=cure)
-                self.assertEqual(sums["remedies"], [])
-                self.assertGreaterEqual(sums["compressed"]["plain_bytes"], 32 * RECORD)
-
-    def test_that_remedy_is_not_for_a_little_output_or_for_a_reader(self):
-        for words in ("classic=4 close", "deflated=32 close raw=1 close"):
-            self.assertEqual(summary(words, NCGDS_VFD="gds", NCGDS_THREADS=1)["remedies"], [])
-        chores("raw=32 close")
-        self.assertEqual(summary("open get=32 close", NCGDS_THREADS=1)["remedies"], [])
-
-    def test_that_remedy_follows_those_that_save_time_and_displaces_none(self):
-        words = "compact=10 close unflagged=1 close raw=64 close deflated=64 close open columns=4"
-        remedies = totals(words, NCGDS_MEMORY="1M", NCGDS_THREADS=1)["remedies"]
-        self.assertEqual([it.get("saves_space") for it in remedies], [None, None, None, True])
-        self.assertIn("NCGDS_COMPRESS", remedies[3]["note"])
-        self.assertEqual(remedies[3]["bytes"], 64 * RECORD)
-
-    def test_that_remedy_adds_up_the_output_of_forked_children(self):
-        (remedy,) = summary("fork=4 raw=8 close join", NCGDS_THREADS=1)["remedies"]
-        self.assertRegex(remedy, "^for 2.0 MiB: .*NCGDS_COMPRESS")
-
-    def test_it_says_so_if_the_patterns_to_compress_named_no_file(self):
-        env = {"NCGDS_VFD": "gds", "NCGDS_THREADS": 1, "NCGDS_COMPRESS": "b.nc"}
-        for words in ("classic=1 close", "classic=32 close"):
-            (remedy,) = summary(words, **env)["remedies"]
-            self.assertIn("NCGDS_COMPRESS names no", remedy)
-        chores("raw=1 close")
-        self.assertEqual(summary("open get=1 close", **env)["remedies"], [])
-
-    def test_the_remedy_for_evictions_cures_them(self):
-        chores("deflated=64 close")
-        sums = totals("open columns=4 close", NCGDS_MEMORY="1M")
-        self.assertGreater(sums["evictions"], 64)
-        cure = re.search(r"NCGDS_MEMORY=(\w+)", sums["remedies"][0]["note"])[1]
-        sums = totals("open columns=4 close", NCGDS_MEMORY=cure)
-        self.assertEqual((sums["evictions"], sums["remedies"]), (0, []))
-
-    def test_there_is_one_however_the_process_ends(self):
-        for words, files, read in (("deflated=2", 1, "0 B"),
-                                   ("deflated=2 close close-stderr", 1, "0 B"),
-                                   ("deflated=2 at-exit get=1 close", 1, "64.0 KiB"),
-                                   ("deflated=2 close at-exit open get=1", 2, "64.0 KiB")):
-            with self.subTest(words):
-                rows = summary(words)
-                self.assertEqual(rows["files"], f"{files} opened, {files} accelerated")
-                self.assertIn(f"128.0 KiB written and {read} read", rows["bytes"])
-                self.assertIn("written", rows["compression"])
-
-    def test_a_file_that_takes_the_place_of_stderr_is_left_alone(self):
-        self.assertIn("2 opened", summary("raw=1 close close-stderr classic=1")["files"])
-        self.assertNotIn(b"summary", Path("a.nc").read_bytes())
-
-    def test_no_report_lands_in_a_file_that_has_the_number_of_stderr(self):
-        for kind in ("summary", "stderr"):
-            run("ncgds", "run", "--report", kind, "bash", "-c", "exec chores classic=1 2>&-")
-            self.assertNotIn(b"ncgds", Path("a.nc").read_bytes())
-        self.assertOneLine(chores("close-stderr text-file", NCGDS_REPORT="summary"), "no file")
-        self.assertEqual(Path("a.txt").read_text(), "")
-        self.assertIn("1 opened", summary("raw=1 close close-stderr text-file")["files"])
-        self.assertEqual(Path("a.txt").read_text(), "")
-
-    def test_nor_does_the_line_that_explains_an_error(self):
-        for words in ("classic=1", "unflagged=0", "unflagged=1", "raw=1", "raw=1 close open"):
-            chores(f"close-stderr {words} bad-setting close", NCGDS_REPORT=None)
-            self.assertNotIn(b"ncgds:", Path("a.nc").read_bytes())
-            run("ncdump", "a.nc")
-        chores("redirect bad-setting", NCGDS_REPORT=None)
-        self.assertOneLine(Path("a.txt").read_text(), "NCGDS_THREADS=many")
-
-    def test_that_line_comes_once_there_is_a_stderr_again(self):
-        for to in (None, "report.json"):
-            self.assertOneLine(chores("hide-stderr bad-setting", NCGDS_REPORT=to), "THREADS=many")
-            chores("redirect raw=1 close hide-stderr bad-setting", NCGDS_REPORT=to)
-            self.assertOneLine(Path("a.txt").read_text(), "THREADS=many")
-
-    def test_a_process_that_never_had_a_stderr_keeps_its_own_files_clean(self):
-        for to in (None, "summary"):
-            run("bash", "-c", "exec ncgds run chores raw=1 close text-file bad-setting 2>&-",
-                NCGDS_REPORT=to)
-            self.assertEqual(Path("a.txt").read_text(), "")
-
-    def test_a_helper_in_python_holds_no_duplicate_of_stderr(self):
-        script = ("import os; own = os.readlink('/proc/self/fd/2')\n"
-                  "assert 'libncgds' in open('/proc/self/maps').read()\n"
-                  "print(sum(os.path.realpath(it.path).endswith(own)"
-                  " for it in os.scandir('/proc/self/fd')))")
-        done = run("ncgds", "run", "--report", "summary", "bash", "-c", '"$@"; true', "bash",
-                   sys.executable, "-c", script)
-        self.assertEqual(done.stdout, "1\n")
-
-    def test_main_starts_with_an_errno_of_0(self):
-        Path("errno.c").write_text("#include <errno.h>\nint main(void) { return errno; }\n")
-        run("cc", "errno.c", "-o", "errno")
-        for kind in ("summary", "stderr"):
-            for stderr in ("2>log", "2>&-"):
-                done = run("ncgds", "run", "--report", kind, "bash", "-c", f"exec ./errno {stderr}")
-                self.assertEqual(done.returncode, 0)
-            self.assertOneLine(Path("log").read_text(), "no file went through")
-
-    def test_it_outlives_the_closing_of_inherited_descriptors(self):
-        self.assertIn("1 opened", summary("close-others raw=1 close close-stderr")["files"])
-
-    def test_it_outlives_a_redirection_before_the_first_open(self):
-        self.assertIn("1 opened", summary("redirect raw=1 close")["files"])
-        self.assertEqual(Path("a.txt").read_text(), "")
-
-    def test_it_outlives_stderr_under_a_low_limit_on_open_files(self):
-        done = run("ncgds", "run", "--report", "summary", "bash", "-c",
-                   "ulimit -n 50; exec chores raw=1 close close-stderr")
-        self.assertEqual(len(summaries(done.stderr)), 1)
-
-    def test_a_forked_child_holds_no_duplicate_of_stderr(self):
-        self.assertIn("1 opened", summary("raw=1 close fork=1 raw=1 only-stderr join")["files"])
-
-    def test_a_forked_child_reports_only_its_own_work(self):
-        words = "deflated=4 close open get=1 fork-exit=1 get=2 join close"
-        child, parent = summaries(chores(words, NCGDS_REPORT="summary"))
-        self.assertIn("0 B written and 128.0 KiB read", child["bytes"])
-        self.assertNotIn("written", child["compression"])
-        self.assertIn("256.0 KiB written and 64.0 KiB read", parent["bytes"])
-        chores(words)
-        self.assertEqual([(line["process"]["files"], line["process"]["read_bytes"])
-                          for line in report()], [(1, 0), (1, 2 * RECORD), (2, RECORD)])
-
-    def test_children_that_skip_exit_are_summed_up_by_their_parent(self):
-        words = "fork=3 raw=1 close classic=1 close join"
-        children = summary(words)
-        self.assertRegex(children["of"], "^3 forked children of chores")
-        self.assertEqual(children["files"], "6 opened, 3 accelerated")
-        self.assertRegex(children["remedies"][0], "^for 192.0 KiB")
-        parent, children = summaries(chores("raw=1 close " + words, NCGDS_REPORT="summary"))
-        self.assertEqual((parent["files"][0], children["files"][0]), ("1", "6"))
+    def test_a_script_of_many_tools_has_one_summary(self):
+        chores("deflated=1 close")
+        for shell, last in (("bash", ""), ("bash", "; true"), ("sh", "")):
+            script = "; ".join(f"nccopy a.nc {n}.nc" for n in range(20)) + last
+            done = run("ncgds", "run", "--report", "summary", shell, "-c", script)
+            (rows,) = summaries(done.stderr)
+            self.assertEqual((rows["processes"][:3], rows["files"][:3]), ("20,", "40 "))
 
 
 class OnDevice(TestCase):

@@ -15,7 +15,10 @@ class OnHost(TestCase):
         _, heads, row = table("deflated=2 close", NCGDS_THREADS=1)[:3]
         self.assertEqual(heads, ["variable", "bytes", "host", "stock"])
         self.assertEqual(row[:4], ["/ta", "written", str(2 * RECORD), "0"])
-        self.assertEqual(sample("report.md", "(driver").splitlines()[1].split(), heads)
+
+    def test_the_manual_shows_a_real_one(self):
+        self.assertEqual(chores("unflagged=2 close", NCGDS_REPORT="stderr"),
+                         sample("report.md", "(driver"))
 
     def test_a_note_is_given_once_and_then_by_number(self):
         text = chores("variables=3 close compact=1 close variables=3 close",

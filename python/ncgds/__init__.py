@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ._errors import Error
+from ._report import Report
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from ._selection import Index
 
-__all__ = ["Error", "enable", "get", "put", "wait"]
+__all__ = ["Error", "Report", "enable", "get", "put", "report", "wait"]
 __version__ = "0.1.0"
 
 _Out = TypeVar("_Out")
@@ -62,6 +63,19 @@ def wait() -> None:
     from . import _library
 
     _library.wait()
+
+
+def report() -> Report:
+    """What ncgds has done in this process so far, files that are still open included.
+
+    Print it for the summary. As a dict, it has the keys that the JSON report has under "process".
+
+    Counting starts at `enable`, or at the first open if `NCGDS_REPORT` is set. With neither, this
+    raises `Error`. The time of inquiries is counted only with that setting.
+    """
+    from . import _library
+
+    return _library.report()
 
 
 def put(variable: Variable[Any], array: object, index: Index = ...) -> None:

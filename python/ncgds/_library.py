@@ -5,13 +5,17 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import json
 import os
 from collections.abc import Sequence
 
 from ._errors import Error
+from ._report import Report
 
 SONAME = "libncgds.so.0"
 _MESSAGE_BYTES = 1024
+_TOO_OLD = (f"this process has loaded an older {SONAME}; take it out of LD_PRELOAD, or start Python "
+            "with this package's `ncgds run`")
 
 
 class _Transfer(ctypes.Structure):
@@ -41,8 +45,7 @@ def _library() -> ctypes.CDLL:
         except OSError as error:
             raise Error(f"cannot load the ncgds library: {error}; install ncgds again") from None
     if not hasattr(library, "ncgds_python_transfer"):
-        raise Error(f"this process has loaded an older {SONAME}; take it out of LD_PRELOAD, or "
-                    "start Python with this package's `ncgds run`")
+        raise Error(_TOO_OLD)
     return library
 
 
@@ -98,6 +101,19 @@ def wait() -> None:
     if status != 0:
         raise Error(f"a sync or close has failed in the background, with the netCDF status {status}; "
                     "stderr has the file and the cause", status)
+
+
+def report() -> Report:
+    """The library lends its two texts only for the length of a call."""
+    if not hasattr(_library(), "ncgds_python_report"):
+        raise Error(_TOO_OLD)
+    texts: list[bytes] = []
+    take = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)
+    _library().ncgds_python_report(take(lambda *both: texts.extend(both)))
+    if not texts:
+        raise Error("nothing has been counted; call ncgds.enable() first, or set NCGDS_REPORT")
+    figures, summary = texts
+    return Report(json.loads(figures), summary.decode())
 
 
 def wait_if_on_host(address: int, stream: int | None) -> bool:

@@ -3,6 +3,7 @@
 use super::entry::{Entry, export, forward};
 use super::inquiries::locked;
 use crate::dispatch::{self, Barrier};
+use crate::report::{Meter, clock};
 use crate::sys::signals::outside_section;
 use std::ffi::c_int;
 
@@ -17,7 +18,7 @@ pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize, may_exit: bool) 
             let real = || unsafe { forward(real, entry.args) };
             // A function of the version 2 interface calls exit when it fails.
             let run = || if may_exit { outside_section(real) } else { real() };
-            dispatch::barrier(stack, ncid, kind, run)
+            clock::timed(Meter::Defining, || dispatch::barrier(stack, ncid, kind, run))
         })
     }
     // SAFETY: promised by the caller.
@@ -36,7 +37,9 @@ macro_rules! barriers {
 }
 
 barriers!(SetCache: "nc_set_var_chunk_cache_ints");
-barriers!(Sync: "nc_sync");
+export!("nc_sync", |entry| {
+    clock::timed(Meter::WaitingForDisk, || barrier(entry, Barrier::Sync, 0, false))
+});
 // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
 barriers!(Change:
     "nc_def_var" "nc_def_grp" "nc_rename_grp"

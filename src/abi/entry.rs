@@ -123,7 +123,7 @@ macro_rules! export {
             $crate::abi::entry::with_arguments!(
                 fn enter(a, b, c, d, e, f, g, h, caller $(; $float)?) {
                     use $crate::abi::entry::{Entry, IS_BACK};
-                    if ($crate::report::clock::is_running() || SYMBOL.may_have_namesake(caller))
+                    if ($crate::dispatch::is_every_call_timed() || SYMBOL.may_have_namesake(caller))
                         && caller & IS_BACK == 0
                     {
                         return detour(a, b, c, d, e, f, g, h, caller $(, $float)?);
@@ -141,7 +141,7 @@ macro_rules! export {
                         // SAFETY: it is the function that the caller meant.
                         return unsafe { forward(function, [a, b, c, d, e, f, g, h]) };
                     }
-                    $crate::report::clock::timed(|| {
+                    $crate::report::clock::timed($crate::report::Meter::Defining, || {
                         enter(a, b, c, d, e, f, g, h, caller | IS_BACK $(, $float)?)
                     })
                 }

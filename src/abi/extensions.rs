@@ -5,7 +5,7 @@ use crate::dispatch;
 use crate::error::code;
 use crate::gpu;
 use crate::native::netcdf::mode;
-use crate::report::clock;
+use crate::report::{Meter, clock};
 use crate::store::hdf5::driver;
 use crate::sys::signals::Section;
 use std::ffi::{c_char, c_int, c_void};
@@ -41,7 +41,7 @@ pub extern "C" fn ncgds_clear_stream() -> c_int {
 /// Returns the first error among them that no other call has returned, or else `NC_NOERR`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ncgds_wait() -> c_int {
-    guard(|| clock::timed(dispatch::wait).map(|()| code::NOERR))
+    guard(|| clock::timed(Meter::WaitingForDisk, dispatch::wait).map(|()| code::NOERR))
 }
 
 /// The version of ncgds, as a static string of the form "major.minor.patch".
@@ -58,7 +58,8 @@ extern "C" fn ncgds_fortran_wait(array: *const c_void) -> c_int {
     guard(|| {
         // The driver takes locks that a signal handler would need to close our files.
         let _section = Section::enter();
-        clock::timed(|| gpu::wait_if_kernels_can_reach(array)).map(|()| code::NOERR)
+        clock::timed(Meter::MovingValues, || gpu::wait_if_kernels_can_reach(array))
+            .map(|()| code::NOERR)
     })
 }
 

@@ -10,5 +10,7 @@ mod entry;
 mod extensions;
 mod files;
 mod inquiries;
+mod loader;
+mod pnetcdf;
 mod python;
 mod version2;

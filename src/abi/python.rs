@@ -11,8 +11,9 @@ use crate::error::{Error, ErrorKind, Result, code, printable};
 use crate::model::Direction;
 use crate::native::netcdf::{NcType, SUFFIXES};
 use crate::native::{ArrayArg, Library, Stack, Symbol, hooks};
+use crate::sys::guard::contain;
 use crate::{gpu, report};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 /// One `ncgds.put` or `ncgds.get`.
 #[repr(C)]
@@ -97,12 +98,27 @@ fn enable(extension: Option<&CStr>) -> Result<()> {
         if !Stack::is_in_front_of(&object) {
             return Err(out_of_reach(extension));
         }
-        report::expect_files();
     } else {
         Stack::go_in_front();
     }
+    report::count_from_now();
+    super::pnetcdf::watch();
     config::opt_in();
     Ok(())
+}
+
+/// Hands `take` this process's figures as JSON, and their summary, unless nothing is counted.
+///
+/// cbindgen:ignore
+#[unsafe(no_mangle)]
+extern "C" fn ncgds_python_report(take: extern "C" fn(*const c_char, *const c_char)) {
+    let texts = contain(|| {
+        let (figures, summary) = report::so_far()?;
+        CString::new(serde_json::to_string(&figures).ok()?).ok().zip(CString::new(summary).ok())
+    });
+    if let Some((figures, summary)) = texts.flatten() {
+        take(figures.as_ptr(), summary.as_ptr());
+    }
 }
 
 /// The index of the libnetcdf of netCDF4's compiled module, or a status.
@@ -164,7 +180,7 @@ unsafe extern "C" fn ncgds_python_transfer(
         };
         // SAFETY: the package has checked the arguments against the variable and the array.
         unsafe {
-            let moved = on_stream(transfer.stream, || report::clock::timed(|| transfer.run(stack)));
+            let moved = on_stream(transfer.stream, || transfer.run(stack));
             explained(moved.map(|()| code::NOERR).map_err(in_words), message, size)
         }
     })

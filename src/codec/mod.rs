@@ -1,4 +1,4 @@
-//! The HDF5 filters that we run ourselves on the host. `docs/architecture.md` tells how to add one.
+//! The HDF5 filters that we run ourselves on the host. `docs/dev/architecture.md` tells how to add one.
 
 mod deflate;
 pub mod fletcher32;

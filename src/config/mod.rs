@@ -84,12 +84,18 @@ pub enum Vfd {
 /// Where the report goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReportTo {
-    /// A few lines on stderr at exit, for the whole process.
+    /// A few lines on stderr at exit, for the process and all that it has started.
     Summary,
     /// A table for each closed file.
     Stderr,
     /// A line of JSON for each closed file.
     File(PathBuf),
+}
+
+/// `NCGDS_REPORT` as it is now. A bad value is for the next open to complain of.
+pub fn report_now() -> Option<ReportTo> {
+    let text = std::env::var_os(name::REPORT)?;
+    value::report(Some(text.as_bytes().trim_ascii()).filter(|text| !text.is_empty())?).ok()
 }
 
 /// Where a setting's value came from.

@@ -1,4 +1,4 @@
-//! How many MPI ranks share this node, as launchers tell their children. MPI is never called.
+//! This MPI rank, and how many share its node, as launchers tell their children. MPI is never called.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -14,8 +14,19 @@ const LOCAL_SIZE: [&str; 5] = [
     "PMI_LOCAL_SIZE",
 ];
 
+/// Open MPI; PMIx; Hydra; MVAPICH; Cray PALS.
+const RANK: [&str; 5] =
+    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID"];
+
 /// Only `srun` sets this. `SLURM_TASKS_PER_NODE` is also seen by a batch script's serial commands.
 const SLURM_LAYOUT: &str = "SLURM_STEP_TASKS_PER_NODE";
+
+/// This process's rank in the whole job. `None` outside an MPI job.
+pub fn in_whole_job() -> Option<u32> {
+    let number_in = |name| number::<u32>(std::env::var_os(name)?.as_bytes());
+    let from_srun = std::env::var_os(SLURM_LAYOUT).and(number_in("SLURM_PROCID"));
+    RANK.into_iter().find_map(number_in).or(from_srun)
+}
 
 /// The ranks of this job on this node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@
 //! is still behind them in the queue. A caller's helpers do wait, so the pool never gives them all
 //! of its threads.
 
+use crate::report::{Meter, clock};
 use crate::sys::limits::page_size;
 use crate::sys::workers::{Job, Signal};
 use std::ops::Range;
@@ -94,7 +95,9 @@ impl Ledger {
     }
 
     pub fn wait_for_writes(&self) {
-        self.0.wait(|all| all.iter().all(|(wanted, _)| !wanted.access.write).then_some(()));
+        clock::waiting(Meter::WaitingForDisk, || {
+            self.0.wait(|all| all.iter().all(|(wanted, _)| !wanted.access.write).then_some(()));
+        });
     }
 }
 

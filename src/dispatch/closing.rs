@@ -9,6 +9,7 @@ use super::{compress, deferral, kept, lifecycle};
 use crate::error::{Error, ErrorKind, Result, code};
 use crate::native::Stack;
 use crate::pipeline;
+use crate::report::{Meter, clock};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::scoped::Meanwhile;
 use crate::sys::signals::{self, outside_section};
@@ -16,6 +17,15 @@ use std::ffi::c_int;
 
 /// Runs `real`, which closes or aborts a file. If it `is_nc_close`, that may be left for later.
 pub fn close(
+    stack: &'static Stack,
+    ncid: c_int,
+    is_nc_close: bool,
+    real: impl FnOnce() -> c_int,
+) -> Result<()> {
+    clock::timed(Meter::Closing, || close_or_defer(stack, ncid, is_nc_close, real))
+}
+
+fn close_or_defer(
     stack: &'static Stack,
     ncid: c_int,
     is_nc_close: bool,
@@ -71,7 +81,7 @@ fn close_now(
         .as_ref()
         .is_some_and(|file| file.in_hdf5.is_some() && !matches!(file.route, Route::Forward { .. }));
     let classic = file.as_ref().and_then(|file| file.classic());
-    let report = file.and_then(|file| file.report());
+    let counted = file.map(|file| file.variables_for_report()).unwrap_or_default();
     drop(files);
     let flushes = session.flushes.get();
     let is_group = ncid & 0xffff != 0;
@@ -98,8 +108,8 @@ fn close_now(
     let Some(file) = session.files.borrow_mut().remove(stack, ncid) else {
         return Error::check(status);
     };
-    if let Some((report, to)) = report {
-        crate::report::publish(&report, &to);
+    if let Some(reporting) = &file.reporting {
+        reporting.publish(counted);
     }
     // libnetcdf writes its definitions and flushes at a close, but not at an abort.
     let written = release(file, session.flushes.get() != flushes);

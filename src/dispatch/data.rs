@@ -14,7 +14,7 @@ use crate::model::Direction;
 use crate::native::Stack;
 use crate::note::Note;
 use crate::pipeline;
-use crate::report::clock;
+use crate::report::{Meter, clock};
 use crate::store::classic::file_of;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::library_lock::LibraryLock;
@@ -44,8 +44,7 @@ pub fn forward_if_plain(
 }
 
 pub fn data(call: &Call) -> Result<()> {
-    // Python's puts and gets come through none of the exports that are timed.
-    clock::timed(|| {
+    clock::timed(Meter::MovingValues, || {
         let interception = interception::of(call.stack, call.ncid);
         let device = call.locate_buffer().inspect_err(|_| join_with_nothing(call, interception))?;
         route(call, interception, device)

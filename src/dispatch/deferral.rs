@@ -60,7 +60,7 @@ fn before_departure(is_end: bool) -> bool {
         finish_all();
     }
     if is_end && background::are_there_any() {
-        stderr::write_error(
+        stderr::write(
             "ncgds: a signal handler has ended the program before a sync or close in the background \
              was done, so that file is incomplete; have the program end outside the handler\n",
         );

@@ -9,7 +9,7 @@ use crate::disk::{DiskFile, plain};
 use crate::gpu;
 use crate::native::{Library, MAX_STACKS, Stack, mpi, unloading};
 use crate::pipeline;
-use crate::report::clock;
+use crate::report::{Meter, clock};
 use crate::store::hdf5::driver;
 use crate::sys::guard::contain;
 use crate::sys::library_lock::LibraryLock;
@@ -133,10 +133,10 @@ fn finish(ending: Ending) {
         // A later exit handler may call `dlclose`, and we still have the files.
         unloading::keep_all();
     }
-    clock::timed(|| save_and_report(ending));
+    clock::timed(Meter::Closing, || save_open_files(ending));
 }
 
-fn save_and_report(ending: Ending) {
+fn save_open_files(ending: Ending) {
     let in_handler = ending == Ending::Process && signals::in_handler();
     let mut lock = LibraryLock::take_urgently();
     background::finish_all(&mut lock);
@@ -161,8 +161,14 @@ fn save_and_report(ending: Ending) {
         if let Some(Err(error)) = file.disk().map(|disk| disk.check()) {
             error.surface();
         }
-        if ending != Ending::Gpu {
-            file.publish_report_early();
+        match ending {
+            Ending::Gpu => {}
+            // That closes the file, as a rule.
+            Ending::Hdf5 => {
+                file.publish_report();
+                file.count_anew();
+            }
+            Ending::Process => file.note_lack_of_compression(),
         }
     }
     drop(files);
@@ -249,7 +255,7 @@ extern "C" fn in_child() {
         background::forget_parent(&lock);
         let Ok(mut files) = session.files.try_borrow_mut() else { return };
         for file in files.all() {
-            file.leave_report_to_parent();
+            file.count_anew();
             if let Some(disk) = file.disk() {
                 disk.disown();
             }

@@ -50,4 +50,5 @@ pub use deferral::{finish_all, wait};
 pub use exclusion::{exclusively, inquire_if_classic, needs_no_lock, without_lock};
 pub use kept::close_all_for_guest as close_kept_files;
 pub use open::{Opening, open};
+pub use reporting::is_every_call_timed;
 pub use session::admission::{is_libnetcdf_up_to_date, may_know_length};

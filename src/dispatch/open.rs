@@ -3,7 +3,7 @@
 use super::select::{Earlier, Reached, Selection};
 use super::session::parallel::Parallel;
 use super::session::reuse::Request;
-use super::session::{self, Driver, File, Reported, Reporting, Route, Session};
+use super::session::{self, Driver, File, Route, Session};
 use super::{background, compress, deferral, events, exclusion, kept, lifecycle, unloading};
 use crate::config::{self, Settings, Source, Vfd};
 use crate::disk::FileId;
@@ -14,7 +14,7 @@ use crate::native::netcdf::{Format, mode};
 use crate::native::{self, Hdf5File, Stack, hooks};
 use crate::note::Note;
 use crate::pipeline::{self, ranks::SharedFile};
-use crate::report::{self, clock};
+use crate::report::{self, Meter, clock, meters};
 use crate::stderr;
 use crate::store::classic;
 use crate::store::hdf5::format::{SIGNATURE, Superblock};
@@ -65,18 +65,19 @@ pub fn open(opening: &Opening) -> Result<()> {
     }
     let _under_way = Meanwhile::set(&session.opening, path);
     native::unloading::listen(unloading::before_unload);
-    stderr::before_open();
+    stderr::remember();
     let settings = opening.agree_with_other_ranks(Settings::load())?;
-    if let Some(to) = &settings.report {
-        report::start(to);
-    }
+    let is_counted = report::start(settings.report.as_ref());
     // The call that starts the clock has come in without it.
-    let opened = clock::timed(|| open_and_route(&lock, opening, settings));
-    report::note_open(opened.is_ok());
-    opened
+    clock::timed(Meter::Opening, || open_and_route(&lock, opening, settings, is_counted))
 }
 
-fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> Result<()> {
+fn open_and_route(
+    lock: &LibraryLock,
+    opening: &Opening,
+    settings: Settings,
+    is_counted: bool,
+) -> Result<()> {
     let session = session::get(lock);
     if session::has_pipeline() {
         pipeline::forget_closed(lock);
@@ -232,7 +233,7 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
         memory::fit_to_limits();
     }
     lifecycle::watch_exit(stack);
-    if is_ours || settings.report.is_some() {
+    if is_ours || is_counted {
         lifecycle::watch_fork();
         lifecycle::watch_mpi(stack);
     }
@@ -243,7 +244,6 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
     let mut file = File {
         stack,
         ncid,
-        path: report::text(path.as_os_str().as_bytes()),
         id,
         format,
         in_hdf5,
@@ -258,28 +258,29 @@ fn open_and_route(lock: &LibraryLock, opening: &Opening, settings: Settings) -> 
             .then_some(why_uncompressed),
         purge_types: settings.purge_types,
         reusable_for,
-        reporting: settings.report.map(|to| Reporting {
-            to,
-            state: Reported::Never,
-            is_created: create,
-        }),
+        reporting: None,
         vars: Default::default(),
         lengths: Default::default(),
     };
     if may_compress && create {
-        report::meters::count_compress_pattern(codec.is_some());
+        meters::add(Meter::CompressCandidates, 1);
+        meters::add(Meter::CompressMatches, codec.is_some().into());
     }
     if let Some(codec) = codec.filter(|_| !create || new_compressed.is_some()) {
         compress::begin(lock, &mut file, codec, new_compressed);
     }
     if may_be_in_background {
-        report::meters::count_background_pattern(file.wants_background);
+        meters::add(Meter::BackgroundCandidates, 1);
+        meters::add(Meter::BackgroundMatches, file.wants_background.into());
     }
     if file.wants_background {
         deferral::prepare(lock, &file);
     }
     if format == Format::Classic && share_classic_file(session, id, writable) {
         classic.inspect(|classic| classic.share_with_another_open());
+    }
+    if is_counted {
+        file.start_report(path, create, settings.report);
     }
     session.files.borrow_mut().insert(file);
     Ok(())

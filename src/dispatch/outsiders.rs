@@ -107,7 +107,7 @@ pub fn forget_closed(lock: &LibraryLock, in_hdf5: Hdf5File) -> Result<()> {
         };
         status = status.and(written);
         let file = session.files.borrow_mut().remove(stack, ncid);
-        file.inspect(|file| file.publish_report_without_names());
+        file.inspect(|file| file.publish_report());
     }
     status
 }

@@ -1,74 +1,80 @@
-//! When an open file is reported, and with what.
+//! What the report is told of an open file.
 
 use super::exclusion;
 use super::session::classic::{self, Counted};
-use super::session::{Driver, File, Reported, Reporting, Route};
+use super::session::{Driver, File, Route};
 use crate::config::ReportTo;
+use crate::error::text;
 use crate::model::Element;
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::note::Note;
-use crate::report::{self, FileReport, VariableReport};
-use std::sync::Arc;
+use crate::report::{Access, FileReport, OpenFile, VariableReport};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Once a report has been asked for. Python's `enable` alone does not pay for timing each inquiry.
+static IS_EVERY_CALL_TIMED: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn is_every_call_timed() -> bool {
+    IS_EVERY_CALL_TIMED.load(Relaxed)
+}
 
 impl File {
-    /// The report, if one is wanted. It asks libnetcdf for names, so the file must still be open.
-    pub fn report(&self) -> Option<(FileReport, ReportTo)> {
-        self.report_with(|info| self.stack.netcdf.full_name(info).unwrap_or_default())
-    }
-
-    /// For a file that libnetcdf has closed without a word to us.
-    pub fn publish_report_without_names(&self) {
-        if let Some((report, to)) = self.report_with(|_| Vec::new()) {
-            report::publish(&report, &to);
-        }
-    }
-
-    fn report_with(
-        &self,
-        name: impl Fn(&VariableInfo) -> Vec<u8>,
-    ) -> Option<(FileReport, ReportTo)> {
-        let Reporting { to, state, is_created } = self.reporting.as_ref()?;
-        let wants_all = *state == Reported::Never;
-        let mut vars = self.counted();
-        vars.retain(|(_, tally)| wants_all || !tally.is_zero());
-        if !wants_all && vars.is_empty() {
-            return None;
-        }
-        vars.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
-        let is_for_writer = *is_created || vars.iter().any(|(_, tally)| tally.has_written());
-        let of_variable = |(info, tally): &Counted| {
-            // The calls on a classic file do not know its route.
-            if let (Format::Classic, Route::Forward { why, .. }, false) =
-                (self.format, &self.route, tally.is_zero())
-            {
-                tally.note(why.clone());
-            }
-            if *is_created && tally.has_written() {
-                self.why_uncompressed(info).into_iter().for_each(|why| tally.note(why));
-            }
-            VariableReport::new(&name(info), tally, info.indirect, is_for_writer)
-        };
-        let of_all = || vars.iter().map(of_variable).collect();
+    pub fn start_report(&mut self, path: &Path, is_created: bool, to: Option<ReportTo>) {
+        IS_EVERY_CALL_TIMED.fetch_or(to.is_some(), Relaxed);
         let (driver, rank) = match (&self.route, &self.driver) {
             (Route::Parallel(parallel), _) => {
                 ("parallel".into(), Some(parallel.file.mpi.comm.rank() as i32))
             }
             (Route::Gds(_) | Route::Classic, _) => ("gds".into(), None),
-            (_, Driver::Other { name, .. }) => (report::text(name.as_bytes()), None),
+            (_, Driver::Other { name, .. }) => (text(name.as_bytes()), None),
             _ => ("stock".into(), None),
         };
-        let report = FileReport {
-            path: self.path.clone(),
-            driver,
-            rank,
-            variables: match self.format {
-                Format::Classic => exclusion::on_classic(self.ncid, of_all),
-                _ => of_all(),
-            },
-            is_forwarded: matches!(self.route, Route::Forward { .. }),
-            is_sequel: *state == Reported::Early,
+        let path = text(path.as_os_str().as_bytes());
+        let access = match (is_created, self.writable) {
+            (true, _) => Access::Created,
+            (false, true) => Access::Writable,
+            (false, false) => Access::ReadOnly,
         };
-        Some((report, to.clone()))
+        let facts = FileReport { path, driver, rank, variables: Vec::new() };
+        self.reporting = Some(OpenFile::new(facts, access, to, self.id).into());
+    }
+
+    /// It asks libnetcdf for their latest names, so the file must still be open.
+    pub fn variables_for_report(&self) -> Vec<VariableReport> {
+        self.note_lack_of_compression();
+        let of_variable = |(info, tally): Counted| {
+            let name = text(&self.stack.netcdf.full_name(&info).unwrap_or_default());
+            let mut variable = tally.report();
+            variable.name = name;
+            variable
+        };
+        let of_all = || self.counted().into_iter().map(of_variable).collect();
+        match self.format {
+            _ if self.reporting.is_none() => Vec::new(),
+            Format::Classic => exclusion::on_classic(self.ncid, of_all),
+            _ => of_all(),
+        }
+    }
+
+    /// For a file that libnetcdf has closed without a word to us, or is about to leave behind.
+    pub fn publish_report(&self) {
+        if let Some(reporting) = &self.reporting {
+            self.note_lack_of_compression();
+            reporting.publish(self.counted().iter().map(|(_, tally)| tally.report()).collect());
+        }
+    }
+
+    pub fn note_lack_of_compression(&self) {
+        if self.reporting.as_ref().is_some_and(|it| it.access == Access::Created) {
+            for (info, tally) in self.counted() {
+                let why =
+                    self.why_uncompressed(&info).filter(|_| tally.report().written.total() > 0);
+                why.into_iter().for_each(|why| tally.note(why));
+            }
+        }
     }
 
     /// For a variable that `NCGDS_COMPRESS` has left as it is, or would have given a filter.
@@ -85,30 +91,20 @@ impl File {
     }
 
     fn counted(&self) -> Vec<Counted> {
-        match self.format {
+        let mut counted = match self.format {
             Format::Classic => classic::variables_of(self.stack, self.ncid),
             _ => self.vars.values().map(|var| (var.info.clone(), var.tally.clone())).collect(),
-        }
+        };
+        counted.sort_unstable_by_key(|(info, _)| (info.ncid, info.varid));
+        counted
     }
 
-    /// For a file that may never be closed. What it moves from now on goes in another report.
-    pub fn publish_report_early(&mut self) {
-        if let Some((report, to)) = self.report() {
-            report::publish(&report, &to);
-            self.count_anew(Reported::Early);
-        }
-    }
-
-    /// In a forked child, which reports the file only for what it moves itself.
-    pub fn leave_report_to_parent(&mut self) {
-        self.count_anew(Reported::ByParent);
-    }
-
-    fn count_anew(&mut self, state: Reported) {
+    /// It is reported again only for what it moves from now on, as in a forked child.
+    pub fn count_anew(&mut self) {
         if let Some(reporting) = &mut self.reporting {
-            reporting.state = state;
-            self.vars.values_mut().for_each(|var| var.tally = Arc::default());
-            classic::forget(self.stack, self.ncid);
+            *reporting = reporting.anew();
+            self.vars.values_mut().for_each(|var| var.tally = var.tally.anew(reporting));
+            classic::count_for(self);
         }
     }
 }

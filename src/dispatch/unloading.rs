@@ -27,7 +27,7 @@ pub fn before_unload(stack: &'static Stack) -> bool {
     pipeline::forget_closed(&lock);
     for ncid in ncids_of(&lock, stack, |_| true) {
         let mut files = session::get(&lock).files.borrow_mut();
-        files.get(file_key(stack, ncid)).into_iter().for_each(File::publish_report_early);
+        files.get(file_key(stack, ncid)).inspect(|file| file.publish_report());
         files.remove(stack, ncid);
         classic::abandon(stack, ncid);
     }

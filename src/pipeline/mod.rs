@@ -1,6 +1,6 @@
 //! The data path: from the caller's buffer to chunks in the file, and back.
 //!
-//! `docs/architecture.md` follows one put through it. Imports point down this list.
+//! `docs/dev/architecture.md` follows one put through it. Imports point down this list.
 
 // The files and variables of the process.
 mod registry;

@@ -6,7 +6,7 @@ use super::encode::device_scratch;
 use super::queue::{self, NewBatch};
 use super::variable::Variable;
 use crate::model::{Direction, Key, Plan};
-use crate::report::meters;
+use crate::report::{Meter, meters};
 use crate::stages::host;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory::Buffer;
@@ -73,7 +73,7 @@ fn take_into(batch: &mut NewBatch, plan: &Plan, chunks: &mut Chunks, key: &Key, 
     let Some(cached) = chunks.get(key) else { return };
     let copied = copy_of_dirty(plan, cached, reason == Reason::Sync);
     if reason == Reason::Evicted {
-        meters::count_eviction();
+        meters::add(Meter::Evictions, 1);
     }
     let absence = match reason {
         Reason::Complete => Some(Absence::Done(Direction::Put)),

@@ -1,45 +1,40 @@
-//! The time during which at least one thread is inside a netCDF call.
+//! The time during which at least one thread is inside a netCDF call, and what it goes to.
 //!
-//! So a call within a call counts once, calls that overlap count once, and the sum never exceeds
-//! the time that has passed. Nothing here runs until a file is opened with a report.
+//! It is cut into laps, and each goes to what the thread that ends it has been doing. So a call within a
+//! call counts once, calls that overlap count once, and the sum never exceeds the time that has passed.
 
+use super::live::Live;
+use super::meters;
+use super::readings::Meter;
 use crate::sys::process::monotonic_micros;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-static IS_RUNNING: AtomicBool = AtomicBool::new(false);
-/// When the process started, as far as we know. 0 before it is known.
-static ORIGIN: AtomicU64 = AtomicU64::new(0);
-/// In the low [`THREAD_BITS`], the threads that are inside. Above them, and wrapping, the
-/// microseconds so far, less the time at which the first of those threads came in.
-static INSIDE: AtomicU64 = AtomicU64::new(0);
+/// In the low [`THREAD_BITS`], the threads that are inside. Above them, when the lap began.
+static LAP: AtomicU64 = AtomicU64::new(0);
 const THREAD_BITS: u32 = 18;
 const THREADS: u64 = (1 << THREAD_BITS) - 1;
 
-/// Whether this thread is counted in [`INSIDE`]. One that is cancelled in a call leaves as it ends.
-struct Presence(Cell<bool>);
+/// A thread that is cancelled in a call leaves as it ends.
+struct LeaveAtEnd;
 
-impl Drop for Presence {
+impl Drop for LeaveAtEnd {
     fn drop(&mut self) {
-        if self.0.get() {
-            count_out();
-        }
+        leave();
     }
 }
 
 thread_local! {
-    static PRESENCE: Presence = const { Presence(Cell::new(false)) };
+    /// None unless this thread is counted in [`LAP`].
+    static ACTIVITY: Cell<Option<Meter>> = const { Cell::new(None) };
+    static LEAVE_AT_END: LeaveAtEnd = const { LeaveAtEnd };
 }
 
-#[inline(always)]
-pub fn is_running() -> bool {
-    IS_RUNNING.load(Relaxed)
-}
-
-/// Times `call` if the clock is running. It owns nothing meanwhile, so a cancel may unwind it.
+/// Times `call`. Inside one that is taken for `Defining`, it corrects that. It owns nothing meanwhile, so
+/// a cancel may unwind it.
 #[inline]
-pub fn timed<R>(call: impl FnOnce() -> R) -> R {
-    let is_outermost = is_running() && enter();
+pub fn timed<R>(activity: Meter, call: impl FnOnce() -> R) -> R {
+    let is_outermost = meters::are_on() && enter(activity);
     let result = call();
     if is_outermost {
         leave();
@@ -47,73 +42,67 @@ pub fn timed<R>(call: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Whether this thread is being timed.
-pub(super) fn is_in_call() -> bool {
-    is_running() && PRESENCE.try_with(|it| it.0.get()).unwrap_or(true)
+/// Runs `wait`, and counts its time for `meter` if that is the program's.
+pub fn waiting<R>(meter: Meter, wait: impl FnOnce() -> R) -> R {
+    if !is_in_call() {
+        return wait();
+    }
+    lap();
+    let activity = ACTIVITY.replace(Some(meter));
+    let result = wait();
+    lap();
+    ACTIVITY.set(activity);
+    result
+}
+
+pub fn is_in_call() -> bool {
+    meters::are_on() && ACTIVITY.get().is_some()
+}
+
+/// Ends a lap if this thread is in a call, and gives its microseconds.
+pub(super) fn lap() -> u64 {
+    ACTIVITY.get().map_or(0, |activity| end_lap(activity, 0))
 }
 
 /// False if this thread is inside already.
 #[inline(never)]
-fn enter() -> bool {
-    // An exit handler has no thread-locals left. Counting its thread twice changes no time.
-    let is_outermost = PRESENCE.try_with(|it| !it.0.replace(true)).unwrap_or(true);
-    if is_outermost {
-        update(
-            |inside| if inside & THREADS == 0 { inside.wrapping_sub(now()) } else { inside } + 1,
-        );
+fn enter(activity: Meter) -> bool {
+    let outer = ACTIVITY.get();
+    ACTIVITY.set(outer.filter(|&outer| outer != Meter::Defining).or(Some(activity)));
+    if outer.is_none() {
+        let _ = LEAVE_AT_END.try_with(|_| ());
+        let start = |lap| if lap & THREADS == 0 { monotonic_micros() << THREAD_BITS } else { lap };
+        let _ = LAP.fetch_update(Relaxed, Relaxed, |lap| Some(start(lap) + 1));
     }
-    is_outermost
+    outer.is_none()
 }
 
 #[inline(never)]
 fn leave() {
-    if PRESENCE.try_with(|it| it.0.replace(false)).unwrap_or(true) {
-        count_out();
-    }
+    ACTIVITY.take().map(|activity| end_lap(activity, 1));
 }
 
-fn count_out() {
-    update(|inside| match inside & THREADS {
-        0 => inside,
-        1 => inside.wrapping_add(now()) - 1,
-        _ => inside - 1,
+fn end_lap(activity: Meter, leaving: u64) -> u64 {
+    let mut now = 0;
+    let (Ok(lap) | Err(lap)) = LAP.fetch_update(Relaxed, Relaxed, |lap| {
+        let staying = (lap & THREADS).saturating_sub(leaving);
+        // An inquiry has most likely been waiting for the call that stays.
+        let goes_on = activity == Meter::Defining && leaving > 0 && staying > 0;
+        now = if goes_on { lap >> THREAD_BITS } else { monotonic_micros() };
+        Some(now << THREAD_BITS | staying)
     });
-}
-
-fn update(change: impl Fn(u64) -> u64) {
-    let _ = INSIDE.fetch_update(Relaxed, Relaxed, |inside| Some(change(inside)));
-}
-
-fn now() -> u64 {
-    monotonic_micros() << THREAD_BITS
-}
-
-/// Takes now as the start of the process, unless an earlier moment has been.
-pub(super) fn set_origin() {
-    if ORIGIN.load(Relaxed) == 0 {
-        ORIGIN.store(monotonic_micros(), Relaxed);
+    let micros = (now << THREAD_BITS).wrapping_sub(lap & !THREADS) >> THREAD_BITS;
+    if let Some(live) = Live::get() {
+        live.meter(activity).fetch_add(micros, Relaxed);
+        live.catch_up(now);
     }
-}
-
-pub(super) fn run() {
-    IS_RUNNING.store(true, Relaxed);
+    micros
 }
 
 /// In a forked child, which has only this thread.
 pub(super) fn reset() {
-    ORIGIN.store(monotonic_micros(), Relaxed);
-    INSIDE.store(0, Relaxed);
-    if is_running() {
-        let _ = PRESENCE.try_with(|it| it.0.set(false));
-    }
-}
-
-/// The seconds inside calls, those under way included, and the seconds in all.
-pub(super) fn seconds() -> (f64, f64) {
-    let inside = INSIDE.load(Relaxed);
-    let inside = if inside & THREADS == 0 { inside } else { inside.wrapping_add(now()) };
-    let elapsed = monotonic_micros() - ORIGIN.load(Relaxed);
-    ((inside >> THREAD_BITS) as f64 / 1e6, elapsed as f64 / 1e6)
+    LAP.store(0, Relaxed);
+    ACTIVITY.set(None);
 }
 
 #[cfg(test)]
@@ -122,15 +111,15 @@ mod tests {
 
     #[test]
     fn a_thread_is_inside_once_and_not_after_its_end() {
-        let threads_inside = || INSIDE.load(Relaxed) & THREADS;
-        run();
-        timed(|| {
-            assert_eq!(timed(threads_inside), 1);
-            assert_eq!(std::thread::spawn(move || timed(threads_inside)).join().ok(), Some(2));
+        let threads_inside = || timed(Meter::Defining, || LAP.load(Relaxed) & THREADS);
+        meters::switch_on();
+        timed(Meter::Opening, || {
+            assert_eq!(threads_inside(), 1);
+            assert_eq!(std::thread::spawn(threads_inside).join().ok(), Some(2));
             // As a thread does that is cancelled, this one ends without leaving.
-            assert_eq!(std::thread::spawn(enter).join().ok(), Some(true));
+            assert_eq!(std::thread::spawn(|| enter(Meter::Opening)).join().ok(), Some(true));
             assert_eq!(threads_inside(), 1);
         });
-        assert_eq!(threads_inside(), 0);
+        assert_eq!(LAP.load(Relaxed) & THREADS, 0);
     }
 }

@@ -1,11 +1,46 @@
 //! What one file has moved.
 
-use super::tally::{Counts, Tally};
-use crate::model::Direction;
-use crate::note::{Helps, Note};
-use serde::Serialize;
+use crate::note::{Helps, Wording};
+use serde::{Deserialize, Serialize};
 
-#[derive(Serialize)]
+// A variable's counters start with the bytes that it has written, and read, by each of the four paths.
+/// The bytes written, and read, that were counted as `cufile` but were staged after all.
+pub const DEMOTED: usize = 8;
+/// Not 0 if the staged bytes go on to libnetcdf, and so are not accelerated.
+pub const STAGES_FOR_LIBNETCDF: usize = 10;
+/// The time of the calls that took any other path than `host`.
+pub const MICROS: usize = 11;
+pub const COUNTERS: usize = 12;
+
+/// Bytes of the caller's buffers, by their path.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub cufile: u64,
+    pub staged: u64,
+    pub host: u64,
+    pub stock: u64,
+}
+
+impl Counts {
+    pub fn total(self) -> u64 {
+        self.cufile + self.staged + self.host + self.stock
+    }
+}
+
+impl std::ops::Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            cufile: self.cufile + other.cufile,
+            staged: self.staged + other.staged,
+            host: self.host + other.host,
+            stock: self.stock + other.stock,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FileReport {
     pub path: String,
     pub driver: String,
@@ -13,103 +48,46 @@ pub struct FileReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<i32>,
     pub variables: Vec<VariableReport>,
-    /// All its calls were left to libnetcdf.
-    #[serde(skip)]
-    pub is_forwarded: bool,
-    /// This process has reported on the same open before.
-    #[serde(skip)]
-    pub is_sequel: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct VariableReport {
-    pub(super) name: String,
-    pub(super) written: Counts,
-    pub(super) read: Counts,
-    /// The text of each of the `typed_notes`.
-    pub(super) notes: Vec<String>,
+    pub name: String,
+    pub written: Counts,
+    pub read: Counts,
+    /// Why it took a slower path than it could have.
+    pub notes: Vec<String>,
+    /// The notes, and any advice on its size.
     #[serde(skip)]
-    typed_notes: Vec<Note>,
-    /// That has a remedy, but is no note: it says nothing about the path that the values took.
+    pub(super) wordings: Vec<Wording>,
     #[serde(skip)]
-    is_uncompressed: bool,
+    pub(super) counters: [u64; COUNTERS],
+    /// It would be left to libnetcdf in any file.
     #[serde(skip)]
-    is_for_writer: bool,
-    #[serde(skip)]
-    stages_for_libnetcdf: bool,
-    #[serde(skip)]
-    is_beyond_help: bool,
+    pub(super) is_beyond_help: bool,
 }
+
+/// Its name, and whether it is beyond help.
+pub type VariableLabel = (String, bool);
 
 impl VariableReport {
-    /// A variable `is_beyond_help` if it would be left to libnetcdf in any file.
-    pub fn new(name: &[u8], tally: &Tally, is_beyond_help: bool, is_for_writer: bool) -> Self {
-        let mut typed_notes = tally.notes();
-        let is_uncompressed =
-            typed_notes.extract_if(.., |it| *it == Note::Uncompressed).count() > 0;
-        Self {
-            name: text(name),
-            written: tally.counts(Direction::Put),
-            read: tally.counts(Direction::Get),
-            notes: typed_notes.iter().map(|note| note.text(is_for_writer)).collect(),
-            typed_notes,
-            is_uncompressed,
-            is_for_writer,
-            stages_for_libnetcdf: tally.stages_for_libnetcdf(),
-            is_beyond_help,
-        }
+    pub(super) fn new((name, is_beyond_help): VariableLabel, counters: &[u64]) -> Self {
+        let counters: [u64; COUNTERS] = counters.try_into().unwrap_or_default();
+        let [written, read] = [0, 1].map(|direction| {
+            let [cufile, staged, host, stock] = counters.as_chunks().0[direction];
+            let demoted = counters[DEMOTED + direction].min(cufile);
+            Counts { cufile: cufile - demoted, staged: staged + demoted, host, stock }
+        });
+        let (notes, wordings) = Default::default();
+        Self { name, written, read, notes, wordings, counters, is_beyond_help }
+    }
+
+    pub(super) fn add_note(&mut self, note: Wording) {
+        self.notes.extend((note.helps != Some(Helps::Size)).then(|| note.text.clone()));
+        self.wordings.push(note);
     }
 
     pub(super) fn moved(&self) -> Counts {
         self.written + self.read
     }
-
-    /// What was written, if `NCGDS_COMPRESS` would have compressed it.
-    pub(super) fn uncompressed_bytes(&self) -> u64 {
-        if self.is_uncompressed { self.written.total() } else { 0 }
-    }
-
-    /// Each note whose remedy can save time, with the bytes that it would speed up.
-    pub(super) fn remedies(&self) -> impl Iterator<Item = (&str, u64)> {
-        let Counts { cufile, staged, host, stock } = self.moved();
-        let bytes_helped = move |note: &Note| match note.helps(self.is_for_writer) {
-            None => 0,
-            Some(Helps::SlowerPaths) => staged + stock,
-            Some(Helps::Staged) => staged,
-            Some(Helps::Cufile) => cufile,
-            Some(Helps::Pipeline) => host + staged,
-        };
-        let notes =
-            self.notes.iter().map(String::as_str).zip(self.typed_notes.iter().map(bytes_helped));
-        notes.filter(|&(_, bytes)| bytes > 0 && !self.is_beyond_help)
-    }
-
-    /// Why bytes were left to libnetcdf, and how many, if nothing can be done about that.
-    pub(super) fn without_remedy(&self) -> Option<(String, u64)> {
-        let bytes = Some(self.moved().stock).filter(|&bytes| bytes > 0)?;
-        match self.is_beyond_help {
-            true => Some(("strings and vlens are always left to libnetcdf".into(), bytes)),
-            false if self.remedies().next().is_some() => None,
-            false => Some((self.typed_notes.last()?.cause(), bytes)),
-        }
-    }
-}
-
-impl FileReport {
-    /// The bytes that our pipeline carried in libnetcdf's place.
-    pub(super) fn accelerated_bytes(&self) -> u64 {
-        let of_variable = |variable: &VariableReport| {
-            let Counts { cufile, staged, host, .. } = variable.moved();
-            let is_left = self.is_forwarded || variable.stages_for_libnetcdf;
-            cufile + host + if is_left { 0 } else { staged }
-        };
-        self.variables.iter().map(of_variable).sum()
-    }
-}
-
-/// A name for the report: itself if it is UTF-8, and else with the stray bytes as `\xNN`.
-pub fn text(name: &[u8]) -> String {
-    name.utf8_chunks().fold(String::new(), |text, piece| {
-        format!("{text}{}{}", piece.valid(), piece.invalid().escape_ascii())
-    })
 }

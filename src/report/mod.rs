@@ -1,39 +1,39 @@
-//! Which path the bytes took, why, and whether ncgds helped. `docs/report.md` is the user's view.
+//! Which path the bytes took, why, and where the time went. `docs/report.md` is the user's view.
 //!
-//! Imports point down this list.
+//! A process keeps all that it has yet to report on a scoreboard, which outlives it. Whoever finds the
+//! scoreboard of a process that has ended turns it into lines of JSON. A summary is the sum of such
+//! lines. Imports point down this list.
 
 // The start and the end of the process.
-#[allow(unsafe_code)]
-mod loader;
 mod process;
 
-// What is printed at exit.
-mod summary;
-
-mod no_files;
-
-// What is printed or appended at each close.
-mod publish;
-mod table;
-
-// The whole process, and its forked children.
-mod children;
-mod totals;
-
-mod remedies;
-
-// One file, and one variable.
-mod file;
-
+// What a process counts while it runs.
+pub mod clock;
+mod live;
+pub mod meters;
+mod open_file;
 mod tally;
 
-// What is measured while a report is wanted.
-pub mod clock;
-pub mod meters;
+// What a scoreboard says, and where that goes.
+mod collect;
+pub mod job_log;
+mod snapshot;
 
-mod identity;
+// The report as text, and as values.
+mod file;
+mod lines;
+mod readings;
+mod remedies;
+mod summary;
+mod table;
+mod totals;
 
-pub use file::{FileReport, VariableReport, text};
-pub use process::{expect_files, note_open, start};
-pub use publish::publish;
+pub use collect::{collect_ended, lines_of_running};
+pub use file::{Counts, FileReport, VariableReport};
+pub use lines::{Job, Line};
+pub use open_file::{Access, OpenFile};
+pub use process::{at_unload, count_from_now, prepare, so_far, start};
+pub use readings::Meter;
+pub use summary::summary;
 pub use tally::{Path, Tally};
+pub use totals::Totals;

@@ -1,107 +1,78 @@
 //! The report over the life of a process: its start, its forks and its end.
 
-use super::no_files::{self, Standing};
-use super::totals::{self, Books};
-use super::{children, clock, meters, summary};
-use crate::config::{ReportTo, name, value};
-use crate::error::printable;
+use super::collect::{collect_ended, deliver};
+use super::live::{LIVE, Live, ORIGIN};
+use super::snapshot::Snapshot;
+use super::summary::summary;
+use super::totals::Totals;
+use super::{clock, job_log, meters, open_file};
+use crate::config::{self, ReportTo};
+use crate::error::text;
 use crate::stderr;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::guard::contain;
-use crate::sys::{memory, process, signals, workers};
-use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use crate::sys::process::{self, ProcessId, monotonic_micros};
+use crate::sys::{memory, signals, workers};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A report is or may be wanted, so forks and the exit are watched.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-static HAS_OPENED: AtomicBool = AtomicBool::new(false);
-static HAS_FAILED: AtomicBool = AtomicBool::new(false);
-static HAS_ASKED: AtomicBool = AtomicBool::new(false);
-/// The parent's id, if the setting was there when we were loaded. A forked child has none.
-static STARTED_BY: AtomicU32 = AtomicU32::new(NOBODY);
-const NOBODY: u32 = u32::MAX;
+/// The program may ask for its figures, so its files are counted whatever the setting.
+static ALWAYS_COUNTS: AtomicBool = AtomicBool::new(false);
 
-/// `NCGDS_REPORT` as it is now. A bad value is for the next open to complain of.
-fn wanted() -> Option<ReportTo> {
-    let text = std::env::var_os(name::REPORT)?;
-    value::report(Some(text.as_bytes().trim_ascii()).filter(|text| !text.is_empty())?).ok()
+pub fn count_from_now() {
+    ALWAYS_COUNTS.store(true, Relaxed);
+    prepare(config::report_now().as_ref());
 }
 
-/// Says that the program has asked for ncgds. If a table or a summary is wanted at exit, whenever
-/// that was set, and no file has come by then, a line on stderr says so.
-pub fn expect_files() {
-    HAS_ASKED.store(true, Relaxed);
-    watch();
-    if wanted() == Some(ReportTo::Summary) {
-        stderr::keep();
+/// Call before a create or open. False if the file is not to be counted.
+pub fn start(to: Option<&ReportTo>) -> bool {
+    let is_wanted = to.is_some() || ALWAYS_COUNTS.load(Relaxed);
+    let is_new = |live: &Live| to.is_some() && live.with_state(|it| it.to.as_ref() != to);
+    if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(|live| !is_new(live))) {
+        prepare(to);
+        meters::switch_on();
+        Live::get().inspect(|live| live.report_to(to.cloned()));
     }
+    is_wanted
 }
 
-/// Call before a create or open that is to be reported.
-pub fn start(to: &ReportTo) {
-    watch();
-    if *to == ReportTo::Summary {
-        stderr::keep();
-    }
-    clock::run();
+/// This process's figures, open files included, and their summary. None if nothing is counted.
+pub fn so_far() -> Option<(Totals, String)> {
+    let _traps = FloatEnv::mask_traps();
+    let process = IS_WATCHING.load(Relaxed).then(Live::get)??.snapshot()?.totals;
+    Some((process.clone(), summary(&own_name(), 1, &process)))
 }
 
-/// Call after each create or open, whether it is to be reported or not.
-pub fn note_open(has_succeeded: bool) {
-    if has_succeeded { &HAS_OPENED } else { &HAS_FAILED }.store(true, Relaxed);
+pub fn at_unload() {
+    IS_WATCHING.load(Relaxed).then(|| process::after_destructors(at_exit));
 }
 
-pub(super) fn at_load() {
-    let Some(to) = wanted() else { return };
-    let parent = std::os::unix::process::parent_id();
-    STARTED_BY.store(parent, Relaxed);
-    watch();
-    // Models redirect stderr before their first open. A shell that does must let go of its pipe.
-    if to == ReportTo::Summary && no_files::may_use_netcdf(parent) {
-        stderr::keep();
-    }
-}
-
-pub(super) fn at_unload() {
-    if IS_WATCHING.load(Relaxed) {
-        process::after_destructors(at_end);
-    }
-}
-
-fn watch() {
+/// With a report for stderr, this process is to print it, unless one from which it descends is.
+pub fn prepare(to: Option<&ReportTo>) {
     if !IS_WATCHING.swap(true, Relaxed) {
-        clock::set_origin();
+        ORIGIN.store(monotonic_micros(), Relaxed);
         stderr::remember();
-        process::at_fork(before_fork, in_parent, in_child);
+        process::in_forked_child(in_child);
+    }
+    if to.is_some_and(|to| !matches!(to, ReportTo::File(_)) && job_log::own(to).is_some()) {
+        stderr::keep();
     }
 }
 
-extern "C" fn before_fork() {
-    contain(|| (wanted() == Some(ReportTo::Summary)).then(children::before_fork));
-}
-
-extern "C" fn in_parent() {}
-
-/// A child reports only its own work, and leaves it to its parent to say that there was none.
+/// A child reports only its own work.
 extern "C" fn in_child() {
-    contain(|| {
-        HAS_ASKED.store(false, Relaxed);
-        STARTED_BY.store(NOBODY, Relaxed);
-        stderr::let_go();
-        clock::reset();
-        meters::reset();
-        memory::reset_peak();
-        workers::reset_peak();
-        children::in_child();
-        if let Some(mut books) = totals::books_unless_stuck() {
-            *books = Books::EMPTY;
-        }
-    });
+    ORIGIN.store(monotonic_micros(), Relaxed);
+    LIVE.forget();
+    stderr::let_go();
+    clock::reset();
+    memory::reset_peak();
+    workers::reset_peak();
 }
 
 /// It comes once, after every exit handler and destructor that could still use a file.
-extern "C" fn at_end(_: *mut std::ffi::c_void) {
-    // A signal handler has called `exit` in the middle of our work, perhaps inside `malloc`.
+extern "C" fn at_exit(_: *mut std::ffi::c_void) {
+    // A signal handler may have called `exit` in the middle of our work, perhaps inside `malloc`.
     if !signals::in_section() {
         contain(sum_up);
     }
@@ -109,25 +80,27 @@ extern "C" fn at_end(_: *mut std::ffi::c_void) {
 
 fn sum_up() {
     let _traps = FloatEnv::mask_traps();
-    let books = totals::books_unless_stuck().filter(|books| books.owes_summary);
-    let own = books.map(|books| summary::of_process(&books.totals()));
-    children::take_back();
-    let forked = children::collect().map(|children| summary::of_children(&children));
-    let text: String = own.into_iter().chain(forked).collect();
-    if !text.is_empty() {
-        stderr::write_to_original(&text);
-    } else if !HAS_OPENED.load(Relaxed)
-        && matches!(wanted(), Some(ReportTo::Summary | ReportTo::Stderr))
-        && let Some(line) = standing().and_then(|it| no_files::line(it, HAS_FAILED.load(Relaxed)))
-    {
-        stderr::write_to_original(&format!("ncgds: {}\n", printable(line.as_bytes())));
+    // The child of a `vfork` sees its parent's.
+    if let Some(live) = LIVE.get().filter(|live| live.board.pid == std::process::id()) {
+        if let (Some(own), Some(to)) = (live.snapshot(), live.with_state(|it| it.to.clone())) {
+            hand_in(own, &to);
+        }
+        live.board.path.as_ref().map(std::fs::remove_file);
+    }
+    collect_ended();
+    ProcessId::own().inspect(|&own| job_log::finish(own, &own_name()));
+}
+
+fn hand_in(Snapshot { destination, lines, .. }: Snapshot, to: &ReportTo) {
+    let is_awaited = matches!(to, ReportTo::File(_)) || job_log::find(to).is_some();
+    match (to, destination.filter(|_| is_awaited).map(|it| deliver(&lines, &it))) {
+        (ReportTo::File(path), Some(Err(error))) => open_file::warn_of(path, &error),
+        (ReportTo::File(_), _) | (_, Some(Ok(()))) => {}
+        // It has outlived the process that was to print them.
+        _ => _ = !lines.is_empty() && job_log::print(to, &own_name(), lines),
     }
 }
 
-fn standing() -> Option<Standing> {
-    match (HAS_ASKED.load(Relaxed), STARTED_BY.load(Relaxed)) {
-        (true, _) => Some(Standing::Asked),
-        (false, NOBODY) => None,
-        (false, parent) => Some(Standing::StartedBy(parent)),
-    }
+fn own_name() -> String {
+    job_log::name(&text(&process::name()))
 }

@@ -1,60 +1,50 @@
 //! The totals as a few lines for people.
 
-use super::children::Children;
-use super::remedies::{self, Remedy};
-use super::totals::{Compression, Totals};
-use super::{identity, no_files};
+use super::totals::{Compression, Remedy, Totals};
 use crate::error::printable;
 
-pub fn of_process(totals: &Totals) -> String {
-    let unseen = no_files::has_h5py()
-        .then(|| row("not counted", "any files of h5py or h5netcdf, which bypass ncgds"));
-    format!(
-        "ncgds: summary of {}\n{}{}",
-        identity::label(),
-        lines(totals),
-        unseen.unwrap_or_default()
-    )
-}
-
-pub fn of_children(Children { count, left_out, totals }: &Children) -> String {
-    let whose =
-        if *count == 1 { "1 forked child".into() } else { format!("{count} forked children") };
-    let rest =
-        if *left_out > 0 { format!(", not counting {left_out} more") } else { String::new() };
-    format!("ncgds: summary of {whose} of {}{rest}\n{}", identity::label(), lines(totals))
-}
-
-fn lines(totals: &Totals) -> String {
+pub fn summary(of: &str, processes: usize, totals: &Totals) -> String {
     let Totals { files, accelerated_files, netcdf_seconds, elapsed_seconds, .. } = totals;
-    let mut rows = vec![
-        ("files", format!("{files} opened, {accelerated_files} accelerated")),
-        ("bytes", bytes(totals)),
-        ("time", format!("{netcdf_seconds:.3} s inside netCDF calls, of {elapsed_seconds:.3} s")),
-        ("compression", compression(totals)),
-        ("threads", threads(totals)),
-        ("peak memory", memory(totals)),
-        ("evictions", totals.evictions.to_string()),
-    ];
-    let told = |it: &Remedy| format!("for {}: {}", size(it.bytes), printable(it.note.as_bytes()));
-    rows.extend(
-        remedies::worth_showing(&totals.remedies).iter().map(|remedy| ("remedy", told(remedy))),
+    let Totals { open_close_seconds: opens, definition_seconds: definitions, .. } = totals;
+    let Totals { value_seconds: values, evictions, .. } = totals;
+    let Totals { compression_wait_seconds: encoding, disk_wait_seconds: disk, .. } = totals;
+    let (bytes, compression, threads) = (bytes(totals), compression(totals), threads(totals));
+    let (peak, budget) = (size(totals.peak_memory), size(totals.memory_budget));
+    let mut text = format!("ncgds: summary of {}\n", printable(of.as_bytes()));
+    text.extend(
+        (processes > 1).then(|| format!("  processes    {processes}, with times added up\n")),
     );
-    rows.extend(totals.no_remedy.iter().map(|cause| ("no remedy", told(cause))));
-    rows.iter().map(|(label, text)| row(label, text)).collect()
+    text += &format!(
+        "  files        {files} opened, {accelerated_files} accelerated
+  bytes        {bytes}
+  time         {netcdf_seconds:.3} s inside netCDF calls, of {elapsed_seconds:.3} s
+  spent on     opens and closes {opens:.3} s, definitions {definitions:.3} s, moving values {values:.3} s
+  waiting for  compression {encoding:.3} s, the disk {disk:.3} s
+  compression  {compression}
+  threads      {threads}
+  peak memory  {peak} in caches and queues, with a budget of {budget}
+  evictions    {evictions}\n"
+    );
+    text.extend(totals.remedies.iter().map(|it| format!("  remedy       {}\n", advice(it))));
+    text.extend(totals.no_remedy.iter().map(|it| format!("  no remedy    {}\n", advice(it))));
+    text
 }
 
-fn row(label: &str, text: &str) -> String {
-    format!("  {label:12} {text}\n")
+fn advice(Remedy { note, bytes, seconds, .. }: &Remedy) -> String {
+    let note = printable(note.as_bytes());
+    match *seconds > 0.0 {
+        true => format!("could save {:.3} s: {note}", seconds.max(0.001)),
+        false => format!("for {}: {note}", size(*bytes)),
+    }
 }
 
 fn bytes(totals: &Totals) -> String {
-    let (written, read) = (totals.written_bytes, totals.read_bytes);
-    if written + read == 0 {
+    if totals.moved_bytes() == 0 {
         return "none were written or read".into();
     }
-    let share = percent(totals.accelerated_bytes, written + read);
-    format!("{share} accelerated, of {} written and {} read", size(written), size(read))
+    let share = percent(totals.accelerated_bytes, totals.moved_bytes());
+    let (written, read) = (size(totals.written_bytes), size(totals.read_bytes));
+    format!("{share} accelerated, of {written} written and {read} read")
 }
 
 fn compression(totals: &Totals) -> String {
@@ -73,11 +63,6 @@ fn threads(totals: &Totals) -> String {
         (_, 0) => format!("{} allowed, none started", totals.threads),
         (_, started) => format!("{} allowed, {started} started", totals.threads),
     }
-}
-
-fn memory(totals: &Totals) -> String {
-    let (peak, budget) = (size(totals.peak_memory as u64), size(totals.memory_budget as u64));
-    format!("{peak} in caches and queues, with a budget of {budget}")
 }
 
 /// Only none is 0%, and only all is 100%.

@@ -1,7 +1,6 @@
 //! A file's report as a table for people.
 
-use super::file::{FileReport, VariableReport};
-use super::tally::Counts;
+use super::file::{Counts, FileReport, VariableReport};
 use crate::error::printable;
 use std::cmp::Reverse;
 use std::fmt::Write as _;

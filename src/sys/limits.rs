@@ -23,6 +23,16 @@ pub fn file_size() -> u64 {
     limit(libc::RLIMIT_FSIZE).unwrap_or(u64::MAX)
 }
 
+/// Fails where appending `bytes` would raise SIGXFSZ.
+pub fn check_room(file: &std::fs::File, bytes: usize) -> std::io::Result<()> {
+    match limit(libc::RLIMIT_FSIZE) {
+        Some(most) if file.metadata()?.len() + bytes as u64 > most => {
+            Err(std::io::Error::from_raw_os_error(libc::EFBIG))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn page_size() -> usize {
     // SAFETY: has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

@@ -25,6 +25,11 @@ pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
+pub fn in_forked_child(handler: extern "C" fn()) {
+    // SAFETY: as in `at_exit`.
+    unsafe { libc::pthread_atfork(None, None, Some(handler as _)) };
+}
+
 /// Whether a process exists, and has a thread that has not begun to exit.
 pub fn is_running(pid: i32) -> bool {
     const PF_EXITING: u32 = 0x4;
@@ -63,15 +68,43 @@ pub fn hostname() -> Vec<u8> {
     name.into_iter().take_while(|&byte| byte != 0).collect()
 }
 
-/// Whether this process has a child, or has had one and waited for it.
-pub fn has_had_children() -> bool {
-    // SAFETY: only asks, and stores the answers in locals. No child is waited for or reaped.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        let (mut child, only_look) = (std::mem::zeroed(), libc::WNOHANG | libc::WNOWAIT);
-        usage.ru_maxrss > 0
-            || libc::waitid(libc::P_ALL, 0, &mut child, libc::WEXITED | only_look) == 0
+pub fn user() -> u32 {
+    // SAFETY: has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+/// Unlike a pid, it is never given to another process. An `exec` keeps it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// In ticks since the machine started.
+    pub started: u64,
+}
+
+impl ProcessId {
+    /// Of the process with this name in `/proc`, with its parent's pid. None once it has ended.
+    fn with_parent(name: &str) -> Option<(Self, String)> {
+        let status = std::fs::read(format!("/proc/{name}/stat")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let fields: Vec<_> = status.rsplit_once(") ")?.1.split(' ').collect();
+        let (state, parent, threads) = (*fields.first()?, *fields.get(1)?, *fields.get(17)?);
+        let (pid, started) = (status.split(' ').next()?.parse(), fields.get(19)?.parse());
+        let id = Self { pid: pid.ok()?, started: started.ok()? };
+        (!matches!((state, threads), ("Z" | "X", "0" | "1"))).then(|| (id, parent.into()))
+    }
+
+    pub fn own() -> Option<Self> {
+        Some(Self::with_parent("self")?.0)
+    }
+
+    /// This process, its parent, and so on.
+    pub fn lineage() -> impl Iterator<Item = Self> {
+        std::iter::successors(Self::with_parent("self"), |(_, parent)| Self::with_parent(parent))
+            .map(|(id, _)| id)
+    }
+
+    pub fn is_running(self) -> bool {
+        Self::with_parent(&self.pid.to_string()).is_some_and(|(id, _)| id == self)
     }
 }
 

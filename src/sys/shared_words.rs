@@ -1,15 +1,23 @@
-//! Memory that a process shares with the children that it forks.
+//! Words of a file, as memory. What is stored in them outlives the process.
 
+use std::fs::File;
+use std::io::{self, Write as _};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU64;
 
-/// `count` zeros, which are never freed. A page takes memory only once it is touched.
-pub fn new(count: usize) -> Option<&'static [AtomicU64]> {
-    let bytes = count.checked_mul(size_of::<AtomicU64>())?;
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a new mapping, whose failure is checked. It is aligned, zeroed and never unmapped.
+/// Adds `count` zeros to a file that is open for appending and reading, and maps them for good. The
+/// file's length must be a whole number of pages, and nobody may shorten it.
+pub fn append(mut file: File, count: usize) -> io::Result<&'static [AtomicU64]> {
+    let (offset, bytes) = (file.metadata()?.len() as i64, count * size_of::<AtomicU64>());
+    super::limits::check_room(&file, bytes)?;
+    // A hole would raise SIGBUS once the file system is full.
+    file.write_all(&vec![0; bytes])?;
+    let (access, null) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
+    // SAFETY: a new mapping, whose failure is checked. It is aligned, and never unmapped.
     unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0);
-        (start != libc::MAP_FAILED).then(|| std::slice::from_raw_parts(start.cast(), count))
+        match libc::mmap(null, bytes, access, libc::MAP_SHARED, file.as_raw_fd(), offset) {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(std::slice::from_raw_parts(start.cast(), count)),
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! The `ncgds` command: runs programs with the shim, checks a machine, and measures.
+//! The `ncgds` command: runs programs with the shim, adds up their reports, checks a machine, and measures.
 
 mod bench;
+mod closes;
 #[allow(unsafe_code)]
 mod device;
 mod doctor;
@@ -11,6 +12,9 @@ mod locate;
 mod neighbours;
 mod report;
 mod run;
+mod stdout;
+#[allow(unsafe_code)]
+mod watcher;
 
 use std::process::ExitCode;
 
@@ -27,6 +31,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Report(report::Args),
     Doctor(doctor::Args),
     Bench(bench::Args),
     #[command(hide = true)]
@@ -38,6 +43,7 @@ enum Command {
 fn main() -> ExitCode {
     let (outcome, on_error) = match Cli::parse().command {
         Command::Run(args) => (run::run(args), ExitCode::from(run::NOT_STARTED)),
+        Command::Report(args) => (report::run(&args), ExitCode::FAILURE),
         Command::Doctor(args) => (doctor::run(&args), ExitCode::FAILURE),
         Command::Bench(args) => (bench::run(args), ExitCode::FAILURE),
         Command::BenchStep(step) => (step.run(), ExitCode::FAILURE),

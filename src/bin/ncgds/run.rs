@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use ncgds::config::{ReportTo, Settings, Vfd, name};
 use ncgds::error::warn;
 
-use crate::{linkage, locate};
+use crate::{linkage, locate, watcher};
 
 /// Exit statuses of our own, as `env` and `timeout` have them.
 pub const NOT_STARTED: u8 = 125;
@@ -60,7 +60,7 @@ pub struct Args {
     /// auto (the default), require or off [NCGDS_CUFILE]
     #[arg(long, value_name = "POLICY")]
     cufile: Option<OsString>,
-    /// summary: a few lines at exit; stderr: a table at each close; a path: JSON [NCGDS_REPORT]
+    /// summary: one screen at the end; stderr: a table at each close; a path: JSON [NCGDS_REPORT]
     #[arg(long, value_name = "summary|stderr|PATH")]
     report: Option<OsString>,
     /// Purge the conversion paths that HDF5 1.12.1 to 1.14.3 leak; default: on [NCGDS_PURGE_TYPES]
@@ -78,18 +78,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("no program to run")?;
     let mut command = Command::new(program);
     command.args(arguments);
-    apply_settings(&args, &mut command)?;
+    let settings = apply_settings(&args, &mut command)?;
     preload(&mut command)?;
     if let Some(why) = locate::program(program).and_then(|path| linkage::obstacle(&path)) {
         warn(format_args!("warning: {} {why}", program.display()));
     }
+    let name = ncgds::error::text(Path::new(program).file_name().unwrap_or_default().as_bytes());
+    let log = settings.report.and_then(|to| watcher::start(&to, &name));
     let error = command.exec();
+    // There has been no program to report on.
+    log.map(std::fs::remove_file);
     warn(format_args!("cannot run {}: {error}", program.display()));
     Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE }.into())
 }
 
 /// A bad setting stops the job now, not hours later at its first output.
-fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
+fn apply_settings(args: &Args, command: &mut Command) -> Result<Settings> {
     let flags = [
         (name::VFD, &args.vfd),
         (name::BACKGROUND, &args.background),
@@ -122,7 +126,7 @@ fn apply_settings(args: &Args, command: &mut Command) -> Result<()> {
         );
         command.env(name::REPORT, path);
     }
-    Ok(())
+    Ok(settings)
 }
 
 /// Makes `command` load the shim, after whatever it would preload anyway.

@@ -10,6 +10,7 @@ use super::file::PlainFile;
 use super::write::Write;
 use crate::disk::FileId;
 use crate::error::{Error, ErrorKind, Result, warn};
+use crate::report::{Meter, clock};
 use crate::sys::closing_mark::ClosingMark;
 use crate::sys::workers::{Job, Signal, Task};
 use crate::sys::{guard, memory};
@@ -89,7 +90,9 @@ pub(super) fn is_shut() -> bool {
 pub fn finish(is_wanted: impl Fn(FileId) -> bool) {
     if are_there_any() {
         QUEUES.update(|queues| queues.finishing += 1);
-        QUEUES.wait(|queues| (!queues.all.iter().any(|it| is_wanted(it.file.id))).then_some(()));
+        clock::waiting(Meter::WaitingForDisk, || {
+            QUEUES.wait(|queues| (!queues.all.iter().any(|it| is_wanted(it.file.id))).then_some(()))
+        });
         QUEUES.update(|queues| queues.finishing -= 1);
     }
 }
@@ -165,7 +168,10 @@ impl Queues {
 /// Waits until there is room for the write.
 pub(super) fn add(file: &Arc<PlainFile>, write: Write) {
     let (bytes, write) = (write.host_memory(), Arc::new(write));
-    if QUEUES.wait(|queues| queues.has_room(file, bytes).then(|| queues.add(file, write.clone()))) {
+    let add_once_it_fits = || {
+        QUEUES.wait(|queues| queues.has_room(file, bytes).then(|| queues.add(file, write.clone())))
+    };
+    if clock::waiting(Meter::WaitingForDisk, add_once_it_fits) {
         let file = file.clone();
         let (_, job) = Task::prepare(move || {
             work_off(&file);

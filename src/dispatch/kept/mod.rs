@@ -1,7 +1,7 @@
 //! Read-only netCDF-4 files that the program has closed, and that libnetcdf still has, for the next open.
 //!
 //! A kept file has no ncid, no descriptor, no lock and no cached value. What is left is the metadata,
-//! which is most of the cost of an open. `docs/architecture.md` says what may be kept, and why.
+//! which is most of the cost of an open. `docs/dev/architecture.md` says what may be kept, and why.
 
 mod pool;
 
@@ -14,7 +14,7 @@ use crate::gpu::CufilePolicy;
 use crate::native::netcdf::Unlisted;
 use crate::native::{Hdf5File, Stack};
 use crate::pipeline;
-use crate::report::meters;
+use crate::report::{Meter, meters};
 use crate::store::hdf5::driver::{self, Sleeper};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use crate::sys::scoped::Meanwhile;
@@ -75,7 +75,7 @@ pub fn reopen(
     // Without a free ncid, the real open fails too.
     let relisted = kept.stack.netcdf.relist(kept.record);
     let ncid = relisted.inspect_err(|_| kept.sleeper.fall_asleep()).ok()?;
-    meters::count_reused_open();
+    meters::add(Meter::ReusedOpens, 1);
     Some((ncid, disk, kept.in_hdf5))
 }
 

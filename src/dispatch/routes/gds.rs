@@ -24,7 +24,7 @@ use crate::native::netcdf::{Netcdf, VariableInfo, types};
 use crate::native::{Dataset, Hdf5File, Stack};
 use crate::note::Note;
 use crate::pipeline::{self, CallerBuffer, Interruption, Transfer, Variable};
-use crate::report::Tally;
+use crate::report::{Meter, Tally, meters};
 use crate::store::hdf5::driver;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::handlers;
@@ -455,6 +455,10 @@ impl<'a> Admitting<'_, 'a> {
         };
         if grew {
             variable.expect_growth(lock, &admission.reach);
+        }
+        if is_put {
+            let bytes = || slab.values() * variable.plan.element.size();
+            meters::add_if_compressed(Meter::PutToCompress, &variable.plan, bytes);
         }
         let conversion = variable.plan.conversion(memory, admission.quantize.filter(|_| is_put));
         let transfer = Transfer { direction, conversion: &conversion, slab: &slab, tally };

@@ -2,10 +2,12 @@
 //!
 //! They are not kept in the session, because a call on a classic file never takes the library lock.
 
+use super::{File, Route, tally_for};
 use crate::error::Result;
 use crate::native::Stack;
-use crate::native::netcdf::VariableInfo;
-use crate::report::Tally;
+use crate::native::netcdf::{Format, VariableInfo};
+use crate::note::Note;
+use crate::report::{OpenFile, Tally};
 use crate::sys::lock;
 use crate::sys::signals::Section;
 use std::collections::BTreeMap;
@@ -17,37 +19,60 @@ pub type Counted = (Arc<VariableInfo>, Arc<Tally>);
 /// The stack's index, the ncid and the varid.
 type Key = (usize, c_int, c_int);
 
-/// It is only locked under a classic file's lock or the library lock, so no `fork` catches it held.
-static VARIABLES: Mutex<BTreeMap<Key, Counted>> = Mutex::new(BTreeMap::new());
+struct Known {
+    variables: BTreeMap<Key, Counted>,
+    /// The files that are reported, by the first of their keys, each with why it is left to libnetcdf.
+    reported: BTreeMap<Key, (Arc<OpenFile>, Option<Note>)>,
+}
 
-fn with_variables<R>(work: impl FnOnce(&mut BTreeMap<Key, Counted>) -> R) -> R {
+/// It is only locked under a classic file's lock or the library lock, so no `fork` catches it held.
+static KNOWN: Mutex<Known> =
+    Mutex::new(Known { variables: BTreeMap::new(), reported: BTreeMap::new() });
+
+fn with_known<R>(work: impl FnOnce(&mut Known) -> R) -> R {
     let _section = Section::enter();
-    work(&mut lock(&VARIABLES))
+    work(&mut lock(&KNOWN))
 }
 
 fn keys_of_file(stack: &Stack, ncid: c_int) -> RangeInclusive<Key> {
     (stack.index, ncid & !0xffff, c_int::MIN)..=(stack.index, ncid | 0xffff, c_int::MAX)
 }
 
+/// Has the variables of a classic file counted for its report, from nothing.
+pub fn count_for(file: &File) {
+    let Some(reporting) = file.reporting.clone().filter(|_| file.format == Format::Classic) else {
+        return;
+    };
+    forget(file.stack, file.ncid);
+    let why = if let Route::Forward { why, .. } = &file.route { Some(why.clone()) } else { None };
+    let key = *keys_of_file(file.stack, file.ncid).start();
+    with_known(|known| known.reported.insert(key, (reporting, why)));
+}
+
 /// Call under the file's lock.
 pub fn variable(stack: &Stack, ncid: c_int, varid: c_int) -> Result<Counted> {
     let key = (stack.index, ncid, varid);
-    if let Some(known) = with_variables(|all| all.get(&key).cloned()) {
-        return Ok(known);
+    if let Some(counted) = with_known(|known| known.variables.get(&key).cloned()) {
+        return Ok(counted);
     }
-    let new = (Arc::new(stack.netcdf.variable(ncid, varid, false)?), Arc::default());
-    Ok(with_variables(|all| all.entry(key).or_insert(new).clone()))
+    let info = Arc::new(stack.netcdf.variable(ncid, varid, false)?);
+    let (file, why) =
+        with_known(|known| known.reported.get(keys_of_file(stack, ncid).start()).cloned()).unzip();
+    let tally = tally_for(stack, &info, file.as_ref());
+    why.flatten().into_iter().for_each(|why| tally.note(why));
+    Ok(with_known(|known| known.variables.entry(key).or_insert((info, tally)).clone()))
 }
 
 pub fn variables_of(stack: &Stack, ncid: c_int) -> Vec<Counted> {
-    with_variables(|all| all.range(keys_of_file(stack, ncid)).map(|(_, it)| it.clone()).collect())
+    let keys = keys_of_file(stack, ncid);
+    with_known(|known| known.variables.range(keys).map(|(_, it)| it.clone()).collect())
 }
 
-/// The file's variables count from nothing again.
 pub fn forget(stack: &Stack, ncid: c_int) {
-    with_variables(|all| {
-        while let Some((&key, _)) = all.range(keys_of_file(stack, ncid)).next() {
-            all.remove(&key);
+    with_known(|Known { variables, reported }| {
+        reported.remove(keys_of_file(stack, ncid).start());
+        while let Some((&key, _)) = variables.range(keys_of_file(stack, ncid)).next() {
+            variables.remove(&key);
         }
     });
 }

@@ -13,13 +13,12 @@ pub mod reuse;
 
 use super::interception::{self, FileKey, Interception, file_key};
 use super::unlinked::Unlinked;
-use crate::config::ReportTo;
 use crate::disk::{DiskFile, FileId};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, text};
 use crate::native::netcdf::{Format, VariableInfo};
 use crate::native::{Hdf5File, Stack};
 use crate::note::Note;
-use crate::report::Tally;
+use crate::report::{OpenFile, Tally};
 use crate::stderr;
 use crate::store::classic::{ClassicFile, file_of};
 use crate::sys::library_lock::{Guarded, LibraryLock};
@@ -48,7 +47,7 @@ pub fn get(lock: &LibraryLock) -> &Session {
 /// Tells the user that a signal handler ends a file in the middle of one of our calls. That call
 /// may be inside `malloc`, so this allocates nothing.
 pub fn warn_of_interruption() {
-    stderr::write_error(
+    stderr::write(
         "ncgds: a signal handler called exit or nc_close inside a netCDF call, so what was put \
          since the last sync cannot be saved; after a crash, check the buffer of that call\n",
     );
@@ -133,7 +132,6 @@ pub enum Route {
 pub struct File {
     pub stack: &'static Stack,
     pub ncid: c_int,
-    pub path: String,
     /// Of an HDF5 file on disk, or of a classic one if the process has opted in.
     pub id: Option<FileId>,
     pub format: Format,
@@ -154,27 +152,10 @@ pub struct File {
     pub purge_types: bool,
     /// The opens that it could serve after its close. None once a call may have changed its state.
     pub reusable_for: Option<Request>,
-    pub reporting: Option<Reporting>,
+    pub reporting: Option<Arc<OpenFile>>,
     /// The variables that have been put or got, by ncid and varid. A [`classic`] file has none here.
     pub vars: FxHashMap<(c_int, c_int), Var>,
     pub lengths: Lengths,
-}
-
-/// Of a file for which a report is wanted.
-pub struct Reporting {
-    pub to: ReportTo,
-    pub state: Reported,
-    /// The program has created the file, not opened it.
-    pub is_created: bool,
-}
-
-/// Whether what an open file has moved so far has been reported.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reported {
-    Never,
-    Early,
-    /// It is for the process from which this one was forked to report.
-    ByParent,
 }
 
 pub struct Var {
@@ -213,10 +194,16 @@ impl File {
                         Route::Parallel(_) | Route::Forward { collective: true, .. }
                     );
                 let info = Arc::new(netcdf.variable_among(known, ncid, varid, hdf5, is_shared)?);
-                new.insert(Var { info, tally: Arc::default(), admission: Admission::default() })
+                let tally = tally_for(self.stack, &info, self.reporting.as_ref());
+                new.insert(Var { info, tally, admission: Admission::default() })
             }
         })
     }
+}
+
+fn tally_for(stack: &Stack, info: &VariableInfo, file: Option<&Arc<OpenFile>>) -> Arc<Tally> {
+    let name = || text(&stack.netcdf.full_name(info).unwrap_or_default());
+    file.map_or_else(Arc::default, |file| Tally::new(file, (name(), info.indirect)))
 }
 
 /// Variables that have grown without libnetcdf being told, by file, ncid and varid.
@@ -257,6 +244,7 @@ impl Files {
             (_, Format::User, _) | (Route::Forward { .. }, _, None) => Interception::Forward,
             _ => Interception::Counted,
         };
+        classic::count_for(&file);
         interception::set(file.stack, file.ncid, needs, file.has_flag);
         count(&file, AtomicUsize::fetch_add);
         self.open.insert(file_key(file.stack, file.ncid), file);

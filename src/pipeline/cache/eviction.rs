@@ -5,7 +5,7 @@ use super::usage;
 use crate::error::warn;
 use crate::gpu::Gpu;
 use crate::model::Key;
-use crate::report::meters;
+use crate::report::{Meter, meters};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use crate::sys::memory;
 use parking_lot::MappedMutexGuard;
@@ -97,7 +97,8 @@ pub fn note_thrashing(chunks: &mut Chunks) {
     let is_thrashing = total.reloaded_bytes >= (2 * total.working_bytes).max(1);
     // The queues and the workers' scratch can take half of a budget.
     let cure = (2 * total.working_bytes + memory::budget()).next_multiple_of(16 << 20) >> 20;
-    meters::count_reloads(reloaded_now, is_thrashing.then_some(cure));
+    meters::add(Meter::Reloaded, reloaded_now);
+    meters::raise(Meter::BudgetForChunks, if is_thrashing { cure } else { 0 });
     let is_costly = is_thrashing && total.reloaded_bytes >= WORTH_A_WARNING;
     if is_costly && memory::is_hard_limit() && !WARNED.swap(true, Relaxed) {
         warn(format!(

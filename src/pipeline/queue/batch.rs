@@ -8,6 +8,7 @@ use crate::pipeline::cache::Data;
 use crate::pipeline::encode::{
     CufileByteCount, Encoded, Unencoded, device_scratch, launch_len, visits_host,
 };
+use crate::report::{Meter, meters};
 use crate::store::ExclusiveStore;
 use crate::sys::library_lock::{LibraryLock, UnderLock};
 use crate::sys::memory;
@@ -74,6 +75,11 @@ impl Destination {
                 return Ok((store.place_unfiltered(key)?, chunk));
             }
             let replaced = store.replaced(key)?;
+            if replaced.is_some() {
+                meters::add_if_compressed(Meter::StoredAgain, &self.plan, || {
+                    self.plan.chunk_bytes()
+                });
+            }
             if let Some(skipped @ 1..) = replaced.map(|old| old.skipped) {
                 chunk = chunk.without_filters(&self.plan, skipped)?;
             }

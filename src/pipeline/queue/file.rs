@@ -2,12 +2,13 @@
 
 use super::backlog::{Load, backlog};
 use super::batch::{Destination, Member, NewBatch};
+use super::frame::Memory;
 use super::gathering;
 use crate::disk::DiskFile;
 use crate::gpu::{DeviceBuffer, Gpu};
 use crate::model::Direction;
 use crate::pipeline::encode::{Encoding, Unencoded, device_scratch, encode, visits_host};
-use crate::report::meters::{self, Memory};
+use crate::report::{Meter, clock};
 use crate::sys::library_lock::{Guarded, LibraryLock, UnderLock};
 use crate::sys::memory::Buffer;
 use crate::sys::workers::{Job, Task, Watch};
@@ -174,7 +175,7 @@ impl Queue {
         };
         match (left, runner) {
             (Some(job), Runner::Worker) => {
-                lock.released(|| meters::waiting_for_encoder(|| job.run()))
+                lock.released(|| clock::waiting(Meter::WaitingForCompression, || job.run()))
             }
             (Some(job), _) => lock.released(|| job.run()),
             (None, _) => {}

@@ -2,7 +2,13 @@
 //!
 //! It is measured only to tell the user which budget would have kept the puts from waiting.
 
-use crate::report::meters::{self, Memory};
+use crate::report::{Meter, meters};
+
+#[derive(Clone, Copy)]
+pub enum Memory {
+    Host,
+    Device,
+}
 
 #[derive(Default)]
 pub struct Frame {
@@ -23,9 +29,11 @@ impl Frame {
     /// Call if the program has not waited for the end of the work. Only then would more room help.
     pub fn end(&mut self) {
         let Self { bytes, has_waited } = std::mem::take(self);
-        for memory in [Memory::Host, Memory::Device] {
+        for (memory, meter) in
+            [(Memory::Host, Meter::HostFrame), (Memory::Device, Meter::DeviceFrame)]
+        {
             if has_waited[memory as usize] {
-                meters::count_oversized_frame(memory, bytes[memory as usize]);
+                meters::raise(meter, bytes[memory as usize]);
             }
         }
     }

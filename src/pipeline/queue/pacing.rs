@@ -2,8 +2,9 @@
 
 use super::backlog::backlog;
 use super::file::{BatchWatch, Queue, are_all_empty, not_empty};
+use super::frame::Memory;
 use crate::gpu::Gpu;
-use crate::report::meters::{self, Memory};
+use crate::report::{Meter, clock};
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::memory;
 use crate::sys::workers::Watch;
@@ -52,7 +53,9 @@ pub fn keep_short(lock: &mut LibraryLock) {
         }
         // Being woken for each batch would cost the caller more than placing it.
         let further_on = oldest(lock).and_then(|(queue, _)| queue.watch(lock, 4));
-        lock.released(|| meters::waiting_for_encoder(|| further_on.map(BatchWatch::wait)));
+        lock.released(|| {
+            clock::waiting(Meter::WaitingForCompression, || further_on.map(BatchWatch::wait))
+        });
         poll(lock);
         if backlog(lock).is_full() {
             wait_for_progress(lock);
@@ -66,11 +69,13 @@ fn wait_for_progress(lock: &mut LibraryLock) {
     // Writes queue up behind the encodes, so an encode is the next to end while there are any.
     if let Some((queue, _)) = oldest(lock) {
         let encode = queue.watch(lock, usize::MAX);
-        lock.released(|| meters::waiting_for_encoder(|| encode.map(BatchWatch::wait)));
+        lock.released(|| {
+            clock::waiting(Meter::WaitingForCompression, || encode.map(BatchWatch::wait))
+        });
         queue.place_if_encoded(lock, false);
     } else {
         let write = backlog(lock).writes.front().map(|(task, _)| task.watch());
-        lock.released(|| write.map(Watch::wait));
+        lock.released(|| clock::waiting(Meter::WaitingForDisk, || write.map(Watch::wait)));
     }
     backlog(lock).forget_finished_writes();
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::Key;
 use crate::pipeline::direct::{TASK_BYTES, load_bytes, start_write};
 use crate::pipeline::encode::{CufileByteCount, Encoded};
-use crate::report::meters;
+use crate::report::{Meter, clock};
 use crate::sys::library_lock::LibraryLock;
 
 pub const WORTH_WRITING_ELSEWHERE: usize = 128 << 10;
@@ -40,7 +40,9 @@ impl Queue {
         while let Some(oldest) = self.oldest(lock).filter(|&oldest| oldest <= last) {
             if !self.place_if_encoded(lock, oldest == last) {
                 let watch = self.watch(lock, usize::MAX);
-                lock.released(|| meters::waiting_for_encoder(|| watch.map(BatchWatch::wait)));
+                lock.released(|| {
+                    clock::waiting(Meter::WaitingForCompression, || watch.map(BatchWatch::wait))
+                });
             }
         }
     }

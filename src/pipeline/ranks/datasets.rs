@@ -11,7 +11,7 @@ use crate::native::netcdf::{Netcdf, VariableInfo};
 use crate::native::{Dataset, Header, StockCache};
 use crate::note::Note;
 use crate::pipeline::cache::{Absence, CacheOwner, Chunks, Shape};
-use crate::report::meters;
+use crate::report::{Meter, meters};
 use crate::sys::library_lock::{Guarded, LibraryLock};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
@@ -49,7 +49,7 @@ impl CacheOwner for SharedVariable {
     }
 
     fn evict(&self, _: &mut LibraryLock, key: &Key) {
-        meters::count_eviction();
+        meters::add(Meter::Evictions, 1);
         self.chunks().take(key, Some(Absence::Evicted));
     }
 }

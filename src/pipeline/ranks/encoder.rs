@@ -11,7 +11,7 @@ use crate::pipeline::chunk::HostChunk;
 use crate::pipeline::encode::{self, CufileByteCount, Encoded, Unencoded};
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
-use crate::report::Path;
+use crate::report::{Meter, Path, meters};
 use crate::stages::host;
 use crate::store::hdf5_mpi::MpiStore;
 use crate::store::{Store, StoredChunk};
@@ -96,6 +96,9 @@ impl Encoder<'_> {
         // A damaged chunk can be replaced, but not read.
         let kept = if found.is_some() && !is_covered { self.store.locate(&key)? } else { None };
         let old = kept.map(|extent| self.store.fetch(&key, extent)?.read()).transpose()?;
+        if old.is_some() {
+            meters::add_if_compressed(Meter::StoredAgain, plan, || plan.chunk_bytes());
+        }
         let skipped = found.map_or(0, |it| it.skipped);
         let needs_fill = old.is_none() && !(is_covered && values == all);
         Ok(Ingredients { own: Part { key, window: own }, peers, old, needs_fill, skipped })

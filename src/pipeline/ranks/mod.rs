@@ -28,7 +28,7 @@ mod file;
 pub use datasets::{forget_all, forget_chunks, forget_dataset, note_header};
 pub use file::{RankValues, SharedFile};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Direction, RangeStatus};
 use crate::native::Io;
 use crate::native::netcdf::{Netcdf, VariableInfo};
@@ -62,5 +62,20 @@ pub fn transfer(
     if direction == Direction::Put {
         forget_chunks(lock, io.dataset);
     }
-    through_hdf5::transfer(call, info.element, unfiltered, values)
+    let is_filtered = matches!(
+        unfiltered,
+        Err(Note::IndependentPut | Note::FilterOfParallelHdf5 | Note::HugeChunks)
+    );
+    let status = through_hdf5::transfer(call, info.element, unfiltered, values);
+    match status {
+        // HDF5 takes such a put only from a communicator of one rank.
+        Err(error) if is_filtered && direction == Direction::Put && comm.is_none() => {
+            Err(Error::because(
+                error.kind,
+                "a put to a compressed variable of a shared file must be collective; call \
+                 nc_var_par_access with NC_COLLECTIVE, and make the put on every rank",
+            ))
+        }
+        _ => status,
+    }
 }

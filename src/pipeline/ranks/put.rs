@@ -20,7 +20,7 @@ use crate::pipeline::direct::joined;
 use crate::pipeline::encode::{Encoded, device_scratch, launch_len};
 use crate::pipeline::staging;
 use crate::pipeline::transfer::{CallerBuffer, Transfer};
-use crate::report::Path;
+use crate::report::{Meter, Path, clock, meters};
 use crate::store::Extent;
 use crate::store::Store;
 
@@ -45,6 +45,8 @@ pub fn put(
             user: values.user,
         }
     });
+    let bytes = || mine.map_or(0, |mine| mine.transfer.slab.values() * plan.element.size());
+    meters::add_if_compressed(Meter::PutToCompress, plan, bytes);
     let request = Request {
         slab: mine.map(|mine| mine.transfer.slab.packed()),
         room: mine.map_or(0, |mine| room(plan, mine.user)),
@@ -92,7 +94,9 @@ impl RoundOfPut<'_> {
             Err(error) => (None, Err(error)),
         };
         let (ready, encoded) = match self.mine {
-            Some(mine) => mine.encode(round, parcels),
+            Some(mine) => {
+                clock::waiting(Meter::WaitingForCompression, || mine.encode(round, parcels))
+            }
             None => (Vec::new(), Ok(RangeStatus::InRange)),
         };
         self.allocate(ready).map(|placed| self.write(placed)).and(both(sent, encoded))

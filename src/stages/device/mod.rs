@@ -1,4 +1,4 @@
-//! The stages of the pipeline for device memory. `docs/kernels.md` describes the kernels.
+//! The stages of the pipeline for device memory. `docs/dev/kernels.md` describes the kernels.
 //!
 //! Every call may come from any thread, runs on a stream of ours, and is complete on return. It
 //! does not wait for the program's own work. An error means that the job should go through the

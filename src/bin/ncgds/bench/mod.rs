@@ -14,13 +14,13 @@ mod kernels;
 mod model;
 mod results;
 mod runner;
-mod stdout;
 mod step;
 mod store;
 mod table;
 mod weather;
 mod workloads;
 
+use crate::stdout;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -11,7 +11,7 @@ use super::bare::Kind;
 use super::children::{ask, step};
 use super::step::{Request, Stack};
 use super::workloads::Size;
-use crate::report::Routes;
+use ncgds::report::Counts;
 
 #[derive(Serialize)]
 pub struct Results {
@@ -75,7 +75,7 @@ pub struct Measured {
     pub file_write: Times,
     /// The bytes of the caller's buffers.
     pub bytes: Option<u64>,
-    pub routes: Option<Routes>,
+    pub routes: Option<Counts>,
     pub stock_file_bytes: Option<u64>,
     pub shim_file_bytes: Option<u64>,
 }
@@ -128,7 +128,7 @@ impl Serialize for Times {
 }
 
 impl Measured {
-    pub fn set_routes(&mut self, bytes: u64, routes: Routes) {
+    pub fn set_routes(&mut self, bytes: u64, routes: Counts) {
         (self.bytes, self.routes) = (Some(bytes), Some(routes));
     }
 

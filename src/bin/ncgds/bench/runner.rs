@@ -20,8 +20,9 @@ use super::model;
 use super::results::{Machine, Measured, Outcome, Row, WithThreads};
 use super::step::{Request, Stack};
 use super::workloads::{Task, Workload};
+use crate::closes::{self, closes};
 use crate::locate;
-use crate::report::{self, Routes};
+use ncgds::report::Counts;
 
 /// Starting a program is so quick that each round does it this many times.
 const STARTS: usize = 20;
@@ -205,10 +206,10 @@ impl<'a> Runner<'a> {
     }
 
     /// After our side's run: the report must show our path, and stock must read what we wrote.
-    fn check_job(&self, job: &Job, file: &Path) -> Result<Routes> {
-        let closes = report::closes(&self.report())?;
+    fn check_job(&self, job: &Job, file: &Path) -> Result<Counts> {
+        let closes = closes(&self.report())?;
         let timed = closes.get(usize::from(job.warm_up().is_some())..).unwrap_or_default();
-        let (routes, bytes) = (Routes::sum(timed, job.writes), job.bytes() as u64);
+        let (routes, bytes) = (closes::sum(timed, job.writes), job.bytes() as u64);
         let ours =
             if job.memory == Memory::Device { routes.cufile + routes.staged } else { routes.host };
         let expected = if job.is_opted_in { bytes } else { 0 };
@@ -239,7 +240,7 @@ impl<'a> Runner<'a> {
             measured.shim.push(copy(Side::Shim, &ours)?);
             Ok(())
         })?;
-        let routes = Routes::sum(&report::closes(&self.report())?, true);
+        let routes = closes::sum(&closes(&self.report())?, true);
         ensure!(routes.host > 0, "the shim carried none of the data");
         ensure!(self.digest(&stock)? == self.digest(&ours)?, "the two copies hold other values");
         measured.set_routes(routes.host + routes.stock, routes);

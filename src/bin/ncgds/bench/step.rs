@@ -82,7 +82,7 @@ impl Step {
             }
             Request::TimeBare(job) => json!(bare::time(&library, &job, &self.file)?),
         };
-        super::stdout::print(&format!("{answer}\n"))?;
+        crate::stdout::print(&format!("{answer}\n"))?;
         Ok(ExitCode::SUCCESS)
     }
 }

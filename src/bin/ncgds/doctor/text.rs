@@ -6,7 +6,7 @@ use ncgds::gpu::{PathCounts, SurveyedTransfer, SurveyedTransport};
 use super::findings::Findings;
 use super::settings::size;
 use super::step::Libraries;
-use crate::report::Routes;
+use ncgds::report::Counts;
 
 #[derive(Default)]
 struct Page(Vec<String>);
@@ -132,8 +132,8 @@ fn transfer(transfer: &SurveyedTransfer) -> String {
     format!("{} ({evidence})", transport(transfer.transport))
 }
 
-fn routes(bytes: &Routes) -> String {
-    let Routes { cufile, staged, host, stock } = *bytes;
+fn routes(bytes: &Counts) -> String {
+    let Counts { cufile, staged, host, stock } = *bytes;
     let all = [("cufile", cufile), ("staged", staged), ("host", host), ("stock", stock)];
     let used = all.iter().filter(|(_, n)| *n > 0).map(|(route, n)| format!("{} {route}", size(*n)));
     used.collect::<Vec<_>>().join(", ")

@@ -7,12 +7,13 @@ use ncgds::config::Vfd;
 use serde::Serialize;
 
 use super::step::{Kind, Libraries, Step};
-use crate::report::{self, Variable};
+use crate::closes::closes;
+use ncgds::report::VariableReport;
 
 #[derive(Serialize)]
 pub struct RoundTrip {
     pub memory: &'static str,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<VariableReport>,
 }
 
 pub fn describe(netcdf: &Path) -> Result<Libraries> {
@@ -59,7 +60,7 @@ impl Trial<'_> {
             .context("stock libnetcdf cannot verify our file; set NCGDS_VFD=off and report this")?;
 
         // The first close tells of the writes, and the second of the reads.
-        let mut closes = report::closes(&self.report())?.into_iter();
+        let mut closes = closes(&self.report())?.into_iter();
         let mut variables = closes.next().unwrap_or_default();
         for read in closes.next().unwrap_or_default() {
             if let Some(variable) = variables.iter_mut().find(|written| written.name == read.name) {

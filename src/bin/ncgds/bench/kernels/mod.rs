@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::stdout;
 use super::workloads::Size;
+use crate::stdout;
 use trials::{Data, Kernel, Measured, Trials};
 
 const KERNELS: [(&str, Kernel); 7] = [
