@@ -21,7 +21,6 @@ Table = list[list[str]]
 
 TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 LEFT, PLOT, MARGIN, BAR, GAP = 350, 420, 50, 12, 6
-CORES = (16, 64)
 
 
 def measured(runs: list[Json]) -> list[Json]:
@@ -110,22 +109,11 @@ def field_table(rows: list[Json]) -> Table:
     return table
 
 
-def share_of_bare(row: Json) -> str:
-    """Our speed as a share of the codec's on all threads, or of one thread's raw I/O."""
-    if not row["bare"]:
-        return ""
-    kind = row["bare_kind"]
-    bare = median(row, "bare") / (row["machine"]["threads"] if kind == "codec" else 1)
-    name = {"codec": "codec", "posix": "raw I/O", "cufile": "raw cuFile"}[kind]
-    return f"{bare / median(row, 'shim'):.0%} of {name}"
-
-
 def plain_table(rows: list[Json]) -> Table:
-    heads = ["Workload", "Times as fast", "Stock, ms", "ncgds, ms", "One thread",
-             "Share of bare speed", "File size", "netCDF"]
+    heads = ["Workload", "Times as fast", "Stock, ms", "ncgds, ms", "One thread", "File size", "netCDF"]
     return [heads] + [
         [row["title"], gain([row]), milliseconds(row, "baseline"), milliseconds(row, "shim"),
-         gain([row], "one_thread"), share_of_bare(row), growth([row]), netcdf([row])]
+         gain([row], "one_thread"), growth([row]), netcdf([row])]
         for row in rows]
 
 
@@ -147,23 +135,6 @@ def model_table(rows: list[Json]) -> Table:
         for row in rows]
 
 
-def scaling_table(rows: list[Json]) -> Table:
-    """The caller's thread and the writes to the file are each serial, and overlap the rest."""
-    def share(group: list[Json], key: str) -> str:
-        return f"{geometric_mean(median(row, key) / median(row, 'all_cpu') for row in group):.1%}"
-
-    def predicted(row: Json, cores: int) -> float:
-        serial = max(median(row, "caller_cpu"), median(row, "file_write"))
-        return median(row, "baseline") / max(serial, median(row, "all_cpu") / cores)
-
-    heads = ["Workload", "Caller's share", "File's share", "Measured",
-             *(f"Predicted, {cores} cores" for cores in CORES)]
-    return [heads] + [
-        [title, share(group, "caller_cpu"), share(group, "file_write"), gain(group),
-         *(times(geometric_mean(predicted(row, cores) for row in group)) for cores in CORES)]
-        for title, group in by_title(row for row in rows if row.get("caller_cpu")).items()]
-
-
 def markdown(table: Table, has_stacks: bool) -> str:
     """Without the columns that say nothing."""
     columns = [column for column in zip(*table, strict=True)
@@ -175,13 +146,11 @@ def markdown(table: Table, has_stacks: bool) -> str:
 
 
 def tables(rows: list[Json]) -> dict[str, str]:
-    plain_writes = [row for row in built_in(rows) if "chunk" not in row["name"]]
     sections = {
         "Real fields": field_table(on_fields(rows)),
         "Whole tools": plain_table(copies(rows)),
         "A model's output": model_table([row for row in rows if is_model(row)]),
         "Time inside puts": wait_table([row for row in rows if is_wait(row)]),
-        "More cores": scaling_table(on_fields(rows) or plain_writes),
         "Access patterns": plain_table(built_in(rows)),
     }
     has_stacks = "," in netcdf(rows)
@@ -189,12 +158,13 @@ def tables(rows: list[Json]) -> dict[str, str]:
             for title, table in sections.items() if len(table) > 1}
 
 
-def with_table(page: str, title: str, table: str) -> str:
-    """The page, with `table` in place of the first one under the heading `title`."""
+def replace_table(path: Path, title: str, table: str) -> bool:
+    """Puts `table` in place of the first one under the heading `title`. False if there is none."""
+    page = path.read_text()
     found = re.search(rf"^## {title}\n(?:(?!## |\|).*\n)*((?:\|.*\n)+)", page, re.MULTILINE)
-    if not found:
-        sys.exit(f'the page has no table under "## {title}"')
-    return page[:found.start(1)] + table + page[found.end(1):]
+    if found:
+        path.write_text(page[:found.start(1)] + table + page[found.end(1):])
+    return bool(found)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", colour: str = "#222") -> str:
@@ -236,16 +206,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="output of ncgds bench --json")
     parser.add_argument("--svg", type=Path, help="where to write the chart")
-    parser.add_argument("--page", type=Path, help="a Markdown file in which to replace the tables")
+    parser.add_argument("--page", type=Path, action="append", default=[],
+                        help="a Markdown file in which to replace the tables; may be repeated")
     arguments = parser.parse_args()
     rows = measured([json.loads(path.read_text()) for path in arguments.results])
     sections = tables(rows)
     print("\n".join(f"## {title}\n\n{table}" for title, table in sections.items()), end="")
-    if arguments.page:
-        page = arguments.page.read_text()
-        for title, table in sections.items():
-            page = with_table(page, title, table)
-        arguments.page.write_text(page)
+    for title, table in sections.items():
+        if arguments.page and not any(replace_table(it, title, table) for it in arguments.page):
+            sys.exit(f'no page has a table under "## {title}"')
     if arguments.svg:
         arguments.svg.write_text(chart(rows))
 

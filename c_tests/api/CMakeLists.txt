@@ -17,7 +17,6 @@ ncgds_test(hdf5_abi STACKS serial conda-4.7.4 mpi SHIM stock LIBRARIES hdf5)
 ncgds_script_test(symbols symbols.py)
 ncgds_script_test(old_hdf5 old_hdf5.py STACKS system)
 ncgds_script_test(which_libnetcdf which_libnetcdf.py STACKS system)
-ncgds_script_test(readme readme.py STACKS system ARGS <PREFIX>)
 
 set(copy "${CMAKE_CURRENT_SOURCE_DIR}/copy-files")
 ncgds_test(nccopy_of_real_files SHIM stock

@@ -9,7 +9,7 @@ from support import LIBRARY, SOURCE, run
 DATA_CALL = r"nc_(put|get)_(var[1asm]?(_[a-z]+)?|rec)|nc(var(put|get)[1sg]?|rec(put|get))"
 FILE_CALL = r"nc_*(create|open|close|abort|sync).*"
 OURS = {"ncgds_set_stream", "ncgds_clear_stream", "ncgds_version", "ncgds_hdf5_driver_class",
-        "ncgds_python_enable", "ncgds_python_stack", "ncgds_python_transfer",
+        "ncgds_python_enable", "ncgds_python_report", "ncgds_python_stack", "ncgds_python_transfer",
         "ncgds_python_wait_if_on_host", "ncgds_python_allow_deferring", "ncgds_wait",
         "ncgds_fortran_wait"}
 PLUGIN = LIBRARY.parent / "ncgds/plugin/libncgds.so"
@@ -39,7 +39,7 @@ class Symbols(unittest.TestCase):
 
     def test_the_manual_lists_the_exports(self):
         table = run("python3", SOURCE / "scripts/symbols.py", LIBRARY).stdout
-        self.assertEqual(table, (SOURCE / "docs/symbols.md").read_text(), "run scripts/generate")
+        self.assertEqual(table, (SOURCE / "docs/dev/symbols.md").read_text(), "run scripts/generate")
 
     def test_only_the_c_runtime_is_needed(self):
         needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY).stdout)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import unittest
 from pathlib import Path
@@ -38,10 +39,10 @@ def make_fields():
 def chart(output):
     """The rows of each table that bench_chart.py prints, and the words in its chart."""
     Path("results.json").write_text(output)
-    Path("page.md").write_text((SOURCE / "docs/performance.md").read_text())
+    pages = [Path(shutil.copy(SOURCE / "docs" / it, ".")) for it in ("performance.md", "dev/benchmarks.md")]
     text = run(sys.executable, SOURCE / "scripts/bench_chart.py", "results.json",
-               "--svg", "chart.svg", "--page", "page.md").stdout
-    assert all(line in Path("page.md").read_text() for line in text.splitlines())
+               "--svg", "chart.svg", "--page", pages[0], "--page", pages[1]).stdout
+    assert all(any(line in page.read_text() for page in pages) for line in text.splitlines())
     sections = (section.strip().splitlines() for section in text.split("## ")[1:])
     return ({title: lines[3:] for title, *lines in sections},
             list(ElementTree.parse("chart.svg").getroot().itertext()))
@@ -98,8 +99,7 @@ class OnHost(TestCase):
         self.assertLess(written["stock_file_bytes"], written["bytes"] / 3)
         self.assertLessEqual(written["caller_cpu"]["median"], written["all_cpu"]["median"] + 1e-3)
         tables, words = chart(output)
-        self.assertEqual(list(tables),
-                         ["Real fields", "A model's output", "Time inside puts", "More cores"])
+        self.assertEqual(list(tables), ["Real fields", "A model's output", "Time inside puts"])
         self.assertEqual(len(tables["A model's output"]), 6)
         self.assertEqual(len(tables["Real fields"]), len(found) - 7)
         self.assertIn(written["title"], words)

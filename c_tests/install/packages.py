@@ -40,7 +40,7 @@ def setUpModule():
     time = (built / "libncgds.so.0").stat().st_mtime_ns
     os.utime(built / "ncgds/plugin/libncgds.so", ns=(time, time))
     run("cmake", "--install", "checkout/build", "--prefix", TOP / "upgraded")
-    run_sample("install.md", "cpack", cwd="checkout")
+    run_sample("dev/packaging.md", "cpack", cwd="checkout")
     (archive,) = Path("checkout/build").glob("ncgds-*.tar.gz")
     (deb,) = Path("checkout/build").glob("ncgds_*.deb")
     os.rename("first", "moved")
@@ -61,11 +61,17 @@ class MovedPrefix(Installed, TestCase):
         run("./a.out", "out.nc", NCGDS_VFD="gds")
         self.assertCarried("written", 6 * 80000)
 
-    def test_the_manuals_fortran_compiles(self):
+    def test_the_manuals_fortran(self):
+        """With no GPU, OpenACC gives the host's address."""
         Path("output.f90").write_text(sample("fortran.md", "host_data"))
         run_sample("fortran.md", "fortrandir", PKG_CONFIG_PATH=self.libdir / "pkgconfig",
                    FC="gfortran -fopenacc")
-        self.assertTrue(Path("output.o").exists())
+        run("sh", "-c", f"gfortran -fopenacc {SOURCE}/c_tests/install/openacc_model.f90 output.o "
+            "netcdf_gds.o -I$(nf-config --includedir) "
+            "$(pkg-config --libs ncgds-shim netcdf-fortran) -ldl",
+            PKG_CONFIG_PATH=self.libdir / "pkgconfig")
+        run("./a.out")
+        self.assertCarried("written", 6 * 5 * 4 * 4, "out.nc", "/ta")
 
 
 class UpgradedPrefix(Installed, TestCase):

@@ -19,7 +19,7 @@ CMAKE = re.search(r"required\(VERSION (.*)\)", (SOURCE / "CMakeLists.txt").read_
 class Conda(TestCase):
     def test_the_manuals_command_renders_the_recipe(self):
         os.symlink(SOURCE / "packaging", "packaging")
-        done = run("bash", "-c", sample("install.md", "rattler-build").strip() + " --render-only",
+        done = run("bash", "-c", sample("dev/packaging.md", "rattler-build").strip() + " --render-only",
                    PATH=f"{CACHE}/rattler-build/bin:{os.environ['PATH']}")
         (recipe,) = [output["recipe"] for output in json.loads(done.stdout)]
         self.assertEqual(recipe["package"], {"name": "ncgds", "version": VERSION})

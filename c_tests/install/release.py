@@ -27,7 +27,7 @@ PREFIX = TOP / "archive"
 def setUpModule():
     checkout.clone()
     checkout.spare_cargo_its_work(Path(sys.argv[1]))
-    run_sample("install.md", "scripts/release", cwd="checkout")
+    run_sample("dev/packaging.md", "scripts/release", cwd="checkout")
     os.rename("checkout/dist", "dist")
     checkout.remove()
     run_sample("install.md", "tar -x", cwd="dist", PREFIX=PREFIX)

@@ -1,4 +1,4 @@
-/* Holds the formulas of docs/architecture.md against what each rank does. This program stands in
+/* Holds the formulas of docs/dev/mpi.md against what each rank does. This program stands in
  * front of the calls to MPI and HDF5, and counts those that come from the shim. */
 #include "bands.h"
 

@@ -1,12 +1,11 @@
 """Every sample of docs/python.md, and the README's Python, runs, and does what the page says."""
 
 import os
-import re
 import sys
 import unittest
 from pathlib import Path
 
-from support import SOURCE, TestCase, reported, run, sample
+from support import TestCase, reported, run, sample
 
 HERE = Path(__file__).parent
 RECORD = 180 * 360 * 4
@@ -24,13 +23,10 @@ def total_by_stock(path):
 
 
 class Manual(TestCase):
-    def test_there_is_no_other_sample(self):
-        self.assertEqual(len(re.findall(r"(?m)^```\w", (SOURCE / "docs/python.md").read_text())), 3)
-
     def test_xarray(self):
-        for page in ("python.md", "../README.md"):
+        for script in (sample("python.md", "to_netcdf"), sample("../README.md", "to_netcdf")):
             self.setUp()
-            run_script(sample(page, "to_netcdf"))
+            run_script(script)
             self.assertCarried("written", 12 * RECORD, on_device=False)
             self.assertEqual(total_by_stock("ta.nc"), 280 * 12 * 180 * 360)
 

@@ -24,10 +24,13 @@ def run(*command, status=0, cwd=None, **env):
     return done
 
 
+def samples(path):
+    return re.findall(r"(?ms)^```\w*\n(.*?)^```", path.read_text())
+
+
 def sample(page, words):
     """The one code block of a page under docs/ that contains `words`."""
-    blocks = re.findall(r"(?ms)^```\w*\n(.*?)^```", (SOURCE / "docs" / page).read_text())
-    (block,) = [block for block in blocks if words in block]
+    (block,) = [block for block in samples(SOURCE / "docs" / page) if words in block]
     return block
 
 

@@ -5,7 +5,7 @@ function(tools_test name)
 endfunction()
 
 tools_test(netcdf_utilities STACKS serial conda-4.7.4 REQUIRES nccopy CLASSES Utilities)
-tools_test(nco_and_cdo STACKS system REQUIRES ncks cdo CLASSES Nco Cdo Manual)
+tools_test(nco_cdo_and_r STACKS system REQUIRES ncks cdo Rscript CLASSES Nco Cdo R Manual)
 
 # Python extensions as they are built on a cluster: linked to the site's libnetcdf.
 set(modules "")

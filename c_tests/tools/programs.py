@@ -1,4 +1,4 @@
-"""nccopy, ncdump, ncgen, NCO and CDO give the same results under `ncgds run` as without it.
+"""nccopy, ncdump, ncgen, NCO, CDO and R give the same results under `ncgds run` as without it.
 
 The arguments are a folder of real files, which need not exist, and the classes to run.
 """
@@ -170,10 +170,18 @@ class Cdo(Tool):
         self.same_values_compressed(*CDO, "copy", CLASSIC, "out.nc")
 
 
+class R(Tool):
+    def test_ncdf4(self):
+        self.same_result("Rscript", "-e", f"""library(ncdf4)
+            from <- nc_open("{INPUT}"); values <- ncvar_get(from, "ta"); print(summary(c(values)))
+            ta <- ncvar_def("ta", "K", from$var$ta$dim, -999, compression = 1)
+            to <- nc_create("out.nc", ta); ncvar_put(to, ta, values); nc_close(to)""")
+
+
 class Manual(TestCase):
     def test_the_samples(self):
         os.symlink(INPUT, "in.nc")
-        run_sample("tools.md", "ncgds run nccopy")
+        self.assertRegex(run_sample("tools.md", "ncgds run nccopy").stdout, r"\[1\] 270\.")
         for name in ("copy.nc", "both.nc", "mean.nc"):
             self.assertCarriedTheBulk("written", name)
 

@@ -220,7 +220,7 @@ fn runs_in_noise_shrink_as_with_zlib() {
     }
 }
 
-/// Prints the figures of `docs/kernels.md`.
+/// Prints the figures of `docs/dev/kernels.md`.
 #[test]
 #[ignore = "needs a GPU or the simulator"]
 fn every_kind_of_variable_is_within_the_stated_limit() {

@@ -83,7 +83,7 @@ fn compress(folder: &Path, shuffle: bool) -> Totals {
     Totals { instructions: Instructions::since(start), ..totals }
 }
 
-/// Prints the figures of `docs/kernels.md`.
+/// Prints the figures of `docs/dev/kernels.md`.
 #[test]
 #[ignore = "needs a GPU or the simulator, and sample data"]
 fn sample_data_is_within_its_limits_of_size_and_instructions() {

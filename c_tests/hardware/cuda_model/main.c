@@ -4,7 +4,7 @@
  *
  * The model runs twice through the same frames: alone, and then with output. The first run gives
  * the time to compare with, and the values that the file must hold. The program prints one row of
- * the Markdown table that `cuda_model --heading` begins. docs/hardware.md explains the columns.
+ * the Markdown table that `cuda_model --heading` begins. docs/dev/hardware.md explains the columns.
  *
  * The exit status is 1 if a capture was broken, a value is wrong or a call failed, and 77 if the
  * CUDA runtime finds no GPU. */

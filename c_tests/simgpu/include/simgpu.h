@@ -18,7 +18,7 @@
  *   SIMGPU_PAGE          the page size, for cuFile and from sysconf and getpagesize (the system's)
  *   SIMGPU_FILE_SYSTEM   the magic number that fstatfs gives (ext4's)
  *   SIMGPU_PROC_MODULES  0 hides /proc/modules
- *   SIMGPU_LOCKSTEP, SIMGPU_RACES, SIMGPU_CACHE  how PTX is run: see docs/kernels.md
+ *   SIMGPU_LOCKSTEP, SIMGPU_RACES, SIMGPU_CACHE  how PTX is run: see docs/dev/simulator.md
  */
 #ifndef SIMGPU_H
 #define SIMGPU_H

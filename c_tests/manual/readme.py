@@ -7,8 +7,6 @@ from pathlib import Path
 
 from support import SOURCE, TestCase, run, run_sample, sample
 
-README = "../README.md"
-
 
 def build(source):
     """Compiles a C sample to ./records, with no shim linked in."""
@@ -19,23 +17,20 @@ def build(source):
 
 class Readme(TestCase):
     def test_ci_runs_the_two_commands_of_the_readme(self):
-        commands = re.findall(r"(?m)^scripts/\w+", sample(README, "scripts/demo"))
+        commands = re.findall(r"(?m)^scripts/\w+", sample("../README.md", "scripts/demo"))
         self.assertEqual(commands, ["scripts/demo", "scripts/test"])
         for command in commands:
             self.assertRegex((SOURCE / ".ci/run").read_text(), rf"(?m)^{command}\b")
 
     def test_the_readme_program_runs_under_the_readme_commands(self):
-        build(sample(README, "int main"))
-        done = run_sample(README, "ncgds run")
+        build(sample("../README.md", "int main"))
+        done = run_sample("../README.md", "ncgds run")
         self.assertRegex(done.stderr, r"summary of records.*\n.*1 accelerated\n.*100(\.0)?% acc")
         self.assertIn("time = UNLIMITED ; // (2 currently)", run("ncdump", "-h", "copy.nc").stdout)
 
-    def test_the_other_samples_are_run_elsewhere(self):
-        """install/release.py runs the pip command, and python/manual.py the Python."""
-        self.assertEqual(sample(README, "pip install").split("#")[0].split(),
+    def test_the_pip_command_is_the_one_that_is_run_with_a_release(self):
+        self.assertEqual(sample("../README.md", "pip install").split("#")[0].split(),
                          sample("install.md", ".whl").split())
-        self.assertEqual(len(re.findall(r"(?m)^```\w", (SOURCE / "README.md").read_text())), 5,
-                         "a new sample needs a test")
 
 
 unittest.main(argv=sys.argv[:1])
