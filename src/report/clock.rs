@@ -3,7 +3,7 @@
 //! It is cut into laps, and each goes to what the thread that ends it has been doing. So a call within a
 //! call counts once, calls that overlap count once, and the sum never exceeds the time that has passed.
 
-use super::live::Live;
+use super::live::LIVE;
 use super::meters;
 use super::readings::Meter;
 use crate::sys::process::monotonic_micros;
@@ -92,7 +92,7 @@ fn end_lap(activity: Meter, leaving: u64) -> u64 {
         Some(now << THREAD_BITS | staying)
     });
     let micros = (now << THREAD_BITS).wrapping_sub(lap & !THREADS) >> THREAD_BITS;
-    if let Some(live) = Live::get() {
+    if let Some(live) = LIVE.get() {
         live.meter(activity).fetch_add(micros, Relaxed);
         live.catch_up(now);
     }

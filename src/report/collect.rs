@@ -26,7 +26,7 @@ pub fn collect_ended() {
     let own = ProcessId::own();
     for (path, owner, kind) in spool::all() {
         let is_scoreboard = kind.starts_with(SCOREBOARD);
-        let has_ended = (is_scoreboard && Some(owner) == own) || !owner.is_running();
+        let has_ended = (is_scoreboard && Some(owner) == own) || !owner.may_be_running();
         // Another collector is soon done. Whoever has locked a log is going to print it.
         let patience = if is_scoreboard { 500 } else { 0 };
         let Some(_lock) = has_ended.then(|| spool::lock(&path, patience)).flatten() else {

@@ -48,7 +48,7 @@ fn destination(to: &ReportTo) -> Option<Destination> {
 }
 
 impl Live {
-    /// Made at the first use, which in a forked child may be any call.
+    /// Made at the first use, which in a forked child is its first use of a file.
     #[inline]
     pub fn get() -> Option<&'static Self> {
         LIVE.get().or_else(|| uninterrupted(|| LIVE.get_or_make(Self::new)))

@@ -1,7 +1,10 @@
 //! The process's threads, its end, and `fork`. This library is never unloaded.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use std::fs::File;
+use std::io::Read as _;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler stays mapped for the life of the process.
@@ -84,8 +87,10 @@ pub struct ProcessId {
 impl ProcessId {
     /// Of the process with this name in `/proc`, with its parent's pid. None once it has ended.
     fn with_parent(name: &str) -> Option<(Self, String)> {
-        let status = std::fs::read(format!("/proc/{name}/stat")).ok()?;
-        let status = String::from_utf8_lossy(&status);
+        // The fields that we need come early, so one read is enough.
+        let mut start = [0; 512];
+        let length = File::open(format!("/proc/{name}/stat")).ok()?.read(&mut start).ok()?;
+        let status = String::from_utf8_lossy(&start[..length]);
         let fields: Vec<_> = status.rsplit_once(") ")?.1.split(' ').collect();
         let (state, parent, threads) = (*fields.first()?, *fields.get(1)?, *fields.get(17)?);
         let (pid, started) = (status.split(' ').next()?.parse(), fields.get(19)?.parse());
@@ -94,7 +99,17 @@ impl ProcessId {
     }
 
     pub fn own() -> Option<Self> {
-        Some(Self::with_parent("self")?.0)
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        // It differs from this process's in a forked child.
+        static PID: AtomicU32 = AtomicU32::new(0);
+        let pid = std::process::id();
+        if PID.load(Acquire) == pid {
+            return Some(Self { pid, started: STARTED.load(Relaxed) });
+        }
+        let (own, _) = Self::with_parent("self")?;
+        STARTED.store(own.started, Relaxed);
+        PID.store(own.pid, Release);
+        Some(own)
     }
 
     /// This process, its parent, and so on.
@@ -103,8 +118,10 @@ impl ProcessId {
             .map(|(id, _)| id)
     }
 
-    pub fn is_running(self) -> bool {
-        Self::with_parent(&self.pid.to_string()).is_some_and(|(id, _)| id == self)
+    /// It is also true for as long as another process runs under the same pid.
+    pub fn may_be_running(self) -> bool {
+        std::fs::read_link(format!("/proc/{}/exe", self.pid)).is_ok()
+            || Self::with_parent(&self.pid.to_string()).is_some_and(|(id, _)| id == self)
     }
 }
 

@@ -72,7 +72,7 @@ impl Scoreboard {
         if space.never_used.len() < capacity {
             // Doubling keeps the mappings few.
             let count = capacity.max(SEGMENT << (space.segments.len() / 4).min(8));
-            let file = self.path.as_ref().and_then(|path| spool::open_to_append(path).ok());
+            let file = self.path.as_ref().and_then(|path| spool::open(path).ok());
             let mapped = file.and_then(|file| shared_words::append(file, count).ok());
             let private = || &*Vec::from_iter((0..count).map(|_| AtomicU64::new(0))).leak();
             space.never_used = mapped.unwrap_or_else(private);

@@ -51,9 +51,9 @@ pub fn find(owner: ProcessId, kind: &str) -> Option<PathBuf> {
     path_of(owner, kind).filter(|path| is_own(path))
 }
 
-pub fn open_to_append(path: &Path) -> io::Result<File> {
+pub fn open(path: &Path) -> io::Result<File> {
     is_own(path).then_some(()).ok_or(io::ErrorKind::NotFound)?;
-    File::options().read(true).append(true).open(path)
+    File::options().read(true).write(true).open(path)
 }
 
 /// The files of this user, each with its owner and its kind.
