@@ -108,13 +108,13 @@ impl Live {
     /// Call before the figures are reported.
     pub fn readings(&self) -> Readings {
         self.catch_up(monotonic_micros());
-        let readings = || Readings(values_of(self.meters.counters));
+        let mut readings = Readings(values_of(self.meters.counters));
         // To find the job's CPUs takes a while.
-        if remedies::has_waited_for_compression(&readings()) && readings().get(Meter::JobCpus) == 0
-        {
+        if remedies::has_waited_for_compression(&readings) && readings.get(Meter::JobCpus) == 0 {
             self.meter(Meter::JobCpus).store(cpus::of_job_if_more().unwrap_or(1) as u64, Relaxed);
+            readings = Readings(values_of(self.meters.counters));
         }
-        readings()
+        readings
     }
 
     pub fn snapshot(&self) -> Option<Snapshot> {

@@ -30,7 +30,7 @@ mod totals;
 
 pub use collect::{collect_ended, lines_of_running};
 pub use file::{Counts, FileReport, VariableReport};
-pub use lines::{Job, Line};
+pub use lines::Job;
 pub use open_file::{Access, OpenFile};
 pub use process::{at_unload, count_from_now, prepare, so_far, start};
 pub use readings::Meter;

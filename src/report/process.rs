@@ -32,7 +32,7 @@ pub fn start(to: Option<&ReportTo>) -> bool {
     if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(|live| !is_new(live))) {
         prepare(to);
         meters::switch_on();
-        Live::get().inspect(|live| live.report_to(to.cloned()));
+        Live::get().filter(|live| is_new(live)).inspect(|live| live.report_to(to.cloned()));
     }
     is_wanted
 }

@@ -1,16 +1,13 @@
 //! What the shim has reported of the files of a trial or a benchmark.
 
 use anyhow::Result;
-use ncgds::report::{Counts, Line, VariableReport};
-use ncgds::sys::json_lines;
+use ncgds::report::{Counts, FileReport, VariableReport};
 use std::path::Path;
 
 /// The variables of each file that was closed, in order.
 pub fn closes(report: &Path) -> Result<Vec<Vec<VariableReport>>> {
-    let mut closes = Vec::new();
-    let text = std::fs::read(report).unwrap_or_default();
-    json_lines::read(&text[..], |line: Line| closes.extend(line.file.map(|file| file.variables)))?;
-    Ok(closes)
+    let text = std::fs::read_to_string(report).unwrap_or_default();
+    text.lines().map(|line| Ok(serde_json::from_str::<FileReport>(line)?.variables)).collect()
 }
 
 /// The sum of what was written to these files, or read from them.
