@@ -9,6 +9,7 @@
  *   tall=N              create a.nc with one deflated chunk for N records, and sync after each
  *   flat=N              the same with a chunk for each record
  *   rewrite=N           put the first record again and sync, N times
+ *   sync, ncsync        sync, by today's interface or by that of version 2
  *   reopen=N            open a.nc, get a record and close it, N times
  *   open                open a.nc with the flag
  *   get=N, get-all      get N records, or all of the first variable
@@ -263,6 +264,10 @@ static void perform(char **words)
             put_and_sync(is(word, "tall") ? n : 1, n);
         else if (is(word, "rewrite"))
             rewrite(n);
+        else if (is(word, "sync"))
+            OK(nc_sync(file.ncid));
+        else if (is(word, "ncsync"))
+            OK(ncsync(file.ncid));
         else if (is(word, "reopen"))
             reopen(n);
         else if (is(word, "end"))

@@ -92,6 +92,11 @@ class OnHost(TestCase):
             _, parts = parts_of_time(words)
             self.assertEqual([part for part in idle if parts[part]], [], words)
 
+    def test_a_sync_is_a_wait_for_the_disk(self):
+        for sync in ("sync", "ncsync"):
+            _, parts = parts_of_time(f"unflagged=8 {sync} close")
+            self.assertGreater(parts["disk_wait"], 0, sync)
+
     def test_a_script_of_many_tools_has_one_summary(self):
         chores("deflated=1 close")
         for shell, last in (("bash", ""), ("bash", "; true"), ("sh", "")):

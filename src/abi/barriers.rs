@@ -22,12 +22,13 @@ pub unsafe fn barrier(entry: Entry, kind: Barrier, ncid: usize, may_exit: bool) 
         })
     }
     // SAFETY: promised by the caller.
-    unsafe {
+    let call = || unsafe {
         match entry.known() {
             Some((_, real)) if dispatch::needs_no_barrier() => forward(real, entry.args),
             _ => slowly(&entry.copied(), kind, entry.int(ncid), may_exit),
         }
-    }
+    };
+    if kind == Barrier::Sync { clock::timed(Meter::WaitingForDisk, call) } else { call() }
 }
 
 macro_rules! barriers {
@@ -37,9 +38,7 @@ macro_rules! barriers {
 }
 
 barriers!(SetCache: "nc_set_var_chunk_cache_ints");
-export!("nc_sync", |entry| {
-    clock::timed(Meter::WaitingForDisk, || barrier(entry, Barrier::Sync, 0, false))
-});
+barriers!(Sync: "nc_sync");
 // In netCDF-4 these enter define mode by themselves, and the next put or get leaves it.
 barriers!(Change:
     "nc_def_var" "nc_def_grp" "nc_rename_grp"

@@ -102,7 +102,9 @@ fn enable(extension: Option<&CStr>) -> Result<()> {
         Stack::go_in_front();
     }
     report::count_from_now();
-    super::pnetcdf::watch();
+    if config::report_now().is_some() {
+        super::pnetcdf::watch();
+    }
     config::opt_in();
     Ok(())
 }

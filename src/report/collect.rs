@@ -2,7 +2,7 @@
 
 use super::lines::Line;
 use super::snapshot::{Destination, Snapshot, snapshot};
-use crate::sys::process::ProcessId;
+use crate::sys::procfs::ProcessId;
 use crate::sys::{json_lines, spool};
 use std::io;
 use std::path::Path;

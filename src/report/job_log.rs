@@ -8,7 +8,7 @@ use super::table::table;
 use crate::config::{ReportTo, ranks};
 use crate::error::printable;
 use crate::stderr;
-use crate::sys::process::ProcessId;
+use crate::sys::procfs::ProcessId;
 use crate::sys::{json_lines, loader, spool};
 use std::path::PathBuf;
 

@@ -11,7 +11,8 @@ use crate::error::text;
 use crate::stderr;
 use crate::sys::float_env::FloatEnv;
 use crate::sys::guard::contain;
-use crate::sys::process::{self, ProcessId, monotonic_micros};
+use crate::sys::process::{self, monotonic_micros};
+use crate::sys::procfs::ProcessId;
 use crate::sys::{memory, signals, workers};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -175,6 +175,15 @@ pub fn free_space(file: &File) -> u64 {
     }
 }
 
+/// `flock`, which fails rather than wait.
+pub fn try_flock(file: &impl AsRawFd, operation: c_int) -> io::Result<()> {
+    // SAFETY: it takes any descriptor.
+    match unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_NB | operation) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// Runs `write` under an advisory lock on the bytes, as MPI-IO takes one when it reads, patches and
 /// rewrites a range. A file system without locks has no such MPI-IO to keep out.
 pub fn with_range_lock<R>(file: &File, at: u64, len: usize, write: impl FnOnce() -> R) -> R {

@@ -23,6 +23,7 @@ mod owned_lock;
 pub mod per_process;
 mod pool;
 pub mod process;
+pub mod procfs;
 pub mod residence;
 pub mod scoped;
 pub mod scoreboard;

@@ -1,10 +1,7 @@
 //! The process's threads, its end, and `fork`. This library is never unloaded.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::fs::File;
-use std::io::Read as _;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler stays mapped for the life of the process.
@@ -31,17 +28,6 @@ pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
 pub fn in_forked_child(handler: extern "C" fn()) {
     // SAFETY: as in `at_exit`.
     unsafe { libc::pthread_atfork(None, None, Some(handler as _)) };
-}
-
-/// Whether a process exists, and has a thread that has not begun to exit.
-pub fn is_running(pid: i32) -> bool {
-    const PF_EXITING: u32 = 0x4;
-    let flags = |thread: std::fs::DirEntry| {
-        let status = std::fs::read(thread.path().join("stat")).ok()?;
-        String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(6)?.parse::<u32>().ok()
-    };
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-    threads.flatten().filter_map(flags).any(|flags| flags & PF_EXITING == 0)
 }
 
 /// Runs `work`, and leaves `errno` as it was.
@@ -74,55 +60,6 @@ pub fn hostname() -> Vec<u8> {
 pub fn user() -> u32 {
     // SAFETY: has no preconditions.
     unsafe { libc::geteuid() }
-}
-
-/// Unlike a pid, it is never given to another process. An `exec` keeps it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ProcessId {
-    pub pid: u32,
-    /// In ticks since the machine started.
-    pub started: u64,
-}
-
-impl ProcessId {
-    /// Of the process with this name in `/proc`, with its parent's pid. None once it has ended.
-    fn with_parent(name: &str) -> Option<(Self, String)> {
-        // The fields that we need come early, so one read is enough.
-        let mut start = [0; 512];
-        let length = File::open(format!("/proc/{name}/stat")).ok()?.read(&mut start).ok()?;
-        let status = String::from_utf8_lossy(&start[..length]);
-        let fields: Vec<_> = status.rsplit_once(") ")?.1.split(' ').collect();
-        let (state, parent, threads) = (*fields.first()?, *fields.get(1)?, *fields.get(17)?);
-        let (pid, started) = (status.split(' ').next()?.parse(), fields.get(19)?.parse());
-        let id = Self { pid: pid.ok()?, started: started.ok()? };
-        (!matches!((state, threads), ("Z" | "X", "0" | "1"))).then(|| (id, parent.into()))
-    }
-
-    pub fn own() -> Option<Self> {
-        static STARTED: AtomicU64 = AtomicU64::new(0);
-        // It differs from this process's in a forked child.
-        static PID: AtomicU32 = AtomicU32::new(0);
-        let pid = std::process::id();
-        if PID.load(Acquire) == pid {
-            return Some(Self { pid, started: STARTED.load(Relaxed) });
-        }
-        let (own, _) = Self::with_parent("self")?;
-        STARTED.store(own.started, Relaxed);
-        PID.store(own.pid, Release);
-        Some(own)
-    }
-
-    /// This process, its parent, and so on.
-    pub fn lineage() -> impl Iterator<Item = Self> {
-        std::iter::successors(Self::with_parent("self"), |(_, parent)| Self::with_parent(parent))
-            .map(|(id, _)| id)
-    }
-
-    /// It is also true for as long as another process runs under the same pid.
-    pub fn may_be_running(self) -> bool {
-        std::fs::read_link(format!("/proc/{}/exe", self.pid)).is_ok()
-            || Self::with_parent(&self.pid.to_string()).is_some_and(|(id, _)| id == self)
-    }
 }
 
 pub fn monotonic_micros() -> u64 {

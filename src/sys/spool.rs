@@ -2,10 +2,11 @@
 //!
 //! A file's name says which process owns it, so anyone can tell when it has been left behind.
 
-use super::process::{self, ProcessId};
+use super::file::try_flock;
+use super::process;
+use super::procfs::ProcessId;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,8 +38,7 @@ pub fn create(kind: &str) -> Option<PathBuf> {
 /// after so many `milliseconds`.
 pub fn lock(path: &Path, milliseconds: u32) -> Option<File> {
     let file = File::open(path).ok()?;
-    // SAFETY: the descriptor is open.
-    let try_lock = || unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } == 0;
+    let try_lock = || try_flock(&file, libc::LOCK_EX).is_ok();
     let try_later = |_| {
         std::thread::sleep(Duration::from_millis(1));
         try_lock()

@@ -1,7 +1,7 @@
 //! After a `fork`, which process was the last to write a file that several have open, and what it
 //! has left for the others to read.
 
-use super::process::is_running;
+use super::procfs::is_running;
 use super::shared_log::SharedLog;
 use std::io;
 use std::ptr::NonNull;

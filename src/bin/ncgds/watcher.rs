@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use libc::STDERR_FILENO;
 use ncgds::config::ReportTo;
 use ncgds::report::{collect_ended, job_log};
-use ncgds::sys::process::ProcessId;
+use ncgds::sys::procfs::ProcessId;
 use ncgds::sys::{signals, spool};
 
 /// Watches this process, which is about to become `program`. With a report for stderr, it gives the log

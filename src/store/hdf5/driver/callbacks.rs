@@ -11,6 +11,7 @@ use crate::native::token::intercept;
 use crate::store::hdf5::addresses::is_filling;
 use crate::store::hdf5::commit::Hdf5Committer;
 use crate::store::hdf5::format;
+use crate::sys::file::try_flock;
 use crate::sys::library_lock::LibraryLock;
 use crate::sys::signals::Section;
 use crate::sys::{guard, scoped};
@@ -397,11 +398,8 @@ fn set_lock(handle: &Handle, operation: c_int) -> Herr {
 
 /// As the default driver: a file system without locks is fine, unless the user insists on them.
 pub(super) fn flock(file: &impl AsRawFd, operation: c_int) -> bool {
-    // SAFETY: it takes any descriptor.
-    if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_NB | operation) } == 0 {
-        return true;
-    }
-    let unsupported = io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
+    let Err(error) = try_flock(file, operation) else { return true };
+    let unsupported = error.raw_os_error() == Some(libc::ENOSYS);
     let insists = std::env::var_os("HDF5_USE_FILE_LOCKING")
         .is_some_and(|value| value == "TRUE" || value == "1");
     unsupported && !insists
