@@ -24,6 +24,7 @@
  *   text-file           open a.txt for writing
  *   only-stderr         check that no other descriptor leads where stderr does
  *   fork=N, fork-exit=N N children in turn do the words up to "join", and end by _exit or by exit
+ *   interrupt           the next posix_fallocate fails with EINTR, which must happen before "end"
  *   end=HOW             end by _exit, quick_exit, exec, abort, crash, term or kill
  *   pause               print a line, and wait for the end of stdin
  *   at-exit             do the remaining words in an exit handler that runs after that of ncgds
@@ -31,6 +32,7 @@
 #include "support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
@@ -44,6 +46,17 @@ enum { WIDTH = 16384, MOST = 64 };
 static struct series file;
 static char **late_words;
 static float values[WIDTH];
+static bool is_to_interrupt;
+
+/* Older kernels give up on tmpfs for any signal, even one that restarts calls. */
+int posix_fallocate(int descriptor, off_t offset, off_t length)
+{
+    if (is_to_interrupt) {
+        is_to_interrupt = false;
+        return EINTR;
+    }
+    return fallocate(descriptor, 0, offset, length) ? errno : 0;
+}
 
 static void put_records(int mode, int deflate, int records)
 {
@@ -188,6 +201,7 @@ static void check_only_stderr(void)
 
 static void end_by(const char *how)
 {
+    CHECK(!is_to_interrupt);
     if (strcmp(how, "_exit") == 0)
         _exit(0);
     if (strcmp(how, "quick_exit") == 0)
@@ -270,6 +284,8 @@ static void perform(char **words)
             OK(ncsync(file.ncid));
         else if (is(word, "reopen"))
             reopen(n);
+        else if (is(word, "interrupt"))
+            is_to_interrupt = true;
         else if (is(word, "end"))
             end_by(equals + 1);
         else if (is(word, "pause"))

@@ -59,6 +59,10 @@ class Endings(TestCase):
                 self.assertEqual((len(report()), job()["read_bytes"]), (6, 15 * RECORD))
                 self.assertEqual(chores(words, NCGDS_REPORT="stderr").count("a.nc (driver gds)"), 6)
 
+    def test_a_signal_at_the_first_open_loses_nothing(self):
+        done = run("ncgds", "run", "--report", "summary", "chores", "interrupt", "open", "get=4", "end=_exit")
+        self.assertIn("256.0 KiB read", done.stderr)
+
     def test_a_process_that_nobody_outlives(self):
         for ending in ENDINGS:
             with self.subTest(ending):

@@ -14,8 +14,12 @@ pub fn append(file: File, count: usize) -> io::Result<&'static [AtomicU64]> {
     // SAFETY: a new mapping, whose failure is checked. It is aligned, and never unmapped.
     unsafe {
         // A hole would raise SIGBUS once the file system is full.
-        if let error @ 1.. = libc::posix_fallocate(file.as_raw_fd(), offset, bytes as i64) {
-            return Err(io::Error::from_raw_os_error(error));
+        loop {
+            match libc::posix_fallocate(file.as_raw_fd(), offset, bytes as i64) {
+                0 => break,
+                libc::EINTR => {}
+                error => return Err(io::Error::from_raw_os_error(error)),
+            }
         }
         match libc::mmap(null, bytes, access, libc::MAP_SHARED, file.as_raw_fd(), offset) {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
