@@ -42,6 +42,15 @@ class Reports(TestCase):
         self.assertRegex(heading + files, r"^ncgds: summary of python.* 1 opened, 1 accelerated$")
         self.assertCarried("read", 2 * RECORD)
 
+    def test_asking_before_the_report_has_a_place_loses_nothing(self):
+        said = python("import os; ncgds.enable(); os.environ['NCGDS_REPORT'] = 'summary'; ncgds.report()\n" +
+                      READ_TWO, NCGDS_REPORT=None).stderr
+        self.assertEqual((said.count("ncgds:"), said.count("32.0 KiB read")), (1, 1), said)
+        python("import os; ncgds.enable(); ncgds.report(); os.mkdir('later')\n" + READ_TWO +
+               "file['ta'][2]; import ctypes; ctypes.CDLL(None).exit(0)", NCGDS_REPORT="later/report.jsonl")
+        figures = json.loads(Path("later/report.jsonl").read_text())["process"]
+        self.assertEqual(figures["read_bytes"], 3 * RECORD)
+
     def test_with_nothing_counted_it_says_what_to_do(self):
         done = python(READ_TWO + "ncgds.report()", NCGDS_REPORT=None, status=1)
         self.assertRegex(done.stderr, r"Error: .*ncgds.enable\(\).*NCGDS_REPORT")

@@ -33,7 +33,8 @@ pub fn start(to: Option<&ReportTo>) -> bool {
     if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(|live| !is_new(live))) {
         prepare(to);
         meters::switch_on();
-        Live::get().filter(|live| is_new(live)).inspect(|live| live.report_to(to.cloned()));
+        // Figures that were asked for before any open may have found no destination yet.
+        Live::get().inspect(|live| live.report_to(to.cloned()));
     }
     is_wanted
 }
