@@ -29,8 +29,8 @@ pub fn count_from_now() {
 /// Call before a create or open. False if the file is not to be counted.
 pub fn start(to: Option<&ReportTo>) -> bool {
     let is_wanted = to.is_some() || ALWAYS_COUNTS.load(Relaxed);
-    let is_new = |live: &Live| to.is_some() && live.with_state(|it| it.to.as_ref() != to);
-    if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(|live| !is_new(live))) {
+    let is_set_up = |live: &Live| to.is_none() || live.with_state(|it| it.to.as_ref() == to);
+    if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(is_set_up)) {
         prepare(to);
         meters::switch_on();
         // Figures that were asked for before any open may have found no destination yet.

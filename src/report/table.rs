@@ -3,6 +3,7 @@
 use super::file::{Counts, FileReport, VariableReport};
 use crate::error::printable;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
 /// A file with more variables than this shows only its largest, and the sum of the others.
@@ -13,24 +14,15 @@ type Column = (&'static str, fn(&Counts) -> u64);
 const GPU_COLUMNS: [Column; 2] = [("cufile", |it| it.cufile), ("staged", |it| it.staged)];
 const HOST_COLUMNS: [Column; 2] = [("host", |it| it.host), ("stock", |it| it.stock)];
 
-/// One variable, or the sum of several.
-struct Entry {
-    name: String,
-    written: Counts,
-    read: Counts,
-    /// The numbers of its notes.
-    notes: Vec<usize>,
-}
-
 /// `notes` are those that earlier tables have spelled out, numbered from 1. This one adds its own.
 pub fn table(file: &FileReport, notes: &mut Vec<String>) -> String {
     let rank = file.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
     let mut table =
         format!("ncgds: {} (driver {}{rank})\n", shown(&file.path), shown(&file.driver));
     let told = notes.len();
-    let entries = entries(&file.variables, notes);
+    let entries = entries(&file.variables);
     if !entries.is_empty() {
-        table += &rows(&entries);
+        table += &rows(&entries, notes);
     }
     for (note, number) in notes.iter().zip(1..).skip(told) {
         let _ = writeln!(table, "  note {number}: {}", shown(note));
@@ -42,29 +34,19 @@ fn shown(text: &str) -> String {
     printable(text.as_bytes())
 }
 
-fn entries(variables: &[VariableReport], notes: &mut Vec<String>) -> Vec<Entry> {
-    let mut named: Vec<_> = variables.iter().filter(|it| it.moved().total() > 0).collect();
-    let mut others = Vec::new();
-    if named.len() > MOST_VARIABLES {
-        named.sort_by_key(|variable| Reverse(variable.moved().total()));
-        others = named.split_off(LARGEST);
+fn entries(variables: &[VariableReport]) -> Vec<VariableReport> {
+    let mut entries: Vec<_> = variables.iter().filter(|it| it.moved().total() > 0).collect();
+    let mut others = None;
+    if entries.len() > MOST_VARIABLES {
+        entries.sort_by_key(|variable| Reverse(variable.moved().total()));
+        let label = (format!("{} others", entries.len() - LARGEST), false);
+        let sum = others.insert(VariableReport::new(label, &[]));
+        for variable in entries.drain(LARGEST..) {
+            (sum.written, sum.read) = (sum.written + variable.written, sum.read + variable.read);
+            sum.notes.extend_from_slice(&variable.notes);
+        }
     }
-    let mut entries: Vec<_> = named.iter().map(|&it| sum(shown(&it.name), &[it], notes)).collect();
-    if !others.is_empty() {
-        entries.push(sum(format!("{} others", others.len()), &others, notes));
-    }
-    entries
-}
-
-fn sum(name: String, variables: &[&VariableReport], notes: &mut Vec<String>) -> Entry {
-    let (mut written, mut read, mut numbers) = (Counts::default(), Counts::default(), Vec::new());
-    for variable in variables {
-        (written, read) = (written + variable.written, read + variable.read);
-        numbers.extend(variable.notes.iter().map(|note| number_of(note, notes)));
-    }
-    numbers.sort_unstable();
-    numbers.dedup();
-    Entry { name, written, read, notes: numbers }
+    entries.into_iter().cloned().chain(others).collect()
 }
 
 fn number_of(note: &str, notes: &mut Vec<String>) -> usize {
@@ -74,14 +56,15 @@ fn number_of(note: &str, notes: &mut Vec<String>) -> usize {
     })
 }
 
-fn rows(entries: &[Entry]) -> String {
-    let is_used = |(_, count): &Column| entries.iter().any(|it| count(&(it.written + it.read)) > 0);
+fn rows(entries: &[VariableReport], known_notes: &mut Vec<String>) -> String {
+    let is_used = |(_, count): &Column| entries.iter().any(|it| count(&it.moved()) > 0);
     let columns: Vec<_> = GPU_COLUMNS.into_iter().filter(is_used).chain(HOST_COLUMNS).collect();
-    let width = entries.iter().map(|entry| entry.name.chars().count()).fold(8, usize::max);
+    let width = entries.iter().map(|it| shown(&it.name).chars().count()).fold(8, usize::max);
     let heads: String = columns.iter().map(|(head, _)| format!(" {head:>13}")).collect();
     let mut rows = format!("  {:width$} {:>7}{heads}\n", "variable", "bytes");
-    for Entry { name, written, read, notes } in entries {
-        let numbers: Vec<_> = notes.iter().map(usize::to_string).collect();
+    for VariableReport { name, written, read, notes, .. } in entries {
+        let numbers: BTreeSet<_> = notes.iter().map(|note| number_of(note, known_notes)).collect();
+        let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
         let notes = match &numbers[..] {
             [] => String::new(),
             [one] => format!("  note {one}"),
@@ -91,7 +74,7 @@ fn rows(entries: &[Entry]) -> String {
             if counts.total() > 0 {
                 let cells = columns.iter().map(|(_, count)| format!(" {:>13}", count(counts)));
                 let cells: String = cells.collect();
-                let _ = writeln!(rows, "  {name:width$} {label:>7}{cells}{notes}");
+                let _ = writeln!(rows, "  {:width$} {label:>7}{cells}{notes}", shown(name));
             }
         }
     }
