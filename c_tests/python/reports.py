@@ -1,6 +1,7 @@
 """ncgds.report(), and the report of a data loader."""
 
 import json
+import shutil
 import sys
 import unittest
 from pathlib import Path
@@ -46,10 +47,23 @@ class Reports(TestCase):
         said = python("import os; ncgds.enable(); os.environ['NCGDS_REPORT'] = 'summary'; ncgds.report()\n" +
                       READ_TWO, NCGDS_REPORT=None).stderr
         self.assertEqual((said.count("ncgds:"), said.count("32.0 KiB read")), (1, 1), said)
-        python("import os; ncgds.enable(); ncgds.report(); os.mkdir('later')\n" + READ_TWO +
-               "file['ta'][2]; import ctypes; ctypes.CDLL(None).exit(0)", NCGDS_REPORT="later/report.jsonl")
-        figures = json.loads(Path("later/report.jsonl").read_text())["process"]
-        self.assertEqual(figures["read_bytes"], 3 * RECORD)
+
+    def test_a_folder_that_is_made_after_asking_gets_the_report(self):
+        ask = "ncgds.report(); os.mkdir('later')\n"
+        in_child = ("import netCDF4; netCDF4.Dataset('in.nc').close()\n"
+                    "if os.fork(): os._exit(os.wait()[1] != 0)\n")
+        for name, before in (("parent", ""), ("forked child", in_child)):
+            with self.subTest(name):
+                python("import ctypes, os; ncgds.enable()\n" + before + ask + READ_TWO +
+                       "file['ta'][2]; ctypes.CDLL(None).exit(0)", NCGDS_REPORT="later/report.jsonl")
+                figures = json.loads(Path("later/report.jsonl").read_text())["process"]
+                self.assertEqual(figures["read_bytes"], 3 * RECORD)
+                shutil.rmtree("later")
+
+    def test_a_report_keeps_its_place_if_the_setting_is_removed(self):
+        said = python("import os; ncgds.enable(); ncgds.report(); del os.environ['NCGDS_REPORT']\n" +
+                      READ_TWO, NCGDS_REPORT="summary").stderr
+        self.assertEqual((said.count("ncgds:"), said.count("32.0 KiB read")), (1, 1), said)
 
     def test_with_nothing_counted_it_says_what_to_do(self):
         done = python(READ_TWO + "ncgds.report()", NCGDS_REPORT=None, status=1)

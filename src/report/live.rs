@@ -99,6 +99,10 @@ impl Live {
         self.with_state(|state| state.row_of_books = Some(new_row(&state.books)));
     }
 
+    pub fn reports_to(&self, to: &ReportTo) -> bool {
+        self.with_state(|state| state.to.as_ref() == Some(to) && state.books.destination.is_some())
+    }
+
     pub fn report_to(&self, to: Option<ReportTo>) {
         let destination = to.as_ref().and_then(destination);
         self.with_state(|state| (state.books.destination, state.to) = (destination, to));

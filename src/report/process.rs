@@ -29,12 +29,12 @@ pub fn count_from_now() {
 /// Call before a create or open. False if the file is not to be counted.
 pub fn start(to: Option<&ReportTo>) -> bool {
     let is_wanted = to.is_some() || ALWAYS_COUNTS.load(Relaxed);
-    let is_set_up = |live: &Live| to.is_none() || live.with_state(|it| it.to.as_ref() == to);
-    if is_wanted && !(meters::are_on() && LIVE.get().is_some_and(is_set_up)) {
+    // Figures that were asked for before any open may have found no destination yet.
+    let is_set_up = |live: &&Live| to.is_none_or(|to| live.reports_to(to));
+    if is_wanted && !(meters::are_on() && LIVE.get().filter(is_set_up).is_some()) {
         prepare(to);
         meters::switch_on();
-        // Figures that were asked for before any open may have found no destination yet.
-        Live::get().inspect(|live| live.report_to(to.cloned()));
+        Live::get().filter(|live| !is_set_up(live)).inspect(|live| live.report_to(to.cloned()));
     }
     is_wanted
 }
