@@ -57,6 +57,12 @@ def on_fields(rows: list[Json]) -> list[Json]:
     return [row for row in whole_jobs(rows) if row.get("field")]
 
 
+def models(rows: list[Json]) -> list[Json]:
+    """Those on real fields, if there are any."""
+    found = [row for row in rows if is_model(row)]
+    return [row for row in found if row.get("field")] or found
+
+
 def copies(rows: list[Json]) -> list[Json]:
     return [row for row in rows if row["name"].startswith("copy-")]
 
@@ -149,7 +155,7 @@ def tables(rows: list[Json]) -> dict[str, str]:
     sections = {
         "Real fields": field_table(on_fields(rows)),
         "Whole tools": plain_table(copies(rows)),
-        "A model's output": model_table([row for row in rows if is_model(row)]),
+        "A model's output": model_table(models(rows)),
         "Time inside puts": wait_table([row for row in rows if is_wait(row)]),
         "Access patterns": plain_table(built_in(rows)),
     }

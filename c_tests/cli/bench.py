@@ -103,6 +103,9 @@ class OnHost(TestCase):
         self.assertEqual(len(tables["A model's output"]), 6)
         self.assertEqual(len(tables["Real fields"]), len(found) - 7)
         self.assertIn(written["title"], words)
+        joined = json.loads(output)
+        joined["workloads"] += json.loads(bench("--json", "model-classic-sync").stdout)["workloads"]
+        self.assertEqual(chart(json.dumps(joined))[0]["A model's output"], tables["A model's output"])
 
     def test_a_workloads_name_stands_for_it_on_every_field(self):
         make_fields()
